@@ -1,0 +1,1 @@
+"""One folder for each outside thing, each behind a port of `engine.ports`."""

@@ -1,0 +1,1 @@
+"""Every rule, as synchronous code with no I/O and no clock."""

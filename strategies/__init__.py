@@ -1,0 +1,1 @@
+"""Built-in strategies, written as a user would write them."""
