@@ -1,0 +1,1 @@
+"""The capture world: recorded venue payloads, served again."""

@@ -1,0 +1,137 @@
+"""Gamma rows for a "highest temperature" event: one city, one day, eleven buckets."""
+
+import json
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Literal
+
+import attrs
+
+from adapters.sim.wire import Json, digest
+
+BUCKETS = 11
+NEG_RISK_MODULE = 2
+TAGS = [
+    {"id": "84", "label": "Weather", "slug": "weather"},
+    {"id": "103040", "label": "Daily Temperature", "slug": "daily-temperature"},
+    {"id": "104596", "label": "Highest temperature", "slug": "highest-temperature"},
+]
+
+
+@attrs.frozen
+class City:
+    name: str
+    unit: Literal["C", "F"]
+    utc_offset: int  # hours, in standard time
+    january_high: int
+    july_high: int
+
+    @property
+    def slug(self) -> str:
+        return self.name.lower().replace(" ", "-")
+
+    @property
+    def bucket_width(self) -> int:
+        return 2 if self.unit == "F" else 1
+
+
+@attrs.frozen
+class WeatherEvent:
+    seed: int
+    city: City
+    day: date
+    middle: int  # the lowest temperature of the middle bucket
+    version: Literal["v1", "v2"]
+
+    def row(self, now: float) -> Json:
+        shared = {
+            "version": self.version,
+            "description": (
+                f"Resolves to the bucket that holds the highest temperature in {self.city.name} on "
+                f"{self.day}, in whole °{self.city.unit}. This market is simulated."
+            ),
+            "startDate": f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "endDate": f"{self.day}T12:00:00Z",  # as on the venue: noon UTC, not the end of the day
+            "active": True,
+            "closed": False,
+            "archived": False,
+            "enableOrderBook": True,
+            "negRisk": True,
+            "negRiskMarketID": f"0x{self._digest('group')[:62]}00",
+        }
+        city_tag = {"id": str(int(digest(self.city.name)[:6], 16)), "label": self.city.name}
+        return {
+            "id": self._id,
+            "ticker": self._slug,
+            "slug": self._slug,
+            "title": f"Highest temperature in {self.city.name} on {self._day_name}?",
+            **shared,
+            "enableNegRisk": True,
+            "negRiskAugmented": False,
+            "eventDate": str(self.day),
+            "seriesSlug": f"{self.city.slug}-daily-weather",
+            "tags": [*TAGS, city_tag | {"slug": self.city.slug}],
+            "markets": [self._market_row(bucket) | shared for bucket in range(BUCKETS)],
+        }
+
+    def _market_row(self, bucket: int) -> Json:
+        title = self._bucket_title(bucket)
+        is_range = self.city.bucket_width > 1 and 0 < bucket < BUCKETS - 1
+        wording = f"between {title}" if is_range else title
+        midnight = datetime.combine(self.day, time(), UTC) - timedelta(hours=self.city.utc_offset)
+        return {
+            "id": f"{self._id}{bucket:02d}",
+            "question": f"Will the highest temperature in {self.city.name} be {wording} on {self._day_name}?",
+            "slug": f"{self._slug}-{title.lower().replace('°', '').replace(' ', '')}",
+            **self._ids(bucket),
+            "outcomes": json.dumps(["Yes", "No"]),
+            "groupItemTitle": title,
+            "groupItemThreshold": str(bucket),
+            "gameStartTime": f"{midnight:%Y-%m-%d %H:%M:%S}+00",
+            "eventStartTime": f"{midnight:%Y-%m-%dT%H:%M:%SZ}",
+            "acceptingOrders": True,
+            "negRiskOther": False,
+            "orderMinSize": 5,
+            "secondsDelay": 0,
+            "feesEnabled": True,
+            "feeType": "weather_fees",
+            "feeSchedule": {"exponent": 1, "rate": 0.01, "takerOnly": True, "rebateRate": 0.25},
+        }
+
+    def _ids(self, bucket: int) -> Json:
+        ctf_ids = json.dumps([str(int(self._digest(bucket, outcome), 16)) for outcome in ("yes", "no")])
+        if self.version == "v1":
+            return {"conditionId": f"0x{self._digest(bucket)}", "clobTokenIds": ctf_ids}
+        # A position id: the module, the event's hash and size, zeros, the bucket, and last the outcome.
+        yes = NEG_RISK_MODULE << 248 | int(self._digest()[:32], 16) << 120 | BUCKETS << 104 | bucket << 8
+        return {
+            "conditionId": f"0x{yes:064x}",
+            "positionIds": [str(yes), str(yes | 1)],
+            "clobTokenIds": ctf_ids,  # these have no books, which catches a client that ignores `version`
+            "resolutionStatus": "inactive",
+        }
+
+    def _bucket_title(self, bucket: int) -> str:
+        low = self.middle + (bucket - BUCKETS // 2) * self.city.bucket_width
+        high = low + self.city.bucket_width - 1
+        unit = f"°{self.city.unit}"
+        if bucket == 0:
+            return f"{high}{unit} or below"
+        if bucket == BUCKETS - 1:
+            return f"{low}{unit} or higher"
+        return f"{low}{unit}" if low == high else f"{low}-{high}{unit}"
+
+    def _digest(self, *parts: object) -> str:
+        return digest(self.seed, self._slug, *parts)
+
+    @property
+    def _id(self) -> str:
+        return str(int(self._digest("id")[:10], 16))
+
+    @property
+    def _day_name(self) -> str:
+        return f"{self.day:%B} {self.day.day}"
+
+    @property
+    def _slug(self) -> str:
+        day = self._day_name.lower().replace(" ", "-")
+        return f"highest-temperature-in-{self.city.slug}-on-{day}-{self.day.year}"
