@@ -81,9 +81,7 @@ def _page(kind: str, rows: list[Json], query: Query, render: Callable[[Json], Js
         raise QueryError("offset is not allowed on keyset endpoints; use after_cursor")
     limit = _limit(query)
     after = _in_id_order(_read_cursor(kind, _last(query, "after_cursor", "")))
-    rows = sorted(
-        (row for row in rows if _in_id_order(row["id"]) > after), key=lambda row: _in_id_order(row["id"])
-    )
+    rows = sorted((row for row in rows if _in_id_order(row["id"]) > after), key=lambda row: _in_id_order(row["id"]))
     page: Json = {kind: [render(row) for row in rows[:limit]]}
     if len(rows) > limit:
         page["next_cursor"] = base64.urlsafe_b64encode(f"{kind}:{rows[limit - 1]['id']}".encode()).decode()

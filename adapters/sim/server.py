@@ -42,9 +42,7 @@ async def serve(
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
         async with trio.open_nursery() as nursery:
             await nursery.start(trio.serve_listeners, partial(_converse, venue.app, _config()), [listener])
-            task_status.started(
-                Address(f"http://{origin}", f"http://{origin}/gamma", f"ws://{origin}/ws/market")
-            )
+            task_status.started(Address(f"http://{origin}", f"http://{origin}/gamma", f"ws://{origin}/ws/market"))
             await venue.keep_time()
 
 

@@ -26,10 +26,7 @@ class World:
         self.now = now
         self.gamma = Gamma(events, self._with_current_prices)
         self._rows = {
-            token: market
-            for event in events
-            for market in event["markets"]
-            for token in traded_tokens(market)
+            token: market for event in events for market in event["markets"] for token in traded_tokens(market)
         }
         self._books: dict[str, Books] = {}
         self._agenda: list[tuple[float, int, Actor]] = []

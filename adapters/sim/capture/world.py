@@ -72,9 +72,7 @@ def _refuse_overlapping_streams(captures: list[Capture]) -> None:
 
 def _with_mirrors(frames: list[Frame], complements: dict[str, str]) -> list[Frame]:
     """Repeat each book and tick change for the other token, if the recorder got none for that one."""
-    recorded = {
-        (message["event_type"], message.get("asset_id")) for frame in frames for message in messages_in(frame)
-    }
+    recorded = {(message["event_type"], message.get("asset_id")) for frame in frames for message in messages_in(frame)}
     completed: list[Frame] = []
     for frame in frames:
         completed.append(frame)
@@ -82,9 +80,7 @@ def _with_mirrors(frames: list[Frame], complements: dict[str, str]) -> list[Fram
             kind = message["event_type"]
             other = complements.get(message["asset_id"]) if kind in ("book", "tick_size_change") else None
             if other and (kind, other) not in recorded:
-                completed.append(
-                    mirror_of(message, other) if kind == "book" else message | {"asset_id": other}
-                )
+                completed.append(mirror_of(message, other) if kind == "book" else message | {"asset_id": other})
     return completed
 
 

@@ -113,9 +113,7 @@ async def test_a_client_that_cannot_keep_up_is_closed_with_1013(nursery, tmp_pat
     assert (channel.close_code, channel.close_reason) == (1013, "slow consumer: send buffer full")
 
 
-async def test_cancelling_is_silent_and_frees_the_port_even_while_a_client_is_not_reading(
-    tmp_path, capfd, caplog
-):
+async def test_cancelling_is_silent_and_frees_the_port_even_while_a_client_is_not_reading(tmp_path, capfd, caplog):
     padded = change(1, "0.4", "5") | {"padding": "x" * 100_000}
     flood = write_lines(tmp_path / "flood.jsonl", [book(0), *[padded] * 200])
     world = captured([flood], now=NOW)

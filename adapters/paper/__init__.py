@@ -1,0 +1,1 @@
+"""The paper venue, behind the same ports as a real one."""

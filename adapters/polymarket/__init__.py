@@ -1,0 +1,1 @@
+"""Polymarket, over HTTP and WebSocket."""

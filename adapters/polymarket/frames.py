@@ -1,0 +1,161 @@
+"""Decodes the market channel. A well-formed frame takes one typed decode; any other gets a slower look."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+
+from engine.markets.facts import Bulletin, Fact, Print, Resolution, Snapshot, TickChange, Unreadable
+
+Price = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+Best = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Size = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+Tick = Annotated[float, msgspec.Meta(ge=0.0001, le=0.1)]
+Payload: TypeAlias = bytes | bytearray | memoryview
+
+EXCERPT = 200
+HARMLESS = {b"PONG", b"NO NEW ASSETS", b""}
+_TOKEN_ID = re.compile(rb'"asset_id"\s*:\s*"(\w+)"')
+_BARE_FRACTION = re.compile(r"\.\d+")
+
+
+class _Frame(msgspec.Struct, tag_field="event_type", gc=False):
+    pass
+
+
+class _Level(msgspec.Struct, gc=False):
+    price: Price
+    size: Size
+
+
+class _Change(msgspec.Struct, gc=False):
+    token_id: str = msgspec.field(name="asset_id")
+    price: Price
+    size: Size
+    side: Literal["BUY", "SELL"]
+    best_bid: Best | None = None
+    best_ask: Best | None = None
+    epoch: str = ""
+    seq: int = 0
+
+
+class _PriceChange(_Frame, tag="price_change"):
+    price_changes: list[_Change]
+
+
+class _Book(_Frame, tag="book"):
+    asset_id: str
+    bids: list[_Level]
+    asks: list[_Level]
+    tick_size: Tick | None = None
+    epoch: str = ""
+    seq: int = 0
+
+    def fact(self) -> Snapshot:
+        bids = {level.price: level.size for level in self.bids if level.size}
+        asks = {level.price: level.size for level in self.asks if level.size}
+        return Snapshot(self.asset_id, bids, asks, self.tick_size, self.epoch, self.seq)
+
+
+class _Trade(_Frame, tag="last_trade_price"):
+    asset_id: str
+    side: Literal["BUY", "SELL"]
+    price: Price
+    size: Size = 0
+
+    def fact(self) -> Print:
+        return Print(self.asset_id, self.side, self.price, self.size)
+
+
+class _TickChange(_Frame, tag="tick_size_change"):
+    asset_id: str
+    new_tick_size: Tick
+
+    def fact(self) -> TickChange:
+        return TickChange(self.asset_id, self.new_tick_size)
+
+
+class _Resolved(_Frame, tag="market_resolved"):
+    assets_ids: list[str]
+    winning_asset_id: str | None = None
+
+    def fact(self) -> Resolution:
+        return Resolution(self.assets_ids, self.winning_asset_id)
+
+
+class _Unused(_Frame):
+    def fact(self) -> None:
+        return None
+
+
+class _BestBidAsk(_Unused, tag="best_bid_ask"):
+    """It repeats what each change states, and carries no sequence number to place it by."""
+
+
+class _NewMarket(_Unused, tag="new_market"):
+    """The next discovery pass finds it."""
+
+
+_AnyFrame: TypeAlias = _PriceChange | _Book | _Trade | _TickChange | _Resolved | _BestBidAsk | _NewMarket
+_decode = msgspec.json.Decoder(_AnyFrame | list[_AnyFrame], strict=False).decode
+
+
+def read_frames(payloads: Iterable[Payload]) -> list[Fact]:
+    facts: list[Fact] = []
+    for payload in payloads:
+        try:
+            frame = _decode(payload)
+        except (ValueError, RecursionError):
+            facts += _second_look(bytes(payload))
+            continue
+        if type(frame) is _PriceChange:
+            facts += frame.price_changes
+        else:
+            for item in frame if isinstance(frame, list) else (frame,):
+                facts += _facts_of(item)
+    return facts
+
+
+def read_book(row: object) -> Snapshot:
+    """A REST book, which is a book frame without its `event_type`."""
+    return msgspec.convert(_tidy(row), _Book, strict=False).fact()
+
+
+def _facts_of(frame: _AnyFrame) -> Iterable[Fact]:
+    if isinstance(frame, _PriceChange):
+        return frame.price_changes
+    fact: Bulletin | None = frame.fact()
+    return (fact,) if fact else ()
+
+
+def _second_look(payload: bytes) -> list[Fact]:
+    if payload.strip() in HARMLESS:
+        return []
+    try:
+        parsed = _tidy(msgspec.json.decode(payload))
+    except (ValueError, RecursionError):
+        return [_unreadable("not JSON", payload)]
+    facts: list[Fact] = []
+    for item in parsed if isinstance(parsed, list) else (parsed,):
+        try:
+            facts += _facts_of(msgspec.convert(item, _AnyFrame, strict=False))
+        except ValueError as error:
+            # A kind of frame that is new to us must not cost the books that it mentions.
+            unfamiliar = str(error).startswith("Invalid value") and str(error).endswith("`$.event_type`")
+            facts.append(_unreadable(str(error), msgspec.json.encode(item), blame=not unfamiliar))
+    return facts
+
+
+def _tidy(value: Any) -> Any:
+    """The venue writes "" for a missing value, and has been seen to write ".48" for 0.48."""
+    if isinstance(value, dict):
+        return {key: _tidy(item) for key, item in value.items() if item not in ("", None)}
+    if isinstance(value, list):
+        return [_tidy(item) for item in value]
+    return "0" + value if isinstance(value, str) and _BARE_FRACTION.fullmatch(value) else value
+
+
+def _unreadable(cause: str, payload: bytes, *, blame: bool = True) -> Unreadable:
+    token_ids = [token_id.decode() for token_id in _TOKEN_ID.findall(payload)] if blame else []
+    return Unreadable(cause[:EXCERPT], payload[:EXCERPT].decode(errors="replace"), token_ids)

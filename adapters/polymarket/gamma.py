@@ -1,0 +1,91 @@
+"""Walks Gamma's listings by cursor. A walk is whole or it is void."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import trio
+
+from adapters.polymarket.http import Http
+from adapters.polymarket.rows import read_event, row_id
+from engine.errors import VenueError
+from engine.markets.listing import Event
+from engine.markets.universe import matches
+from engine.ports import Found
+
+PAGE = 100  # the most that Gamma serves
+IDS_A_LOOKUP = 50
+
+
+class _Page(msgspec.Struct):
+    events: list[msgspec.Raw]
+    next_cursor: str | None = None
+
+
+class Gamma:
+    def __init__(self, http: Http, url: str, tags: Sequence[str], slug_parts: Sequence[str] = ()) -> None:
+        self._http, self._url = http, url
+        self._tags, self._slug_parts = sorted(tags), slug_parts
+
+    async def open_events(self) -> Found:
+        reading = _Reading()
+        for query in [{"tag_id" if tag.isdigit() else "tag_slug": tag} for tag in self._tags] or [{}]:
+            await self._walk({**query, "closed": "false"}, reading)
+        # Gamma ignores `active` and `archived` in a query, so they are screened here.
+        live = [event for event in reading.events() if any(m.active and not m.closed for m in event.markets)]
+        kept = [event for event in live if not self._slug_parts or matches(event, self._slug_parts)]
+        return reading.found(kept, filtered_out=len(live) - len(kept))
+
+    async def events_by_id(self, event_ids: Sequence[str]) -> Found:
+        reading = _Reading()
+        for closed in ("false", "true"):
+            missing = [event_id for event_id in event_ids if event_id not in reading.rows]
+            for start in range(0, len(missing), IDS_A_LOOKUP):
+                await self._walk({"id": missing[start : start + IDS_A_LOOKUP], "closed": closed}, reading)
+        return reading.found([event for event in reading.events() if event.id in event_ids])
+
+    async def _walk(self, query: dict[str, Any], reading: "_Reading") -> None:
+        query, cursors, pages = {**query, "limit": PAGE}, set(), set()
+        while True:
+            page = await self._http.json("GET", f"{self._url}/events/keyset", _Page, params=query)
+            ids = []
+            for row in page.events:
+                ids.append(reading.add(row))
+                await trio.lowlevel.checkpoint()
+            if page.next_cursor is not None and (not page.next_cursor or page.next_cursor in cursors):
+                raise VenueError("Gamma gave an empty or repeated cursor")
+            if tuple(ids) in pages and (ids or page.next_cursor):
+                raise VenueError("Gamma served the same page twice")
+            if page.next_cursor is None:
+                return
+            cursors.add(page.next_cursor)
+            pages.add(tuple(ids))
+            query["after_cursor"] = page.next_cursor
+
+
+class _Reading:
+    """Rows can repeat. The last one replaces the earlier whole, before any screening."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, tuple[Event | None, list[str]]] = {}
+
+    def add(self, raw: msgspec.Raw) -> str:
+        try:
+            event, unreadable = read_event(raw)
+        except ValueError as error:
+            event_id = row_id(raw) or f"without an id ({hash(bytes(raw)):x})"
+            self.rows[event_id] = None, [f"event {event_id}: {error}"]
+            return event_id
+        self.rows[event.id] = event, unreadable
+        return event.id
+
+    def events(self) -> list[Event]:
+        return [event for event, _ in self.rows.values() if event]
+
+    def found(self, events: list[Event], filtered_out: int = 0) -> Found:
+        return Found(
+            events,
+            filtered_out,
+            unreadable=[problem for _, problems in self.rows.values() for problem in problems],
+            unreadable_events={event_id for event_id, (event, _) in self.rows.items() if not event},
+        )

@@ -1,0 +1,179 @@
+"""Reads Gamma's event and market rows. One bad market costs only itself, and its event's ranks."""
+
+import re
+import sys
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from engine.markets.fees import FeeSchedule
+from engine.markets.listing import Bucket, Event, Market
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+Id = Annotated[str, msgspec.Meta(min_length=1)]
+
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_BUCKET = re.compile(
+    rf"(?P<low>{_NUMBER})(?: ?(?:-|\N{{EN DASH}}|to) ?(?P<high>{_NUMBER}))? ?[°º] ?(?P<unit>[CF])"
+    r"(?: or (?:(?P<below>below|lower|less)|(?P<above>higher|above|more)))?",
+    re.IGNORECASE,
+)
+
+
+class _Fees(msgspec.Struct, rename="camel"):
+    rate: Share
+    exponent: Annotated[float, msgspec.Meta(ge=0, le=10)] = 1
+    taker_only: bool = True
+
+
+class _Tag(msgspec.Struct):
+    slug: str | None = None
+
+
+class _MarketRow(msgspec.Struct, rename="camel"):
+    condition_id: str | None = None
+    question: str | None = None
+    slug: str | None = None
+    description: str | None = None
+    group_item_title: str | None = None
+    version: Literal["v1", "v2", ""] | None = None
+    outcomes: str | list[Any] | None = None
+    outcome_prices: str | list[Any] | None = None
+    clob_token_ids: str | list[Any] | None = None
+    position_ids: str | list[Any] | None = None
+    active: bool | None = None
+    closed: bool | None = None
+    archived: bool | None = None
+    accepting_orders: bool | None = None
+    enable_order_book: bool | None = None
+    neg_risk: bool | None = None
+    neg_risk_other: bool | None = None
+    order_price_min_tick_size: Annotated[float, msgspec.Meta(ge=0.0001, le=0.1)] | None = None
+    order_min_size: Amount | None = None
+    seconds_delay: Amount | None = None
+    fees_enabled: bool | None = None
+    fee_schedule: _Fees | None = None
+    end_date: str | None = None
+    event_start_time: str | None = None
+    game_start_time: str | None = None
+
+
+class _Keyed(msgspec.Struct):
+    id: str | int | None = None
+
+
+class _EventRow(msgspec.Struct, rename="camel"):
+    id: Id | int
+    slug: str | None = None
+    title: str | None = None
+    active: bool | None = None
+    closed: bool | None = None
+    archived: bool | None = None
+    neg_risk: bool | None = None
+    tags: list[_Tag] | None = None
+    markets: list[msgspec.Raw] | None = None
+
+
+def row_id(raw: msgspec.Raw | bytes) -> str | None:
+    try:
+        found = msgspec.json.decode(raw, type=_Keyed).id
+    except ValueError:
+        return None
+    return None if found is None else str(found)
+
+
+def read_event(raw: msgspec.Raw | bytes) -> tuple[Event, list[str]]:
+    """The event, and a description of each market that could not be read. A bad event raises ValueError."""
+    row = msgspec.json.decode(raw, type=_EventRow, strict=False)
+    latest = {row_id(market) or str(place): market for place, market in enumerate(row.markets or ())}
+    markets, unreadable = {}, []
+    for name, market_row in latest.items():
+        try:
+            market = read_market(market_row, live=row.active is not False and not row.archived, closed=bool(row.closed))
+        except ValueError as error:
+            unreadable.append(f"market {name} of event {row.slug or row.id}: {error}")
+        else:
+            if market:
+                markets[market.id] = market
+    event = Event(
+        id=str(row.id),
+        slug=row.slug or "",
+        title=(row.title or "").strip(),
+        neg_risk=bool(row.neg_risk),
+        tags=tuple(tag.slug for tag in row.tags or () if tag.slug),
+        markets=tuple(markets.values()),
+        complete=not unreadable,
+    )
+    return event, unreadable
+
+
+def read_market(raw: msgspec.Raw | bytes, *, live: bool = True, closed: bool = False) -> Market | None:
+    """None for a market that has no tokens yet. `live` and `closed` are what its event says."""
+    row = msgspec.json.decode(raw, type=_MarketRow, strict=False)
+    closed = closed or bool(row.closed)
+    active = live and bool(row.active) and not (row.archived or row.neg_risk_other or row.enable_order_book is False)
+    tradable = active and bool(row.accepting_orders) and not closed
+    # A row may carry both lists of ids. Its version says which one trades.
+    ids_field, ids = ("positionIds", row.position_ids) if row.version == "v2" else ("clobTokenIds", row.clob_token_ids)
+    token_ids = _pair(ids_field, ids, Id)
+    if not (token_ids and row.condition_id):
+        if tradable:
+            raise ValueError(f"it takes orders but lacks conditionId or {ids_field}")
+        return None
+    if token_ids[0] == token_ids[1]:
+        raise ValueError(f"{ids_field} holds one id twice")
+    if tradable and row.fees_enabled and not row.fee_schedule:
+        raise ValueError("it charges fees but gives no feeSchedule")
+    if tradable and not row.order_price_min_tick_size:
+        raise ValueError("it takes orders but gives no orderPriceMinTickSize")
+    if not (names := _pair("outcomes", row.outcomes, str)):
+        raise ValueError("it names no outcomes")
+    prices = _pair("outcomePrices", row.outcome_prices, Share)
+    fees = row.fee_schedule if row.fees_enabled is not False else None
+    return Market(
+        id=row.condition_id,
+        question=(row.question or row.slug or row.condition_id).strip(),
+        slug=row.slug or "",
+        title=row.group_item_title or "",
+        rules=sys.intern(row.description or ""),  # siblings share one text
+        token_ids=token_ids,
+        outcome_names=names,
+        version=row.version or "v1",
+        neg_risk=bool(row.neg_risk),
+        tick=row.order_price_min_tick_size or 0.01,
+        min_size=5 if row.order_min_size is None else row.order_min_size,
+        fees=FeeSchedule(fees.rate, fees.exponent, fees.taker_only) if fees else FeeSchedule(),
+        delay=row.seconds_delay or 0,
+        starts_at=_time(row.event_start_time or row.game_start_time),
+        ends_at=_time(row.end_date),
+        bucket=read_bucket(row.group_item_title or ""),
+        no_price=prices[0 if names[0] == "No" else 1] if prices and any(prices) else None,
+        active=active,
+        accepting_orders=bool(row.accepting_orders),
+        closed=closed,
+    )
+
+
+def read_bucket(title: str) -> Bucket | None:
+    if not (match := _BUCKET.fullmatch(title.strip().replace("\N{MINUS SIGN}", "-"))):
+        return None
+    low, high = float(match["low"]), float(match["high"] or match["low"])
+    return Bucket(None if match["below"] else low, None if match["above"] else high, match["unit"].upper())
+
+
+def _pair(field: str, value: str | list[Any] | None, item: Any) -> Any:
+    """Gamma wraps most lists in a string."""
+    try:
+        items = msgspec.json.decode(value) if value and isinstance(value, str) else value
+        return msgspec.convert(items, tuple[item, item], strict=False) if items else None
+    except ValueError as error:
+        raise ValueError(f"{field}: {error}") from None
+
+
+def _time(text: str | None) -> datetime | None:
+    if not text:
+        return None
+    time = datetime.fromisoformat(text)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,0 +1,1 @@
+"""The SQLite store: the only source from which trading state is recovered."""

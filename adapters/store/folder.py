@@ -1,0 +1,78 @@
+"""The data folder: where its files are, who may use them, and which format they are in."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from engine.errors import RefusedError
+
+FORMAT = 1
+APPLICATION_ID = 0x504D454E  # "PMEN"
+LOCK_PATIENCE = 0.5  # seconds; `status` holds the lock for an instant to test it
+
+
+def database_in(folder: Path) -> Path:
+    return folder / "pm-engine.db"
+
+
+@contextmanager
+def lock(folder: Path) -> Iterator[None]:
+    """One engine to a store. The system frees the lock however the process ends."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file = (folder / "lock").open("a+")
+    except OSError as error:
+        raise RefusedError(f"{folder}: {error.strerror}. Set data_dir to a folder that you can write to.") from None
+    with file:
+        give_up_at = time.monotonic() + LOCK_PATIENCE
+        while not _try_lock(file.fileno(), fcntl.LOCK_EX):
+            if time.monotonic() > give_up_at:
+                holder = (folder / "lock").read_text().strip()
+                raise RefusedError(
+                    f"{folder}: another engine (process {holder}) is using it. Stop that one, or set another data_dir."
+                )
+            time.sleep(0.02)
+        file.truncate(0)
+        print(os.getpid(), file=file, flush=True)
+        yield
+
+
+def engine_runs_in(folder: Path) -> bool:
+    try:
+        with (folder / "lock").open() as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def stored_format(connection: sqlite3.Connection, path: Path) -> int:
+    """0 for an empty file. Anything that this release cannot read is refused untouched."""
+    application, version, tables = connection.execute(
+        "select *, (select count(*) from sqlite_master where tbl_name != '_sqlite_migrations') "
+        "from pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and tables:
+        raise RefusedError(f"{path} is not a pm-engine store. Move it away, or set another data_dir.")
+    if version > FORMAT:
+        raise RefusedError(f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade pm-engine.")
+    return int(version)
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError, ValueError) as error:
+        raise RefusedError(f"{path} cannot be opened: {error}. Restore a backup, or set another data_dir.") from None
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

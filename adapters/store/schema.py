@@ -1,0 +1,48 @@
+"""The store's format. A released migration never changes; a new format is a new one at the end."""
+
+from sqlite_utils import Database, Migrations
+
+from adapters.store.folder import APPLICATION_ID
+
+migrations = Migrations("pm-engine")
+
+
+@migrations()
+def format_1(db: Database) -> None:
+    lineage = """signal_id text not null, strategy text not null, event_id text not null,
+        revision integer not null, market_id text not null, token_id text not null, label text not null"""
+    ticket = f"""{lineage}, role text not null, tag text not null, reason text not null, side text not null,
+        order_type text not null, post_only integer not null, price integer not null, shares integer not null,
+        cash integer not null, max_fee integer not null, created_at real not null, expires_at real"""
+    for statement in (
+        "create table meta (key text primary key, value text not null)",
+        "create table events (id text primary key, listing text not null)",
+        f"""create table signals ({ticket}, hook text not null, seen_bid integer, seen_ask integer,
+            seen_rank integer, refusal text, detail text not null, primary key (signal_id))""",
+        f"""create table orders (id text primary key, {ticket}, state text not null, filled integer not null,
+            spent integer not null, cancel_reason text not null, detail text not null, updated_at real not null,
+            open integer not null, reserved integer not null check (reserved >= 0),
+            unique (signal_id), foreign key (signal_id) references signals,
+            foreign key (event_id) references events)""",
+        "create index open_orders on orders (open) where open",
+        "create unique index one_stop on orders (token_id) where open and role in ('stop_exit', 'rank_exit')",
+        f"""create table positions (id text primary key, {lineage}, shares integer not null,
+            unsettled integer not null, cost integer not null, realized integer not null, mark integer not null,
+            opened_at real not null, closed_at real, foreign key (signal_id) references signals)""",
+        "create unique index open_positions on positions (token_id) where closed_at is null",
+        f"""create table fills (order_id text not null references orders, trade_id text not null,
+            position_id text not null references positions, {lineage}, side text not null,
+            price integer not null, shares integer not null, cash integer not null, fee integer not null,
+            maker integer not null, realized integer not null, settlement text not null, at real not null,
+            primary key (order_id, trade_id))""",
+        "create index fills_by_position on fills (position_id, at)",
+        "create index unsettled_fills on fills (order_id) where settlement = 'MATCHED'",
+        "create table halts (kind text primary key, active integer not null, cause text not null, at real not null)",
+        """create table strategy_states (event_id text not null, strategy text not null, json text not null,
+            primary key (event_id, strategy))""",
+        "create table outbox (seq integer primary key autoincrement, kind text not null, body text not null)",
+        "create index alerts on outbox (seq) where kind = 'alert'",
+        f"pragma application_id = {APPLICATION_ID}",
+        "pragma user_version = 1",
+    ):
+        db.execute(statement)

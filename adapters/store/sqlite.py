@@ -1,0 +1,154 @@
+"""Writes batches and recovers from them."""
+
+import functools
+import sqlite3
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
+import trio
+from sqlite_utils import Database
+
+from adapters.store.folder import database_in, lock, refusing_damage, stored_format
+from adapters.store.schema import migrations
+from engine.errors import RefusedError, StoreError
+from engine.journal import Batch
+from engine.ledger.records import Account, Fill, Position
+from engine.markets.listing import Event
+from engine.orders.order import Order, Signal
+from engine.records import Halt, PhaseChange, Recovered, Row, StrategyState, Vitals
+
+T = TypeVar("T")
+OffLoop: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+TABLES: dict[type, tuple[str, str]] = {  # the table and its key
+    Signal: ("signals", "signal_id"),
+    Order: ("orders", "id"),
+    Fill: ("fills", "order_id, trade_id"),
+    Position: ("positions", "id"),
+    Halt: ("halts", "kind"),
+    StrategyState: ("strategy_states", "event_id, strategy"),
+}
+UNFINISHED = "select id from orders where open union select order_id from fills where settlement = 'MATCHED'"
+LATEST_FILLS = 20  # of each open position
+
+
+@contextmanager
+def open_store(folder: Path, mode: str, off_loop: OffLoop = trio.to_thread.run_sync) -> Iterator["SqliteStore"]:
+    path = database_in(folder)
+    with lock(folder):
+        with refusing_damage(path):
+            connection = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
+        with closing(connection):
+            with refusing_damage(path):
+                store = SqliteStore(connection, path, mode, off_loop)
+            yield store
+
+
+class SqliteStore:
+    def __init__(self, connection: sqlite3.Connection, path: Path, mode: str, off_loop: OffLoop) -> None:
+        stored_format(connection, path)
+        connection.executescript("pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
+        self._db = Database(connection, execute_plugins=False)
+        self._connection, self._path, self._off_loop = connection, path, off_loop
+        self._turns = trio.Lock()
+        migrations.apply(self._db)
+        if (stored_mode := self._meta("mode", str, mode)) != mode:
+            raise RefusedError(
+                f'{path} holds {stored_mode} trading, but the settings say mode = "{mode}". '
+                "The two never share a store: set another data_dir."
+            )
+        self._set_meta("mode", mode)
+
+    def recover(self) -> Recovered:
+        """Begin a run."""
+        with refusing_damage(self._path), self._db.atomic():
+            self._set_meta("run", run := self._meta("run", int, 0) + 1)
+            orders = self._select(Order, f"select * from orders where id in ({UNFINISHED}) order by rowid")
+            positions = self._select(Position, "select * from positions where closed_at is null")
+            event_ids = sorted({stake.event_id for stake in (*orders, *positions)})
+            listings = self._among("select listing from events where id", event_ids)
+            latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
+            return Recovered(
+                run=run,
+                account=self._meta("account", Account, Account()),
+                orders=orders,
+                fills=self._select(Fill, f"select * from fills where order_id in ({UNFINISHED}) order by rowid"),
+                positions=positions,
+                position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],
+                halts=self._select(Halt, "select * from halts where active"),
+                events=[msgspec.json.decode(row["listing"], type=Event) for row in listings],
+                states=self._states(event_ids),
+            )
+
+    async def commit(self, batch: Batch) -> None:
+        await self._in_turn(functools.partial(self.commit_now, batch))
+
+    async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
+        return await self._in_turn(functools.partial(self._states, event_ids)) if event_ids else []
+
+    def commit_now(self, batch: Batch) -> None:
+        with self._db.atomic():
+            for row in batch.rows:
+                self._write(row)
+            self._connection.executemany(
+                "insert into outbox (kind, body) values (?, ?)",
+                [(type(news).__name__.lower(), _json(news)) for news in batch.news],
+            )
+
+    async def _in_turn(self, work: Callable[[], T]) -> T:
+        try:
+            async with self._turns:
+                result: T = await self._off_loop(work)
+                return result
+        except sqlite3.Error as error:
+            raise StoreError(f"{self._path}: {error}") from error
+
+    def _write(self, row: Row) -> None:
+        if isinstance(row, Event):
+            self._upsert("events", "id", {"id": row.id, "listing": _json(row)})
+        elif isinstance(row, Account | PhaseChange):
+            self._set_meta(type(row).__name__.lower(), row)
+        elif isinstance(row, Vitals):
+            vitals = msgspec.to_builtins(row)
+            marks = [(mark, position_id) for position_id, mark in vitals.pop("marks").items()]
+            self._connection.executemany("update positions set mark = ?1 where id = ?2 and mark != ?1", marks)
+            self._set_meta("vitals", vitals)
+        elif type(row) in TABLES:
+            columns = msgspec.to_builtins(row)
+            if isinstance(row, Order):
+                columns |= {"open": row.open, "reserved": row.reserved}
+            self._upsert(*TABLES[type(row)], columns)
+
+    def _upsert(self, table: str, key: str, columns: dict[str, Any]) -> None:
+        self._connection.execute(_upsert_sql(table, key, tuple(columns)), tuple(columns.values()))
+
+    def _set_meta(self, key: str, value: object) -> None:
+        self._upsert("meta", "key", {"key": key, "value": _json(value)})
+
+    def _meta(self, key: str, shape: type[T], default: T) -> T:
+        row = self._connection.execute("select value from meta where key = ?", [key]).fetchone()
+        return msgspec.json.decode(row[0], type=shape) if row else default
+
+    def _select(self, shape: type[T], sql: str, *values: object) -> list[T]:
+        return [msgspec.convert(row, shape, strict=False) for row in self._db.query(sql, values)]
+
+    def _among(self, select: str, keys: Sequence[str]) -> list[dict[str, Any]]:
+        return list(self._db.query(f"{select} in (select value from json_each(?))", [_json(keys)]))
+
+    def _states(self, event_ids: Sequence[str]) -> list[StrategyState]:
+        return [StrategyState(**row) for row in self._among("select * from strategy_states where event_id", event_ids)]
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+@functools.cache
+def _upsert_sql(table: str, key: str, columns: tuple[str, ...]) -> str:
+    """Not `replace`, which would answer a broken unique index by deleting the other row."""
+    updates = ", ".join(f"{column} = excluded.{column}" for column in columns if column not in key.split(", "))
+    places = ", ".join("?" * len(columns))
+    return f"insert into {table} ({', '.join(columns)}) values ({places}) on conflict ({key}) do update set {updates}"

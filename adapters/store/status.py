@@ -1,0 +1,92 @@
+"""Reads the committed state, whether or not an engine is running. It imports little, to answer quickly."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from adapters.store.folder import database_in, engine_runs_in, refusing_damage, stored_format
+from engine.amounts import plain, worth
+
+LATEST_ORDERS = 50
+LATEST_ALERTS = 5
+
+QUERIES = {
+    "meta": "select key, value from meta",
+    "halts": "select * from halts where active order by at",
+    "positions": "select * from positions where closed_at is null order by opened_at",
+    "orders": f"""select * from orders where rowid in (select rowid from orders where open
+        union select * from (select rowid from orders where not open order by rowid desc limit {LATEST_ORDERS}))
+        order by rowid""",
+    "alerts": f"select body from outbox where kind = 'alert' order by seq desc limit {LATEST_ALERTS}",
+}
+
+
+def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
+    """`mode` stands in for the store's own until there is one."""
+    rows = _read(database_in(folder))
+    meta = {row["key"]: json.loads(row["value"]) for row in rows["meta"]}
+    account, vitals = meta.get("account", {}), meta.get("vitals", {})
+    phase = meta.get("phasechange", {}).get("phase", "stopped")
+    return {
+        "mode": meta.get("mode", mode),
+        "phase": ("starting" if phase == "stopped" else phase) if engine_runs_in(folder) else "stopped",
+        "halts": [halt["kind"] for halt in rows["halts"]],
+        "halt_causes": {halt["kind"]: halt["cause"] for halt in rows["halts"]},
+        "cash": plain(opening_cash + account.get("cash_flow", 0)),
+        "reserved": plain(sum(order["reserved"] for order in rows["orders"])),
+        "realized_pnl": plain(account.get("realized", 0)),
+        "unrealized_pnl": plain(sum(map(_unrealized, rows["positions"]))),
+        "fees": plain(account.get("fees", 0)),
+        "fills": account.get("fills", 0),
+        "positions": [_position(row) for row in rows["positions"]],
+        "orders": [_order(row) for row in rows["orders"]],
+        "books": {"trusted": vitals.get("trusted_books", 0), "followed": vitals.get("books", 0)},
+        "funnel": vitals.get("funnel", {}),
+        "counts": vitals.get("counts", {}),
+        "alerts": [_alert(json.loads(row["body"])) for row in reversed(rows["alerts"])],
+    }
+
+
+def _read(path: Path) -> dict[str, list[sqlite3.Row]]:
+    with refusing_damage(path):
+        if path.exists():
+            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+                connection.row_factory = sqlite3.Row
+                connection.execute("begin")  # one snapshot for every query
+                if stored_format(connection, path):
+                    return {name: connection.execute(sql).fetchall() for name, sql in QUERIES.items()}
+    return {name: [] for name in QUERIES}
+
+
+def _unrealized(position: sqlite3.Row) -> int:
+    return worth(position["shares"], position["mark"]) - int(position["cost"])
+
+
+def _position(row: sqlite3.Row) -> dict[str, Any]:
+    return {
+        **{key: row[key] for key in ("token_id", "strategy", "label")},
+        **{key: plain(row[key]) for key in ("shares", "cost", "mark")},
+        "sellable": plain(row["shares"] - row["unsettled"]),
+        "unrealized_pnl": plain(_unrealized(row)),
+    }
+
+
+def _order(row: sqlite3.Row) -> dict[str, Any]:
+    texts = ("id", "token_id", "strategy", "label", "side", "order_type", "role", "state", "reason", "detail")
+    return {
+        **{key: row[key] for key in texts},
+        **{key: plain(row[key]) for key in ("price", "shares", "filled")},
+        "open": bool(row["open"]),
+        "created_at": _time(row["created_at"]),
+    }
+
+
+def _alert(alert: dict[str, Any]) -> dict[str, str]:
+    return {"at": _time(alert["at"]), "code": alert["code"], "text": alert["text"]}
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

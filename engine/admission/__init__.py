@@ -1,0 +1,1 @@
+"""The one stage that decides whether an intent becomes an order."""

@@ -1,0 +1,48 @@
+"""The risk limits. Sells lower risk, so none of this applies to them."""
+
+import attrs
+
+from engine.amounts import dollars
+from engine.ledger.ledger import Ledger
+from engine.orders.order import Ticket
+from engine.orders.refusals import Reason, Refusal
+from engine.records import HaltKind
+
+
+@attrs.frozen(kw_only=True)
+class Limits:
+    max_order: int
+    max_market: int
+    max_total: int
+    max_loss: int
+    max_drawdown: int
+
+    def check(self, buy: Ticket, ledger: Ledger, free_cash: int) -> Refusal | None:
+        cost = buy.cash + buy.max_fee
+        for reason, amount, limit in (
+            (Reason.MAX_ORDER, buy.cash, self.max_order),
+            (Reason.MAX_MARKET, ledger.market_exposure[buy.market_id] + cost, self.max_market),
+            (Reason.MAX_TOTAL, ledger.exposure + cost, self.max_total),
+        ):
+            if amount > limit:
+                return Refusal(reason, f"{dollars(amount)} would pass the limit of {dollars(limit)}")
+        if cost > free_cash:
+            return Refusal(Reason.NOT_ENOUGH_CASH, f"it needs {dollars(cost)}, and {dollars(free_cash)} is free")
+        return None
+
+    def breach(self, ledger: Ledger) -> tuple[HaltKind, str] | None:
+        """The halt that losses call for, and its cause."""
+        account = ledger.account
+        loss = account.loss_baseline - account.realized - ledger.unrealized
+        if loss >= self.max_loss:
+            return (
+                HaltKind.KILL_SWITCH,
+                f"a loss of {dollars(loss)}, open positions counted, reached max_loss",
+            )
+        drawdown = account.peak_realized - account.realized
+        if drawdown >= self.max_drawdown:
+            return (
+                HaltKind.DRAIN,
+                f"realized profit fell {dollars(drawdown)} from its peak, reaching max_drawdown",
+            )
+        return None

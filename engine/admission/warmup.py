@@ -1,0 +1,19 @@
+"""Holds entries back until the engine has seen enough of the market. Exits never wait."""
+
+COVERAGE = 0.9
+FALLBACK_SECONDS = 30
+
+
+class WarmUp:
+    def __init__(self, now: float) -> None:
+        self.arm(now)
+
+    def arm(self, now: float) -> None:
+        """Called at start, and whenever the last halt is lifted."""
+        self.ready = False
+        self.discovered = False  # whether a full discovery pass has ended since
+        self._armed_at = now
+
+    def observe(self, trusted: int, followed: int, now: float) -> None:
+        covered = self.discovered and followed > 0 and trusted >= COVERAGE * followed
+        self.ready = self.ready or covered or now - self._armed_at >= FALLBACK_SECONDS

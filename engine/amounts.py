@@ -1,0 +1,48 @@
+"""Money, shares and prices are integers: millionths of a dollar or of a share."""
+
+from decimal import Decimal
+from typing import TypeAlias
+
+MICRO = 1_000_000
+CENT = 10_000
+LARGEST = 10**9  # whole units; keeps every sum well inside SQLite's 64 bits
+
+Number: TypeAlias = int | float | str | Decimal
+
+
+def parse_micros(value: Number) -> int:
+    """Convert a user's number by its decimal spelling, so that 16.9 never becomes 16.899999."""
+    try:
+        number = Decimal(str(value))
+        if abs(number) <= LARGEST:
+            return round(number * MICRO)
+    except ArithmeticError:
+        pass
+    raise ValueError(f"expected a number no larger than {LARGEST:,}, got {value!r}")
+
+
+def micros(value: float) -> int:
+    """Convert a figure from the venue, which has at most six decimals."""
+    return round(value * MICRO)
+
+
+def floor_to(amount: int, step: int) -> int:
+    return amount // step * step
+
+
+def ceil_to(amount: int, step: int) -> int:
+    return -(-amount // step) * step
+
+
+def worth(shares: int, price: int) -> int:
+    return shares * price // MICRO
+
+
+def plain(amount: int) -> str:
+    """The exact decimal, without trailing zeros: 4_024_000 is "4.024"."""
+    return f"{Decimal(amount).scaleb(-6).normalize():f}"
+
+
+def dollars(amount: int) -> str:
+    cents = round(amount / CENT)
+    return f"{'-' if cents < 0 else ''}${abs(cents) / 100:,.2f}"

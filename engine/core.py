@@ -1,0 +1,216 @@
+"""The whole engine as one synchronous object: a fact and the time go in; rows and requests come out.
+
+read, listed, report, halt ...   facts come in
+step, until it returns False     timers, hooks and admission run
+journal.take, then committed     rows go to disk, and only then take effect
+desk.next_request                orders and cancels go out
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
+
+import attrs
+
+from engine.admission.limits import Limits
+from engine.desk import Desk
+from engine.journal import Batch, Journal
+from engine.ledger.records import Position
+from engine.markets.facts import Fact
+from engine.markets.listing import Event
+from engine.markets.universe import Listing, Universe
+from engine.orders.order import Order, Signal
+from engine.paper.matcher import PaperRules
+from engine.ports import Signer
+from engine.records import Alert, Phase, PhaseChange, Recovered, StrategyState, Vitals
+from engine.shard import Shard
+from engine.strategy.instance import CancelWanted, Recipe
+
+TICK = 1
+SAVE_VITALS_EVERY = 5
+T = TypeVar("T")
+
+
+@attrs.frozen(kw_only=True)
+class Rules:
+    recipes: Sequence[Recipe]
+    limits: Limits
+    paper: PaperRules
+    opening_cash: int
+    listing_max_age: float
+
+
+class Core:
+    def __init__(self, rules: Rules, recovered: Recovered, signer: Signer, now: float) -> None:
+        self.phase = Phase.STARTING
+        self.journal = Journal()
+        self.universe = Universe(rules.listing_max_age)
+        self.shard = Shard(rules.recipes, rules.paper, recovered.run, now)
+        self.desk = Desk(
+            self.journal,
+            self.universe,
+            recovered,
+            limits=rules.limits,
+            opening_cash=rules.opening_cash,
+            strategies=[recipe.name for recipe in rules.recipes],
+            signer=signer,
+            now=now,
+        )
+        self.counts: Counter[str] = Counter()
+        self.frames = 0
+        self._next_tick = now + TICK
+        self._vitals: Vitals | None = None
+        self._vitals_at = -math.inf
+        for event in recovered.events:
+            self._follow(self.universe.restore(event), recovered.states, now)
+        self.shard.paper.remember(recovered.position_fills)
+        self._show([*recovered.positions, *self.desk.ledger.open_orders.values()])
+        self.shard.driver.forget_news()
+
+    @property
+    def due(self) -> float:
+        """When `step` next has something to do, if no fact comes first."""
+        return min(self._next_tick, self.shard.paper.due)
+
+    @property
+    def at_rest(self) -> bool:
+        """Nothing is in flight: no order, no settlement and no row."""
+        ledger = self.desk.ledger
+        return not ledger.open_orders and not ledger.unsettled and self.journal.idle
+
+    def enter(self, phase: Phase, now: float) -> None:
+        self.phase = phase
+        self.journal.publish(PhaseChange(phase, now))
+        if phase is Phase.DRAINING:
+            self.shard.driver.save_states()
+            self.flush(now)
+            self.desk.stop(now)
+        self._save_vitals(now)
+
+    def read(self, frames: int, facts: Iterable[Fact], now: float) -> None:
+        """One read of a market socket."""
+        self.frames += frames
+        if now >= self.shard.paper.due:
+            self.shard.paper.advance(now)
+        self.shard.books.apply(facts, now)
+
+    def listed(self, event: Event, states: Iterable[StrategyState], now: float, *, in_full_pass: bool) -> None:
+        self._follow(self.universe.update(event, now, in_full_pass=in_full_pass), states, now)
+
+    def pass_ended(self, found: Collection[str] | None, now: float) -> None:
+        """Events that a complete pass did not find are released, or kept only to be left.
+
+        None stands for a pass in which the venue listed nothing at all, which proves nothing.
+        """
+        self.desk.warmup.discovered = True
+        if found is None:
+            return
+        self.flush(now)
+        at_stake = self.events_at_stake()
+        for event_id in self.universe.absent_from(found):
+            if event_id in at_stake:
+                self._follow(self.universe.bar_entries(event_id), (), now)
+            else:
+                self.universe.release(event_id)
+                self.shard.release(event_id, now)
+
+    def events_at_stake(self) -> set[str]:
+        return {stake.event_id for stake in self.desk.ledger.stakes()}
+
+    def step(self, now: float) -> bool:
+        """Do the most urgent piece of work, which is at most one hook. False means that none was left."""
+        shard = self.shard
+        shard.moment.now = now
+        if now >= shard.paper.due:
+            shard.paper.advance(now)
+        if now >= self._next_tick:
+            self._tick(now)
+        if not self.desk.warmup.ready:
+            self._warm_up(now)
+        return (self.phase is Phase.RUNNING and shard.driver.run_one()) or self.flush(now)
+
+    def flush(self, now: float) -> bool:
+        """Take all that the shard has for the desk, so that waiting signals are ordered together."""
+        shard, desk = self.shard, self.desk
+        if not (shard.output or shard.paper.reports or shard.closures):
+            return False
+        output, reports, closures = _drain(shard.output), _drain(shard.paper.reports), _drain(shard.closures)
+        desk.report(reports, now)
+        for signal in desk.admission.decide([item for item in output if isinstance(item, Signal)], now):
+            shard.refused(signal, now)
+        for item in output:
+            if isinstance(item, CancelWanted):
+                for order in desk.ledger.orders_on(item.token_id):
+                    if order.signal_id == item.signal_id:
+                        desk.cancel(order, item.reason, now)
+            elif isinstance(item, StrategyState):
+                self.journal.save(item)
+            elif isinstance(item, Alert):
+                self.journal.alert(item)
+        for closure in closures:
+            self._follow(self.universe.close_market(closure.event_id, closure.market_id), (), now)
+        shard.moment.free_cash = min(shard.moment.free_cash, desk.admission.free_cash)
+        return True
+
+    def committed(self, batch: Batch, now: float) -> None:
+        """The batch is on disk, so its orders may leave and strategies may hear of it."""
+        self.journal.written()
+        self._show(batch.news)
+        for news in batch.news:
+            if isinstance(news, Order):
+                self.desk.outgoing.stored(news, now)
+
+    def vitals(self) -> Vitals:
+        shard, health = self.shard, self.shard.books.health
+        trusted, followed = health.coverage
+        resyncs = {f"resyncs_{trouble}": count for trouble, count in health.resyncs.items()}
+        return Vitals(
+            books=followed,
+            trusted_books=trusted,
+            funnel={"evaluations": shard.driver.evaluations, **self.desk.admission.funnel},
+            counts={"frames": self.frames, **self.counts, **shard.counts, **shard.driver.counts, **resyncs},
+            marks={position.id: position.mark for position in self.desk.ledger.positions.values()},
+        )
+
+    def _show(self, records: Iterable[object]) -> None:
+        for record in records:
+            if isinstance(record, Order):
+                self.shard.order_changed(record)
+            elif isinstance(record, Position):
+                self.shard.position_changed(record)
+        self.shard.moment.free_cash = self.desk.admission.free_cash
+
+    def _follow(self, listing: Listing, states: Iterable[StrategyState], now: float) -> None:
+        event = listing.event
+        if any(market.id in self.desk.ledger.market_exposure for market in event.markets):
+            self.journal.save(event)
+        self.shard.follow(listing, {s.strategy: s.json for s in states if s.event_id == event.id}, now)
+
+    def _warm_up(self, now: float) -> None:
+        self.desk.warmup.observe(*self.shard.books.health.coverage, now)
+        if self.desk.warmup.ready:
+            self.shard.revisit()
+
+    def _tick(self, now: float) -> None:
+        """A missed tick is skipped, never made up in a burst."""
+        missed = int((now - self._next_tick) // TICK)
+        self._next_tick += (missed + 1) * TICK
+        if self.phase is Phase.RUNNING:
+            self.shard.tick(now)
+        if missed:
+            self.counts["ticks_skipped"] += missed
+        self.desk.tick(self.shard.marks(self.desk.ledger.positions), now)
+        if now - self._vitals_at >= SAVE_VITALS_EVERY:
+            self._save_vitals(now)
+
+    def _save_vitals(self, now: float) -> None:
+        if (vitals := self.vitals()) != self._vitals:
+            self._vitals, self._vitals_at = vitals, now
+            self.journal.save(vitals)
+
+
+def _drain(items: list[T]) -> list[T]:
+    taken = items.copy()
+    items.clear()
+    return taken

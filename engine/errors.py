@@ -1,0 +1,18 @@
+class RefusedError(Exception):
+    """The settings or the store cannot be used, and restarting will not help. Its text gives the fix."""
+
+
+class VenueError(Exception):
+    """Trouble that a later try may not meet. Its text is safe to log."""
+
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+class StoreError(Exception):
+    """A commit failed, so nothing more can be done safely."""
+
+
+class BrokenInvariantError(Exception):
+    """The ledger no longer adds up. Trading on would only make it worse."""

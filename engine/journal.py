@@ -1,0 +1,49 @@
+"""Collects what must be stored. Nothing in a batch takes effect outside the core until it is on disk."""
+
+import attrs
+
+from engine.records import Alert, News, Row
+from engine.throttle import Throttle
+
+BACKLOG_SECONDS = 2
+REPEAT_ALERTS_AFTER = 300
+
+
+@attrs.define
+class Batch:
+    """One commit: rows to write, and those of them to append to the outbox."""
+
+    rows: list[Row] = attrs.Factory(list)
+    news: list[News] = attrs.Factory(list)
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.pending = Batch()
+        self._writing_since: float | None = None
+        self._alerts = Throttle(REPEAT_ALERTS_AFTER)
+
+    @property
+    def idle(self) -> bool:
+        return self._writing_since is None and not self.pending.rows
+
+    def backlogged(self, now: float) -> bool:
+        return self._writing_since is not None and now - self._writing_since > BACKLOG_SECONDS
+
+    def save(self, row: Row) -> None:
+        self.pending.rows.append(row)
+
+    def publish(self, news: News) -> None:
+        self.pending.rows.append(news)
+        self.pending.news.append(news)
+
+    def alert(self, alert: Alert) -> None:
+        if self._alerts.allows((alert.code, alert.subject), alert.at):
+            self.publish(alert)
+
+    def take(self, now: float) -> Batch:
+        batch, self.pending, self._writing_since = self.pending, Batch(), now
+        return batch
+
+    def written(self) -> None:
+        self._writing_since = None

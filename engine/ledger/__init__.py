@@ -1,0 +1,1 @@
+"""Fills, positions and profit, in integers."""

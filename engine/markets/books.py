@@ -1,0 +1,114 @@
+"""The one writer of every book."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+
+from engine.markets.book import Book, Trouble
+from engine.markets.facts import Bulletin, Fact, Snapshot, TickChange, Unreadable
+from engine.markets.health import BookHealth
+from engine.markets.listing import Market
+
+
+class Books:
+    """Applies facts, and reports each touched book once, in its final state."""
+
+    def __init__(self, on_touch: Callable[[Book, float], None], on_bulletin: Callable[[Bulletin, float], None]) -> None:
+        self.by_token: dict[str, Book] = {}
+        self.subscriptions: dict[tuple[str, str], bool] = {}  # token pairs to add or drop; the feed takes these
+        self.health = BookHealth()
+        self._on_touch = on_touch
+        self._on_bulletin = on_bulletin
+
+    def pair(self, market: Market) -> list[Book]:
+        return [self.by_token[token_id] for token_id in market.token_ids]
+
+    def list_market(self, market: Market, now: float) -> None:
+        for token_id in market.token_ids:
+            book = self.by_token.get(token_id) or self.by_token.setdefault(token_id, Book(token_id, market))
+            if market.tick != book.market.tick:  # an unchanged listing may lag behind the socket
+                book.tick = market.tick
+            book.market = market
+        if market.closed:
+            self._unfollow(market, now)
+        elif market.tradable and not self._followed(market):
+            self.subscriptions[market.token_ids] = True
+            for book in self.pair(market):
+                self.health.follow(book, now)
+
+    def remove_market(self, market: Market, now: float) -> None:
+        self._unfollow(market, now)
+        for token_id in market.token_ids:
+            del self.by_token[token_id]
+
+    def apply(self, facts: Iterable[Fact], now: float) -> None:
+        find = self.by_token.get
+        touched: dict[Book, None] = {}
+        for fact in facts:
+            if isinstance(fact, Bulletin):
+                touched.update(dict.fromkeys(self._apply_bulletin(fact, now)))
+            elif (book := find(fact.token_id)) is not None and book.change(fact):
+                touched[book] = None
+        self._report(touched, now)
+
+    def asked(self, token_ids: Iterable[str], now: float) -> None:
+        """These tokens were just subscribed to, so each owes a snapshot."""
+        books = self._known(token_ids)
+        for book in books:
+            self.health.asked(book, now)
+        self._report(books, now)
+
+    def disconnected(self, token_ids: Iterable[str], now: float) -> None:
+        self._report(self._distrust(token_ids, Trouble.DISCONNECTED), now)
+
+    def audit(self, now: float, at_stake: Container[str]) -> list[str]:
+        """The tokens to read over REST and pass to `compare`."""
+        quiet, lapsed = self.health.audit(now, at_stake)
+        self._report(lapsed, now)
+        return [book.token_id for book in quiet]
+
+    def compare(self, snapshots: Sequence[Snapshot], read_at: float, now: float) -> None:
+        readings = [(book, rest) for rest in snapshots if (book := self.by_token.get(rest.token_id))]
+        self._report(self.health.compare(readings, read_at), now)
+
+    def _apply_bulletin(self, bulletin: Bulletin, now: float) -> list[Book]:
+        if isinstance(bulletin, Snapshot):
+            if (book := self.by_token.get(bulletin.token_id)) is None:
+                return []
+            self.health.replace(book, bulletin, now)
+            return [book]
+        if isinstance(bulletin, TickChange):
+            for book in self._known([bulletin.token_id]):
+                for sibling in self.pair(book.market):
+                    sibling.tick = bulletin.tick
+            return []
+        self._on_bulletin(bulletin, now)
+        if isinstance(bulletin, Unreadable):
+            return self._distrust(bulletin.token_ids, Trouble.UNREADABLE)
+        return []
+
+    def _followed(self, market: Market) -> bool:
+        return self.by_token[market.token_ids[0]].trouble is not Trouble.UNFOLLOWED
+
+    def _unfollow(self, market: Market, now: float) -> None:
+        if self._followed(market):
+            self.subscriptions[market.token_ids] = False
+            for book in self.pair(market):
+                self.health.drop(book)
+            self._report(self.pair(market), now)
+
+    def _distrust(self, token_ids: Iterable[str], trouble: Trouble) -> list[Book]:
+        books = [book for book in self._known(token_ids) if book.trouble is not Trouble.UNFOLLOWED]
+        for book in books:
+            book.distrust(trouble)
+        return books
+
+    def _known(self, token_ids: Iterable[str]) -> list[Book]:
+        return [book for token_id in token_ids if (book := self.by_token.get(token_id))]
+
+    def _report(self, books: Iterable[Book], now: float) -> None:
+        untrusted_since = self.health.untrusted_since
+        for book in books:
+            if book.trusted:
+                untrusted_since.pop(book, None)
+            elif book.trouble is not Trouble.UNFOLLOWED:
+                untrusted_since.setdefault(book, now)
+            self._on_touch(book, now)

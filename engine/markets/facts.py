@@ -1,0 +1,72 @@
+"""What the market channel can say. Prices and sizes are floats, read from decimal text."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+import attrs
+
+
+class Change(Protocol):
+    """A level's new total. This is most of all traffic, so a decoder's own objects stand in uncopied."""
+
+    token_id: str
+    price: float
+    size: float
+    best_bid: float | None  # as the venue states them: 0 and 1 for an empty side
+    best_ask: float | None
+    epoch: str  # empty when the feed is unsequenced
+    seq: int
+
+    @property
+    def side(self) -> str:
+        """BUY for a bid, SELL for an ask."""
+
+
+class Bulletin:
+    """Any fact but a `Change`."""
+
+    __slots__ = ()
+
+
+@attrs.define
+class Snapshot(Bulletin):
+    token_id: str
+    bids: dict[float, float]
+    asks: dict[float, float]
+    tick: float | None = None
+    epoch: str = ""
+    seq: int = 0
+
+
+@attrs.define
+class Print(Bulletin):
+    """A public trade, told once, from the taker's side."""
+
+    token_id: str
+    side: str
+    price: float
+    size: float
+
+
+@attrs.define
+class TickChange(Bulletin):
+    token_id: str
+    tick: float
+
+
+@attrs.define
+class Resolution(Bulletin):
+    token_ids: Sequence[str]
+    winner: str | None
+
+
+@attrs.define
+class Unreadable(Bulletin):
+    """A frame that was not understood, and the books that may have missed something because of it."""
+
+    cause: str
+    excerpt: str
+    token_ids: Sequence[str] = ()
+
+
+Fact: TypeAlias = Change | Bulletin

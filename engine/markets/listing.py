@@ -1,0 +1,85 @@
+"""Events and markets as the venue lists them. Strategies read these directly."""
+
+from datetime import datetime
+
+import attrs
+
+from engine.markets.fees import FeeSchedule
+
+
+@attrs.frozen
+class Bucket:
+    """The range that a market stands for. Both bounds are inclusive, and None is an open end."""
+
+    low: float | None
+    high: float | None
+    unit: str
+
+    def __contains__(self, value: float) -> bool:
+        return (self.low is None or self.low <= value) and (self.high is None or value <= self.high)
+
+
+@attrs.frozen(kw_only=True)
+class Market:
+    """One question with two outcomes."""
+
+    id: str  # the condition id
+    question: str
+    slug: str = ""
+    title: str = ""  # its short name among its siblings, such as "20°C"
+    rules: str = attrs.field(default="", repr=False)
+    token_ids: tuple[str, str]
+    outcome_names: tuple[str, str] = ("Yes", "No")
+    version: str = "v1"
+    neg_risk: bool = False
+    tick: float = 0.01  # as listed; an outcome's `tick` is the current one
+    min_size: float = 5
+    fees: FeeSchedule = attrs.Factory(FeeSchedule)
+    delay: float = 0  # seconds for which the venue holds an order that would take liquidity
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None  # nominal: trading goes on until `closed`
+    bucket: Bucket | None = None
+    no_price: float | None = None  # as listed; it decides rank
+    active: bool = True  # False for a placeholder
+    accepting_orders: bool = True
+    closed: bool = False
+
+    @property
+    def tradable(self) -> bool:
+        return self.active and self.accepting_orders and not self.closed
+
+    def label(self, token_id: str) -> str:
+        return f"{self.outcome_names[self.token_ids.index(token_id)]} · {self.question}"
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """A group of sibling markets. In a neg-risk event exactly one of them resolves Yes."""
+
+    id: str
+    slug: str = ""
+    title: str = ""
+    neg_risk: bool = False
+    tags: tuple[str, ...] = ()
+    markets: tuple[Market, ...]
+    complete: bool = True  # False when one of its rows could not be read
+
+    @property
+    def cohort(self) -> list[Market]:
+        return [market for market in self.markets if market.active or market.no_price is not None]
+
+    def why_unranked(self) -> str | None:
+        if not self.neg_risk:
+            return "the event is not neg-risk"
+        if not self.complete:
+            return "a market of the event could not be read"
+        if any(market.no_price is None for market in self.cohort):
+            return "a market of the event has no listed price"
+        return None
+
+    def ranks(self) -> dict[str, int]:
+        """Rank 1 is the favourite, whose No is cheapest. Ties keep the listed order."""
+        if self.why_unranked():
+            return {}
+        ordered = sorted(self.cohort, key=lambda market: market.no_price or 0)
+        return {market.id: rank for rank, market in enumerate(ordered, 1)}

@@ -1,0 +1,81 @@
+"""Which events the engine follows, and for how long their listings hold."""
+
+import math
+from collections.abc import Container, Iterable
+
+import attrs
+
+from engine.markets.listing import Event
+
+
+@attrs.frozen
+class Listing:
+    event: Event
+    fresh_until: float = -math.inf  # ranks are withheld after this
+    entries_until: float = -math.inf  # only a full discovery pass extends this
+
+
+class Universe:
+    def __init__(self, max_age: float) -> None:
+        self.listings: dict[str, Listing] = {}
+        self._max_age = max_age
+        self._claims: dict[str, tuple[str, str, tuple[str, str]]] = {}  # by token and by market
+
+    def restore(self, event: Event) -> Listing:
+        return self._keep(Listing(self._claim(event)))
+
+    def update(self, event: Event, now: float, *, in_full_pass: bool) -> Listing:
+        event = self._claim(event)
+        before = self.listings.get(event.id) or Listing(event)
+        until = now + self._max_age
+        entries_until = until if in_full_pass else before.entries_until
+        return self._keep(Listing(_merge(before.event, event), until, entries_until))
+
+    def close_market(self, event_id: str, market_id: str) -> Listing:
+        before = self.listings[event_id]
+        markets = tuple(attrs.evolve(m, closed=True) if m.id == market_id else m for m in before.event.markets)
+        return self._keep(attrs.evolve(before, event=attrs.evolve(before.event, markets=markets)))
+
+    def bar_entries(self, event_id: str) -> Listing:
+        return self._keep(attrs.evolve(self.listings[event_id], entries_until=-math.inf))
+
+    def release(self, event_id: str) -> None:
+        for market in self.listings.pop(event_id).event.markets:
+            for key in (market.id, *market.token_ids):
+                del self._claims[key]
+
+    def absent_from(self, found: Container[str]) -> list[str]:
+        return [event_id for event_id in self.listings if event_id not in found]
+
+    def _claim(self, event: Event) -> Event:
+        """A market keeps its first event and its first tokens. A row that says otherwise counts as lost."""
+        markets = []
+        for market in event.markets:
+            claim, keys = (event.id, market.id, market.token_ids), (market.id, *market.token_ids)
+            if all(self._claims.get(key, claim) == claim for key in keys):
+                self._claims.update(dict.fromkeys(keys, claim))
+                markets.append(market)
+        if len(markets) == len(event.markets):
+            return event
+        return attrs.evolve(event, markets=tuple(markets), complete=False)
+
+    def _keep(self, listing: Listing) -> Listing:
+        self.listings[listing.event.id] = listing
+        return listing
+
+
+def _merge(old: Event, new: Event) -> Event:
+    """A listing can lag or lose a row, but a closed market never reopens and a known one never vanishes."""
+    if new == old:
+        return old
+    closed = {market.id for market in old.markets if market.closed}
+    markets = [attrs.evolve(m, closed=True) if m.id in closed else m for m in new.markets]
+    listed = {market.id for market in markets}
+    lost = [attrs.evolve(m, active=False, no_price=None) for m in old.markets if m.id not in listed]
+    return attrs.evolve(new, markets=(*markets, *lost))
+
+
+def matches(event: Event, slug_parts: Iterable[str]) -> bool:
+    """Events are kept or dropped whole, so that a filter never changes a rank."""
+    slugs = [event.slug, *(market.slug for market in event.markets)]
+    return any(part in slug for part in slug_parts for slug in slugs)

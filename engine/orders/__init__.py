@@ -1,0 +1,1 @@
+"""Orders: their terms, their states and the queue to the venue."""

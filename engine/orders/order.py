@@ -1,0 +1,130 @@
+"""A signal is what a strategy asked for, and why. An order is a signal that was admitted."""
+
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import attrs
+
+from engine.amounts import plain
+from engine.orders.refusals import Reason
+from engine.orders.states import OPEN, State
+
+
+class Side(StrEnum):
+    BUY = "BUY"
+    SELL = "SELL"
+
+
+class OrderType(StrEnum):
+    GTC = "GTC"  # rests until cancelled
+    GTD = "GTD"  # rests until it expires
+    FAK = "FAK"  # takes what it can at once
+    FOK = "FOK"  # takes all at once, or nothing
+
+    @property
+    def rests(self) -> bool:
+        return self in (OrderType.GTC, OrderType.GTD)
+
+
+class Role(StrEnum):
+    INITIAL_ENTRY = "initial_entry"
+    DCA = "dca"
+    TARGET_EXIT = "target_exit"
+    STOP_EXIT = "stop_exit"
+    RANK_EXIT = "rank_exit"
+
+    @property
+    def urgency(self) -> int:
+        """Lower is admitted and sent first."""
+        if self in (Role.INITIAL_ENTRY, Role.DCA):
+            return ENTRY
+        return TARGET if self is Role.TARGET_EXIT else STOP
+
+
+STOP, TARGET, ENTRY = range(3)
+Slot: TypeAlias = tuple[str, str, int, str]
+
+
+@attrs.frozen(kw_only=True)
+class Lineage:
+    """Carried from a signal to its order, fills and position, so that nothing is joined by time."""
+
+    signal_id: str
+    strategy: str
+    event_id: str
+    revision: int
+    market_id: str
+    token_id: str
+    label: str
+
+    def fields_of(self, base: "type[Lineage]") -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in attrs.fields(base)}
+
+
+@attrs.frozen(kw_only=True)
+class Ticket(Lineage):
+    role: Role
+    tag: str
+    reason: str
+    side: Side
+    order_type: OrderType
+    post_only: bool
+    price: int
+    shares: int
+    cash: int  # what the shares cost, or bring, at `price`
+    max_fee: int
+    created_at: float
+    expires_at: float | None
+
+    @property
+    def slot(self) -> Slot:
+        """At most one open order holds a slot. Tags make more slots, but never a second stop."""
+        urgency = self.role.urgency
+        return self.token_id, self.strategy, urgency, "" if urgency == STOP else self.tag
+
+    @property
+    def sized_in_cash(self) -> bool:
+        """The venue spends all the cash of an immediate buy, so a better price brings more shares."""
+        return self.side is Side.BUY and not self.order_type.rests
+
+    def describe(self) -> str:
+        return f"{self.side} {plain(self.shares)} @ {plain(self.price)} {self.order_type}"
+
+
+@attrs.frozen(kw_only=True)
+class Signal(Ticket):
+    hook: str
+    seen_bid: int | None
+    seen_ask: int | None
+    seen_rank: int | None
+    refusal: Reason | None = None
+    detail: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Order(Ticket):
+    id: str
+    state: State = State.NEW
+    filled: int = 0
+    spent: int = 0  # by a buy, fees included
+    cancel_reason: str = ""  # set once the engine wants it cancelled
+    detail: str = ""  # why it ended
+    updated_at: float
+
+    @property
+    def open(self) -> bool:
+        return self.state in OPEN
+
+    @property
+    def remaining(self) -> int:
+        return max(self.shares - self.filled, 0)
+
+    @property
+    def reserved(self) -> int:
+        """The cash that it could still spend."""
+        if self.side is Side.SELL or not self.open:
+            return 0
+        whole = self.cash + self.max_fee
+        if self.sized_in_cash:
+            return max(whole - self.spent, 0)
+        return -(-whole * self.remaining // self.shares)

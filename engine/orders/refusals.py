@@ -1,0 +1,40 @@
+"""Why an intent did not become an order. Each reason is also a line of the funnel."""
+
+from enum import StrEnum, auto
+
+import attrs
+
+
+class Reason(StrEnum):
+    # Found beside the market
+    MARKET_CLOSED = auto()
+    NOT_ACCEPTING_ORDERS = auto()
+    STRATEGY_FAILED = auto()
+    EXIT_ONLY = auto()
+    UNTRUSTED_BOOK = auto()
+    BAD_PRICE = auto()
+    BAD_EXPIRY = auto()
+    TOO_SMALL = auto()
+    # Found by admission
+    SUPERSEDED = auto()
+    DUPLICATE = auto()
+    HALTED = auto()
+    STOPPING = auto()
+    WARMING_UP = auto()
+    STORE_BACKLOG = auto()
+    BACKING_OFF = auto()
+    OTHER_OWNER = auto()
+    NOT_ENOUGH_SHARES = auto()
+    NOT_ENOUGH_CASH = auto()
+    MAX_ORDER = auto()
+    MAX_MARKET = auto()
+    MAX_TOTAL = auto()
+
+
+@attrs.frozen
+class Refusal:
+    reason: Reason
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"

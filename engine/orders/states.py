@@ -1,0 +1,49 @@
+"""Every move that an order can make."""
+
+from enum import StrEnum
+from typing import Literal, TypeAlias, assert_never
+
+
+class State(StrEnum):
+    NEW = "NEW"  # stored, and perhaps on its way
+    AMBIGUOUS_SUBMIT = "AMBIGUOUS_SUBMIT"  # it may or may not have arrived
+    PLACED = "PLACED"
+    PARTIAL = "PARTIAL"
+    AMBIGUOUS_CANCEL = "AMBIGUOUS_CANCEL"  # it may still rest, or hold fills that we have not seen
+    FILLED = "FILLED"
+    CANCELLED = "CANCELLED"
+    REJECTED = "REJECTED"
+    EXPIRED = "EXPIRED"
+
+
+OPEN = frozenset({State.NEW, State.AMBIGUOUS_SUBMIT, State.PLACED, State.PARTIAL, State.AMBIGUOUS_CANCEL})
+
+Ending: TypeAlias = Literal["filled", "cancelled", "expired"]
+Move: TypeAlias = Literal["accepted", "rejected", "no_reply", "part_filled", "cancel_unclear"] | Ending
+
+_ENDINGS: dict[Move, State] = {"filled": State.FILLED, "cancelled": State.CANCELLED, "expired": State.EXPIRED}
+
+
+def after(state: State, move: Move) -> State:
+    """News comes late, twice and out of order, so a move that is not listed changes nothing."""
+    moves: dict[Move, State]
+    match state:
+        case State.NEW | State.AMBIGUOUS_SUBMIT:
+            moves = {
+                "accepted": State.PLACED,
+                "rejected": State.REJECTED,
+                "no_reply": State.AMBIGUOUS_SUBMIT,
+                "part_filled": State.PARTIAL,
+                **_ENDINGS,
+            }
+        case State.PLACED | State.PARTIAL:
+            moves = {"part_filled": State.PARTIAL, "cancel_unclear": State.AMBIGUOUS_CANCEL, **_ENDINGS}
+        case State.AMBIGUOUS_CANCEL:
+            moves = _ENDINGS
+        case State.CANCELLED | State.REJECTED | State.EXPIRED:
+            moves = {"filled": State.FILLED}  # a fill can trail the notice that ended its order
+        case State.FILLED:
+            moves = {}
+        case _:
+            assert_never(state)
+    return moves.get(move, state)

@@ -1,0 +1,1 @@
+"""A venue that fills orders against real books without touching them."""

@@ -1,0 +1,147 @@
+"""Matches paper orders in one market. It answers in the venue's own words where those are known."""
+
+from collections.abc import Callable
+
+import attrs
+
+from engine.amounts import MICRO, micros, plain, worth
+from engine.markets.book import Book
+from engine.markets.facts import Print
+from engine.orders.order import Order, OrderType, Side
+from engine.orders.reports import Moved, Report, Traded
+from engine.orders.states import Ending
+from engine.orders.terms import MIN_MARKETABLE_BUY
+from engine.paper.liquidity import Bid, Liquidity, shown
+from engine.paper.queue import QueuePlace
+
+
+@attrs.define
+class _Working:
+    order: Order
+    book: Book
+    bid: Bid
+    left: int
+    place: QueuePlace = attrs.Factory(lambda: QueuePlace(0))
+    fills: int = 0
+
+
+class Pool:
+    def __init__(self, report: Callable[[Report, float], None]) -> None:
+        self.liquidity = Liquidity()
+        self.resting: dict[str, _Working] = {}
+        self._report = report
+
+    @property
+    def idle(self) -> bool:
+        return not self.resting and not self.liquidity.taken
+
+    def place(self, order: Order, book: Book, now: float) -> None:
+        self.liquidity.follow(book)
+        working = _Working(order, book, Bid.of(book, order.side, order.price), order.shares)
+        levels = self.liquidity.against(book, working.bid)
+        own = self._own_order_met_by(working.bid)
+        if own:
+            levels = [(level, shares) for level, shares in levels if level.price >= own.price]
+        legs, whole = _walk(order, levels)
+        if refusal := _refusal(order, book, crosses=bool(levels or own), fills=bool(legs), whole=whole):
+            self._report(Moved(order.id, "rejected", refusal), now)
+            return
+        self._report(Moved(order.id, "accepted"), now)
+        for level, shares in legs:
+            self.liquidity.taken[level] += shares
+            self._fill(working, _price_for(order, level), shares, now, maker=False)
+        if whole:
+            self._report(Moved(order.id, "filled"), now)
+        elif own:
+            self._report(Moved(order.id, "cancelled", "the rest would have traded with our own order"), now)
+        elif order.order_type.rests:
+            working.place = QueuePlace(shown(book, working.bid))
+            self.resting[order.id] = working
+        else:
+            self._report(Moved(order.id, "cancelled", "nothing more was on offer at that price"), now)
+
+    def end(self, order_id: str, ending: Ending, detail: str, now: float) -> None:
+        if self.resting.pop(order_id, None):
+            self._report(Moved(order_id, ending, detail), now)
+
+    def expire(self, now: float) -> None:
+        for order in [working.order for working in self.resting.values()]:
+            if order.expires_at and order.expires_at <= now:
+                self.end(order.id, "expired", "its time ran out", now)
+
+    def book_moved(self, book: Book, now: float) -> None:
+        """A real order at or through our price would have met ours first. A mere touch fills nothing."""
+        self.liquidity.follow(book)
+        for working in self._by_priority(now):
+            if working.book is book:
+                working.place.level_is(shown(book, working.bid), now)
+                for level, available in self.liquidity.against(book, working.bid):
+                    if shares := min(available, working.left):
+                        self.liquidity.taken[level] += shares
+                        self._fill(working, working.order.price, shares, now, maker=True)
+
+    def printed(self, trade: Print, book: Book, now: float) -> None:
+        hit, volume = Bid.of(book, trade.side, micros(trade.price)).counterpart, micros(trade.size)
+        for working in self._by_priority(now):
+            if working.bid.leg == hit.leg and working.bid.price >= hit.price and working.book.trusted:
+                reaching = working.place.reached_by(volume, now) if working.bid == hit else volume
+                if shares := min(reaching, working.left):
+                    volume -= shares
+                    self._fill(working, working.order.price, shares, now, maker=True)
+
+    def _by_priority(self, now: float) -> list[_Working]:
+        self.expire(now)
+        return sorted(self.resting.values(), key=lambda working: -working.bid.price)
+
+    def _own_order_met_by(self, bid: Bid) -> Bid | None:
+        leg, least = bid.counterpart
+        return max((w.bid for w in self.resting.values() if w.bid.leg == leg and w.bid.price >= least), default=None)
+
+    def _fill(self, working: _Working, price: int, shares: int, now: float, *, maker: bool) -> None:
+        working.left -= shares
+        working.fills += 1
+        if working.left <= 0:
+            self.resting.pop(working.order.id, None)
+        trade = Traded(
+            order_id=working.order.id,
+            trade_id=f"paper-{working.fills}",
+            price=price,
+            shares=shares,
+            cash=worth(shares, price),
+            fee=working.book.market.fees.charge(price, shares, maker=maker),
+            maker=maker,
+        )
+        self._report(trade, now)
+
+
+def _price_for(order: Order, level: Bid) -> int:
+    return MICRO - level.price if order.side is Side.BUY else level.price
+
+
+def _walk(order: Order, levels: list[tuple[Bid, int]]) -> tuple[list[tuple[Bid, int]], bool]:
+    """The shares to take at each level, and whether they complete the order."""
+    legs, left = [], order.cash if order.sized_in_cash else order.shares
+    for level, available in levels:
+        price = _price_for(order, level)
+        wanted = left * MICRO // price if order.sized_in_cash else left
+        legs.append((level, min(wanted, available)))
+        if wanted <= available:
+            return legs, True
+        left -= worth(available, price) if order.sized_in_cash else available
+    return legs, False
+
+
+def _refusal(order: Order, book: Book, *, crosses: bool, fills: bool, whole: bool) -> str | None:
+    if order.price % micros(book.tick):
+        return f"price {plain(order.price)} breaks minimum tick size rule: {book.tick}"
+    if order.order_type.rests and order.shares < micros(book.market.min_size):
+        return f"size {plain(order.shares)} lower than the minimum: {book.market.min_size:g}"
+    if crosses and order.post_only:
+        return "invalid post-only order: order crosses book"
+    if crosses and order.side is Side.BUY and order.cash < MIN_MARKETABLE_BUY:
+        return f"invalid amount for a marketable BUY order (${plain(order.cash)}), min size: $1"
+    if order.order_type is OrderType.FOK and not whole:
+        return "order couldn't be fully filled, and FOK orders are fully filled or killed"
+    if order.order_type is OrderType.FAK and not fills:
+        return "no orders found to match with FAK order"
+    return None

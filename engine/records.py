@@ -1,0 +1,89 @@
+"""Everything that the core hands to the store, beside orders and the ledger's own records."""
+
+from collections.abc import Sequence
+from enum import StrEnum, auto
+from typing import TypeAlias
+
+import attrs
+
+from engine.ledger.records import Account, Fill, Position
+from engine.markets.listing import Event
+from engine.orders.order import Order, Signal
+
+
+class Phase(StrEnum):
+    STARTING = auto()
+    BOOTSTRAPPING = auto()
+    RUNNING = auto()
+    DRAINING = auto()
+    STOPPED = auto()
+
+
+class HaltKind(StrEnum):
+    LIFECYCLE = "LifecycleHalt"
+    KILL_SWITCH = "PnlKillSwitch"
+    DRAIN = "Drain"
+    EXCHANGE_ACCESS = "ExchangeAccess"
+
+
+@attrs.frozen
+class Halt:
+    """A halt being set or lifted, with its cause for the audit trail."""
+
+    kind: HaltKind
+    active: bool
+    cause: str
+    at: float
+
+
+@attrs.frozen
+class PhaseChange:
+    phase: Phase
+    at: float
+
+
+@attrs.frozen
+class Alert:
+    """Something that a person should look at."""
+
+    code: str
+    text: str
+    at: float
+    subject: str = ""  # alerts with the same code and subject are repeats
+
+
+@attrs.frozen
+class StrategyState:
+    strategy: str
+    event_id: str
+    json: str
+
+
+@attrs.frozen
+class Vitals:
+    """This run's counters, and the figures that only a running engine can work out."""
+
+    books: int
+    trusted_books: int
+    funnel: dict[str, int]
+    counts: dict[str, int]
+    marks: dict[str, int]  # by position
+
+
+News: TypeAlias = Signal | Order | Fill | Position | Halt | PhaseChange | Alert  # these also enter the outbox
+Row: TypeAlias = News | Account | Event | StrategyState | Vitals
+
+
+@attrs.frozen(kw_only=True)
+class Recovered:
+    """What a run starts from. Its size follows what is open, not what has happened."""
+
+    run: int = 1
+    account: Account = attrs.Factory(Account)
+    orders: Sequence[Order] = ()  # open, or with an unsettled fill
+    fills: Sequence[Fill] = ()  # of those orders
+    positions: Sequence[Position] = ()
+    position_fills: Sequence[Fill] = ()  # the latest that built those positions
+    halts: Sequence[Halt] = ()
+    events: Sequence[Event] = ()  # those with money in them
+    states: Sequence[StrategyState] = ()  # in those events

@@ -1,0 +1,198 @@
+"""The market side of the core: some events' books, strategy instances and paper matching.
+
+Only plain values cross its edge. It proposes, and never decides about money.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
+
+from engine.amounts import MICRO, micros
+from engine.ledger.records import Position
+from engine.markets.book import Book
+from engine.markets.books import Books
+from engine.markets.facts import Bulletin, Print, Resolution, Unreadable
+from engine.markets.universe import Listing
+from engine.orders.order import Lineage, Order, Side, Signal
+from engine.orders.refusals import Refusal
+from engine.paper.matcher import Matcher, PaperRules
+from engine.records import Alert
+from engine.strategy.driver import Driver
+from engine.strategy.instance import Instance, Output, Recipe, Seat
+from engine.strategy.state import KeptState
+from engine.strategy.views import Moment, Scene, Trade, view_order
+from engine.throttle import Throttle
+
+PULL_QUOTES_AFTER = 3  # seconds without a trusted book
+REPEAT_REFUSALS_AFTER = 1
+
+
+@attrs.frozen
+class Closure:
+    event_id: str
+    market_id: str
+
+
+@attrs.frozen
+class _Stage:
+    scene: Scene
+    instances: list[Instance]
+
+
+class Shard:
+    def __init__(self, recipes: Sequence[Recipe], paper: PaperRules, run: int, now: float) -> None:
+        self.moment = Moment(now)
+        self.books = Books(self._book_touched, self._bulletin)
+        self.paper = Matcher(paper, self.books)
+        self.driver = Driver()
+        self.output: list[Output] = []
+        self.closures: list[Closure] = []
+        self.counts: Counter[str] = Counter()
+        self._recipes, self._run = recipes, run
+        self._stages: dict[str, _Stage] = {}
+        self._seats: dict[str, list[Seat]] = {}  # by token
+        self._payouts: dict[str, int] = {}
+        self._refusals = Throttle(REPEAT_REFUSALS_AFTER)
+
+    def follow(self, listing: Listing, states: Mapping[str, str], now: float) -> None:
+        """Take on an event or a newer listing of it. `states` is each strategy's stored memory of it."""
+        event, self.moment.now = listing.event, now
+        if stage := self._stages.get(event.id):
+            before, stage.scene.listing = stage.scene.listing, listing
+            reopened = before.entries_until < now <= listing.entries_until
+            closed_before = {market.id for market in before.event.markets if market.closed}
+            if before.event is not event:
+                self._relist(stage, closed_before, now)
+            if reopened:
+                self._revisit(stage)
+            return
+        scene = Scene(self.moment, listing)
+        instances = [
+            Instance(recipe, scene, KeptState(states.get(recipe.name, "{}")), self._run, self.output)
+            for recipe in self._recipes
+        ]
+        stage = self._stages[event.id] = _Stage(scene, instances)
+        self._relist(stage, {market.id for market in event.markets if market.closed}, now)
+
+    def release(self, event_id: str, now: float) -> None:
+        stage = self._stages.pop(event_id)
+        for instance in stage.instances:
+            instance.save_state()
+            instance.retired = True
+        for market in stage.scene.listing.event.markets:
+            self.paper.drop(market, now)
+            self.books.remove_market(market, now)
+            for token_id in market.token_ids:
+                del self._seats[token_id]
+                self._payouts.pop(token_id, None)
+
+    def order_changed(self, order: Order) -> None:
+        if (seat := self._seat(order)) is None:
+            return
+        before, view = seat.stake.orders.get(order.signal_id), view_order(order, seat.outcome)
+        if view.done:
+            seat.stake.orders.pop(order.signal_id, None)
+        else:
+            asked = bool(before and before.cancelling)
+            seat.stake.orders[order.signal_id] = attrs.evolve(view, cancelling=True) if asked else view
+        if view.state == "NEW":
+            seat.stake.refusal = None
+        elif not before or (before.state, before.filled) != (view.state, view.filled):
+            self.driver.tell(seat.instance, "on_order", (seat.outcome,), view)
+
+    def position_changed(self, position: Position) -> None:
+        if seat := self._seat(position):
+            seat.stake.position = position if position.closed_at is None else None
+            self.driver.tell(seat.instance, "on_position", (seat.outcome,), seat.outcome)
+
+    def refused(self, signal: Signal, now: float) -> None:
+        if (seat := self._seat(signal)) is None or signal.refusal is None:
+            return
+        seat.stake.orders.pop(signal.signal_id, None)
+        seat.stake.refusal = Refusal(signal.refusal, signal.detail)
+        # Whatever on_order itself asks for counts as a repeat, or answering a refusal could loop for ever.
+        wording = None if signal.hook == "on_order" else (signal.tag, signal.price, signal.shares)
+        if self._refusals.allows((seat, signal.side, signal.refusal, wording), now):
+            self.driver.tell(seat.instance, "on_order", (seat.outcome,), view_order(signal, seat.outcome))
+
+    def revisit(self) -> None:
+        """Show every quote again: what was refused while entries were shut may pass now."""
+        for stage in self._stages.values():
+            self._revisit(stage)
+
+    def tick(self, now: float) -> None:
+        self.paper.expire(now)
+        self.driver.save_states()
+        for book, since in self.books.health.untrusted_since.items():
+            if now - since >= PULL_QUOTES_AFTER:
+                for seat in self._seats[book.token_id]:
+                    seat.instance.cancel_buys(seat, "its book cannot be trusted")
+        self.driver.tick(instance for stage in self._stages.values() for instance in stage.instances)
+
+    def marks(self, token_ids: Iterable[str]) -> dict[str, int]:
+        """What a share would fetch now. A token with no trusted book is left out, and keeps its last mark."""
+        marks = {}
+        for token_id in token_ids:
+            if token_id in self._payouts:
+                marks[token_id] = self._payouts[token_id]
+            elif (book := self.books.by_token[token_id]).trusted:
+                marks[token_id] = micros(book.quote[0] or 0)
+        return marks
+
+    def _relist(self, stage: _Stage, closed_before: set[str], now: float) -> None:
+        scene = stage.scene
+        scene.ranks, scene.revision = scene.listing.event.ranks(), scene.revision + 1
+        for market in scene.listing.event.markets:
+            for token_id in market.token_ids:
+                self._seats.setdefault(token_id, [])
+            self.books.list_market(market, now)
+        for instance in stage.instances:
+            for seat in instance.take_seats(self.books):
+                self._seats[seat.book.token_id].append(seat)
+                seat.book.watchers += instance.depth
+        for market in scene.listing.event.markets:
+            if market.closed and market.id not in closed_before:
+                self.paper.drop(market, now)
+                for instance in stage.instances:
+                    outcomes = tuple(instance.seats[token_id].outcome for token_id in market.token_ids)
+                    self.driver.tell(instance, "on_closure", outcomes, market)
+
+    def _revisit(self, stage: _Stage) -> None:
+        for instance in stage.instances:
+            for seat in instance.seats.values():
+                if seat.book.trusted:
+                    self.driver.moved(seat)
+
+    def _book_touched(self, book: Book, now: float) -> None:
+        if book.watchers:
+            self.paper.book_moved(book, now)
+        moved, book.shown = book.quote != book.shown, book.quote
+        seats = self._seats[book.token_id]
+        for seat in seats:
+            if moved or (seat.instance.depth and book.trusted):
+                self.driver.moved(seat)
+        if seats:
+            seats[0].instance.scene.revision += 1
+
+    def _bulletin(self, bulletin: Bulletin, now: float) -> None:
+        match bulletin:
+            case Print(token_id, side, price, size) if book := self.books.by_token.get(token_id):
+                self.paper.printed(bulletin, book, now)
+                for seat in self._seats[token_id]:
+                    if "on_trade" in seat.instance.hooks:
+                        trade = Trade(seat.outcome, Side(side), price, size)
+                        self.driver.tell(seat.instance, "on_trade", (seat.outcome,), trade)
+            case Resolution(token_ids, winner):
+                for token_id in token_ids:
+                    if seats := self._seats.get(token_id):
+                        if winner in token_ids:
+                            self._payouts[token_id] = MICRO * (token_id == winner)
+                        self.closures.append(Closure(seats[0].instance.scene.listing.event.id, seats[0].book.market.id))
+            case Unreadable(cause, excerpt):
+                self.counts["unreadable_frames"] += 1
+                text = f"Skipped a frame of the market channel ({cause}): {excerpt}"
+                self.output.append(Alert("unreadable_frame", text, now, subject=cause[:20]))
+
+    def _seat(self, record: Lineage) -> Seat | None:
+        return next((s for s in self._seats.get(record.token_id, ()) if s.instance.name == record.strategy), None)

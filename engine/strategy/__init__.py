@@ -1,0 +1,1 @@
+"""What a strategy sees and says, and the driver that calls it."""

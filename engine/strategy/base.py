@@ -1,0 +1,99 @@
+"""The class that a strategy extends, and the context that its hooks are given."""
+
+import inspect
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+import attrs
+
+from engine.amounts import MICRO
+from engine.markets.listing import Event, Market
+from engine.strategy.intents import Intents
+from engine.strategy.state import KeptState
+from engine.strategy.views import OrderView, Outcome, Scene, Trade
+
+
+@attrs.define
+class Call:
+    """The parts of a context that differ from one call to the next."""
+
+    outcomes: Sequence[Outcome] = ()
+    changed: Sequence[Outcome] = ()
+
+
+@attrs.frozen(eq=False, repr=False)
+class Context:
+    """A view of one event, valid during the hook."""
+
+    _scene: Scene
+    _call: Call
+    _state: KeptState
+
+    @property
+    def event(self) -> Event:
+        return self._scene.listing.event
+
+    @property
+    def outcomes(self) -> Sequence[Outcome]:
+        """Every outcome of the event, in the listed order."""
+        return self._call.outcomes
+
+    @property
+    def changed(self) -> Sequence[Outcome]:
+        """The outcomes that this call is about."""
+        return self._call.changed
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._scene.moment.now, UTC)
+
+    @property
+    def cash(self) -> float:
+        """The wallet's dollars that no order has reserved."""
+        return self._scene.moment.free_cash / MICRO
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """This strategy's memory for this event. It is stored as JSON and restored after a restart."""
+        return self._state.mapping
+
+
+class Strategy:
+    """Override the hooks that you need and yield intents from them. Each event gets its own instance.
+
+    Hooks are synchronous and never overlap. A hook may leave out its argument after `ctx`.
+    """
+
+    depth: ClassVar[bool] = False
+    """Call `on_market` for a change at any level, not only the best."""
+
+    def on_market(self, ctx: Context) -> Intents:
+        """A best price or its size changed. Changes that came meanwhile are merged into one call."""
+
+    def on_tick(self, ctx: Context) -> Intents:
+        """Once a second."""
+
+    def on_trade(self, ctx: Context, trade: Trade) -> Intents:
+        """Someone traded in this event."""
+
+    def on_order(self, ctx: Context, order: OrderView) -> Intents:
+        """One of this strategy's intents was refused, or its order was placed, filled or ended."""
+
+    def on_position(self, ctx: Context, outcome: Outcome) -> Intents:
+        """The shares held or sellable changed."""
+
+    def on_closure(self, ctx: Context, market: Market) -> Intents:
+        """The venue closed one of the event's markets."""
+
+
+HOOKS = ("on_position", "on_order", "on_closure", "on_tick", "on_trade", "on_market")  # most urgent first
+
+
+def overridden_hooks(strategy: type[Strategy]) -> dict[str, bool]:
+    """The hooks that a class defines, and whether each takes its argument after `ctx`."""
+    hooks = {}
+    for name in HOOKS:
+        if (hook := getattr(strategy, name)) is not (base := getattr(Strategy, name)):
+            hooks[name] = min(len(inspect.signature(h).parameters) for h in (hook, base)) > 2
+    return hooks

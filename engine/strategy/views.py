@@ -1,0 +1,214 @@
+"""What a strategy reads: dollars and shares as floats, always the latest, never writable."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import attrs
+
+from engine.amounts import MICRO, Number, parse_micros
+from engine.ledger.records import Position
+from engine.markets.book import Book
+from engine.markets.listing import Market
+from engine.markets.universe import Listing
+from engine.orders.order import Order, OrderType, Role, Side, Signal
+from engine.orders.refusals import Refusal
+
+
+@attrs.define
+class Moment:
+    """What all of a shard's strategies share."""
+
+    now: float
+    free_cash: int = 0
+
+
+@attrs.define
+class Scene:
+    """What all of an event's strategies share."""
+
+    moment: Moment
+    listing: Listing
+    ranks: Mapping[str, int] = attrs.Factory(dict)
+    revision: int = 0
+
+
+@attrs.define
+class Stake:
+    """One strategy's part in one outcome."""
+
+    position: Position | None = None
+    orders: dict[str, "OrderView"] = attrs.Factory(dict)  # by signal
+    refusal: Refusal | None = None
+
+
+class Level(NamedTuple):
+    price: float
+    size: float
+
+
+class Depth(NamedTuple):
+    """A whole book, best level first."""
+
+    bids: list[Level]
+    asks: list[Level]
+
+
+@attrs.frozen(eq=False, repr=False)
+class Outcome:
+    """One side of a market. Its prices are None while that side is empty or the book cannot be trusted."""
+
+    token_id: str
+    name: str
+    _book: Book
+    _stake: Stake
+    _scene: Scene
+    _siblings: Mapping[str, "Outcome"]
+
+    def __repr__(self) -> str:
+        return f"<Outcome {self.market.label(self.token_id)}: {self.bid} / {self.ask}>"
+
+    @property
+    def market(self) -> Market:
+        return self._book.market
+
+    @property
+    def complement(self) -> "Outcome":
+        first, second = self.market.token_ids
+        return self._siblings[second if self.token_id == first else first]
+
+    @property
+    def tick(self) -> float:
+        return self._book.tick
+
+    @property
+    def bid(self) -> float | None:
+        return self._book.quote[0]
+
+    @property
+    def ask(self) -> float | None:
+        return self._book.quote[1]
+
+    @property
+    def bid_size(self) -> float | None:
+        return self._book.quote[2]
+
+    @property
+    def ask_size(self) -> float | None:
+        return self._book.quote[3]
+
+    @property
+    def midpoint(self) -> float | None:
+        bid, ask, _, _ = self._book.quote
+        return None if bid is None or ask is None else round((bid + ask) / 2, 7)
+
+    @property
+    def spread(self) -> float | None:
+        bid, ask, _, _ = self._book.quote
+        return None if bid is None or ask is None else round(ask - bid, 6)
+
+    @property
+    def book(self) -> Depth | None:
+        if not self._book.trusted:
+            return None
+        bids, asks = sorted(self._book.bids.items(), reverse=True), sorted(self._book.asks.items())
+        return Depth([Level(*level) for level in bids], [Level(*level) for level in asks])
+
+    @property
+    def rank(self) -> int | None:
+        """Its market's place in a neg-risk event, 1 being the favourite. If None, see `why_unranked`."""
+        fresh = self._scene.moment.now <= self._scene.listing.fresh_until
+        return self._scene.ranks.get(self.market.id) if fresh else None
+
+    @property
+    def why_unranked(self) -> str | None:
+        if self.rank is not None:
+            return None
+        if self._scene.moment.now > self._scene.listing.fresh_until:
+            return "the event's listing is out of date"
+        return self._scene.listing.event.why_unranked() or "the market is a placeholder"
+
+    @property
+    def held(self) -> float:
+        return self._stake.position.shares / MICRO if self._stake.position else 0.0
+
+    @property
+    def sellable(self) -> float:
+        """The held shares whose purchase has settled, those on offer in open sells included."""
+        return self._stake.position.sellable / MICRO if self._stake.position else 0.0
+
+    @property
+    def cost(self) -> float:
+        """What the held shares cost, fees included."""
+        return self._stake.position.cost / MICRO if self._stake.position else 0.0
+
+    @property
+    def orders(self) -> tuple["OrderView", ...]:
+        """The unfinished ones, from the moment that they are yielded."""
+        return tuple(self._stake.orders.values())
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """Why the latest intent for this outcome was refused, if it was."""
+        return self._stake.refusal
+
+    def fee(self, price: Number, shares: Number) -> float:
+        """What taking these shares at this price costs in fees."""
+        return self.market.fees.charge(parse_micros(price), parse_micros(shares)) / MICRO
+
+
+@attrs.frozen(kw_only=True)
+class OrderView:
+    """An order at one moment. `state` is PENDING until admission answers, and REFUSED if it says no."""
+
+    signal_id: str = attrs.field(repr=False)
+    id: str | None  # the venue's, once admitted
+    outcome: Outcome
+    side: Side
+    role: Role
+    tag: str
+    order_type: OrderType
+    price: float
+    shares: float
+    filled: float
+    state: str
+    done: bool
+    cancelling: bool
+    reason: str  # why it was refused, rejected or cancelled
+    created_at: datetime
+
+    @property
+    def remaining(self) -> float:
+        return max(round(self.shares - self.filled, 6), 0.0)
+
+
+def view_order(ticket: Signal | Order, outcome: Outcome) -> OrderView:
+    order = ticket if isinstance(ticket, Order) else None
+    refusal = ticket.refusal if isinstance(ticket, Signal) else None
+    return OrderView(
+        signal_id=ticket.signal_id,
+        id=order.id if order else None,
+        outcome=outcome,
+        side=ticket.side,
+        role=ticket.role,
+        tag=ticket.tag,
+        order_type=ticket.order_type,
+        price=ticket.price / MICRO,
+        shares=ticket.shares / MICRO,
+        filled=order.filled / MICRO if order else 0.0,
+        state=order.state.value if order else "REFUSED" if refusal else "PENDING",
+        done=not order.open if order else bool(refusal),
+        cancelling=bool(order and order.open and order.cancel_reason),
+        reason=f"{refusal}: {ticket.detail}" if refusal else ticket.detail,
+        created_at=datetime.fromtimestamp(ticket.created_at, UTC),
+    )
+
+
+@attrs.frozen
+class Trade:
+    """A public trade. `side` is the taker's."""
+
+    outcome: Outcome
+    side: Side
+    price: float
+    shares: float

@@ -1,0 +1,18 @@
+from collections import OrderedDict
+from collections.abc import Hashable
+
+
+class Throttle:
+    """Lets each key through once a period, and forgets keys as they age."""
+
+    def __init__(self, period: float) -> None:
+        self._period = period
+        self._passed: OrderedDict[Hashable, float] = OrderedDict()
+
+    def allows(self, key: Hashable, now: float) -> bool:
+        while self._passed and now - next(iter(self._passed.values())) >= self._period:
+            self._passed.popitem(last=False)
+        if key in self._passed:
+            return False
+        self._passed[key] = now
+        return True

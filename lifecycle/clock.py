@@ -1,0 +1,18 @@
+import math
+import time
+from collections.abc import Callable
+
+import trio
+
+
+class Clock:
+    """Unix time that never runs backwards. It does follow the wall clock forwards, as after a suspend."""
+
+    def __init__(self, wall: Callable[[], float] = time.time) -> None:
+        self._wall = wall
+        self._offset = -math.inf
+
+    def __call__(self) -> float:
+        steady = trio.current_time()
+        self._offset = max(self._offset, self._wall() - steady)
+        return steady + self._offset

@@ -1,0 +1,104 @@
+"""Keeps the universe in step with the venue's listings."""
+
+import math
+from collections.abc import Sequence
+
+import trio
+from loguru import logger
+
+from engine.errors import VenueError
+from engine.markets.listing import Event
+from engine.ports import Catalog, Found, Store
+from engine.records import Alert, HaltKind
+from lifecycle.runtime import Runtime
+
+RARER_WHEN_DRAINED = 10
+LOOK_EVERY = 0.5
+
+
+class Discovery:
+    def __init__(self, runtime: Runtime, catalog: Catalog, store: Store, refresh: float) -> None:
+        self._runtime, self._core = runtime, runtime.core
+        self._catalog, self._store, self._refresh = catalog, store, refresh
+        self._passed_at = self._round_at = self._retry_at = -math.inf
+        self._failures = 0
+        self._last_tally: tuple[int, int] | None = None
+
+    async def first_pass(self, deadline: float) -> None:
+        """One try. Held positions need managing whether or not the listings can be read."""
+        with trio.move_on_after(deadline):
+            await self._round(full=True)
+            return
+        self._alert("discovery_failed", f"The listings took more than {deadline:g} s. Starting without them.")
+
+    async def keep_fresh(self) -> None:
+        while True:
+            await trio.sleep(LOOK_EVERY)
+            now, desk = trio.current_time(), self._core.desk
+            period = self._refresh * (RARER_WHEN_DRAINED if HaltKind.DRAIN in desk.gate.halts else 1)
+            full = not desk.warmup.discovered or now - self._passed_at >= period
+            if now >= self._retry_at and (full or now - self._round_at >= self._refresh):
+                await self._round(full=full)
+
+    async def _round(self, *, full: bool) -> None:
+        """Events with money in them are refreshed every round, whatever became of the full pass."""
+        found: set[str] = set()
+        trouble = None
+        if full:
+            try:
+                found = await self._full_pass()
+            except VenueError as error:
+                trouble = error
+        if missing := sorted(self._core.events_at_stake() - found):
+            try:
+                await self._take(await self._catalog.events_by_id(missing), in_full_pass=False)
+            except VenueError as error:
+                trouble = trouble or error
+        self._round_at = trio.current_time()
+        self._failures = self._failures + 1 if trouble else 0
+        if trouble:
+            pause = max(min(2 ** min(self._failures, 10), self._refresh), trouble.retry_after)
+            self._retry_at = self._round_at + pause
+            self._core.counts["discovery_failures"] += 1
+            self._alert("discovery_failed", f"The listings are incomplete ({trouble}). Trying again.")
+
+    async def _full_pass(self) -> set[str]:
+        found = await self._catalog.open_events()
+        await self._take(found, in_full_pass=True)
+        event_ids = {event.id for event in found.events}
+        listed_any = found.events or found.filtered_out
+        self._core.pass_ended(event_ids.union(found.unreadable_events) if listed_any else None, self._runtime.now())
+        self._passed_at = trio.current_time()
+        self._runtime.pump()
+        self._tell_of(found)
+        return event_ids
+
+    async def _take(self, found: Found, *, in_full_pass: bool) -> None:
+        if found.unreadable:
+            self._core.counts["unreadable_listings"] += len(found.unreadable)
+            text = f"Skipped {len(found.unreadable)} unreadable listings. The first: {found.unreadable[0]}"
+            self._alert("unreadable_listing", text)
+        states = await self._store.strategy_states(await self._new_among(found.events))
+        for event in found.events:
+            self._core.listed(event, states, self._runtime.now(), in_full_pass=in_full_pass)
+            await trio.lowlevel.checkpoint()
+        self._runtime.pump()
+
+    async def _new_among(self, events: Sequence[Event]) -> list[str]:
+        new = [event.id for event in events if event.id not in self._core.universe.listings]
+        if new:
+            await self._runtime.stored()  # an event that comes back must find the state that it left with
+        return new
+
+    def _tell_of(self, found: Found) -> None:
+        tally = len(found.events), sum(market.tradable for event in found.events for market in event.markets)
+        lost = f"{found.filtered_out} events filtered out, {len(found.unreadable)} rows unreadable"
+        if not found.events:
+            self._alert("empty_universe", f"No market matches [universe] ({lost}). Waiting for listings.")
+        elif tally != self._last_tally:
+            logger.info("Following {} events with {} open markets ({})", *tally, lost)
+        self._last_tally = tally
+
+    def _alert(self, code: str, text: str) -> None:
+        self._core.journal.alert(Alert(code, text, self._runtime.now()))
+        self._runtime.pump()

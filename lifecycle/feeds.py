@@ -1,0 +1,110 @@
+"""Spreads the followed markets over sockets, and sees to it that every book is true."""
+
+from collections import Counter
+from random import Random
+
+import trio
+from loguru import logger
+
+from engine.errors import VenueError
+from engine.markets.book import Trouble
+from engine.ports import MarketData
+from engine.records import Alert
+from engine.throttle import Throttle
+from lifecycle.line import Line, Pacer
+from lifecycle.runtime import Runtime
+
+TOKENS_A_SOCKET = 200  # past 500 the venue has been seen to drop snapshots
+LOOK_EVERY = 0.2
+AUDIT_EVERY = 3
+SOCKET_LAG = 2  # seconds for the socket to catch up with what REST has shown
+
+
+async def keep_books(runtime: Runtime, market_data: MarketData, random: Random) -> None:
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(_audit, runtime, market_data)
+        feeds = _Feeds(runtime, market_data, Pacer(random), nursery)
+        while True:
+            feeds.tend(runtime.now())
+            runtime.pump()
+            await trio.sleep(LOOK_EVERY)
+
+
+class _Feeds:
+    def __init__(self, runtime: Runtime, market_data: MarketData, pacer: Pacer, nursery: trio.Nursery) -> None:
+        self._runtime, self._books = runtime, runtime.core.shard.books
+        self._market_data, self._pacer, self._nursery = market_data, pacer, nursery
+        self._lines: list[Line] = []
+        self._line_of: dict[tuple[str, str], Line] = {}
+        self._warnings = Throttle(10)
+        self._doubted_at: float | None = None
+
+    def tend(self, now: float) -> None:
+        self._assign()
+        self._resync(now)
+        for line in self._lines:
+            line.check(now)
+
+    def _assign(self) -> None:
+        """Every change names both tokens of its market, so the two always share a socket."""
+        changes, self._books.subscriptions = self._books.subscriptions, {}
+        for pair, wanted in changes.items():
+            if wanted:
+                (self._line_of.get(pair) or self._line_of.setdefault(pair, self._line_with_room())).ask(pair)
+            elif line := self._line_of.pop(pair, None):
+                line.drop(pair)
+                if not line.tokens:
+                    line.life.cancel()
+                    self._lines.remove(line)
+
+    def _line_with_room(self) -> Line:
+        for line in self._lines:
+            if len(line.tokens) < TOKENS_A_SOCKET:
+                return line
+        self._lines.append(line := Line(self._runtime, self._market_data, self._pacer))
+        self._nursery.start_soon(line.run)
+        return line
+
+    def _resync(self, now: float) -> None:
+        health = self._books.health
+        due = health.due_resyncs(now)
+        for book in due:
+            line = self._line_of[book.market.token_ids]
+            if health.keeps_freezing(book):
+                line.hang_up("a book keeps freezing")
+            line.ask([book.token_id])
+        for trouble, count in Counter(due.values()).items():
+            if self._warnings.allows(trouble, now):
+                self._warn(trouble, count, next(b.market.label(b.token_id) for b in due if due[b] is trouble))
+        if health.doubted_at not in (None, self._doubted_at):
+            self._doubted_at = health.doubted_at
+            text = (
+                "Sequence gaps outlast fresh snapshots, so the venue does not count as we assumed. "
+                "For an hour, books rest on its stated best prices and on REST checks."
+            )
+            self._runtime.core.journal.alert(Alert("sequence_rule", text, now))
+
+    def _warn(self, trouble: Trouble, count: int, example: str) -> None:
+        others = f" and {count - 1} more" if count > 1 else ""
+        logger.warning("Asking again for the book of {}{} ({})", example, others, trouble)
+
+
+async def _audit(runtime: Runtime, market_data: MarketData) -> None:
+    """A socket can answer every PING and still send nothing, so quiet books are compared with REST."""
+    core, books, warnings = runtime.core, runtime.core.shard.books, Throttle(60)
+    while True:
+        await trio.sleep(AUDIT_EVERY)
+        read_at = runtime.now()
+        if not (quiet := books.audit(read_at, core.desk.ledger.market_exposure)):
+            continue
+        try:
+            snapshots = await market_data.books(quiet)
+        except VenueError as error:
+            core.counts["book_check_failures"] += 1
+            if warnings.allows(None, read_at):
+                logger.warning("Could not check {} quiet books against REST ({})", len(quiet), error)
+            await trio.sleep(error.retry_after)
+        else:
+            await trio.sleep(SOCKET_LAG)
+            books.compare(snapshots, read_at, runtime.now())
+            runtime.pump()

@@ -1,0 +1,56 @@
+"""The log that a person tails: a line for each order, fill, refusal, halt and phase, once it is stored."""
+
+import attrs
+import trio
+from loguru import logger
+
+from engine.amounts import dollars, plain
+from engine.core import Core
+from engine.ledger.records import Fill
+from engine.orders.order import Order, Side, Signal
+from engine.orders.reports import Settlement
+from engine.orders.states import State
+from engine.records import Alert, Halt, News, PhaseChange
+
+HOUR = 3600
+
+
+def narrate(news: News) -> None:
+    if told := _tell(news):
+        level, text = told
+        logger.bind(kind=type(news).__name__.lower(), **attrs.asdict(news)).log(level, "{}", text)
+
+
+async def summarise_hourly(core: Core) -> None:
+    while True:
+        await trio.sleep(HOUR)
+        vitals = core.vitals()
+        funnel = ", ".join(f"{name} {count:,}" for name, count in vitals.funnel.items())
+        logger.info("So far: {}. {} of {} books are trusted", funnel, vitals.trusted_books, vitals.books)
+
+
+def _tell(news: News) -> tuple[str, str] | None:
+    match news:
+        case Order(state=State.NEW, cancel_reason=""):
+            return "INFO", _about(news, "order", news.describe(), news.reason)
+        case Order(state=State.CANCELLED | State.EXPIRED | State.REJECTED | State.AMBIGUOUS_SUBMIT):
+            level = "INFO" if news.state in (State.CANCELLED, State.EXPIRED) else "WARNING"
+            word = "unknown" if news.open else news.state.lower()
+            return level, _about(news, word, news.describe(), news.detail)
+        case Fill(settlement=Settlement.MATCHED):
+            profit = f", profit {dollars(news.realized)}" if news.side is Side.SELL else ""
+            terms = f"{news.side} {plain(news.shares)} @ {plain(news.price)}"
+            return "SUCCESS", _about(news, "fill", terms, f"fee ${plain(news.fee)}{profit}")
+        case Signal() if news.refusal:
+            return "INFO", _about(news, "refused", news.describe(), f"{news.refusal}: {news.detail}")
+        case Halt():
+            return "WARNING", f"halt {news.kind} {'set' if news.active else 'lifted'}: {news.cause}"
+        case PhaseChange():
+            return "INFO", f"phase {news.phase}"
+        case Alert():
+            return "ERROR", news.text
+    return None
+
+
+def _about(record: Order | Fill | Signal, what: str, terms: str, note: str) -> str:
+    return f"{what:<9} {record.strategy}  {terms}  {record.label}" + (f"  ({note})" if note else "")

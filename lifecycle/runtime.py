@@ -1,0 +1,78 @@
+"""Joins the synchronous core to Trio. A task hands the core a fact, then calls `pump`."""
+
+import math
+from collections.abc import Callable
+
+import trio
+from loguru import logger
+
+from engine.core import Core
+
+SLICE = 0.001  # seconds of hooks before other tasks get a turn
+SLOW_HOOK = 1
+
+
+class Bell:
+    """Wakes whoever waits now. A waiter checks its condition first, so a ring is never missed."""
+
+    def __init__(self) -> None:
+        self._waiters = trio.lowlevel.ParkingLot()
+
+    def ring(self) -> None:
+        self._waiters.unpark_all()
+
+    async def until(self, holds: Callable[[], object]) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        while not holds():
+            await self._waiters.park()
+
+
+class Runtime:
+    def __init__(self, core: Core, now: Callable[[], float]) -> None:
+        self.core = core
+        self.now = now
+        self.to_write, self.to_send, self.written = Bell(), Bell(), Bell()
+        self._alarm = trio.CancelScope()
+        self._alarm_for = math.inf
+        self._behind = False
+
+    def pump(self) -> None:
+        """Do the work that a fact has caused, unless older work already waits for the driver."""
+        if not self._behind:
+            self._work()
+        if self.core.journal.pending.rows:
+            self.to_write.ring()
+        if self.core.desk.outgoing:
+            self.to_send.ring()
+
+    async def drive(self) -> None:
+        """Serve the core's timers, and whatever `pump` had no time for."""
+        while True:
+            with trio.CancelScope() as self._alarm:
+                self._alarm_for, self._behind = math.inf, False
+                self.pump()
+                await trio.sleep_forever()
+
+    async def stored(self) -> None:
+        self.pump()
+        await self.written.until(lambda: self.core.journal.idle)
+
+    def _work(self) -> None:
+        core = self.core
+        began = now = self.now()
+        while core.step(now):
+            before, now = now, self.now()
+            if now - began > SLICE:
+                self._note_if_slow(now - before)
+                core.flush(now)
+                self._behind = True
+                self._alarm.cancel()
+                return
+        if core.due < self._alarm_for:
+            self._alarm_for = core.due
+            self._alarm.deadline = trio.current_time() + max(core.due - now, 0)
+
+    def _note_if_slow(self, seconds: float) -> None:
+        if seconds >= SLOW_HOOK and (call := self.core.shard.driver.last_call):
+            self.core.counts["slow_hooks"] += 1
+            logger.warning("{}.{} took {:.1f} s, and all trading waited for it", call[0].name, call[1], seconds)

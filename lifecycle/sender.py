@@ -1,0 +1,28 @@
+import trio
+
+from engine.orders.outgoing import Request
+from engine.ports import Venue
+from lifecycle.runtime import Runtime
+
+IN_FLIGHT = 8
+
+
+async def send(runtime: Runtime, venue: Venue) -> None:
+    """A request is chosen only once it can leave, so that a later, more urgent one goes ahead of the rest."""
+    desk, free = runtime.core.desk, trio.Semaphore(IN_FLIGHT)
+
+    async def deliver(request: Request) -> None:
+        reports = await venue.send(request)
+        desk.report(reports, runtime.now())
+        free.release()
+        runtime.pump()
+
+    async with trio.open_nursery() as nursery:
+        while True:
+            await free.acquire()
+            await runtime.to_send.until(lambda: desk.outgoing)
+            if request := desk.next_request(runtime.now()):
+                nursery.start_soon(deliver, request)
+            else:
+                free.release()
+                runtime.pump()

@@ -1,0 +1,60 @@
+import sys
+from collections.abc import Iterator
+from contextlib import aclosing
+from pathlib import Path
+
+import msgspec
+import trio
+
+from adapters.polymarket.http import Http
+from engine.errors import VenueError
+from engine.markets.listing import Event, Market
+from engine.ports import Found
+from pm_engine.display import printable, table
+from pm_engine.settings_file import SettingsFile, read_settings
+from pm_engine.wiring import build_catalog
+
+
+def list_markets(config: Path, as_json: bool) -> None:
+    found = trio.run(_discover, read_settings(config))
+    if as_json:
+        events = [{**msgspec.to_builtins(event), "ranks": event.ranks()} for event in found.events]
+        print(msgspec.json.encode(events).decode())
+    else:
+        for event in found.events:
+            print(*_describe(event), "", sep="\n")
+        markets = sum(market.tradable for event in found.events for market in event.markets)
+        print(f"{len(found.events)} events with {markets} open markets; {found.filtered_out} events filtered out")
+    for problem in found.unreadable:
+        print(f"Skipped {printable(problem)}", file=sys.stderr)
+
+
+async def _discover(file: SettingsFile) -> Found:
+    async with aclosing(Http()) as http:
+        try:
+            return await build_catalog(file, http).open_events()
+        except VenueError as error:
+            raise VenueError(f"the listings are incomplete ({error})") from None
+
+
+def _describe(event: Event) -> Iterator[str]:
+    ranks = event.ranks()
+    yield printable(f"{event.title}  ({event.slug})")
+    yield from table(
+        ("rank", "price", "tick", "fee rate", "state", "market"),
+        (
+            (
+                ranks.get(market.id, "-"),
+                "-" if market.no_price is None else f"{1 - market.no_price:.4g}",
+                market.tick,
+                market.fees.rate,
+                _state(market),
+                market.title or market.question,
+            )
+            for market in event.markets
+        ),
+    )
+
+
+def _state(market: Market) -> str:
+    return "closed" if market.closed else "open" if market.tradable else "paused" if market.active else "inactive"

@@ -1,0 +1,35 @@
+import signal
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+
+from adapters import sim
+from engine.errors import RefusedError
+
+
+def run_simulator(files: Sequence[Path], port: int, seed: int, events: int, speed: float) -> None:
+    try:
+        world = sim.captured(files, speed, now=time.time()) if files else sim.generated(seed, events, now=time.time())
+    except sim.CaptureError as error:
+        raise RefusedError(str(error)) from None
+    trio.run(_serve, world, port, "captured" if files else "highest-temperature")
+
+
+def venue_table(address: sim.Address) -> str:
+    keys = ("clob_url", "gamma_url", "market_ws_url")
+    return "[venue]\n" + "".join(f'{key} = "{getattr(address, key)}"\n' for key in keys)
+
+
+async def _serve(world: sim.World, port: int, tag: str) -> None:
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        try:
+            async with trio.open_nursery() as nursery:
+                address = await nursery.start(sim.serve, world, port)
+                print("# A simulated Polymarket is up until Ctrl-C. Put this in your settings:")
+                print(f'{venue_table(address)}\n[universe]\ntags = ["{tag}"]', flush=True)
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+        except* OSError as group:
+            raise RefusedError(f"port {port}: {group.exceptions[0]}. Choose another with --port.") from None

@@ -1,0 +1,9 @@
+from typing import Any
+
+from adapters.store.status import read_status
+from engine.amounts import parse_micros
+from pm_engine.settings_file import SettingsFile
+
+
+def status_of(file: SettingsFile) -> dict[str, Any]:
+    return read_status(file.data_dir, file.settings.mode, parse_micros(file.settings.paper.cash))

@@ -1,0 +1,71 @@
+"""Plain tables and summaries for a terminal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from engine.amounts import dollars, parse_micros
+
+FINISHED_SHOWN = 10
+
+
+def printable(text: str) -> str:
+    """A market's name must not be able to forge a log line or steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """The last column is free text, so it is never padded."""
+    lines = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+
+
+def describe_status(status: dict[str, Any]) -> Iterator[str]:
+    money = {key: _money(status[key]) for key in ("cash", "reserved", "realized_pnl", "unrealized_pnl", "fees")}
+    yield f"{status['mode'].capitalize()} trading, {status['phase']}"
+    for kind, cause in status["halt_causes"].items():
+        yield f"Halted by {kind}: {cause}. `pm-engine resume {kind}` lifts it."
+    yield f"Cash {money['cash']}, of which {money['reserved']} is reserved"
+    yield (
+        f"Profit {money['realized_pnl']} realized and {money['unrealized_pnl']} open, "
+        f"after {money['fees']} in fees on {status['fills']:,} fills"
+    )
+    if positions := status["positions"]:
+        yield "\nPositions"
+        yield from table(
+            ("strategy", "shares", "cost", "bid", "profit", "outcome"),
+            (
+                (
+                    p["strategy"],
+                    p["shares"],
+                    _money(p["cost"]),
+                    p["mark"],
+                    _money(p["unrealized_pnl"]),
+                    p["label"],
+                )
+                for p in positions
+            ),
+        )
+    finished = [order for order in status["orders"] if not order["open"]][-FINISHED_SHOWN:]
+    if orders := [*finished, *(order for order in status["orders"] if order["open"])]:
+        yield "\nLatest orders"
+        columns = ("strategy", "side", "shares", "price", "filled", "state")
+        yield from table((*columns, "outcome"), ([order[key] for key in (*columns, "label")] for order in orders))
+    if status["funnel"]:
+        yield f"\n{'Last' if status['phase'] == 'stopped' else 'This'} run"
+        yield f"  Funnel: {_tally(status['funnel'])}"
+        yield f"  Feed: {_tally(status['counts'])}"
+        if status["phase"] != "stopped":
+            yield f"  Books: {status['books']['trusted']} of {status['books']['followed']} trusted"
+    if status["alerts"]:
+        yield "\nLatest alerts"
+        yield from (f"  {alert['at']}  {printable(alert['text'])}" for alert in status["alerts"])
+
+
+def _money(amount: str) -> str:
+    return dollars(parse_micros(amount))
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items())

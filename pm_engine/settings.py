@@ -1,0 +1,101 @@
+"""What the settings file may hold. Each description is the fix that a wrong value is given."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+Dollars = Annotated[float, Meta(ge=0.01, le=1e9, description="a number of dollars above zero, such as 25")]
+Seconds = Annotated[float, Meta(ge=1, le=86_400, description="a number of seconds from 1 to 86400")]
+HttpUrl = Annotated[str, Meta(pattern=r"^https?://\S+\Z", description='a URL such as "https://example.com"')]
+SocketUrl = Annotated[str, Meta(pattern=r"^wss?://\S+\Z", description='a URL such as "wss://example.com/ws"')]
+Listen = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}\Z", description='a host and port such as "127.0.0.1:31342"')]
+Slug = Annotated[str, Meta(pattern=r"^\S+\Z")]
+
+PRODUCTION = {
+    "clob_url": "https://clob.polymarket.com",
+    "gamma_url": "https://gamma-api.polymarket.com",
+    "market_ws_url": "wss://ws-subscriptions-clob.polymarket.com/ws/market",
+}
+
+
+class Table(Struct, kw_only=True):
+    pass
+
+
+class VenueTable(Table):
+    clob_url: HttpUrl | None = None
+    gamma_url: HttpUrl | None = None
+    market_ws_url: SocketUrl | None = None
+    user_ws_url: SocketUrl | None = None
+    rtds_url: SocketUrl | None = None
+    data_url: HttpUrl | None = None
+    rpc_url: HttpUrl | None = None
+    relayer_url: HttpUrl | None = None
+    geoblock_url: HttpUrl | None = None
+
+    def url(self, key: str) -> str | None:
+        """With another CLOB, nothing falls back to production: a test must never reach it by oversight."""
+        if given := getattr(self, key):
+            return str(given).rstrip("/")
+        overridden = self.clob_url and self.clob_url.rstrip("/") != PRODUCTION["clob_url"]
+        return None if overridden else PRODUCTION[key]
+
+
+class WalletTable(Table):
+    type: Annotated[
+        Literal["eoa", "proxy", "safe", "deposit"], Meta(description='"eoa", "proxy", "safe" or "deposit"')
+    ] = "eoa"
+    funder: Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z", description="0x and 40 hex digits")] | None = None
+
+
+class UniverseTable(Table):
+    tags: Annotated[list[Slug], Meta(description='a list of tag slugs, such as ["highest-temperature"]')] = field(
+        default_factory=lambda: ["highest-temperature"]
+    )
+    slug_contains: Annotated[list[Slug], Meta(description='a list of parts of slugs, such as ["london"]')] = []
+    refresh_seconds: Seconds = 60
+
+
+class RiskTable(Table):
+    max_order: Dollars = 25
+    max_market: Dollars = 50
+    max_total: Dollars = 500
+    max_loss: Dollars = 100
+    max_drawdown: Dollars | None = None
+
+
+class PaperTable(Table):
+    cash: Dollars = 10_000
+    latency_ms: Annotated[float, Meta(ge=0, le=10_000, description="milliseconds from 0 to 10000")] = 150
+    settlement_seconds: Annotated[float, Meta(ge=0, le=600, description="seconds from 0 to 600")] = 2
+
+
+class DeadlinesTable(Table):
+    reconcile_seconds: Seconds = 60
+    drain_seconds: Seconds = 20
+    stall_seconds: Seconds = 30
+
+
+class OperatorTable(Table):
+    listen: Listen = "127.0.0.1:31342"
+    metrics_listen: Listen = "127.0.0.1:31340"
+
+
+class StrategyTable(Table):
+    use: Annotated[str, Meta(min_length=1, description='a file and class such as "dip.py:BuyTheDip", or a built-in')]
+    name: Annotated[str, Meta(pattern=r"^[\w.-]{1,60}\Z", description="letters, digits, dots and dashes")] | None = None
+    params: Annotated[dict[str, Any], Meta(description="a table such as { limit = 0.25 }")] = {}
+
+
+class Settings(Table):
+    mode: Annotated[Literal["paper", "live"], Meta(description='"paper" or "live"')] = "paper"
+    data_dir: Annotated[str, Meta(pattern=r"^[^\x00]+\Z", description='a folder such as "data"')] = "data"
+    shards: Annotated[int, Meta(ge=1, le=1, description="1; this release runs in one process")] = 1
+    venue: VenueTable = field(default_factory=VenueTable)
+    wallet: WalletTable = field(default_factory=WalletTable)
+    universe: UniverseTable = field(default_factory=UniverseTable)
+    risk: RiskTable = field(default_factory=RiskTable)
+    paper: PaperTable = field(default_factory=PaperTable)
+    deadlines: DeadlinesTable = field(default_factory=DeadlinesTable)
+    operator: OperatorTable = field(default_factory=OperatorTable)
+    strategy: list[StrategyTable] = []

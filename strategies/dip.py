@@ -1,0 +1,30 @@
+"""Takes a cheap Yes, then offers it a little higher. An example of the API, not of an edge."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from pm_engine import Buy, Context, Intent, Outcome, Sell, Strategy
+
+
+@attrs.define
+class BuyTheDip(Strategy):
+    limit: float = 0.30  # the most to pay for a share
+    floor: float = 0.10  # anything cheaper is probably cheap for a reason
+    cash: float = 5  # dollars an entry
+    gain: float = 0.03  # the target, above the cost of a share
+
+    def on_market(self, ctx: Context) -> Iterator[Intent]:
+        for outcome in ctx.changed:
+            idle = outcome.name == "Yes" and not outcome.held and not outcome.orders
+            if idle and outcome.ask and self.floor <= outcome.ask <= self.limit:
+                yield Buy(outcome, price=outcome.ask, cash=self.cash, order_type="FAK", reason="the ask dipped")
+
+    def on_tick(self, ctx: Context) -> Iterator[Intent]:
+        """Orders do not outlive a stop, so the exit is placed from what is held, not from a fill."""
+        for outcome in ctx.outcomes:
+            if outcome.sellable >= outcome.market.min_size and not outcome.orders and not outcome.market.closed:
+                yield Sell(outcome, price=self.target(outcome), reason="take the gain")
+
+    def target(self, outcome: Outcome) -> float:
+        return min(outcome.cost / outcome.held + self.gain, 1 - outcome.tick)
