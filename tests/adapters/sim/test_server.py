@@ -5,8 +5,7 @@ import struct
 import httpx
 import pytest
 import trio
-from websockets.exceptions import ConnectionClosed
-from websockets.trio.client import connect
+from trio_websocket import ConnectionClosed, open_websocket_url
 
 from adapters.sim import captured, generated, serve
 from adapters.sim.channel import MAX_BACKLOG
@@ -90,12 +89,12 @@ async def test_clients_that_join_at_different_times_each_get_a_whole_stream(worl
     with trio.fail_after(PATIENCE):
         for _ in range(2):
             follower = Follower()
-            async with connect(address.market_ws_url, proxy=None) as channel:
-                await channel.send("PING")
-                assert await channel.recv() == "PONG"
-                await channel.send(json.dumps({"type": "market", "assets_ids": all_tokens(world)}))
+            async with open_websocket_url(address.market_ws_url) as channel:
+                await channel.send_message("PING")
+                assert await channel.get_message() == "PONG"
+                await channel.send_message(json.dumps({"type": "market", "assets_ids": all_tokens(world)}))
                 while follower.changes_checked < 20:
-                    follower.follow([json.loads(await channel.recv())])
+                    follower.follow([json.loads(await channel.get_message())])
             assert len(follower.books) == 88
 
 
@@ -104,13 +103,13 @@ async def test_a_client_that_cannot_keep_up_is_closed_with_1013(nursery, tmp_pat
     address = await nursery.start(serve, captured([burst], now=NOW))
 
     with trio.fail_after(PATIENCE):
-        async with connect(address.market_ws_url, proxy=None) as channel:
-            await channel.send(json.dumps({"type": "market", "assets_ids": [book(0)["asset_id"]]}))
+        async with open_websocket_url(address.market_ws_url) as channel:
+            await channel.send_message(json.dumps({"type": "market", "assets_ids": [book(0)["asset_id"]]}))
             with pytest.raises(ConnectionClosed):  # noqa: PT012
                 while True:
-                    await channel.recv()
+                    await channel.get_message()
 
-    assert (channel.close_code, channel.close_reason) == (1013, "slow consumer: send buffer full")
+    assert (channel.closed.code, channel.closed.reason) == (1013, "slow consumer: send buffer full")
 
 
 async def test_cancelling_is_silent_and_frees_the_port_even_while_a_client_is_not_reading(tmp_path, capfd, caplog):
