@@ -14,8 +14,8 @@ from engine.markets.book import Book
 from engine.markets.books import Books
 from engine.markets.facts import Bulletin, Print, Resolution, Unreadable
 from engine.markets.universe import Listing
-from engine.orders.order import Lineage, Order, Side, Signal
-from engine.orders.refusals import Refusal
+from engine.orders.order import Order, Side, Signal
+from engine.orders.refusals import Reason, Refusal
 from engine.paper.matcher import Matcher, PaperRules
 from engine.records import Alert
 from engine.strategy.driver import Driver
@@ -53,6 +53,7 @@ class Shard:
         self._stages: dict[str, _Stage] = {}
         self._seats: dict[str, list[Seat]] = {}  # by token
         self._payouts: dict[str, int] = {}
+        self._second_chances: dict[Seat, None] = {}
         self._refusals = Throttle(REPEAT_REFUSALS_AFTER)
 
     def follow(self, listing: Listing, states: Mapping[str, str], now: float) -> None:
@@ -87,8 +88,11 @@ class Shard:
                 del self._seats[token_id]
                 self._payouts.pop(token_id, None)
 
+    def seat(self, token_id: str, strategy: str) -> Seat | None:
+        return next((seat for seat in self._seats.get(token_id, ()) if seat.instance.name == strategy), None)
+
     def order_changed(self, order: Order) -> None:
-        if (seat := self._seat(order)) is None:
+        if (seat := self.seat(order.token_id, order.strategy)) is None:
             return
         before, view = seat.stake.orders.get(order.signal_id), view_order(order, seat.outcome)
         if view.done:
@@ -102,15 +106,17 @@ class Shard:
             self.driver.tell(seat.instance, "on_order", (seat.outcome,), view)
 
     def position_changed(self, position: Position) -> None:
-        if seat := self._seat(position):
-            seat.stake.position = position if position.closed_at is None else None
+        if seat := self.seat(position.token_id, position.strategy):
+            seat.stake.position = None if position.dust else position
             self.driver.tell(seat.instance, "on_position", (seat.outcome,), seat.outcome)
 
     def refused(self, signal: Signal, now: float) -> None:
-        if (seat := self._seat(signal)) is None or signal.refusal is None:
+        if (seat := self.seat(signal.token_id, signal.strategy)) is None or signal.refusal is None:
             return
         seat.stake.orders.pop(signal.signal_id, None)
         seat.stake.refusal = Refusal(signal.refusal, signal.detail)
+        if signal.refusal in (Reason.BACKING_OFF, Reason.STORE_BACKLOG):  # these pass with no move in the market
+            self._second_chances[seat] = None
         # Whatever on_order itself asks for counts as a repeat, or answering a refusal could loop for ever.
         wording = None if signal.hook == "on_order" else (signal.tag, signal.price, signal.shares)
         if self._refusals.allows((seat, signal.side, signal.refusal, wording), now):
@@ -128,6 +134,9 @@ class Shard:
             if now - since >= PULL_QUOTES_AFTER:
                 for seat in self._seats[book.token_id]:
                     seat.instance.cancel_buys(seat, "its book cannot be trusted")
+        for seat in self._second_chances:
+            self.driver.moved(seat)
+        self._second_chances.clear()
         self.driver.tick(instance for stage in self._stages.values() for instance in stage.instances)
 
     def marks(self, token_ids: Iterable[str]) -> dict[str, int]:
@@ -193,6 +202,3 @@ class Shard:
                 self.counts["unreadable_frames"] += 1
                 text = f"Skipped a frame of the market channel ({cause}): {excerpt}"
                 self.output.append(Alert("unreadable_frame", text, now, subject=cause[:20]))
-
-    def _seat(self, record: Lineage) -> Seat | None:
-        return next((s for s in self._seats.get(record.token_id, ()) if s.instance.name == record.strategy), None)

@@ -18,7 +18,7 @@ HOUR = 3600
 def narrate(news: News) -> None:
     if told := _tell(news):
         level, text = told
-        logger.bind(kind=type(news).__name__.lower(), **attrs.asdict(news)).log(level, "{}", text)
+        logger.bind(kind=type(news).__name__.lower(), record=attrs.asdict(news)).log(level, "{}", text)
 
 
 async def summarise_hourly(core: Core) -> None:

@@ -94,14 +94,14 @@ class Lifecycle:
         return drained
 
     async def _drain(self) -> bool:
+        """A fill that is slow to settle is no failure: the next start hears how it went."""
         core = self.runtime.core
         with trio.move_on_after(self.timing.drain):
             await self.runtime.written.until(lambda: core.at_rest)
-            return True
-        left = f"{len(core.desk.ledger.open_orders)} open orders and {len(core.desk.ledger.unsettled)} unsettled fills"
-        text = f"Draining ran out of time with {left}. The next start reconciles them."
-        core.journal.alert(Alert("drain_deadline", text, self.runtime.now()))
-        return False
+        if left := len(core.desk.ledger.open_orders):
+            text = f"Draining ran out of time with {left} orders open. The next start reconciles them."
+            core.journal.alert(Alert("drain_deadline", text, self.runtime.now()))
+        return not left
 
     async def _obey(self, commands: AsyncIterable[Command], everything: trio.CancelScope) -> None:
         desk = self.runtime.core.desk

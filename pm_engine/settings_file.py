@@ -53,7 +53,7 @@ def read_settings(path: Path) -> SettingsFile:
             text = file.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise ValueError("it is larger than 1 MB. Is it the settings file?")
-        return SettingsFile(path, _read_table(Settings, tomllib.loads(text), ""))
+        return SettingsFile(path, parse_settings(tomllib.loads(text)))
     except FileNotFoundError:
         problem = "no such file. Write one as the README shows, or name another with --config."
     except OSError as error:
@@ -65,6 +65,10 @@ def read_settings(path: Path) -> SettingsFile:
     except ValueError as error:
         problem = str(error)
     raise RefusedError(f"{path}: {problem}")
+
+
+def parse_settings(tables: dict[str, Any]) -> Settings:
+    return _read_table(Settings, tables, "")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

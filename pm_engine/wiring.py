@@ -83,7 +83,7 @@ def build_engine(
 def _check_owners(file: SettingsFile, recipes: Sequence[Recipe], recovered: Recovered) -> None:
     """A position must meet no other strategy's thresholds, and must not be left with nobody to sell it."""
     names = [recipe.name for recipe in recipes]
-    for owner, count in Counter(position.strategy for position in recovered.positions).items():
+    for owner, count in Counter(position.strategy for position in recovered.positions if not position.dust).items():
         if owner not in names:
             raise file.refusal(
                 "strategy",

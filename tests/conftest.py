@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from loguru import logger
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("repeatable")
+logger.remove()
 
 LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 
@@ -33,3 +35,12 @@ def captures():
     if not (folder := os.environ.get("PM_ENGINE_CAPTURES")):
         pytest.skip("set PM_ENGINE_CAPTURES to a folder of real venue payloads")
     return Path(folder)
+
+
+@pytest.fixture
+def log():
+    """The text of each line that the engine logs."""
+    lines = []
+    sink = logger.add(lambda message: lines.append(message.record["message"]))
+    yield lines
+    logger.remove(sink)

@@ -5,7 +5,7 @@ from engine.ledger.records import Fill
 from engine.markets.listing import Market
 from engine.orders.order import Order, Ticket
 from engine.orders.outgoing import Request
-from engine.orders.reports import Moved, Report, Settlement, Traded
+from engine.orders.reports import Moved, Report, Settlement
 from engine.paper.matcher import Matcher
 
 
@@ -25,18 +25,10 @@ class PaperVenue:
         return ()
 
     async def reconcile(self, orders: Sequence[Order], unsettled: Sequence[Fill]) -> Sequence[Report]:
-        """As with a dead-man switch, nothing rests through downtime. What had matched has settled."""
-        confirmed = [
-            Traded(
-                order_id=fill.order_id,
-                trade_id=fill.trade_id,
-                price=fill.price,
-                shares=fill.shares,
-                cash=fill.cash,
-                fee=fill.fee,
-                maker=fill.maker,
-                settlement=Settlement.CONFIRMED,
-            )
-            for fill in unsettled
-        ]
-        return [*confirmed, *(Moved(order.id, "cancelled", "the engine was down") for order in orders)]
+        return after_downtime(orders, unsettled)
+
+
+def after_downtime(orders: Sequence[Order], unsettled: Sequence[Fill]) -> list[Report]:
+    """As with a dead-man switch, nothing rests through downtime. What had matched has settled."""
+    confirmed = [fill.as_report(Settlement.CONFIRMED) for fill in unsettled]
+    return [*confirmed, *(Moved(order.id, "cancelled", "the engine was down") for order in orders)]

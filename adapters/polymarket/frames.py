@@ -16,7 +16,7 @@ Payload: TypeAlias = bytes | bytearray | memoryview
 
 EXCERPT = 200
 HARMLESS = {b"PONG", b"NO NEW ASSETS", b""}
-_TOKEN_ID = re.compile(rb'"asset_id"\s*:\s*"(\w+)"')
+_TOKEN_ID = re.compile(rb'"asset_id"\s*:\s*"([\w-]+)"')
 _BARE_FRACTION = re.compile(r"\.\d+")
 
 

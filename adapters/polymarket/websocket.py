@@ -10,7 +10,7 @@ import httpx
 import trio
 from websockets.client import ClientProtocol
 from websockets.exceptions import WebSocketException
-from websockets.frames import Frame, Opcode
+from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.http11 import Response
 from websockets.protocol import State
 from websockets.uri import WebSocketURI, parse_uri
@@ -20,6 +20,7 @@ from adapters.polymarket.http import retry_after
 from engine.errors import VenueError
 
 Dial: TypeAlias = Callable[[WebSocketURI], Awaitable[trio.abc.Stream]]
+WHOLE_TEXT = 0x81  # the first byte of an unfragmented text frame
 CONNECT_DEADLINE = 10
 READ_SIZE = 256 * 2**10
 LARGEST_MESSAGE = 32 * 2**20
@@ -54,17 +55,23 @@ class WebSocket:
     def __init__(self, stream: trio.abc.Stream, protocol: ClientProtocol) -> None:
         self._stream, self._protocol = stream, protocol
         self._sending = trio.StrictFIFOLock()
-        self._fragments = bytearray()
+        self._unread = bytearray()
+        self._fragments: bytearray | None = None
+        self._owes_pong = False
 
     async def shake_hands(self) -> None:
         protocol = self._protocol
         protocol.send_request(protocol.connect())
         await self._flush()
         while protocol.state is State.CONNECTING and not protocol.handshake_exc:
-            await self._read()
+            if self._unread:  # a line at a time, so that the library gets none of the frames that follow
+                line, newline, self._unread = self._unread.partition(b"\n")
+                protocol.receive_data(bytes(line + newline))
+            else:
+                await self._read()
+        replies = [event for event in protocol.events_received() if isinstance(event, Response)]
         if protocol.handshake_exc:
-            reply = next((event for event in protocol.events_received() if isinstance(event, Response)), None)
-            waits = reply.headers.get_all("Retry-After") if reply else []
+            waits = [wait for reply in replies for wait in reply.headers.get_all("Retry-After")]
             raise VenueError(str(protocol.handshake_exc), retry_after(waits[0] if waits else None))
 
     async def send(self, text: bytes) -> None:
@@ -73,34 +80,60 @@ class WebSocket:
             await self._flush()
 
     async def receive(self) -> list[Payload]:
-        protocol = self._protocol
-        if not (events := protocol.events_received()):
-            if protocol.state is not State.OPEN:
-                raise VenueError(f"closed: {protocol.close_rcvd or protocol.parser_exc}")
-            with _as_venue_error():
+        """The list is empty when only a control frame came."""
+        with _as_venue_error():
+            if not (messages := self._cut_messages()) and not self._owes_pong:
+                if self._protocol.state is not State.OPEN:
+                    raise VenueError(f"closed: {self._protocol.close_rcvd or self._protocol.parser_exc}")
                 await self._read()
-            events = protocol.events_received()
-        messages, text, owes_pong = [], Opcode.TEXT, False
-        for event in events:
-            if type(event) is not Frame:
-                continue
-            if event.opcode is text and event.fin:
-                messages.append(event.data)
-            elif event.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
+                messages = self._cut_messages()
+            if self._owes_pong:
+                self._owes_pong = False
+                await self._flush()
+            return messages
+
+    def _cut_messages(self) -> list[Payload]:
+        """Plain text frames are sliced out here, at a tenth of the library's cost. It gets all the others."""
+        data, at, end = self._unread, 0, len(self._unread)
+        messages: list[Payload] = []
+        while at + 1 < end:
+            size, start = data[at + 1], at + 2
+            if size == 126:
+                if (start := start + 2) > end:
+                    break
+                size = data[at + 2] << 8 | data[at + 3]
+            elif size > 126:
+                if size == 127 and (start := start + 8) > end:
+                    break
+                if size > 127 or (size := int.from_bytes(data[at + 2 : start])) > LARGEST_MESSAGE:
+                    raise VenueError(f"a frame was masked, or larger than {LARGEST_MESSAGE >> 20} MB")
+            if (stop := start + size) > end:
+                break
+            if data[at] == WHOLE_TEXT and self._fragments is None:
+                messages.append(data[start:stop])
+            else:
+                messages += self._through_library(bytes(data[at:stop]))
+                if self._protocol.state is not State.OPEN:
+                    stop = end
+            at = stop
+        del data[:at]
+        return messages
+
+    def _through_library(self, frame: bytes) -> Iterator[Payload]:
+        self._protocol.receive_data(frame)
+        for event in self._protocol.events_received():
+            assert isinstance(event, Frame)
+            self._owes_pong |= event.opcode is Opcode.PING
+            if event.opcode in DATA_OPCODES:
+                self._fragments = self._fragments or bytearray()
                 self._fragments += event.data
                 if event.fin:
-                    messages.append(self._fragments)
-                    self._fragments = bytearray()
-            else:
-                owes_pong = owes_pong or event.opcode is Opcode.PING
-        if owes_pong:
-            with _as_venue_error():
-                await self._flush()
-        return messages
+                    yield self._fragments
+                    self._fragments = None
 
     async def _read(self) -> None:
         if data := await self._stream.receive_some(READ_SIZE):
-            self._protocol.receive_data(data)
+            self._unread += data
         else:
             self._protocol.receive_eof()
 

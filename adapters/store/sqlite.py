@@ -32,11 +32,12 @@ TABLES: dict[type, tuple[str, str]] = {  # the table and its key
     StrategyState: ("strategy_states", "event_id, strategy"),
 }
 UNFINISHED = "select id from orders where open union select order_id from fills where settlement = 'MATCHED'"
+in_thread: OffLoop = trio.to_thread.run_sync
 LATEST_FILLS = 20  # of each open position
 
 
 @contextmanager
-def open_store(folder: Path, mode: str, off_loop: OffLoop = trio.to_thread.run_sync) -> Iterator["SqliteStore"]:
+def open_store(folder: Path, mode: str, off_loop: OffLoop = in_thread) -> Iterator["SqliteStore"]:
     path = database_in(folder)
     with lock(folder):
         with refusing_damage(path):
@@ -48,7 +49,7 @@ def open_store(folder: Path, mode: str, off_loop: OffLoop = trio.to_thread.run_s
 
 
 class SqliteStore:
-    def __init__(self, connection: sqlite3.Connection, path: Path, mode: str, off_loop: OffLoop) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, mode: str, off_loop: OffLoop = in_thread) -> None:
         stored_format(connection, path)
         connection.executescript("pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
         self._db = Database(connection, execute_plugins=False)
@@ -80,14 +81,14 @@ class SqliteStore:
                 position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],
                 halts=self._select(Halt, "select * from halts where active"),
                 events=[msgspec.json.decode(row["listing"], type=Event) for row in listings],
-                states=self._states(event_ids),
+                states=self.states_now(event_ids),
             )
 
     async def commit(self, batch: Batch) -> None:
         await self._in_turn(functools.partial(self.commit_now, batch))
 
     async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
-        return await self._in_turn(functools.partial(self._states, event_ids)) if event_ids else []
+        return await self._in_turn(functools.partial(self.states_now, event_ids)) if event_ids else []
 
     def commit_now(self, batch: Batch) -> None:
         with self._db.atomic():
@@ -138,7 +139,7 @@ class SqliteStore:
     def _among(self, select: str, keys: Sequence[str]) -> list[dict[str, Any]]:
         return list(self._db.query(f"{select} in (select value from json_each(?))", [_json(keys)]))
 
-    def _states(self, event_ids: Sequence[str]) -> list[StrategyState]:
+    def states_now(self, event_ids: Sequence[str]) -> list[StrategyState]:
         return [StrategyState(**row) for row in self._among("select * from strategy_states where event_id", event_ids)]
 
 

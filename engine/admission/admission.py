@@ -71,7 +71,8 @@ class Admission:
 
     def _check_owner(self, signal: Signal) -> Refusal | None:
         """Shares belong to the wallet, so two strategies in one outcome could sell each other's."""
-        for stake in (self.ledger.positions.get(signal.token_id), *self.ledger.orders_on(signal.token_id)):
+        held = self.ledger.positions.get(signal.token_id)
+        for stake in (held if held and not held.dust else None, *self.ledger.orders_on(signal.token_id)):
             if stake and stake.strategy != signal.strategy:
                 return Refusal(Reason.OTHER_OWNER, f"{stake.strategy} is already in this outcome")
         return None

@@ -101,7 +101,7 @@ class Ledger:
             **lineage, id=f"{trade.trade_id}:{order.id}", mark=trade.price, opened_at=now
         )
         if order.side is Side.BUY:
-            position, flow = _bought(before, trade), -(trade.cash + trade.fee)
+            position, flow = _bought(before, trade, order.strategy), -(trade.cash + trade.fee)
         else:
             position, flow = _sold(before, trade, now), trade.cash - trade.fee
         fill = Fill(
@@ -175,9 +175,10 @@ class Ledger:
             del self.market_exposure[market_id]
 
 
-def _bought(position: Position, trade: Traded) -> Position:
+def _bought(position: Position, trade: Traded, strategy: str) -> Position:
     return attrs.evolve(
         position,
+        strategy=strategy,  # another's dust goes to whoever buys next
         shares=position.shares + trade.shares,
         unsettled=position.unsettled + trade.shares,
         cost=position.cost + trade.cash + trade.fee,

@@ -1,8 +1,8 @@
 import attrs
 
-from engine.amounts import worth
+from engine.amounts import CENT, worth
 from engine.orders.order import Lineage, Side
-from engine.orders.reports import Settlement
+from engine.orders.reports import Settlement, Traded
 
 
 @attrs.frozen(kw_only=True)
@@ -19,6 +19,10 @@ class Fill(Lineage):
     realized: int  # by a sale: proceeds, less its fee and the cost of the shares
     settlement: Settlement
     at: float
+
+    def as_report(self, settlement: Settlement) -> Traded:
+        fields = {field.name: getattr(self, field.name) for field in attrs.fields(Traded)}
+        return attrs.evolve(Traded(**fields), settlement=settlement)
 
 
 @attrs.frozen(kw_only=True)
@@ -37,6 +41,11 @@ class Position(Lineage):
     @property
     def sellable(self) -> int:
         return self.shares - self.unsettled
+
+    @property
+    def dust(self) -> bool:
+        """The venue sells whole hundredths of a share, so less than that can only wait for resolution."""
+        return self.shares < CENT
 
     @property
     def unrealized(self) -> int:

@@ -12,7 +12,7 @@ from engine.orders.order import Side, Signal
 from engine.orders.refusals import Reason
 from engine.records import Alert, StrategyState
 from engine.strategy.base import Call, Context, Strategy, overridden_hooks
-from engine.strategy.intents import Buy, Cancel, Intents, Sell
+from engine.strategy.intents import Buy, Cancel, Intent, Intents, Sell
 from engine.strategy.signals import make_signal, storable
 from engine.strategy.state import KeptState
 from engine.strategy.views import Outcome, Scene, Stake, view_order
@@ -90,10 +90,10 @@ class Instance:
         try:
             intents: Intents = hook(self._context, subject) if takes_subject else hook(self._context)
             if intents is not None:
-                for intent in (intents,) if isinstance(intents, (Buy, Sell, Cancel)) else intents:
-                    self._take(intent, name)
-                    if len(self._output) - first > MOST_INTENTS:
+                for count, intent in enumerate((intents,) if isinstance(intents, Intent) else intents):
+                    if count == MOST_INTENTS:
                         raise RuntimeError(f"more than {MOST_INTENTS:,} intents in one call")
+                    self._take(intent, name)
             if len(self._output) > first:
                 self._keep_state()
         except (Exception, SystemExit) as error:

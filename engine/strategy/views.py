@@ -130,6 +130,7 @@ class Outcome:
 
     @property
     def held(self) -> float:
+        """Zero when all that is left is under the 0.01 share that the venue will sell."""
         return self._stake.position.shares / MICRO if self._stake.position else 0.0
 
     @property

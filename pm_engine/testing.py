@@ -1,0 +1,179 @@
+"""Test a strategy against the real admission, ledger and paper venue, with no Trio, network or files."""
+
+import copy
+import functools
+import sqlite3
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from adapters.paper.venue import after_downtime
+from adapters.polymarket.rows import read_bucket
+from adapters.store.sqlite import SqliteStore
+from engine.amounts import MICRO
+from engine.journal import Batch
+from engine.markets.facts import Fact, Print, Snapshot
+from engine.markets.fees import FeeSchedule
+from engine.markets.listing import Event, Market
+from engine.offline import Offline
+from engine.orders.order import Order, Side, Signal
+from engine.records import Alert, News, Phase
+from engine.strategy.base import Strategy
+from engine.strategy.instance import Recipe
+from engine.strategy.views import OrderView, Outcome, view_order
+from pm_engine.settings_file import parse_settings
+from pm_engine.wiring import build_core
+
+START = datetime(2030, 1, 1, 12, tzinfo=UTC)
+
+
+def make_event(prices: Mapping[str, float] | None = None, *, fee_rate: float = 0, **market: Any) -> Event:
+    """A neg-risk event with a market for each title, listed at that Yes price. Keywords set `Market` fields."""
+    markets = []
+    for place, (title, price) in enumerate((prices or {"20°C": 0.5}).items()):
+        fields: dict[str, Any] = {
+            "id": f"market-{place}",
+            "question": f"Will it be {title}?",
+            "title": title,
+            "token_ids": (f"yes-{place}", f"no-{place}"),
+            "neg_risk": True,
+            "fees": FeeSchedule(fee_rate),
+            "starts_at": START - timedelta(hours=12),
+            "ends_at": START,
+            "bucket": read_bucket(title),
+            "no_price": round(1 - price, 6),
+        }
+        markets.append(Market(**fields | market))
+    return Event(id="event", slug="test-event", title="A test event", neg_risk=True, markets=tuple(markets))
+
+
+class Sandbox:
+    """One event, whose books you move by hand. Keywords are tables of the settings file: risk={"max_order": 5}.
+
+    A strategy's exception fails the test, unless `strict` is off.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy | Mapping[str, Strategy],
+        event: Event | None = None,
+        *,
+        strict: bool = True,
+        **settings: Any,
+    ) -> None:
+        named = {type(strategy).__name__: strategy} if isinstance(strategy, Strategy) else strategy
+        self.event = event or make_event()
+        self.news: list[News] = []  # all that was stored, in order
+        self._recipes = [Recipe(name, functools.partial(copy.deepcopy, made)) for name, made in named.items()]
+        self._settings, self._strict = parse_settings(settings), strict
+        self._store = SqliteStore(sqlite3.connect(":memory:", isolation_level=None), Path(":memory:"), "paper")
+        self._now = START.timestamp()
+        self._books: dict[str, tuple[dict[float, float], dict[float, float]]] = {}
+        self.restart()
+
+    def yes(self, market: int = 0, *, strategy: str | None = None) -> Outcome:
+        """The outcome as the strategy sees it: `held`, `orders`, `cost` and the rest."""
+        return self._outcome(self.event.markets[market].token_ids[0], strategy)
+
+    def no(self, market: int = 0, *, strategy: str | None = None) -> Outcome:
+        return self.yes(market, strategy=strategy).complement
+
+    @property
+    def orders(self) -> list[OrderView]:
+        """Every order that was admitted, oldest first, as it stands now."""
+        latest = {news.id: news for news in self.news if isinstance(news, Order)}
+        return [view_order(order, self._outcome(order.token_id, order.strategy)) for order in latest.values()]
+
+    @property
+    def refusals(self) -> list[str]:
+        """The reason of each refusal that was logged."""
+        return [str(news.refusal) for news in self.news if isinstance(news, Signal) and news.refusal]
+
+    @property
+    def alerts(self) -> list[str]:
+        return [news.text for news in self.news if isinstance(news, Alert)]
+
+    @property
+    def halts(self) -> list[str]:
+        return list(map(str, self.core.desk.gate.halts))
+
+    @property
+    def cash(self) -> float:
+        """Dollars that no order has reserved."""
+        return self.core.desk.admission.free_cash / MICRO
+
+    @property
+    def realized(self) -> float:
+        return self.core.desk.ledger.account.realized / MICRO
+
+    def quote(self, outcome: Outcome, bid: float | None, ask: float | None, size: float = 1000) -> None:
+        """Replace the book with one level a side."""
+        self.book(outcome, {bid: size} if bid else {}, {ask: size} if ask else {})
+
+    def book(self, outcome: Outcome, bids: Mapping[float, float], asks: Mapping[float, float]) -> None:
+        """Replace the book with these sizes by price. The complement's book mirrors it."""
+        self._books[outcome.token_id] = dict(bids), dict(asks)
+        self._books[outcome.complement.token_id] = _mirror(asks), _mirror(bids)
+        self.feed(self._snapshots(outcome.market))
+
+    def trade(self, outcome: Outcome, side: str, price: float, shares: float) -> None:
+        """Someone else takes liquidity. The book stays as it is."""
+        self.feed([Print(outcome.token_id, Side(side.upper()), price, shares)])
+
+    def feed(self, facts: Sequence[Fact]) -> None:
+        self.core.read(len(facts), facts, self._now)
+        self._loop.settle(self._now)
+
+    def relist(self, event: Event) -> None:
+        """Discovery finds the event changed: other prices and so other ranks, or a closed market."""
+        self.event = event
+        self.core.listed(event, self._store.states_now([event.id]), self._now, in_full_pass=True)
+        self.core.pass_ended({event.id}, self._now)
+        self._loop.settle(self._now)
+
+    def close(self, outcome: Outcome) -> None:
+        markets = tuple(attrs.evolve(m, closed=m.closed or m.id == outcome.market.id) for m in self.event.markets)
+        self.relist(attrs.evolve(self.event, markets=markets))
+
+    def wait(self, seconds: float) -> None:
+        """Let time pass: ticks come, orders arrive, and fills settle."""
+        end = self._now + seconds
+        self._loop.settle(self._now)
+        while self._now < end:
+            self._now = min(end, self._now + self._settings.universe.refresh_seconds)
+            self._loop.advance(self._now)
+            self.relist(self.event)
+
+    def restart(self) -> None:
+        """Kill the engine and start it again. Positions and `ctx.state` survive; resting orders do not."""
+        now, recovered = self._now, self._store.recover()
+        self.core = build_core(self._settings, self._recipes, recovered, now)
+        self._loop = Offline(self.core, self._commit)
+        ledger = self.core.desk.ledger
+        self.core.desk.report(after_downtime([*ledger.open_orders.values()], [*ledger.unsettled.values()]), now)
+        self.relist(self.event)
+        self.core.enter(Phase.RUNNING, now)
+        self.feed([snapshot for market in self.event.markets for snapshot in self._snapshots(market)])
+
+    def _snapshots(self, market: Market) -> list[Snapshot]:
+        sides = {token_id: self._books.get(token_id, ({}, {})) for token_id in market.token_ids}
+        return [Snapshot(token_id, dict(bids), dict(asks)) for token_id, (bids, asks) in sides.items()]
+
+    def _outcome(self, token_id: str, strategy: str | None) -> Outcome:
+        if (seat := self.core.shard.seat(token_id, strategy or self._recipes[0].name)) is None:
+            raise ValueError(f"the sandbox has no strategy called {strategy}")
+        return seat.outcome
+
+    def _commit(self, batch: Batch) -> None:
+        self._store.commit_now(batch)
+        self.news += batch.news
+        for news in batch.news:
+            if self._strict and isinstance(news, Alert) and news.code == "strategy_failed":
+                raise AssertionError(news.text)
+
+
+def _mirror(levels: Mapping[float, float]) -> dict[float, float]:
+    return {round(1 - price, 6): size for price, size in levels.items()}

@@ -1,0 +1,207 @@
+import attrs
+import pytest
+
+from engine.markets.fees import FeeSchedule
+from pm_engine import Buy, Cancel, Sell
+from pm_engine.testing import make_event
+from tests.kit.payloads import change, facts
+from tests.kit.stage import Stage
+
+LADDER = {0.42: 10, 0.43: 10, 0.50: 100}
+
+
+@pytest.fixture
+def stage():
+    stage = Stage()
+    stage.book(stage.yes(), {0.40: 100}, LADDER)
+    return stage
+
+
+def test_an_order_meets_the_book_as_it_stands_on_arrival(stage):
+    stage.ask(Buy(stage.yes(), price=0.42, shares=10, order_type="FAK"))
+    stage.wait(0.1)
+    stage.quote(stage.yes(), 0.44, 0.46)
+    stage.wait(0.1)
+    stage.quote(stage.yes(), 0.40, 0.42)
+    assert (stage.last.state, stage.yes().held) == ("REJECTED", 0)
+
+
+def test_a_buy_walks_the_book_and_its_remainder_rests(stage):
+    stage.do(Buy(stage.yes(), price=0.45, shares=30))
+    assert (stage.last.state, stage.yes().held, stage.yes().cost) == ("PARTIAL", 20, 8.5)
+    assert stage.cash == 10_000 - 8.5 - 4.5
+
+
+def test_fak_takes_what_there_is_and_fok_all_or_nothing(stage):
+    stage.do(Buy(stage.yes(), price=0.43, cash=10, order_type="FOK"))
+    assert (stage.last.state, stage.yes().held) == ("REJECTED", 0)
+    stage.do(Buy(stage.yes(), price=0.43, cash=10, order_type="FAK"))
+    assert (stage.last.state, stage.yes().held, stage.cash) == ("CANCELLED", 20, 10_000 - 8.5)
+    stage.do(Sell(stage.yes(), price=0.30, order_type="FOK"))
+    assert (stage.last.state, stage.yes().held, stage.realized) == ("FILLED", 0, -0.5)
+
+
+def test_an_immediate_buy_spends_its_cash_so_a_better_price_brings_more_shares(stage):
+    stage.quote(stage.yes(), 0.97, 0.98)
+    stage.do(Buy(stage.yes(), price=0.99, shares=5, order_type="FAK"))
+    assert (stage.last.state, stage.yes().held) == ("FILLED", 5.05102)
+    assert 4.9499 < stage.yes().cost <= 4.95
+
+
+def test_liquidity_is_used_once_and_only_what_is_added_can_be_had_again(stage):
+    for ask_size, held in [(10, 10), (10, 10), (16, 16), (4, 16), (10, 22)]:
+        stage.book(stage.yes(), {0.40: 100}, {0.42: ask_size})
+        stage.do(Buy(stage.yes(), price=0.42, cash=50, order_type="FAK"))
+        stage.wait(2)
+        assert stage.yes().held == held
+
+
+def test_yes_and_no_share_their_liquidity(stage):
+    stage.do(Buy(stage.no(), price=0.60, shares=70))
+    stage.do(Buy(stage.yes(), price=0.42, shares=10))
+    stage.do(Sell(stage.no(), price=0.58, shares=10, order_type="FAK"))  # that bid is the ask just taken
+    assert stage.last.state == "REJECTED"
+    stage.book(stage.yes(), {0.40: 74}, LADDER)
+    stage.do(Sell(stage.yes(), price=0.40, order_type="FAK"))
+    assert stage.last.filled == 4
+
+
+def test_liquidity_taken_before_a_restart_stays_taken(stage):
+    stage.do(Buy(stage.yes(), price=0.42, shares=10))
+    stage.restart()
+    stage.do(Buy(stage.yes(), price=0.42, shares=10, order_type="FAK"))
+    assert stage.yes().held == 10
+
+
+def test_a_resting_order_fills_only_after_the_queue_ahead_of_it(stage):
+    stage.do(Buy(stage.yes(), price=0.40, shares=10))
+    stage.book(stage.yes(), {0.40: 500}, LADDER)  # these join behind us
+    stage.trade(stage.yes(), "BUY", 0.42, 500)  # the other side of the book
+    stage.trade(stage.yes(), "SELL", 0.40, 97)
+    assert stage.yes().held == 0
+    stage.trade(stage.no(), "BUY", 0.60, 7)  # buying No at 0.60 hits the same bids
+    assert (stage.yes().held, stage.yes().cost) == (4, 1.6)
+
+
+def test_a_trade_that_the_book_showed_before_its_print_is_not_counted_twice(stage):
+    stage.do(Buy(stage.yes(), price=0.40, shares=10))
+    stage.book(stage.yes(), {0.40: 20}, LADDER)
+    stage.wait(0.02)
+    stage.trade(stage.yes(), "SELL", 0.40, 80)
+    assert stage.yes().held == 0
+    stage.trade(stage.yes(), "SELL", 0.40, 25)
+    assert stage.yes().held == 5
+
+
+def test_cancels_move_us_up_only_when_too_little_is_left_to_be_ahead(stage):
+    stage.do(Buy(stage.yes(), price=0.39, shares=10), Buy(stage.yes(), price=0.40, shares=10, tag="top"))
+    stage.feed(facts(change("yes-0", "BUY", 0.40, 30, (0.40, 0.42))))
+    stage.wait(5)
+    stage.trade(stage.yes(), "SELL", 0.40, 33)
+    assert [order.filled for order in stage.orders] == [0, 3]
+
+
+def test_a_trade_through_our_prices_fills_the_best_first_and_no_more_than_its_size(stage):
+    stage.do(Buy(stage.yes(), price=0.39, shares=10), Buy(stage.yes(), price=0.40, shares=10, tag="top"))
+    stage.trade(stage.yes(), "SELL", 0.38, 14)
+    assert ([order.filled for order in stage.orders], stage.yes().cost) == ([4, 10], 5.56)
+
+
+def test_an_offer_through_our_bid_fills_it_at_our_price_once(stage):
+    stage.do(Buy(stage.yes(), price=0.40, shares=10))
+    for _ in range(2):
+        stage.book(stage.yes(), {0.37: 5}, {0.38: 6})
+    assert (stage.yes().held, stage.yes().cost) == (6, 2.4)
+
+
+def test_post_only_never_takes(stage):
+    stage.do(Buy(stage.yes(), price=0.42, shares=10, post_only=True))
+    assert (stage.last.state, stage.last.reason) == ("REJECTED", "invalid post-only order: order crosses book")
+
+
+def test_a_marketable_buy_needs_a_dollar_and_a_resting_one_does_not(stage):
+    stage.quote(stage.yes(), 0.04, 0.05)
+    stage.do(Buy(stage.yes(), price=0.05, shares=10), Buy(stage.yes(), price=0.04, shares=10, tag="rests"))
+    assert [order.state for order in stage.orders] == ["REJECTED", "PLACED"]
+
+
+def test_an_order_that_meets_our_own_loses_its_remainder(stage):
+    stage.do(Buy(stage.yes(), price=0.41, shares=10))
+    stage.do(Buy(stage.no(), price=0.60, shares=10))
+    assert ([order.state for order in stage.orders], stage.no().held) == (["PLACED", "CANCELLED"], 0)
+
+
+def test_a_gtd_order_expires_and_fills_no_more(stage):
+    stage.do(Buy(stage.yes(), price=0.41, shares=10, expires=120.2))
+    stage.wait(117.1)
+    assert stage.last.state == "PLACED"
+    stage.wait(0.2)
+    stage.trade(stage.yes(), "SELL", 0.30, 100)
+    assert (stage.last.state, stage.cash) == ("EXPIRED", 10_000)
+
+
+def test_a_cancel_takes_time_and_can_lose_the_race(stage):
+    stage.do(Buy(stage.yes(), price=0.41, shares=10))
+    stage.ask(Cancel(*stage.yes().orders))
+    stage.trade(stage.yes(), "SELL", 0.41, 4)
+    assert stage.yes().orders[0].cancelling
+    stage.wait(1)
+    assert (stage.last.state, stage.last.filled, stage.yes().orders) == ("CANCELLED", 4, ())
+
+
+def test_shares_cannot_be_sold_until_they_settle(stage):
+    stage.ask(Buy(stage.yes(), price=0.42, shares=10))
+    stage.wait(2)
+    stage.ask(Sell(stage.yes(), price=0.40, shares=10))
+    assert (stage.yes().held, stage.yes().sellable, stage.refusals) == (10, 0, ["not_enough_shares"])
+    stage.wait(0.2)
+    assert stage.yes().sellable == 10
+
+
+def test_the_markets_own_fee_is_reserved_and_charged_to_takers_only():
+    stage = Stage(fee_rate=0.05)
+    stage.quote(stage.yes(), 0.12, 0.13)
+    stage.ask(Buy(stage.yes(), price=0.13, shares=25))
+    assert (stage.yes().fee(0.13, 25), stage.cash) == (0.14138, 10_000 - 3.39138)
+    stage.wait(3)
+    assert stage.yes().cost == 3.39138
+    stage.do(Sell(stage.yes(), price=0.20))
+    stage.trade(stage.yes(), "BUY", 0.20, 25)
+    assert stage.realized == 1.60862
+
+
+def test_a_schedule_may_have_another_exponent_and_charge_makers():
+    stage = Stage(make_event(fees=FeeSchedule(0.25, 2, taker_only=False)))
+    stage.do(Buy(stage.yes(), price=0.40, shares=100, post_only=True))
+    stage.trade(stage.yes(), "SELL", 0.39, 100)
+    assert stage.yes().cost == 41.44
+
+
+def test_a_market_with_a_delay_holds_takers_but_not_makers():
+    stage = Stage(make_event(delay=3))
+    stage.ask(Buy(stage.yes(), price=0.42, shares=10), Buy(stage.yes(), price=0.30, shares=10, tag="rests"))
+    stage.wait(3)
+    assert [order.state for order in stage.orders] == ["NEW", "PLACED"]
+    stage.wait(0.2)
+    assert stage.yes().held == 10
+
+
+def test_nothing_matches_against_an_untrusted_book(stage):
+    stage.ask(Buy(stage.yes(), price=0.42, shares=10))
+    stage.feed(facts(change("yes-0", "BUY", 0.30, 1, (0.41, 0.42))))
+    stage.wait(6)
+    assert (stage.last.state, stage.yes().held) == ("REJECTED", 0)
+
+
+def test_closure_cancels_what_rests_and_refuses_what_follows(stage):
+    stage.do(Buy(stage.yes(), price=0.45, shares=30))
+    stage.close(stage.yes())
+    stage.do(Sell(stage.yes(), price=0.40))
+    assert (stage.orders[0].state, stage.refusals) == ("CANCELLED", ["market_closed"])
+
+
+def test_a_paused_market_takes_no_order(stage):
+    stage.do(Buy(stage.yes(), price=0.42, shares=10))
+    stage.relist(attrs.evolve(stage.event, markets=(attrs.evolve(stage.event.markets[0], accepting_orders=False),)))
+    stage.do(Buy(stage.yes(), price=0.43, shares=10), Sell(stage.yes(), price=0.40))
+    assert (stage.refusals, stage.orders[-1].state) == (["not_accepting_orders"], "REJECTED")

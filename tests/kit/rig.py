@@ -1,0 +1,108 @@
+"""The whole engine on Trio's mock clock: real lifecycle, adapters and store, with no socket or thread."""
+
+import copy
+import functools
+import math
+import sqlite3
+from contextlib import asynccontextmanager, closing
+from random import Random
+
+import attrs
+import trio
+
+from adapters.polymarket.http import Http
+from adapters.store.sqlite import open_store
+from engine.strategy.instance import Recipe
+from lifecycle.clock import Clock
+from lifecycle.phases import Command
+from pm_engine import Buy, Strategy
+from pm_engine.commands.status import status_of
+from pm_engine.settings_file import SettingsFile, parse_settings
+from pm_engine.wiring import build_engine
+
+EPOCH = 1_900_000_000
+URLS = {"clob_url": "http://127.0.0.1", "gamma_url": "http://127.0.0.1/gamma", "market_ws_url": "ws://127.0.0.1/ws"}
+
+
+class Idle(Strategy):
+    def on_tick(self, ctx):
+        pass
+
+
+@attrs.define
+class BuyOnce(Strategy):
+    """Ten Yes shares in each market, whenever it has none and no order."""
+
+    price: float = 0.42
+
+    def on_market(self, ctx):
+        for outcome in ctx.changed:
+            if outcome.name == "Yes" and outcome.ask and not outcome.held and not outcome.orders:
+                yield Buy(outcome, price=self.price, shares=10)
+
+
+def wall():
+    return EPOCH + trio.current_time()
+
+
+class Rig:
+    def __init__(self, folder, venue):
+        self.folder, self.venue = folder, venue
+        self.before_commit = trio.lowlevel.checkpoint  # replace it to slow the disk, or to break it
+
+    @asynccontextmanager
+    async def engine(self, strategy=None, *, name="test", ports=lambda ports: ports, **tables):
+        """Leaving the block before the engine has stopped is a kill: nothing more is stored."""
+        self.file = SettingsFile(self.folder / "pm-engine.toml", parse_settings({"venue": URLS, **tables}))
+        recipes = [Recipe(name, functools.partial(copy.deepcopy, strategy or Idle()))]
+        self._commands, commands = trio.open_memory_channel(math.inf)
+        self._ended, self.finished = trio.Event(), None
+        with open_store(self.file.data_dir, self.file.settings.mode, self._on_the_loop) as store:
+            http = Http(self.venue.transport)
+            engine = build_engine(self.file, recipes, store, http, Clock(wall), self.venue.dial)
+            engine.ports, engine.random = ports(engine.ports), Random(1)
+            self.core, self._name = engine.runtime.core, name
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._run, engine, commands)
+                yield self
+                nursery.cancel_scope.cancel()
+
+    def tell(self, command):
+        self._commands.send_nowait(command)
+
+    async def stop(self):
+        self.tell(Command.STOP)
+        return await self.ended()
+
+    async def ended(self):
+        with trio.fail_after(600):
+            await self._ended.wait()
+        return self.finished
+
+    def outcome(self, token):
+        seat = self.core.shard.seat(token, self._name)
+        return seat and seat.outcome
+
+    def status(self):
+        return status_of(self.file)
+
+    def states(self):
+        return [order["state"] for order in self.status()["orders"]]
+
+    def query(self, sql):
+        with closing(sqlite3.connect(self.file.data_dir / "pm-engine.db")) as connection:
+            return [row[0] if len(row) == 1 else row for row in connection.execute(sql)]
+
+    def phases(self):
+        return self.query("select json_extract(body, '$.phase') from outbox where kind = 'phasechange'")
+
+    def alerts(self):
+        return self.query("select json_extract(body, '$.code') from outbox where kind = 'alert'")
+
+    async def _run(self, engine, commands):
+        self.finished = await engine.run(commands)
+        self._ended.set()
+
+    async def _on_the_loop(self, work):
+        await self.before_commit()
+        return work()

@@ -1,0 +1,49 @@
+"""A sandbox whose strategy does as the test says."""
+
+from pm_engine import Strategy
+from pm_engine.testing import Sandbox, make_event
+
+
+class Puppet(Strategy):
+    def __init__(self):
+        self.todo, self.heard = [], []
+
+    def __deepcopy__(self, memo):
+        return self
+
+    def on_trade(self, ctx):
+        todo, self.todo = self.todo, []
+        yield from todo
+
+    def on_order(self, ctx, order):
+        self.heard.append(order)
+
+
+class Stage(Sandbox):
+    """Starts with Yes at 0.40 / 0.42, a thousand shares a side, and limits that are out of the way."""
+
+    def __init__(self, event=None, names=("puppet",), risk=None, fee_rate=0, **settings):
+        self.puppets = {name: Puppet() for name in names}
+        self.heard = self.puppets[names[0]].heard
+        wide = {"max_order": 1000, "max_market": 1000, "max_total": 5000, "max_loss": 5000}
+        super().__init__(self.puppets, event or make_event(fee_rate=fee_rate), risk=wide | (risk or {}), **settings)
+        for market in range(len(self.event.markets)):
+            self.quote(self.yes(market), 0.40, 0.42)
+
+    def ask(self, *intents, by="puppet"):
+        """Yield these from one hook, with no time passing."""
+        self.puppets[by].todo += intents
+        self.trade(self.yes(), "BUY", 0.5, 0)
+
+    def do(self, *intents, by="puppet"):
+        """Yield these, and wait until they have arrived and any fill has settled."""
+        self.ask(*intents, by=by)
+        self.wait(3)
+
+    @property
+    def last(self):
+        return self.heard[-1]
+
+    @property
+    def now(self):
+        return self.core.shard.moment.now
