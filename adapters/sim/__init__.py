@@ -1,12 +1,33 @@
-"""A stand-in for Polymarket's public side: Gamma, books and the market channel.
+"""A stand-in for Polymarket: Gamma, the exchange, both sockets, the Data API, the chain and the relayer.
 
 It shares no code with the engine or its venue adapter, so that it cannot share their bugs.
 """
 
+from adapters.sim.actors import Trader, Wallet
 from adapters.sim.capture.files import CaptureError
 from adapters.sim.capture.world import captured
-from adapters.sim.server import Address, serve
+from adapters.sim.chain.contracts import wallets_of
+from adapters.sim.rest import RefusalError
+from adapters.sim.scripted import Script, scripted
+from adapters.sim.serving.address import Address
+from adapters.sim.serving.loopback import serve
+from adapters.sim.serving.memory import Link, serve_in_memory
 from adapters.sim.weather import generated
 from adapters.sim.world import World
 
-__all__ = ["Address", "CaptureError", "World", "captured", "generated", "serve"]
+__all__ = [
+    "Address",
+    "CaptureError",
+    "Link",
+    "RefusalError",
+    "Script",
+    "Trader",
+    "Wallet",
+    "World",
+    "captured",
+    "generated",
+    "scripted",
+    "serve",
+    "serve_in_memory",
+    "wallets_of",
+]

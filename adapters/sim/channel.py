@@ -1,14 +1,14 @@
-"""The market channel's protocol, without a socket: text goes in, and each client's outbox fills."""
+"""The market channel's protocol: what a client asks for, and which frames it then gets."""
 
-from collections import deque
 from typing import Literal
 
 import msgspec
 
+from adapters.sim.line import Line
+from adapters.sim.rest import decode
 from adapters.sim.wire import Frame, Json, encode, messages_in, tokens_in
 from adapters.sim.world import World
 
-MAX_BACKLOG = 4096  # frames that may wait for one client
 CUSTOM_EVENTS = ("best_bid_ask", "new_market", "market_resolved")
 
 
@@ -19,23 +19,18 @@ class Request(msgspec.Struct):
     custom_feature_enabled: bool = False
 
 
-class Subscriber:
-    """One client of the channel. Once it has `overflowed` it gets nothing more, and must be closed."""
+class Subscriber(Line):
+    channel = "market"
 
     def __init__(self, world: World) -> None:
-        self.outbox: deque[str] = deque()
-        self.overflowed = False
+        super().__init__()
         self._world = world
         self._tokens: set[str] = set()
         self._custom_features = False
         self._opened = False
 
-    def receive(self, text: str | bytes) -> None:
-        """Handle a frame from the client."""
-        if text == "PING":
-            self._send("PONG")
-            return
-        match _parse(text), self._opened:
+    def _obey(self, text: str | bytes) -> None:
+        match decode(text, Request), self._opened:
             case Request(type=str(), operation=None) as request, False:
                 self._subscribe(request)
                 self._opened = True
@@ -44,35 +39,21 @@ class Subscriber:
             case Request(operation="unsubscribe") as request, True:
                 self._tokens.difference_update(request.assets_ids)
             case _:
-                self._send("INVALID OPERATION")
+                self.send("INVALID OPERATION")
 
     def offer(self, frames: list[Frame]) -> None:
         """Queue the part of the venue's output that this client asked for."""
         for frame in frames:
             if wanted := [message for message in messages_in(frame) if self._wants(message)]:
-                self._send(encode(wanted if isinstance(frame, list) else frame))
+                self.send(encode(wanted if isinstance(frame, list) else frame))
 
     def _subscribe(self, request: Request) -> None:
         self._custom_features = request.custom_feature_enabled  # the venue reapplies it on each subscribe
         new = [token for token in dict.fromkeys(request.assets_ids) if token not in self._tokens]
         self._tokens.update(new)
-        self._send("NO NEW ASSETS" if self._opened and not new else encode(self._world.watch(new)))
+        self.send("NO NEW ASSETS" if self._opened and not new else encode(self._world.watch(new)))
 
     def _wants(self, message: Json) -> bool:
         if message["event_type"] in CUSTOM_EVENTS and not self._custom_features:
             return False
         return message["event_type"] == "new_market" or not self._tokens.isdisjoint(tokens_in(message))
-
-    def _send(self, text: str) -> None:
-        if len(self.outbox) >= MAX_BACKLOG:
-            self.overflowed = True
-            self.outbox.clear()
-        if not self.overflowed:
-            self.outbox.append(text)
-
-
-def _parse(text: str | bytes) -> Request | None:
-    try:
-        return msgspec.json.decode(text, type=Request)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        return None

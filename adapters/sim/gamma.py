@@ -2,14 +2,13 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 
+from adapters.sim.rest import Query
 from adapters.sim.wire import Json
 
 DEFAULT_LIMIT = 20
 MAX_LIMIT = 100
-
-Query = Mapping[str, Sequence[str]]  # each parameter with every value given for it
 
 
 class QueryError(ValueError):

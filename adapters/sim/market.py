@@ -1,11 +1,11 @@
 """One binary market: a single pool of liquidity, shown on the wire as two mirrored books."""
 
-import uuid
+from collections.abc import Callable
 
 import attrs
 
 from adapters.sim.matching import Fill, LevelChange, MatchingBook, Order
-from adapters.sim.wire import CENT, ONE, Frame, Json, Side, digest, opposite, timestamp, to_text
+from adapters.sim.wire import CENT, ONE, Frame, Json, Side, digest, made_up_uuid, opposite, timestamp, to_text
 
 FINE_TICK = CENT // 10
 EDGE = 4 * CENT  # this close to 0 or 1, a tick of a cent becomes a tenth of a cent for good
@@ -38,11 +38,12 @@ class Market:
     def __init__(self, condition_id: str, token_ids: list[str], tick: int, now: float) -> None:
         self.condition_id = condition_id
         self.tokens = [
-            Token(token_id, mirrored=index == 1, epoch=str(uuid.UUID(digest(token_id, now)[:32], version=4)))
+            Token(token_id, mirrored=index == 1, epoch=made_up_uuid(token_id, now))
             for index, token_id in enumerate(token_ids)
         ]
         self.tick = tick
         self.book = MatchingBook()
+        self.on_trade: Callable[[Token, Order, list[Fill]], list[Frame]] | None = None  # may cause more frames
         self._seq = 0  # every change touches both tokens, so their counters move together
         self._changed_at = now
         self._last_price: int | None = None
@@ -58,7 +59,8 @@ class Market:
             self._last_price = fills[-1].maker.price
             frames += [self._book(each) for each in self.tokens]
             frames.append(self._trade(token, order.side, fills, now))
-        return self._best_prices(now) + frames + self._refine_tick(now)
+        frames = self._best_prices(now) + frames + self._refine_tick(now)
+        return frames + self.on_trade(token, order, fills) if fills and self.on_trade else frames
 
     def cancel(self, order: Order, now: float) -> list[Frame]:
         change = self.book.cancel(order)

@@ -1,5 +1,7 @@
 """A price-time matching book. It holds one outcome; `market.py` mirrors the other onto it."""
 
+from collections.abc import Iterator
+
 import attrs
 
 from adapters.sim.wire import ONE, Side, opposite
@@ -45,6 +47,14 @@ class MatchingBook:
         """Price and total size of each level, best first."""
         prices = sorted(self._queues[side], reverse=side == "BUY")
         return [(price, self.size_at(side, price)) for price in prices]
+
+    def within_reach(self, side: Side, limit: int) -> Iterator[Order]:
+        """The resting orders that a taker on this side could fill, in the order that it would."""
+        queues = self._queues[opposite(side)]
+        for price in sorted(queues, reverse=side == "SELL"):
+            if price > limit if side == "BUY" else price < limit:
+                return
+            yield from queues[price]
 
     def match(self, taker: Order) -> tuple[list[Fill], list[LevelChange]]:
         """Fill `taker` as far as its limit allows: best price first, then oldest order first."""

@@ -1,7 +1,7 @@
 """The generated world: weather events whose prices follow a drifting forecast."""
 
 import math
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from random import Random
 from statistics import NormalDist
@@ -50,8 +50,7 @@ def generated(seed: int = 1, events: int = 4, *, now: float) -> World:
     """A world of `events` weather events. The same seed and the same `now` give the same frames."""
     if events < 0:
         raise ValueError(f"the number of events cannot be negative, but is {events}")
-    tomorrow = datetime.fromtimestamp(now, UTC).date() + timedelta(days=1)
-    rows = [_event(seed, index, tomorrow).row(now) for index in range(events)]
+    rows = [weather_event(seed, index, now).row(now) for index in range(events)]
     world = World(rows, now)
     for event in rows:
         rng = Random(event["id"])
@@ -62,14 +61,15 @@ def generated(seed: int = 1, events: int = 4, *, now: float) -> World:
             market = Market(row["conditionId"], traded_tokens(row), tick, now)
             crowd = Crowd(market, partial(forecast.chance, bucket), rng)
             crowd.open(*inside_prices(chance, tick), now)
-            world.add_books(traded_tokens(row), market)
+            world.add_market(market)
             world.start(crowd, now + rng.random())
     return world
 
 
-def _event(seed: int, index: int, first_day: date) -> WeatherEvent:
+def weather_event(seed: int, index: int, now: float) -> WeatherEvent:
+    """Events run through the cities, day by day from tomorrow."""
     days_ahead, city_index = divmod(index, len(CITIES))
-    city, day = CITIES[city_index], first_day + timedelta(days=days_ahead)
+    city, day = CITIES[city_index], datetime.fromtimestamp(now, UTC).date() + timedelta(days=1 + days_ahead)
     summer = (1 - math.cos(2 * math.pi * (day.timetuple().tm_yday - 15) / 365)) / 2
     usual_high = city.january_high + summer * (city.july_high - city.january_high)
     middle = round(Random(f"{seed} {city.name} {day}").gauss(usual_high / city.bucket_width, 2))

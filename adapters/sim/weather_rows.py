@@ -1,4 +1,4 @@
-"""Gamma rows for a "highest temperature" event: one city, one day, eleven buckets."""
+"""Gamma rows for a "highest temperature" event: one city, one day, a market for each bucket."""
 
 import json
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,7 +9,7 @@ import attrs
 from adapters.sim.wire import Json, digest
 
 BUCKETS = 11
-NEG_RISK_MODULE = 2
+BINARY_MODULE, NEG_RISK_MODULE = 1, 2
 TAGS = [
     {"id": "84", "label": "Weather", "slug": "weather"},
     {"id": "103040", "label": "Daily Temperature", "slug": "daily-temperature"},
@@ -41,6 +41,8 @@ class WeatherEvent:
     day: date
     middle: int  # the lowest temperature of the middle bucket
     version: Literal["v1", "v2"]
+    buckets: int = BUCKETS
+    neg_risk: bool = True
 
     def row(self, now: float) -> Json:
         shared = {
@@ -55,9 +57,10 @@ class WeatherEvent:
             "closed": False,
             "archived": False,
             "enableOrderBook": True,
-            "negRisk": True,
-            "negRiskMarketID": f"0x{self._digest('group')[:62]}00",
+            "negRisk": self.neg_risk,
         }
+        if self.neg_risk:
+            shared["negRiskMarketID"] = f"0x{self._digest('group')[:62]}00"
         city_tag = {"id": str(int(digest(self.city.name)[:6], 16)), "label": self.city.name}
         return {
             "id": self._id,
@@ -65,17 +68,17 @@ class WeatherEvent:
             "slug": self._slug,
             "title": f"Highest temperature in {self.city.name} on {self._day_name}?",
             **shared,
-            "enableNegRisk": True,
+            "enableNegRisk": self.neg_risk,
             "negRiskAugmented": False,
             "eventDate": str(self.day),
             "seriesSlug": f"{self.city.slug}-daily-weather",
             "tags": [*TAGS, city_tag | {"slug": self.city.slug}],
-            "markets": [self._market_row(bucket) | shared for bucket in range(BUCKETS)],
+            "markets": [self._market_row(bucket) | shared for bucket in range(self.buckets)],
         }
 
     def _market_row(self, bucket: int) -> Json:
         title = self._bucket_title(bucket)
-        is_range = self.city.bucket_width > 1 and 0 < bucket < BUCKETS - 1
+        is_range = self.city.bucket_width > 1 and 0 < bucket < self.buckets - 1
         wording = f"between {title}" if is_range else title
         midnight = datetime.combine(self.day, time(), UTC) - timedelta(hours=self.city.utc_offset)
         return {
@@ -102,7 +105,10 @@ class WeatherEvent:
         if self.version == "v1":
             return {"conditionId": f"0x{self._digest(bucket)}", "clobTokenIds": ctf_ids}
         # A position id: the module, the event's hash and size, zeros, the bucket, and last the outcome.
-        yes = NEG_RISK_MODULE << 248 | int(self._digest()[:32], 16) << 120 | BUCKETS << 104 | bucket << 8
+        if self.neg_risk:
+            yes = NEG_RISK_MODULE << 248 | int(self._digest()[:32], 16) << 120 | self.buckets << 104 | bucket << 8
+        else:
+            yes = BINARY_MODULE << 248 | int(self._digest(bucket)[:32], 16) << 120
         return {
             "conditionId": f"0x{yes:064x}",
             "positionIds": [str(yes), str(yes | 1)],
@@ -111,12 +117,12 @@ class WeatherEvent:
         }
 
     def _bucket_title(self, bucket: int) -> str:
-        low = self.middle + (bucket - BUCKETS // 2) * self.city.bucket_width
+        low = self.middle + (bucket - self.buckets // 2) * self.city.bucket_width
         high = low + self.city.bucket_width - 1
         unit = f"°{self.city.unit}"
         if bucket == 0:
             return f"{high}{unit} or below"
-        if bucket == BUCKETS - 1:
+        if bucket == self.buckets - 1:
             return f"{low}{unit} or higher"
         return f"{low}{unit}" if low == high else f"{low}-{high}{unit}"
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -39,6 +40,10 @@ def encode(value: object) -> str:
 def digest(*parts: object) -> str:
     """64 hex digits that depend on `parts` alone: the stuff of made-up ids."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def made_up_uuid(*parts: object) -> str:
+    return str(uuid.UUID(digest(*parts)[:32], version=4))
 
 
 def messages_in(frame: Frame) -> list[Json]:

@@ -77,6 +77,11 @@ class Row(Struct):
     tags: list[Tag] | None = None
 
 
+class FeeSchedule(Struct):
+    rate: Fraction = 0
+    exponent: Annotated[float, Meta(ge=0, le=10)] = 0
+
+
 class MarketRow(Row, rename="camel"):
     condition_id: str = ""
     clob_token_ids: str | None = None
@@ -84,6 +89,9 @@ class MarketRow(Row, rename="camel"):
     best_bid: Fraction | None = None
     best_ask: Fraction | None = None
     order_price_min_tick_size: Annotated[float, Meta(ge=0.0001, le=0.1)] | None = None
+    order_min_size: float | None = None
+    seconds_delay: Annotated[float, Meta(ge=0)] | None = None
+    fee_schedule: FeeSchedule | None = None
     events: list[Row] | None = None
 
     def __post_init__(self) -> None:

@@ -111,5 +111,5 @@ def _open_with_traders(world: World, row: Json) -> None:
     market = Market(row.get("conditionId", ""), traded_tokens(row), tick, world.now)
     crowd = Crowd(market, chance, rng)
     crowd.open(bid, ask, world.now)
-    world.add_books(traded_tokens(row), market)
+    world.add_market(market)
     world.start(crowd, world.now + rng.random())

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from adapters.sim import generated
-from adapters.sim.channel import MAX_BACKLOG, Subscriber
+from adapters.sim.channel import Subscriber
+from adapters.sim.line import MAX_BACKLOG
 from tests.adapters.sim.client import NOW, markets_of, tokens_of
 
 
@@ -94,8 +95,8 @@ def test_a_bad_first_frame_is_refused_and_the_connection_stays_usable(client, te
 def test_a_client_that_falls_too_far_behind_has_nothing_more_queued(client):
     for _ in range(MAX_BACKLOG):
         client.subscriber.receive("PING")
-    assert not client.subscriber.overflowed
+    assert not client.subscriber.farewell
 
     assert client.say("PING") is None
     assert client.say("PING") is None
-    assert client.subscriber.overflowed
+    assert client.subscriber.farewell

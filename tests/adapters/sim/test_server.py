@@ -8,7 +8,7 @@ import trio
 from trio_websocket import ConnectionClosed, open_websocket_url
 
 from adapters.sim import captured, generated, serve
-from adapters.sim.channel import MAX_BACKLOG
+from adapters.sim.line import MAX_BACKLOG
 from tests.adapters.sim.client import NOW, Follower, all_tokens
 from tests.adapters.sim.payloads import book, change, write_lines
 

@@ -1,0 +1,145 @@
+"""A test's hands on the exchange, and its view of the truth there.
+
+Arguments are in dollars and shares. What comes back is in integer millionths.
+"""
+
+from collections import Counter
+
+from adapters.sim.backend import Backend
+from adapters.sim.chain.contracts import APPROVALS
+from adapters.sim.chain.evm import MAX_UINT
+from adapters.sim.chain.state import POL, Holdings
+from adapters.sim.clob.listing import Asset
+from adapters.sim.clob.records import Account, Arrival, Fill, Order, OrderType, Trade, TradeStatus
+from adapters.sim.wire import ONE, SIDES, Side, to_millionths
+
+Amount = str | float
+
+
+class Trader:
+    """Trades at once, past the API: no signature, tick, minimum size, delay, mode or rate limit."""
+
+    def __init__(self, backend: Backend, address: str) -> None:
+        self.address = address.lower()
+        self._backend = backend
+
+    def rest(self, token_id: str, side: Side, price: Amount, shares: Amount) -> Order:
+        """Place a GTC order, which first takes whatever it crosses."""
+        return self._place(token_id, side, price, shares, "GTC")
+
+    def take(self, token_id: str, side: Side, price: Amount, shares: Amount) -> Order:
+        """Take up to this many shares, at this price or better."""
+        return self._place(token_id, side, price, shares, "FAK")
+
+    def cancel(self, order: Order) -> bool:
+        self._backend.timeline.catch_up()
+        return self._backend.exchange.cancel(order)
+
+    def _place(self, token_id: str, side: Side, price: Amount, shares: Amount, kind: OrderType) -> Order:
+        limit, size = to_millionths(price), to_millionths(shares)
+        if side not in SIDES or not 0 < limit < ONE or size <= 0:
+            raise ValueError(f"no order can {side} {shares} shares at {price}")
+        self._backend.timeline.catch_up()
+        order = self._backend.exchange.unsigned_order(self.address, self._asset(token_id), side, limit, size, kind)
+        self._backend.exchange.place(order)
+        return order
+
+    def _asset(self, token_id: str) -> Asset:
+        if token_id not in self._backend.exchange.assets:
+            raise ValueError(f"no market takes orders for token {token_id}")
+        return self._backend.exchange.assets[token_id]
+
+
+class Wallet(Trader):
+    """One wallet. Its `rest` and `take` are its owner's trades by hand, under an API key of their own."""
+
+    @property
+    def cash(self) -> int:
+        return self._holdings.cash
+
+    @property
+    def shares(self) -> Counter[str]:
+        """Settled shares by token id. A token that is not held reads as 0."""
+        return +self._holdings.shares
+
+    @property
+    def fees(self) -> int:
+        return sum(fill.fee for fill in self.fills("CONFIRMED"))
+
+    @property
+    def pending_cash(self) -> int:
+        """How `cash` will change if every matched trade confirms, fees included."""
+        return sum(fill.cash_change for fill in self.fills("MATCHED"))
+
+    @property
+    def pending_shares(self) -> Counter[str]:
+        changes: Counter[str] = Counter()
+        for fill in self.fills("MATCHED"):
+            changes[fill.order.token_id] += fill.share_change
+        return changes
+
+    @property
+    def pending_fees(self) -> int:
+        return sum(fill.fee for fill in self.fills("MATCHED"))
+
+    @property
+    def arrivals(self) -> list[Arrival]:
+        """Every signed order that reached the venue, repeats and refusals included."""
+        return list(self._account.arrivals)
+
+    @property
+    def orders(self) -> list[Order]:
+        """Every order that the exchange accepted."""
+        return list(self._account.orders)
+
+    @property
+    def open_orders(self) -> list[Order]:
+        """The orders that can still fill: resting or delayed."""
+        return list(self._account.unfinished.values())
+
+    @property
+    def trades(self) -> list[Trade]:
+        return list(self._account.trades)
+
+    @property
+    def approved(self) -> bool:
+        return all(self._holdings.allowances[approval] == MAX_UINT for approval in APPROVALS)
+
+    def fills(self, status: TradeStatus) -> list[Fill]:
+        return [fill for trade in self.trades if trade.status == status for fill in trade.fills_of(self.address)]
+
+    def set_cash(self, dollars: Amount) -> None:
+        self._holdings.cash = to_millionths(dollars)
+
+    def set_shares(self, token_id: str, shares: Amount) -> None:
+        self._holdings.shares[self._asset(token_id).id] = to_millionths(shares)
+
+    def set_gas(self, pol: Amount) -> None:
+        self._holdings.gas = to_millionths(pol) * POL // ONE
+
+    def set_approved(self, approved: bool, spender: str | None = None) -> None:
+        """Grant or revoke every trading approval, or those of one contract."""
+        for token, contract in APPROVALS:
+            if spender is None or spender.lower() == contract:
+                self._holdings.allowances[token, contract] = MAX_UINT if approved else 0
+
+    def set_deployed(self, deployed: bool) -> None:
+        self._holdings.deployed = deployed
+
+    def hold_back(self, dollars: Amount) -> None:
+        """Make the venue count this much cash as matched, though no trade needs it."""
+        self._account.held_back = to_millionths(dollars)
+
+    def freeze_balance_cache(self, refreshes: float = 1) -> None:
+        """Hide from the venue the shares that arrive from now on, until it is told this often to refresh them."""
+        self._account.cached_shares, self._account.stale_for = self.shares, refreshes
+
+    @property
+    def _holdings(self) -> Holdings:
+        self._backend.timeline.catch_up()
+        return self._backend.chain[self.address]
+
+    @property
+    def _account(self) -> Account:
+        self._backend.timeline.catch_up()
+        return self._backend.exchange.accounts[self.address]

@@ -1,0 +1,146 @@
+"""What each kind of wallet hands the relayer: who must have signed it, and which calls it makes."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from adapters.sim.chain.contracts import PROXY_FACTORY, RELAY_HUB, SAFE_MULTISEND, wallets_of
+from adapters.sim.chain.evm import (
+    CHAIN_ID,
+    RevertError,
+    arguments_if,
+    contract_domain,
+    from_hex,
+    keccak,
+    personal_digest,
+    signer_of,
+    struct_hash,
+    to_hex,
+    typed_digest,
+    words,
+)
+from adapters.sim.chain.state import Call
+from adapters.sim.rest import HexAddress, HexBytes
+
+Number = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,30}\Z")]
+
+CALL_TYPE = "Call(address target,uint256 value,bytes data)"
+BATCH_TYPE = "Batch(address wallet,uint256 nonce,uint256 deadline,Call[] calls)" + CALL_TYPE
+SAFE_TYPE = (
+    "SafeTx(address to,uint256 value,bytes data,uint8 operation,uint256 safeTxGas,uint256 baseGas,uint256 gasPrice,"
+    "address gasToken,address refundReceiver,uint256 nonce)"
+)
+SAFE_FIRST_V = 31  # how a Safe marks a signature over a prefixed message
+
+
+class Submission(msgspec.Struct, tag_field="type", rename="camel"):
+    sender: HexAddress = msgspec.field(name="from")
+    to: HexAddress
+
+
+class Deployment(Submission, tag="WALLET-CREATE"):
+    pass
+
+
+class BatchCall(msgspec.Struct):
+    target: HexAddress
+    value: Number
+    data: HexBytes
+
+
+class Batch(msgspec.Struct, rename="camel"):
+    deposit_wallet: HexAddress
+    deadline: Number
+    calls: list[BatchCall]
+
+
+class FromDepositWallet(Submission, tag="WALLET"):
+    nonce: Number
+    signature: HexBytes
+    batch: Batch = msgspec.field(name="depositWalletParams")
+
+    @property
+    def wallet(self) -> str:
+        return self.batch.deposit_wallet.lower()
+
+    def is_authentic(self) -> bool:
+        calls = [
+            struct_hash(CALL_TYPE, call.target, int(call.value), keccak(from_hex(call.data)))
+            for call in self.batch.calls
+        ]
+        batch = struct_hash(BATCH_TYPE, self.wallet, int(self.nonce), int(self.batch.deadline), keccak(words(*calls)))
+        digest = typed_digest(contract_domain("DepositWallet", "1", self.wallet), batch)
+        owner = wallets_of(self.sender)
+        return self.wallet in owner.of_type(3) and signer_of(digest, from_hex(self.signature)) == owner.eoa
+
+    def calls(self) -> list[Call]:
+        return [Call(call.target.lower(), from_hex(call.data)) for call in self.batch.calls]
+
+
+class FromOlderWallet(Submission):
+    nonce: Number
+    signature: HexBytes
+    proxy_wallet: HexAddress
+    data: HexBytes
+
+    @property
+    def wallet(self) -> str:
+        return self.proxy_wallet.lower()
+
+
+class SafeTerms(msgspec.Struct):
+    operation: Literal["0", "1"]  # a call, or a delegated one
+
+
+class FromSafe(FromOlderWallet, tag="SAFE"):
+    terms: SafeTerms = msgspec.field(name="signatureParams")
+    value: Number = "0"
+
+    def is_authentic(self) -> bool:
+        domain = struct_hash("EIP712Domain(uint256 chainId,address verifyingContract)", CHAIN_ID, self.wallet)
+        call = (self.to, int(self.value), keccak(from_hex(self.data)), int(self.terms.operation))
+        no_refund = (0, 0, 0, 0, 0)
+        digest = personal_digest(typed_digest(domain, struct_hash(SAFE_TYPE, *call, *no_refund, int(self.nonce))))
+        owner = wallets_of(self.sender)
+        return self.wallet == owner.safe and signer_of(digest, from_hex(self.signature), SAFE_FIRST_V) == owner.eoa
+
+    def calls(self) -> list[Call]:
+        if self.terms.operation == "0":
+            return [Call(self.to.lower(), from_hex(self.data))]
+        given = arguments_if(from_hex(self.data), "multiSend(bytes)")
+        if not given or self.to.lower() != SAFE_MULTISEND:
+            raise RevertError("no such function")
+        packed, calls = given.blob(0), []
+        while packed:  # each: operation (1 byte), target (20), value (32), length (32), data
+            end = 85 + int.from_bytes(packed[53:85])
+            calls.append(Call(to_hex(packed[1:21]), packed[85:end]))
+            packed = packed[end:]
+        return calls
+
+
+class ProxyTerms(msgspec.Struct, rename="camel"):
+    relayer_fee: Number
+    gas_price: Number
+    gas_limit: Number
+    relay: HexAddress
+
+
+class FromProxy(FromOlderWallet, tag="PROXY"):
+    terms: ProxyTerms = msgspec.field(name="signatureParams")
+
+    def is_authentic(self) -> bool:
+        terms = self.terms
+        call = b"".join(map(from_hex, (self.sender, PROXY_FACTORY, self.data)))
+        numbers = words(*map(int, (terms.relayer_fee, terms.gas_price, terms.gas_limit, self.nonce)))
+        digest = personal_digest(keccak(b"rlx:" + call + numbers + from_hex(RELAY_HUB) + from_hex(terms.relay)))
+        owner = wallets_of(self.sender)
+        return self.wallet == owner.proxy and signer_of(digest, from_hex(self.signature)) == owner.eoa
+
+    def calls(self) -> list[Call]:
+        if not (given := arguments_if(from_hex(self.data), "proxy((uint8,address,uint256,bytes)[])")):
+            raise RevertError("no such function")
+        items, positions = given.array(0)
+        return [Call(call.address(1), call.blob(3)) for call in map(items.nested, positions)]
+
+
+Action = FromDepositWallet | FromSafe | FromProxy

@@ -1,0 +1,1 @@
+"""The exchange: API keys, signed orders, funds, matching, settlement and the user channel."""

@@ -1,0 +1,56 @@
+"""The venue's view of what a wallet can afford: its holdings on chain, less what is already promised."""
+
+from collections import defaultdict
+
+from adapters.sim.chain.contracts import PUSD
+from adapters.sim.chain.evm import checksummed
+from adapters.sim.chain.state import Chain
+from adapters.sim.clob.records import OUTSIDER, Account, Order
+from adapters.sim.rest import RefusalError
+
+
+class Funds:
+    def __init__(self, chain: Chain, accounts: defaultdict[str, Account]) -> None:
+        self._chain = chain
+        self._accounts = accounts
+
+    def believed_shares(self, wallet: str, token_id: str) -> int:
+        account, shares = self._accounts[wallet], self._chain[wallet].shares[token_id]
+        return min(shares, account.cached_shares[token_id]) if account.stale_for else shares
+
+    def refresh(self, wallet: str, token_id: str) -> None:
+        """Only a refresh that has something to correct counts toward mending a stale cache."""
+        if self.believed_shares(wallet, token_id) != self._chain[wallet].shares[token_id]:
+            self._accounts[wallet].stale_for -= 1
+
+    def check(self, order: Order, fee: int) -> None:
+        if order.wallet == OUTSIDER:
+            return
+        account, holdings = self._accounts[order.wallet], self._chain[order.wallet]
+
+        def competes(other: Order) -> bool:
+            return other is not order and other.side == order.side and (buying or other.asset == order.asset)
+
+        buying = order.side == "BUY"
+        active = sum(other.reserve for other in account.unfinished.values() if competes(other))
+        unsettled = [fill for trade in account.unsettled.values() for fill in trade.fills_of(order.wallet)]
+        promised = [fill for fill in unsettled if competes(fill.order)]
+        if buying:
+            token, balance, needed = PUSD, holdings.cash, order.reserve + fee
+            matched = account.held_back - sum(fill.cash_change for fill in promised)
+        else:
+            token, balance = order.asset.ledger, self.believed_shares(order.wallet, order.token_id)
+            needed, matched = order.reserve, sum(fill.shares for fill in promised)
+
+        spender = order.asset.exchange
+        allowance = holdings.allowances[token, spender]
+        if active + matched + needed > balance:
+            lack = f"the balance is not enough -> balance: {balance}, sum of active orders: {active}"
+        elif active + matched + needed > allowance:
+            lack = f"the allowance is not enough -> spender: {checksummed(spender)}, allowance: {allowance}"
+        else:
+            return
+        raise RefusalError(
+            f"not enough balance / allowance: {lack}, sum of matched orders: {matched}, "
+            f"order amount (inc. fees): {needed}"
+        )

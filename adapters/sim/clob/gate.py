@@ -1,0 +1,67 @@
+"""What stands between an authenticated request and the exchange: the venue's mode, and each signer's rate limits."""
+
+import math
+from typing import Literal
+
+from adapters.sim.faults.board import Faults
+from adapters.sim.rest import RefusalError
+from adapters.sim.timeline import Timeline
+
+Action = Literal["order", "cancel"]
+
+
+class Gate:
+    def __init__(self, timeline: Timeline, faults: Faults) -> None:
+        self._timeline = timeline
+        self._faults = faults
+        self._buckets: dict[tuple[str, Action], tuple[float, float]] = {}  # tokens, and when they were counted
+
+    def admit(self, signer: str, action: Action, cost: int) -> None:
+        """Let a whole request through and charge for it, or refuse all of it."""
+        mode, _ = self._faults.current_mode()
+        if mode == "restarting":
+            raise RefusalError("the matching engine is restarting", 425)
+        if mode == "disabled":
+            raise RefusalError("Trading is currently disabled. Check polymarket.com for updates", 503)
+        if action == "order" and mode == "cancel-only":
+            raise RefusalError(
+                "Trading is currently cancel-only. New orders are not accepted, but cancels are allowed.", 503
+            )
+        if action == "order" and self._faults.geoblocked:
+            raise RefusalError("Trading restricted in your region", 403)
+        if (lacking := cost - self._tokens(signer, action)) > 0:
+            wait = math.ceil(lacking / self._rate(action)[0])
+            headers = self.headers(signer, action) | {"Retry-After": str(wait)}
+            raise RefusalError("Too Many Requests", 429).with_headers(headers)
+        self.charge(signer, action, cost)
+
+    def admit_taker(self) -> None:
+        """Refuse an order that is not post-only while the mode demands it."""
+        mode, seconds = self._faults.current_mode()
+        if mode == "post-only":
+            text = "post-only mode: only post-only orders and cancels are allowed"
+            if seconds == math.inf:
+                raise RefusalError(text, 503, code="post_only_mode")
+            refusal = RefusalError(text, 503, code="post_only_mode", retry_after_seconds=math.ceil(seconds))
+            raise refusal.with_headers({"Retry-After": str(math.ceil(seconds))})
+
+    def charge(self, signer: str, action: Action, cost: int) -> None:
+        """Take tokens, even if that overdraws the bucket."""
+        self._buckets[signer, action] = self._tokens(signer, action) - cost, self._timeline.now
+
+    def headers(self, signer: str, action: Action) -> dict[str, str]:
+        tokens = self._tokens(signer, action)
+        next_token_in = max(0, 1 - tokens) / self._rate(action)[0]
+        return {
+            "Poly-RateLimit-Remaining": str(math.floor(tokens)),
+            "Poly-RateLimit-Reset": str(math.ceil(self._timeline.clock + next_token_in)),
+            "Poly-RateLimit-Tier": "standard",
+        }
+
+    def _tokens(self, signer: str, action: Action) -> float:
+        per_second, burst = self._rate(action)
+        tokens, counted_at = self._buckets.get((signer, action), (burst, self._timeline.now))
+        return min(burst, tokens + per_second * (self._timeline.now - counted_at))
+
+    def _rate(self, action: Action) -> tuple[int, int]:
+        return self._faults.order_rate if action == "order" else self._faults.cancel_rate

@@ -1,0 +1,56 @@
+"""A market that takes orders: its matching book, and the terms in its Gamma row."""
+
+from fractions import Fraction
+
+import attrs
+
+from adapters.sim.chain.contracts import exchange_of, ledger_of
+from adapters.sim.market import Market, Token
+from adapters.sim.rest import decode
+from adapters.sim.wire import ONE, Json, to_millionths
+
+FEE_STEP = 10  # fees have five decimals
+
+
+class Listing:
+    def __init__(self, event: Json, row: Json, market: Market) -> None:
+        self.event = event
+        self.row = row
+        self.market = market
+        self.condition_id = market.condition_id
+        self.neg_risk = bool(row.get("negRisk"))
+        self.min_size = to_millionths(row.get("orderMinSize") or 5)
+        self.seconds_delay: float = row.get("secondsDelay") or 0
+        self.fee_schedule: Json = row.get("feeSchedule") or {"rate": 0, "exponent": 1}
+        names = decode(str(row.get("outcomes")), tuple[str, str]) or ("Yes", "No")
+        self.assets = [Asset(self, token, name) for token, name in zip(market.tokens, names, strict=True)]
+        self.yes, self.no = (token.id for token in market.tokens)
+
+    def fee(self, price: int, shares: int) -> int:
+        """What a taker pays for one fill, rounded down."""
+        rate, exponent = (Fraction(str(self.fee_schedule.get(key, 0))) for key in ("rate", "exponent"))
+        exact = shares * rate * Fraction(price * (ONE - price), ONE * ONE) ** exponent
+        return int(exact // FEE_STEP) * FEE_STEP
+
+
+@attrs.frozen
+class Asset:
+    listing: Listing = attrs.field(repr=False)
+    token: Token
+    outcome: str
+
+    @property
+    def id(self) -> str:
+        return self.token.id
+
+    @property
+    def index(self) -> int:
+        return int(self.token.mirrored)
+
+    @property
+    def ledger(self) -> str:
+        return ledger_of(int(self.id))
+
+    @property
+    def exchange(self) -> str:
+        return exchange_of(int(self.id), self.listing.neg_risk)

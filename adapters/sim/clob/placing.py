@@ -1,0 +1,102 @@
+"""`POST /order` and `POST /orders`."""
+
+from adapters.sim.chain.contracts import exchange_of
+from adapters.sim.clob.exchange import Exchange
+from adapters.sim.clob.gate import Gate
+from adapters.sim.clob.keys import ApiKey, Keys
+from adapters.sim.clob.records import Arrival, Order
+from adapters.sim.clob.signed import Ticket
+from adapters.sim.clob.terms import read_order
+from adapters.sim.rest import RefusalError, Reply, Request, Routes
+from adapters.sim.timeline import Timeline
+from adapters.sim.wire import Json, to_text
+
+LARGEST_BATCH = 15
+KILLED = {
+    "FAK": "no orders found to match with FAK order. FAK orders are partially filled or killed if no match is found.",
+    "FOK": "order couldn't be fully filled. FOK orders are fully filled or killed.",
+}
+BLANK_REPLY = {"success": True, "errorMsg": "", "orderID": "", "status": "", "makingAmount": "", "takingAmount": ""}
+
+
+class Placing:
+    def __init__(self, exchange: Exchange, keys: Keys, gate: Gate, timeline: Timeline) -> None:
+        self._exchange = exchange
+        self._keys = keys
+        self._gate = gate
+        self._timeline = timeline
+        self.routes: Routes = {"POST /order": self._one, "POST /orders": self._batch}
+
+    def _one(self, request: Request) -> Reply:
+        key, (outcome,) = self._submit(request, [request.decode(Ticket, "Invalid order payload")])
+        reply = outcome.reply if isinstance(outcome, RefusalError) else Reply.json(outcome)
+        return reply.with_headers(self._gate.headers(key.signer, "order"))
+
+    def _batch(self, request: Request) -> Reply:
+        key, outcomes = self._submit(request, request.decode(list[Ticket], "Invalid order payload"))
+        # As on the venue, a refused entry still says `success`.
+        entries = [
+            BLANK_REPLY | {"errorMsg": str(each)} if isinstance(each, RefusalError) else each for each in outcomes
+        ]
+        return Reply.json(entries).with_headers(self._gate.headers(key.signer, "order"))
+
+    def _submit(self, request: Request, tickets: list[Ticket]) -> tuple[ApiKey, list[Json | RefusalError]]:
+        arrivals = [self._note_arrival(ticket) for ticket in tickets]
+        try:
+            key = self._admit(request, len(tickets))
+        except RefusalError as refusal:
+            for arrival in arrivals:
+                arrival.refusal = str(refusal)
+            raise
+        outcomes: list[Json | RefusalError] = []
+        for ticket, arrival in zip(tickets, arrivals, strict=True):
+            try:
+                outcomes.append(_reply_to(self._place(key, ticket, arrival.order_id)))
+            except RefusalError as refusal:
+                arrival.refusal = str(refusal)
+                outcomes.append(refusal)
+        return key, outcomes
+
+    def _note_arrival(self, ticket: Ticket) -> Arrival:
+        signed = ticket.order
+        asset = self._exchange.assets.get(signed.token_id)
+        order_id = signed.id(asset.exchange if asset else exchange_of(int(signed.token_id), neg_risk=False))
+        amounts = int(signed.maker_amount), int(signed.taker_amount)
+        arrival = Arrival(order_id, signed.token_id, signed.side, *amounts, ticket.order_type, self._timeline.now)
+        self._exchange.accounts[signed.maker].arrivals.append(arrival)
+        return arrival
+
+    def _admit(self, request: Request, count: int) -> ApiKey:
+        key = self._keys.authenticate(request)
+        if not count:
+            raise RefusalError("Invalid order payload")
+        if count > LARGEST_BATCH:
+            raise RefusalError(f"Too many orders in payload: {count}, max allowed: {LARGEST_BATCH}")
+        self._gate.admit(key.signer, "order", count)
+        return key
+
+    def _place(self, key: ApiKey, ticket: Ticket, order_id: str) -> Order:
+        if not ticket.post_only:
+            self._gate.admit_taker()
+        if ticket.owner != key.id:
+            raise RefusalError("the order owner has to be the owner of the API KEY")
+        if not (asset := self._exchange.assets.get(ticket.order.token_id)):
+            raise RefusalError("No orderbook exists for the requested token id", 404)
+        ticket.order.verify(asset.exchange, key.signer)
+        if order_id in self._exchange.orders:
+            raise RefusalError(f"order {order_id} is invalid. Duplicated.")
+        order = read_order(order_id, ticket, asset, self._timeline.clock)
+        self._exchange.place(order, asset.listing.seconds_delay)
+        return order
+
+
+def _reply_to(order: Order) -> Json:
+    reply = BLANK_REPLY | {"orderID": order.id}
+    if order.filled:
+        (trade,) = order.trades
+        cash, shares = to_text(sum(fill.cash for fill in trade.taker_fills)), to_text(order.filled)
+        making, taking = (cash, shares) if order.side == "BUY" else (shares, cash)
+        return reply | {"status": "matched", "makingAmount": making, "takingAmount": taking, "tradeIDs": [trade.id]}
+    if order.status == "CANCELED" and order.immediate:
+        raise RefusalError(KILLED[order.order_type], orderID=order.id)
+    return reply | {"status": {"LIVE": "live", "DELAYED": "delayed", "CANCELED": "unmatched"}[order.status]}

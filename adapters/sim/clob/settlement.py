@@ -1,0 +1,96 @@
+"""Takes a matched trade to the chain. Cash and shares move when it confirms, and not before."""
+
+import math
+from collections import Counter, defaultdict
+from functools import partial
+
+from adapters.sim.chain.contracts import PUSD
+from adapters.sim.chain.evm import MAX_UINT
+from adapters.sim.chain.state import Chain
+from adapters.sim.clob.records import Account, Fill, Stage, Trade, TradeStatus
+from adapters.sim.clob.user_channel import UserFeed
+from adapters.sim.faults.board import Faults
+from adapters.sim.faults.rules import catching
+from adapters.sim.timeline import Timeline
+from adapters.sim.wire import digest, made_up_uuid
+
+
+class Settlement:
+    def __init__(
+        self, chain: Chain, accounts: defaultdict[str, Account], feed: UserFeed, timeline: Timeline, faults: Faults
+    ) -> None:
+        self.trades: dict[str, Trade] = {}
+        self._chain = chain
+        self._accounts = accounts
+        self._feed = feed
+        self._timeline = timeline
+        self._faults = faults
+
+    def begin(self, taker_fills: list[Fill], maker_fills: list[Fill]) -> None:
+        trade = Trade(made_up_uuid("trade", taker_fills[0].order.id), taker_fills, maker_fills)
+        if not trade.wallets:
+            return
+        self.trades[trade.id] = trade
+        for order in dict.fromkeys(fill.order for fill in trade.fills):
+            order.trades.append(trade)
+        for wallet in trade.wallets:
+            self._accounts[wallet].trades.append(trade)
+            self._accounts[wallet].unsettled[trade.id] = trade
+        self._enter(trade, "MATCHED")
+
+        rules = catching(self._faults.trade_rules, trade.id)
+        lag = self._faults.settlement_lag + sum(rule.seconds for rule in rules)
+        revives_after = next((rule.revives_after for rule in rules if rule.fails), None)
+        if lag < math.inf:
+            self._timeline.after(lag, partial(self._conclude, trade, revives_after))
+
+    def confirm(self, trade: Trade) -> None:
+        """Settle a matched or failed trade, unless a party cannot pay. A confirmed one only gets a new hash."""
+        if trade.status != "CONFIRMED":
+            if not all(self._can_deliver(wallet, trade.fills_of(wallet)) for wallet in trade.wallets):
+                self.fail(trade)
+                return
+            for wallet in trade.wallets:
+                for fill in trade.fills_of(wallet):
+                    self._move(fill)
+        self._enter(trade, "CONFIRMED", "0x" + digest(trade.id, len(trade.stages)))
+
+    def fail(self, trade: Trade) -> None:
+        if trade.status == "CONFIRMED":
+            raise ValueError(f"trade {trade.id} is confirmed, which is final")
+        self._enter(trade, "FAILED")
+
+    def _conclude(self, trade: Trade, revives_after: float | None) -> None:
+        if trade.status != "MATCHED":  # a test got there first
+            return
+        if revives_after is None:
+            self.confirm(trade)
+            return
+        self.fail(trade)
+        if revives_after < math.inf:
+            self._timeline.after(revives_after, partial(self.confirm, trade))
+
+    def _can_deliver(self, wallet: str, fills: list[Fill]) -> bool:
+        holdings, asset = self._chain[wallet], fills[0].order.asset
+        cash = -sum(fill.cash_change for fill in fills if fill.order.side == "BUY")
+        shares: Counter[str] = Counter()
+        for fill in fills:
+            if fill.order.side == "SELL":
+                shares[fill.order.token_id] += fill.shares
+        pays = cash <= min(holdings.cash, holdings.allowances[PUSD, asset.exchange])
+        may_move_shares = not shares or holdings.allowances[asset.ledger, asset.exchange] > 0
+        return pays and may_move_shares and shares <= holdings.shares
+
+    def _move(self, fill: Fill) -> None:
+        holdings, approval = self._chain[fill.order.wallet], (PUSD, fill.order.asset.exchange)
+        holdings.cash += fill.cash_change
+        holdings.shares[fill.order.token_id] += fill.share_change
+        if fill.order.side == "BUY" and holdings.allowances[approval] != MAX_UINT:
+            holdings.allowances[approval] += fill.cash_change
+
+    def _enter(self, trade: Trade, status: TradeStatus, transaction_hash: str = "") -> None:
+        trade.stages.append(Stage(status, self._timeline.now, int(self._timeline.clock), transaction_hash))
+        if status != "MATCHED":
+            for wallet in trade.wallets:
+                self._accounts[wallet].unsettled.pop(trade.id, None)
+        self._feed.trade_changed(trade)

@@ -1,0 +1,125 @@
+"""The user channel: who hears of each order and trade, and what faults do to the news on its way."""
+
+import copy
+import math
+from functools import partial
+from typing import Literal
+
+import attrs
+import msgspec
+
+from adapters.sim.clob.keys import ApiKey, Keys
+from adapters.sim.clob.records import Order, Trade
+from adapters.sim.clob.views import order_event, trade_event
+from adapters.sim.faults.board import Faults
+from adapters.sim.faults.rules import catching
+from adapters.sim.line import Line
+from adapters.sim.rest import decode
+from adapters.sim.timeline import Timeline
+from adapters.sim.wire import Json, encode
+
+LONGEST_OVERTAKING = 10  # seconds that a reordered event waits for later ones
+
+
+class Subscription(msgspec.Struct):
+    type: Literal["user", "USER"] | None = None
+    auth: dict[str, str] = {}
+    operation: Literal["subscribe", "unsubscribe"] | None = None
+    markets: list[str] | None = None
+
+
+class UserLine(Line):
+    channel = "user"
+
+    def __init__(self, keys: Keys) -> None:
+        super().__init__()
+        self.key: ApiKey | None = None
+        self._keys = keys
+        self._markets: set[str] = set()  # none means all
+
+    def follows(self, market: str) -> bool:
+        return not self._markets or market in self._markets
+
+    def _obey(self, text: str | bytes) -> None:
+        match decode(text, Subscription), self.key:
+            case Subscription(type=str(), operation=None) as opening, None:
+                self.key = self._keys.with_credentials(opening.auth)
+                self._markets.update(opening.markets or ())
+                if not self.key:
+                    self.close(1008, "authentication failed")
+            case Subscription(operation="subscribe", markets=list(markets)), ApiKey():
+                self._markets.update(markets)
+            case Subscription(operation="unsubscribe", markets=list(markets)), ApiKey():
+                self._markets.difference_update(markets)
+            case _:
+                self.send("INVALID OPERATION")
+
+
+@attrs.define(eq=False)
+class Parcel:
+    """An event on its way to one key's sockets."""
+
+    key: ApiKey
+    market: str
+    frames: list[str]
+    behind: int  # how many events have yet to overtake it
+
+
+class UserFeed:
+    def __init__(self, keys: Keys, lines: list[Line], timeline: Timeline, faults: Faults) -> None:
+        self._keys = keys
+        self._lines = lines
+        self._timeline = timeline
+        self._faults = faults
+        self._waiting: list[Parcel] = []
+
+    def order_changed(self, order: Order, kind: str) -> None:
+        for key in self._listeners(order.asset.listing.condition_id):
+            if self._keys.sees(key, order):
+                self._send(key, order_event(order, kind, self._timeline.clock))
+
+    def trade_changed(self, trade: Trade) -> None:
+        for key in self._listeners(trade.taker.asset.listing.condition_id):
+            if any(self._keys.sees(key, fill.order) for fill in trade.fills):
+                self._send(key, trade_event(trade, self._timeline.clock, as_taker=self._keys.sees(key, trade.taker)))
+
+    def _listeners(self, market: str) -> dict[ApiKey, list[Line]]:
+        listeners: dict[ApiKey, list[Line]] = {}
+        for line in self._lines:
+            if isinstance(line, UserLine) and line.key and line.follows(market):
+                listeners.setdefault(line.key, []).append(line)
+        return listeners
+
+    def _send(self, key: ApiKey, event: Json) -> None:
+        rules = catching(self._faults.event_rules, event)
+        payload: object = event
+        for rule in rules:
+            if rule.change and isinstance(payload, dict):
+                payload = rule.change(copy.deepcopy(payload))
+        frames = [payload if isinstance(payload, str) else encode(payload)] * math.prod(rule.copies for rule in rules)
+        parcel = Parcel(key, event["market"], frames, sum(rule.behind for rule in rules))
+        if delay := sum(rule.seconds for rule in rules):
+            self._timeline.after(delay, partial(self._dispatch, parcel))
+        elif frames:
+            self._dispatch(parcel)
+
+    def _dispatch(self, parcel: Parcel) -> None:
+        if parcel.behind:
+            self._waiting.append(parcel)
+            self._timeline.after(LONGEST_OVERTAKING, partial(self._release, parcel))
+            return
+        self._deliver(parcel)
+        for overtaken in [each for each in self._waiting if each.key == parcel.key]:
+            overtaken.behind -= 1
+            if not overtaken.behind:
+                self._release(overtaken)
+
+    def _release(self, parcel: Parcel) -> None:
+        if parcel in self._waiting:
+            self._waiting.remove(parcel)
+            self._deliver(parcel)
+
+    def _deliver(self, parcel: Parcel) -> None:
+        for line in self._listeners(parcel.market).get(parcel.key, ()):
+            for frame in parcel.frames:
+                line.send(frame)

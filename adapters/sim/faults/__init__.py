@@ -1,0 +1,1 @@
+"""Everything that a test can make go wrong."""

@@ -1,0 +1,122 @@
+"""The switches that a test throws. The venue's parts read them as they work."""
+
+import math
+from fnmatch import fnmatchcase
+from typing import Literal, Unpack, get_args
+
+from adapters.sim.faults.rules import EventRule, RequestRule, Selection, TradeRule
+from adapters.sim.line import ABRUPT, Channel, Line
+from adapters.sim.rest import Request
+from adapters.sim.timeline import Timeline
+from adapters.sim.wire import Json
+
+Mode = Literal["normal", "restarting", "post-only", "cancel-only", "disabled"]
+EventKind = Literal["*", "order", "PLACEMENT", "UPDATE", "CANCELLATION", "trade", "MATCHED", "CONFIRMED", "FAILED"]
+
+
+class Faults:
+    # Slots make a misspelt switch an error, not a test that quietly stages nothing.
+    __slots__ = (
+        "_lines",
+        "_modes",
+        "_timeline",
+        "cancel_rate",
+        "data_api_lag",
+        "event_rules",
+        "geoblocked",
+        "keys_share_wallet",
+        "order_listing_lag",
+        "order_rate",
+        "page_size",
+        "request_rules",
+        "settlement_lag",
+        "trade_listing_lag",
+        "trade_rules",
+    )
+
+    def __init__(self, timeline: Timeline, lines: list[Line]) -> None:
+        self.settlement_lag = 2.0
+        self.order_listing_lag = 0.0
+        self.trade_listing_lag = 0.0
+        self.data_api_lag = 0.0
+        self.page_size = 300
+        self.order_rate = (40, 60)  # per second, and the burst
+        self.cancel_rate = (80, 120)
+        self.geoblocked = False
+        self.keys_share_wallet = False  # whether an API key sees the orders that other keys placed for its wallets
+        self.request_rules: list[RequestRule] = []
+        self.event_rules: list[EventRule] = []
+        self.trade_rules: list[TradeRule] = []
+        self._timeline = timeline
+        self._lines = lines
+        self._modes: list[tuple[Mode, float]] = []  # each with its end
+
+    @property
+    def clock_offset(self) -> float:
+        """How many seconds the venue's clock is ahead of the world's time."""
+        return self._timeline.clock_offset
+
+    @clock_offset.setter
+    def clock_offset(self, seconds: float) -> None:
+        self._timeline.clock_offset = seconds
+
+    def request(self, method: str = "*", path: str = "*", **selection: Unpack[Selection]) -> RequestRule:
+        """A rule for HTTP requests and WebSocket handshakes. Both arguments may hold wildcards."""
+
+        def matches(request: Request) -> bool:
+            return fnmatchcase(request.method, method) and fnmatchcase(request.path, path)
+
+        self.request_rules.append(rule := RequestRule(matches, selection, self._rule_count()))
+        return rule
+
+    def event(self, kind: EventKind = "*", **selection: Unpack[Selection]) -> EventRule:
+        """A rule for the user-channel events that someone is listening for."""
+        if kind not in get_args(EventKind):
+            raise ValueError(f"{kind!r} is no kind of event; choose from {get_args(EventKind)}")
+
+        def matches(event: Json) -> bool:
+            return kind in ("*", event["event_type"], event["type" if event["event_type"] == "order" else "status"])
+
+        self.event_rules.append(rule := EventRule(matches, selection, self._rule_count()))
+        return rule
+
+    def trade(self, **selection: Unpack[Selection]) -> TradeRule:
+        """A rule for the settlement of trades in which a wallet takes part."""
+        self.trade_rules.append(rule := TradeRule(lambda _: True, selection, self._rule_count()))
+        return rule
+
+    def clear(self) -> None:
+        """Drop every rule, and return to normal mode."""
+        for rules in (self.request_rules, self.event_rules, self.trade_rules, self._modes):
+            rules.clear()
+
+    def set_mode(self, mode: Mode, seconds: float = math.inf) -> None:
+        if mode not in get_args(Mode):
+            raise ValueError(f"{mode!r} is no mode; choose from {get_args(Mode)}")
+        self._timeline.catch_up()
+        self._modes = [(mode, self._timeline.now + seconds)]
+
+    def restart(self, seconds: float = 60, post_only: float = 120) -> None:
+        self.set_mode("restarting", seconds)
+        self._modes.append(("post-only", self._timeline.now + seconds + post_only))
+
+    def current_mode(self) -> tuple[Mode, float]:
+        """The mode, and the seconds that are left of it."""
+        now = self._timeline.now
+        return next(((mode, end - now) for mode, end in self._modes if now < end), ("normal", math.inf))
+
+    def close_sockets(self, channel: Channel | None = None, code: int = ABRUPT, reason: str = "") -> None:
+        for line in self._open_lines(channel):
+            line.close(code, reason)
+
+    def silence_sockets(self, channel: Channel | None = None, *, pongs: bool = True) -> None:
+        """The sockets that are open now stay open, and get no more data. New ones work."""
+        for line in self._open_lines(channel):
+            line.sends_data, line.sends_pongs = False, pongs
+
+    def _open_lines(self, channel: Channel | None) -> list[Line]:
+        self._timeline.catch_up()
+        return [line for line in self._lines if channel in (None, line.channel)]
+
+    def _rule_count(self) -> int:
+        return len(self.request_rules) + len(self.event_rules) + len(self.trade_rules)

@@ -1,0 +1,35 @@
+"""Where a running simulator's services are."""
+
+from typing import Self
+
+import attrs
+
+HOST = "127.0.0.1"
+
+
+@attrs.frozen
+class Address:
+    """The names are the keys of the `[venue]` settings table."""
+
+    clob_url: str
+    gamma_url: str
+    market_ws_url: str
+    user_ws_url: str
+    data_url: str
+    rpc_url: str
+    relayer_url: str
+    geoblock_url: str
+
+    @classmethod
+    def on_port(cls, port: int) -> Self:
+        http, ws = f"http://{HOST}:{port}", f"ws://{HOST}:{port}"
+        return cls(
+            clob_url=http,
+            gamma_url=f"{http}/gamma",
+            market_ws_url=f"{ws}/ws/market",
+            user_ws_url=f"{ws}/ws/user",
+            data_url=f"{http}/data-api",
+            rpc_url=f"{http}/rpc",
+            relayer_url=f"{http}/relayer",
+            geoblock_url=f"{http}/geoblock",
+        )

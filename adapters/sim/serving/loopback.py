@@ -1,0 +1,119 @@
+"""Puts a world on a loopback port."""
+
+import logging
+import socket
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+from starlette import requests
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
+
+from adapters.sim.line import ABRUPT
+from adapters.sim.rest import Reply, Request
+from adapters.sim.serving.address import HOST, Address
+from adapters.sim.serving.venue import UPGRADE, Venue
+from adapters.sim.world import World
+
+KEEP_ALIVE_SECONDS = 120  # longer than clients keep an idle connection, so that they hang up first
+
+log = logging.getLogger(__name__)
+
+
+async def serve(
+    world: World, port: int = 0, *, task_status: trio.TaskStatus[Address] = trio.TASK_STATUS_IGNORED
+) -> None:
+    """Serve `world` until cancelled. Port 0 picks a free one; a port in use raises `OSError`."""
+    with socket.create_server((HOST, port)) as listening, Venue(world) as venue:
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
+        async with trio.open_nursery() as nursery:
+            await nursery.start(trio.serve_listeners, partial(_converse, venue, _config()), [listener])
+            task_status.started(Address.on_port(listening.getsockname()[1]))
+            await venue.keep_time()
+
+
+def _config() -> Config:
+    config = Config()
+    config.errorlog = log  # or Hypercorn would install a handler of its own
+    config.keep_alive_timeout = KEEP_ALIVE_SECONDS
+    return config
+
+
+async def _converse(venue: Venue, config: Config, stream: trio.SocketStream) -> None:
+    """Hand one connection to Hypercorn.
+
+    Hypercorn shields its writes from cancellation, so under `hypercorn.trio.serve` a client that stops
+    reading holds up shutdown for ever. Owning the stream lets us close it under such a write, or for a fault.
+    """
+
+    async def close_when_cancelled() -> None:
+        async with stream:
+            await trio.sleep_forever()
+
+    # Hypercorn takes any ASGI app and plain streams, though its annotations admit neither.
+    wrapped, plain = ASGIWrapper(cast(Any, partial(_app, venue, stream))), cast(Any, stream)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(close_when_cancelled)
+        try:
+            await TCPServer(wrapped, config, WorkerContext(None), ConnectionState({}), plain).run()
+        except Exception:  # Hypercorn trips over some malformed requests; the other clients carry on
+            log.exception("The simulator dropped a connection")
+        nursery.cancel_scope.cancel()
+
+
+async def _app(venue: Venue, stream: trio.SocketStream, scope: Scope, receive: Receive, send: Send) -> None:
+    target = f"{scope['path']}?{scope['query_string'].decode('latin-1')}"
+    headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
+    if scope["type"] == "websocket":
+        request = Request.parse("GET", target, headers)
+        outcome = await venue.greet(request)
+    else:
+        try:
+            request = Request.parse(scope["method"], target, headers, await requests.Request(scope, receive).body())
+        except requests.ClientDisconnect:
+            return
+        outcome = await venue.answer(request)
+
+    if outcome is UPGRADE:
+        websocket = WebSocket(scope, receive, send)
+        await websocket.accept()
+        await venue.converse(request, _Socket(websocket, stream))
+    elif isinstance(outcome, Reply):
+        await Response(outcome.body, outcome.status, outcome.headers)(scope, receive, send)
+    else:
+        if outcome == "reset":
+            _hang_up(stream)
+        while not (await receive())["type"].endswith(".disconnect"):
+            pass
+
+
+def _hang_up(stream: trio.SocketStream) -> None:
+    with suppress(OSError):  # the client may have gone first
+        stream.socket.shutdown(socket.SHUT_RDWR)
+
+
+class _Socket:
+    def __init__(self, websocket: WebSocket, stream: trio.SocketStream) -> None:
+        self._websocket = websocket
+        self._stream = stream
+
+    async def receive(self) -> str | bytes | None:
+        message = await self._websocket.receive()
+        return (message.get("text") or message.get("bytes") or "") if message["type"] == "websocket.receive" else None
+
+    async def send(self, text: str) -> None:
+        await self._websocket.send_text(text)
+
+    async def close(self, code: int, reason: str) -> None:
+        if code == ABRUPT:
+            _hang_up(self._stream)
+        else:
+            await self._websocket.close(code, reason)

@@ -1,0 +1,82 @@
+"""The world's time: what is due when, and the market frames that are waiting to go out."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+from adapters.sim.wire import Frame
+
+
+class Actor(Protocol):
+    def act(self, now: float) -> tuple[list[Frame], float | None]:
+        """Take a turn. Returns the frames it caused and the seconds until the next turn, if any."""
+
+
+class Driver(Protocol):
+    """Whatever moves a served world. It sleeps while nothing is due, so the timeline falls behind it."""
+
+    def now(self) -> float: ...
+
+    def catch_up(self) -> None:
+        """Advance the timeline to `now`."""
+
+    def wake(self) -> None:
+        """There are new frames, or something is due sooner than it was."""
+
+
+class Timeline:
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self.clock_offset = 0.0
+        self.driver: Driver | None = None
+        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
+        self._tie_breaker = itertools.count()
+        self._frames: list[Frame] = []
+
+    @property
+    def clock(self) -> float:
+        """What the venue's clock shows. Unlike `now`, it can be wrong, and can jump."""
+        return self.now + self.clock_offset
+
+    @property
+    def next_due(self) -> float:
+        return self._agenda[0][0] if self._agenda else math.inf
+
+    def at(self, due: float, action: Callable[[], object]) -> None:
+        if self.driver and due < self.next_due:
+            self.driver.wake()
+        heapq.heappush(self._agenda, (due, next(self._tie_breaker), action))
+
+    def after(self, seconds: float, action: Callable[[], object]) -> None:
+        self.at(self.now + seconds, action)
+
+    def start(self, actor: Actor, at: float) -> None:
+        def take_turn() -> None:
+            frames, pause = actor.act(at)
+            self._frames += frames
+            if pause is not None:
+                self.start(actor, at + pause)
+
+        self.at(at, take_turn)
+
+    def publish(self, frames: list[Frame]) -> None:
+        self._frames += frames
+        if self.driver:
+            self.driver.wake()
+
+    def advance(self, now: float) -> list[Frame]:
+        """Do all that is due by `now`, each thing at its own time, so that the size of the steps is moot."""
+        while self._agenda and self.next_due <= now:
+            due, _, action = heapq.heappop(self._agenda)
+            self.now = max(self.now, due)
+            action()
+        self.now = max(self.now, now)
+        frames, self._frames = self._frames, []
+        return frames
+
+    def catch_up(self) -> None:
+        """Call this before acting on the world from outside."""
+        if self.driver:
+            self.driver.catch_up()
