@@ -1,0 +1,148 @@
+"""Both official SDKs trade on the simulator over loopback, with nothing changed but their URLs."""
+
+import asyncio
+import dataclasses
+import time
+from decimal import Decimal
+from functools import partial
+
+import py_clob_client_v2 as v2
+import pytest
+import trio
+from eth_account import Account
+from polymarket import AsyncSecureClient, RelayerApiKey, SecureClient
+from polymarket._internal.environment import PRODUCTION_CONFIG, create_environment
+from polymarket.streams import MarketSpec, UserSpec
+
+from adapters.sim import Script, scripted, serve, wallets_of
+from tests.adapters.sim.trading import KEY, units
+
+SIGNER = Account.from_key(KEY).address
+WALLET_TYPES = ["eoa", "proxy", "safe", "deposit"]
+EXCHANGES = [Script(fee_rate=0.04), Script(fee_rate=0.04, neg_risk=True), Script(fee_rate=0.04, version="v2")]
+PATIENCE = 30  # only a hang takes this long
+
+in_thread, in_trio = trio.to_thread.run_sync, trio.from_thread.run_sync
+
+
+def environment(address):
+    """Every URL that the SDK knows points at the simulator, whether or not it serves that service."""
+    urls = {each.name: address.clob_url for each in dataclasses.fields(PRODUCTION_CONFIG) if each.name.endswith("_url")}
+    urls |= {name: getattr(address, name) for name in ("gamma_url", "data_url", "rpc_url", "relayer_url")}
+    urls |= {"clob_market_ws_url": address.market_ws_url, "clob_user_ws_url": address.user_ws_url}
+    return create_environment(name="simulator", config=dataclasses.replace(PRODUCTION_CONFIG, **urls))
+
+
+@pytest.fixture
+def world():
+    world = scripted(*EXCHANGES, now=time.time())
+    world.faults.settlement_lag = 0
+    world.faults.clock_offset = 10  # the SDKs stamp requests by the host's clock, which must not get ahead
+    for market in world.markets:
+        world.outsider.rest(market.yes, "SELL", 0.5, 100)
+        world.outsider.rest(market.yes, "BUY", 0.45, 100)
+    return world
+
+
+@pytest.fixture
+async def address(nursery, world):
+    return await nursery.start(serve, world)
+
+
+def assert_traded_on_every_exchange(world, wallet):
+    """Ten shares were bought at 0.50 and five sold at 0.45, each with its fee, and a bid was cancelled."""
+    assert wallet.shares == {market.yes: units(5) for market in world.markets}
+    assert wallet.cash == units(10_000) + 3 * (units(2.25) - units(0.0495) - units(5.1))
+    assert [order.status for order in wallet.orders] == ["CANCELED", "MATCHED", "MATCHED"] * 3
+
+
+@pytest.mark.parametrize("wallet_type", WALLET_TYPES)
+async def test_polymarket_client_places_lists_fills_and_cancels(world, address, wallet_type):
+    funder = getattr(wallets_of(SIGNER), wallet_type)
+
+    def trade():
+        with SecureClient.create(private_key=KEY, wallet=funder, environment=environment(address)) as client:
+            for token in (market.yes for market in world.markets):
+                bid = client.place_limit_order(asset_id=token, side="BUY", price="0.4", size=10)
+                assert [order.id for order in client.list_open_orders().iter_items()] == [bid.order_id]
+                assert client.get_order(order_id=bid.order_id).price == Decimal("0.4")
+                assert client.cancel_order(order_id=bid.order_id).canceled == (bid.order_id,)
+                bought = client.place_market_order(asset_id=token, side="BUY", amount=5)
+                assert (bought.status, bought.taking_amount) == ("matched", 10)
+                assert client.place_market_order(asset_id=token, side="SELL", shares=5, order_type="FOK").ok
+            assert [trade.status for trade in client.list_account_trades().iter_items()] == ["CONFIRMED"] * 6
+            assert [position.current_size for position in client.list_positions().iter_items()] == [5] * 3
+            assert len(list(client.list_activity().iter_items())) == len(list(client.list_trades().iter_items())) == 6
+            assert client.send_order_heartbeat().heartbeat_id
+            return client.get_balance_allowance(asset_type="COLLATERAL").balance
+
+    assert await in_thread(trade) == world.wallet(funder).cash
+    assert_traded_on_every_exchange(world, world.wallet(funder))
+
+
+@pytest.mark.parametrize("wallet_type", WALLET_TYPES)
+async def test_py_clob_client_v2_places_lists_fills_and_cancels(world, address, wallet_type):
+    funder = getattr(wallets_of(SIGNER), wallet_type)
+
+    def trade():
+        client = v2.ClobClient(
+            address.clob_url, 137, KEY, signature_type=WALLET_TYPES.index(wallet_type), funder=funder
+        )
+        client.set_api_creds(client.create_or_derive_api_key())
+        for market in world.markets:
+            asset = {"position_id" if market.row["version"] == "v2" else "token_id": market.yes}
+            bid = client.create_and_post_order(v2.OrderArgs(side="BUY", price=0.4, size=10, **asset))
+            assert [order["id"] for order in client.get_open_orders()] == [bid["orderID"]]
+            assert client.cancel_orders([bid["orderID"]])["canceled"] == [bid["orderID"]]
+            for side in ("BUY", "SELL"):
+                reply = client.create_and_post_market_order(v2.MarketOrderArgs(side=side, amount=5, **asset))
+                assert len(reply["transactionsHashes"]) == 1
+            assert client.get_market(market.condition_id)["neg_risk"] == market.neg_risk
+            assert client.get_fee_rate_bps(market.yes) == 1000
+        assert len(client.get_trades()) == 6
+
+    await in_thread(trade)
+    assert_traded_on_every_exchange(world, world.wallet(funder))
+
+
+@pytest.mark.parametrize("wallet_type", [*WALLET_TYPES, "old_deposit"])
+async def test_polymarket_client_grants_a_bare_wallet_its_approvals(world, address, wallet_type):
+    wallet = world.wallet(getattr(wallets_of(SIGNER), wallet_type))
+    wallet.set_approved(False)
+    wallet.set_deployed(wallet_type != "deposit")
+    options = {"environment": environment(address), "api_key": RelayerApiKey(key="any", address=SIGNER)}
+
+    def approve():
+        with SecureClient.create(private_key=KEY, wallet=wallet.address, **options) as client:
+            assert not client.get_trading_approvals_state().is_fully_approved
+            # Refused for want of an allowance, the SDK grants that one and tries again.
+            assert client.place_limit_order(asset_id=world.markets[0].yes, side="BUY", price="0.4", size=10).ok
+            client.setup_trading_approvals()
+            assert client.get_trading_approvals_state().is_fully_approved
+
+    await in_thread(approve)
+    assert wallet.approved
+    assert len(wallet.arrivals) == 2
+
+
+async def test_polymarket_client_finds_its_default_wallet_and_reads_both_streams(world, address):
+    token = world.markets[2].yes
+
+    async def listen():
+        async with (
+            await AsyncSecureClient.create(private_key=KEY, environment=environment(address)) as client,
+            await client.subscribe(UserSpec()) as user,
+            await client.subscribe(MarketSpec(asset_ids=[token])) as market,
+            asyncio.timeout(PATIENCE),
+        ):
+            assert client.wallet.lower() == wallets_of(SIGNER).deposit
+            book = await anext(market)
+            await client.place_limit_order(asset_id=token, side="BUY", price="0.47", size=10)
+            in_trio(partial(world.outsider.take, token, "SELL", 0.47, 10))
+            return [book, *[await anext(market) for _ in range(4)]], [await anext(user) for _ in range(4)]
+
+    public, private = await in_thread(asyncio.run, listen())
+
+    assert [event.type for event in public] == ["book", "price_change", "price_change", "book", "last_trade_price"]
+    assert [event.payload.status for event in private] == ["LIVE", "MATCHED", "MATCHED", "CONFIRMED"]
+    assert private[1].payload.maker_orders[0].order_id == private[0].payload.id
