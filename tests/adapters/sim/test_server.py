@@ -5,7 +5,7 @@ import struct
 import httpx
 import pytest
 import trio
-from trio_websocket import ConnectionClosed, open_websocket_url
+from trio_websocket import ConnectionClosed, open_websocket_url, wrap_client_stream
 
 from adapters.sim import captured, generated, serve
 from adapters.sim.line import MAX_BACKLOG
@@ -103,7 +103,8 @@ async def test_a_client_that_cannot_keep_up_is_closed_with_1013(nursery, tmp_pat
     address = await nursery.start(serve, captured([burst], now=NOW))
 
     with trio.fail_after(PATIENCE):
-        async with open_websocket_url(address.market_ws_url) as channel:
+        async with await trio.open_tcp_stream("127.0.0.1", port_of(address)) as stream:
+            channel = await wrap_client_stream(nursery, stream, "127.0.0.1", "/ws/market")
             await channel.send_message(json.dumps({"type": "market", "assets_ids": [book(0)["asset_id"]]}))
             with pytest.raises(ConnectionClosed):  # noqa: PT012
                 while True:
