@@ -37,7 +37,8 @@ class Rules:
     recipes: Sequence[Recipe]
     limits: Limits
     paper: PaperRules
-    opening_cash: int
+    paper_cash: int | None  # None in live trading
+    keep_exits: bool = False  # whether resting exits stay through a stop
     listing_max_age: float
 
 
@@ -52,18 +53,19 @@ class Core:
             self.universe,
             recovered,
             limits=rules.limits,
-            opening_cash=rules.opening_cash,
             strategies=[recipe.name for recipe in rules.recipes],
             signer=signer,
             now=now,
         )
+        if rules.paper_cash is not None:
+            self.desk.ledger.set_account(attrs.evolve(recovered.account, opening_cash=rules.paper_cash))
+        self._keep_exits = rules.keep_exits
         self.counts: Counter[str] = Counter()
         self.frames = 0
         self._next_tick = now + TICK
         self._vitals: Vitals | None = None
         self._vitals_at = -math.inf
-        for event in recovered.events:
-            self._follow(self.universe.restore(event), recovered.states, now)
+        self.recall(recovered, now)
         self.shard.paper.remember(recovered.position_fills)
         self._show([*recovered.positions, *self.desk.ledger.open_orders.values()])
         self.shard.driver.forget_news()
@@ -76,8 +78,7 @@ class Core:
     @property
     def at_rest(self) -> bool:
         """Nothing is in flight: no order, no settlement and no row."""
-        ledger = self.desk.ledger
-        return not ledger.open_orders and not ledger.unsettled and self.journal.idle
+        return not self.desk.in_flight() and not self.desk.ledger.unsettled and self.journal.idle
 
     def enter(self, phase: Phase, now: float) -> None:
         self.phase = phase
@@ -85,8 +86,15 @@ class Core:
         if phase is Phase.DRAINING:
             self.shard.driver.save_states()
             self.flush(now)
-            self.desk.stop(now)
+            self.desk.stop(now, keep_exits=self._keep_exits)
         self._save_vitals(now)
+
+    def recall(self, stored: Recovered, now: float) -> None:
+        """Take in stored orders and their events, so that news of them can be booked."""
+        self.desk.ledger.remember(stored.orders, stored.fills, now)
+        for event in stored.events:
+            if event.id not in self.universe.listings:
+                self._follow(self.universe.restore(event), stored.states, now)
 
     def read(self, frames: int, facts: Iterable[Fact], now: float) -> None:
         """One read of a market socket."""
@@ -150,7 +158,7 @@ class Core:
                 self.journal.alert(item)
         for closure in closures:
             self._follow(self.universe.close_market(closure.event_id, closure.market_id), (), now)
-        shard.moment.free_cash = min(shard.moment.free_cash, desk.admission.free_cash)
+        shard.moment.free_cash = min(shard.moment.free_cash, desk.ledger.free_cash)
         return True
 
     def committed(self, batch: Batch, now: float) -> None:
@@ -179,7 +187,7 @@ class Core:
                 self.shard.order_changed(record)
             elif isinstance(record, Position):
                 self.shard.position_changed(record)
-        self.shard.moment.free_cash = self.desk.admission.free_cash
+        self.shard.moment.free_cash = self.desk.ledger.free_cash
 
     def _follow(self, listing: Listing, states: Iterable[StrategyState], now: float) -> None:
         event = listing.event

@@ -1,5 +1,6 @@
 """The money side of the core: admission, the ledger and the queue to the venue. A wallet has one desk."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
@@ -9,16 +10,23 @@ from engine.admission.gate import Gate
 from engine.admission.limits import Limits
 from engine.admission.warmup import WarmUp
 from engine.journal import Journal
+from engine.ledger.holdings import Holdings
 from engine.ledger.ledger import Ledger
 from engine.markets.universe import Universe
 from engine.orders.order import Order, Side, Signal, Ticket
-from engine.orders.outgoing import Outgoing, Request, Submit
-from engine.orders.reports import Report, Traded
+from engine.orders.outgoing import Outgoing, Request
+from engine.orders.refusals import Reason, Refusal
+from engine.orders.reports import Denied, Notice, RateLimited, Report, Restricted, Traded
 from engine.orders.states import State
+from engine.orders.sweep import Sweep
+from engine.orders.tracker import Tracker
 from engine.ports import Signer
 from engine.records import Alert, HaltKind, Recovered
 
 MAX_WAIT_TO_SEND = 5  # seconds; after that an order's price is no longer the strategy's opinion
+REPEAT_WITHIN = 1
+BLOCKED_EXIT_AFTER = 5  # tries
+ACCESS_PROBE_AFTER = 60
 
 
 class Desk:
@@ -29,77 +37,85 @@ class Desk:
         recovered: Recovered,
         *,
         limits: Limits,
-        opening_cash: int,
         strategies: Sequence[str],
         signer: Signer,
         now: float,
     ) -> None:
-        self.ledger = Ledger(journal, recovered.account, recovered.orders, recovered.fills, recovered.positions)
+        self._journal, self._universe, self._signer = journal, universe, signer
+        self.ledger = ledger = Ledger(journal, recovered, now)
         self.gate = Gate(journal, recovered.halts)
         self.warmup = WarmUp(now)
         self.outgoing = Outgoing()
+        self.holdings = Holdings(journal, ledger, recovered.outside)
+        self.tracker = Tracker(journal, ledger, universe, self._order_changed)
         self.admission = Admission(
             journal=journal,
-            ledger=self.ledger,
+            ledger=ledger,
             gate=self.gate,
             warmup=self.warmup,
+            holdings=self.holdings,
             limits=limits,
-            opening_cash=opening_cash,
             priorities={name: rank for rank, name in enumerate(strategies)},
             place=self._place,
         )
-        self._journal, self._universe, self._signer = journal, universe, signer
-        for order in list(self.ledger.open_orders.values()):
+        self._sent_at = {o.id: min(o.created_at + MAX_WAIT_TO_SEND, now) for o in ledger.open_orders.values()}
+        self.sweep = Sweep(
+            journal=journal,
+            ledger=ledger,
+            tracker=self.tracker,
+            holdings=self.holdings,
+            outgoing=self.outgoing,
+            sent_at=self._sent_at,
+        )
+        access = self.gate.halts.get(HaltKind.EXCHANGE_ACCESS)
+        self._denied_at = access.at if access else -math.inf
+        for order in list(ledger.open_orders.values()):
             # A send is never replayed: whether a stored order left before the stop is for the venue to say.
-            self.ledger.move(order, "no_reply", "the engine stopped before the venue answered", now)
+            ledger.move(order, "no_reply", "the engine stopped before the venue answered", now)
 
     def report(self, reports: Iterable[Report], now: float) -> None:
         traded = False
         for report in reports:
-            if (order := self.ledger.order(report.order_id)) is None:
-                text = f"The venue reported on an order that the ledger does not hold: {report}"
-                self._journal.alert(Alert("unknown_order", text, now, subject=report.order_id))
-            elif isinstance(report, Traded):
-                self.ledger.book(order, report, now)
-                self.admission.backoff.went_through(order)
-                traded = True
-            elif (moved := self.ledger.move(order, report.move, report.detail, now)) is not order:
-                if moved.state is State.PLACED and moved.order_type.rests:
-                    self.admission.backoff.went_through(moved)
-                elif not (moved.open or moved.filled or moved.cancel_reason or moved.state is State.EXPIRED):
-                    self.admission.backoff.turned_down(moved, now)
+            match report:
+                case Restricted(allows, seconds):
+                    self.gate.restrict(report, now)
+                    if allows == "nothing":
+                        self.outgoing.budgets["cancels"].hold(now + seconds)
+                case RateLimited(what, seconds):
+                    self.outgoing.budgets[what].hold(now + seconds)
+                case Denied(detail):
+                    self._denied_at = now
+                    self.halt(HaltKind.EXCHANGE_ACCESS, detail, now)
+                case Notice(code, text):
+                    self._journal.alert(Alert(code, text, now, subject=text[:40]))
+                case _:
+                    self.tracker.apply(report, now)
+                    traded = traded or isinstance(report, Traded)
         if traded:
             self._check_losses(now)
 
+    def read_succeeded(self, began: float, now: float) -> None:
+        """Only a whole, authenticated reading of our orders shows that access is back."""
+        if began - self._denied_at >= ACCESS_PROBE_AFTER:
+            self.lift(HaltKind.EXCHANGE_ACCESS, "the venue answers again", now)
+
     def cancel(self, order: Order, reason: str, now: float) -> None:
         if self.outgoing.recall(order):
-            self.ledger.move(order, "cancelled", reason, now)
+            self.ledger.move(attrs.evolve(order, cancel_reason=reason), "cancelled", reason, now)
         elif order.open and not order.cancel_reason:
-            self.ledger.put(attrs.evolve(order, cancel_reason=reason, updated_at=now))
+            self.ledger.put(attrs.evolve(order, cancel_reason=reason), now)
 
     def next_request(self, now: float) -> Request | None:
-        """What to send next. A halt or a long wait since admission still stops an order here."""
-        while isinstance(request := self.outgoing.pop(now), Submit):
-            order = request.order
-            if refusal := self.gate.check(order.side):
-                self.ledger.move(order, "cancelled", f"not sent: {refusal.detail}", now)
-            elif now - order.created_at > MAX_WAIT_TO_SEND:
-                self.ledger.move(order, "cancelled", "not sent: it waited too long for its turn", now)
-            else:
-                break
-        return request
+        return self.outgoing.pop(now, self._may_leave)
 
     def halt(self, kind: HaltKind, cause: str, now: float) -> None:
-        """A resting buy would go on filling, so every halt also cancels those."""
-        if self.gate.set(kind, cause, now):
-            for order in list(self.ledger.open_orders.values()):
-                if order.side is Side.BUY:
-                    self.cancel(order, f"{kind} was set", now)
+        self.gate.set(kind, cause, now)
+        self._cancel_halted_buys(now)
 
-    def lift(self, kind: HaltKind, cause: str, now: float) -> None:
+    def lift(self, kind: HaltKind, cause: str, now: float) -> bool:
         """Losses are measured afresh from here, or the same loss would set the halt again at once."""
         if not self.gate.lift(kind, cause, now):
-            return
+            return False
         account = self.ledger.account
         if kind is HaltKind.KILL_SWITCH:
             account = attrs.evolve(account, loss_baseline=account.realized + self.ledger.unrealized)
@@ -107,28 +123,85 @@ class Desk:
             self.ledger.set_account(attrs.evolve(account, peak_realized=account.realized))
         if not self.gate.halts:
             self.warmup.arm(now)
+        return True
 
-    def stop(self, now: float) -> None:
+    def stop(self, now: float, *, keep_exits: bool) -> None:
         self.gate.stopping = True
         for order in list(self.ledger.open_orders.values()):
-            self.cancel(order, "the engine is stopping", now)
+            if order.side is Side.BUY or not keep_exits:
+                self.cancel(order, "the engine is stopping", now)
+
+    def in_flight(self) -> list[Order]:
+        """The orders that Draining waits for: all but the exits that are meant to stay."""
+        resting = (State.PLACED, State.PARTIAL)
+        return [
+            order
+            for order in self.ledger.open_orders.values()
+            if order.cancel_reason or order.ending or order.state not in resting or not order.order_type.rests
+        ]
 
     def tick(self, marks: Mapping[str, int], now: float) -> None:
         self.ledger.mark(marks)
         self._check_losses(now)
+        self._cancel_halted_buys(now)
         for order in self.ledger.open_orders.values():
             self.outgoing.chase(order, now)
+        for order_id in self._sent_at.keys() - self.ledger.open_orders.keys():
+            del self._sent_at[order_id]
+        self.holdings.tick(now)
         self.ledger.forget_old(now)
         self.admission.backoff.forget_old(now)
 
-    def _place(self, signal: Signal, now: float) -> None:
-        event = self._universe.listings[signal.event_id].event
-        market = next(market for market in event.markets if market.id == signal.market_id)
+    def _place(self, signal: Signal, now: float) -> Refusal | None:
+        market = self._universe.market(signal.event_id, signal.market_id)
+        try:
+            order = Order(**signal.fields_of(Ticket), id=self._signer.sign(signal, market), updated_at=now)
+        except (ValueError, OverflowError) as error:
+            return Refusal(Reason.CANNOT_SIGN, str(error))
         if not self.ledger.market_exposure[market.id]:
-            self._journal.save(event)  # so that a restart can manage the position with Gamma down
-        order = Order(**signal.fields_of(Ticket), id=self._signer.sign(signal, market), updated_at=now)
+            # So that a restart can manage the position with Gamma down.
+            self._journal.save(self._universe.listings[signal.event_id].event)
+        self._journal.publish(signal)
         self.outgoing.expect(order)
-        self.ledger.put(order)
+        self.ledger.put(order, now)
+        return None
+
+    def _may_leave(self, queued: Order, now: float) -> bool:
+        """The last check, at dispatch: a halt or a long wait since admission still stops an order."""
+        order = self.ledger.open_orders.get(queued.id)
+        if order is None or order.state is not queued.state or order.cancel_reason:
+            return False
+        refusal = self.gate.check(order, now)
+        if order.state is State.AMBIGUOUS_SUBMIT:
+            if refusal or now - order.updated_at > REPEAT_WITHIN:
+                return False
+        elif refusal or now - order.created_at > MAX_WAIT_TO_SEND:
+            cause = refusal.detail if refusal else "it waited too long for its turn"
+            self.ledger.move(order, "cancelled", f"not sent: {cause}", now)
+            return False
+        self._sent_at[order.id] = now
+        return True
+
+    def _order_changed(self, before: Order, order: Order, now: float) -> None:
+        backoff = self.admission.backoff
+        if before.open and not order.open and not order.filled:
+            self.admission.funnel["ended_unfilled"] += 1
+        if order.filled or (order.state is State.PLACED and order.order_type.rests and not order.ending):
+            backoff.went_through(order)
+        elif order.state is State.AMBIGUOUS_SUBMIT and before.state is State.NEW and order.side is Side.SELL:
+            # An exit cannot wait for a verdict. The same signed bytes can only ever be one order.
+            self.outgoing.submit(order)
+        elif before.open and order.state in (State.REJECTED, State.CANCELLED) and not order.cancel_reason:
+            tries = backoff.turned_down(order, now)
+            if tries >= BLOCKED_EXIT_AFTER and order.side is Side.SELL:
+                text = f"An exit from {order.label} keeps being turned down: {order.detail}"
+                self._journal.alert(Alert("exit_blocked", text, now, subject=order.token_id))
+
+    def _cancel_halted_buys(self, now: float) -> None:
+        """A resting buy would go on filling under a halt."""
+        if self.gate.halts:
+            for order in [order for order in self.ledger.open_orders.values() if order.side is Side.BUY]:
+                self.cancel(order, f"{next(iter(self.gate.halts))} is set", now)
 
     def _check_losses(self, now: float) -> None:
         if HaltKind.KILL_SWITCH not in self.gate.halts and (breach := self.admission.limits.breach(self.ledger)):

@@ -10,9 +10,13 @@ class VenueError(Exception):
         self.retry_after = retry_after
 
 
+class NotSentError(VenueError):
+    """The request certainly never left."""
+
+
+class AccessDeniedError(VenueError):
+    """The venue, or its firewall, turned us away."""
+
+
 class StoreError(Exception):
     """A commit failed, so nothing more can be done safely."""
-
-
-class BrokenInvariantError(Exception):
-    """The ledger no longer adds up. Trading on would only make it worse."""

@@ -20,12 +20,18 @@ class Batch:
 class Journal:
     def __init__(self) -> None:
         self.pending = Batch()
+        self.commits = 0
         self._writing_since: float | None = None
         self._alerts = Throttle(REPEAT_ALERTS_AFTER)
 
     @property
     def idle(self) -> bool:
         return self._writing_since is None and not self.pending.rows
+
+    @property
+    def commits_needed(self) -> int:
+        """The count of commits at which everything so far is stored."""
+        return self.commits + (self._writing_since is not None) + bool(self.pending.rows)
 
     def backlogged(self, now: float) -> bool:
         return self._writing_since is not None and now - self._writing_since > BACKLOG_SECONDS
@@ -46,4 +52,5 @@ class Journal:
         return batch
 
     def written(self) -> None:
+        self.commits += 1
         self._writing_since = None

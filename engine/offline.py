@@ -13,7 +13,7 @@ class Offline:
 
     def advance(self, to: float) -> None:
         """Let every timer up to that time fire, each at its own time."""
-        while (due := self.core.due) <= to:
+        while (due := min(self.core.due, self.core.desk.outgoing.due)) <= to:
             self.settle(due)
 
     def settle(self, now: float) -> None:
@@ -25,7 +25,7 @@ class Offline:
             if core.journal.pending.rows:
                 self._commit(batch := core.journal.take(now))
                 core.committed(batch, now)
-            elif core.desk.outgoing:
+            elif core.desk.outgoing.due <= now:
                 while request := core.desk.next_request(now):
                     core.shard.paper.receive(request, now)
             else:

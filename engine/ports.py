@@ -6,14 +6,14 @@ from typing import Protocol
 
 import attrs
 
+from engine.instructions import Instruction
 from engine.journal import Batch
-from engine.ledger.records import Fill
 from engine.markets.facts import Fact, Snapshot
 from engine.markets.listing import Event, Market
-from engine.orders.order import Order, Ticket
+from engine.orders.order import Ticket
 from engine.orders.outgoing import Request
-from engine.orders.reports import Report
-from engine.records import StrategyState
+from engine.orders.reports import Listed, Report
+from engine.records import Act, Recovered, StrategyState
 
 
 @attrs.frozen
@@ -57,10 +57,43 @@ class Signer(Protocol):
 
 
 class Venue(Protocol):
-    async def reconcile(self, orders: Sequence[Order], unsettled: Sequence[Fill]) -> Sequence[Report]:
-        """What became of the orders and fills that the last run left unfinished."""
+    async def send(self, request: Request) -> Sequence[Report]:
+        """Never raises: a submit with no clear answer is reported as such."""
 
-    async def send(self, request: Request) -> Sequence[Report]: ...
+
+class LiveVenue(Venue, Protocol):
+    async def keep_alive(self, *, beat: bool) -> Sequence[Report]:
+        """Keep the order connection warm and the clock set. With `beat`, also feed the dead-man switch."""
+
+
+class UserSocket(Protocol):
+    async def ping(self) -> None: ...
+
+    async def receive(self) -> Sequence[Report]: ...
+
+
+class Wallet(Protocol):
+    """A live account. Each reading is whole, or it raises."""
+
+    def listen(self) -> AbstractAsyncContextManager[UserSocket]: ...
+
+    async def open_orders(self) -> Sequence[Listed]: ...
+
+    async def trades(self, since: float, also: Sequence[str]) -> Sequence[Report]:
+        """Every part of every trade of the wallet since then, and of the trades with these ids."""
+
+    async def delay_of(self, market_id: str) -> float: ...
+
+    async def tokens_held(self) -> Sequence[str]:
+        """From an index that may lag, so it only says which balances to read."""
+
+    async def chain_balances(self, token_ids: Sequence[str]) -> dict[str, int]: ...
+
+    async def venue_balance(self, token_id: str | None) -> int:
+        """None asks for cash."""
+
+    async def sales(self, market_id: str, token_id: str, since: float) -> Sequence[tuple[int, int]]:
+        """The price and shares of the wallet's sales, by whomever, from the same index."""
 
 
 class Store(Protocol):
@@ -68,3 +101,13 @@ class Store(Protocol):
         """Return once the whole batch is on disk."""
 
     async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]: ...
+
+    async def orders(self, order_ids: Sequence[str]) -> Recovered:
+        """Those of these orders that are ours, with their fills and events."""
+
+
+class Control(Protocol):
+    """How the operator reaches a running engine."""
+
+    async def act(self, instruction: Instruction, who: str) -> Act:
+        """Returns once the act is stored."""

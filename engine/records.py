@@ -1,14 +1,15 @@
 """Everything that the core hands to the store, beside orders and the ledger's own records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
 from typing import TypeAlias
 
 import attrs
 
-from engine.ledger.records import Account, Fill, Position
+from engine.ledger.records import Account, Disposal, Fill, Position
 from engine.markets.listing import Event
 from engine.orders.order import Order, Signal
+from engine.orders.reports import Listed
 
 
 class Phase(StrEnum):
@@ -53,6 +54,26 @@ class Alert:
 
 
 @attrs.frozen
+class Act:
+    """An operator's act, for the audit trail."""
+
+    who: str
+    what: str
+    done: bool
+    result: str
+    at: float
+
+
+@attrs.frozen
+class Outside:
+    """What the wallet holds that is not the engine's. It is shown, and never touched."""
+
+    check: str = ""  # how the last holdings check went
+    shares: Mapping[str, int] = attrs.Factory(dict)
+    orders: tuple[Listed, ...] = ()
+
+
+@attrs.frozen
 class StrategyState:
     strategy: str
     event_id: str
@@ -70,8 +91,10 @@ class Vitals:
     marks: dict[str, int]  # by position
 
 
-News: TypeAlias = Signal | Order | Fill | Position | Halt | PhaseChange | Alert  # these also enter the outbox
-Row: TypeAlias = News | Account | Event | StrategyState | Vitals
+News: TypeAlias = (
+    Signal | Order | Fill | Disposal | Position | Halt | PhaseChange | Alert | Act
+)  # these also enter the outbox
+Row: TypeAlias = News | Account | Outside | Event | StrategyState | Vitals
 
 
 @attrs.frozen(kw_only=True)
@@ -80,7 +103,8 @@ class Recovered:
 
     run: int = 1
     account: Account = attrs.Factory(Account)
-    orders: Sequence[Order] = ()  # open, or with an unsettled fill
+    outside: Outside = attrs.Factory(Outside)
+    orders: Sequence[Order] = ()  # open, or with an unconfirmed fill
     fills: Sequence[Fill] = ()  # of those orders
     positions: Sequence[Position] = ()
     position_fills: Sequence[Fill] = ()  # the latest that built those positions

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from engine.amounts import MICRO, micros
+from engine.amounts import CENT, MICRO, micros
 from engine.ledger.records import Position
 from engine.markets.book import Book
 from engine.markets.books import Books
 from engine.markets.facts import Bulletin, Print, Resolution, Unreadable
 from engine.markets.universe import Listing
 from engine.orders.order import Order, Side, Signal
-from engine.orders.refusals import Reason, Refusal
+from engine.orders.refusals import PASSING, Refusal
 from engine.paper.matcher import Matcher, PaperRules
 from engine.records import Alert
 from engine.strategy.driver import Driver
@@ -97,6 +97,8 @@ class Shard:
         before, view = seat.stake.orders.get(order.signal_id), view_order(order, seat.outcome)
         if view.done:
             seat.stake.orders.pop(order.signal_id, None)
+            if not order.filled:
+                self._second_chances[seat] = None
         else:
             asked = bool(before and before.cancelling)
             seat.stake.orders[order.signal_id] = attrs.evolve(view, cancelling=True) if asked else view
@@ -106,8 +108,11 @@ class Shard:
             self.driver.tell(seat.instance, "on_order", (seat.outcome,), view)
 
     def position_changed(self, position: Position) -> None:
-        if seat := self.seat(position.token_id, position.strategy):
-            seat.stake.position = None if position.dust else position
+        if (seat := self.seat(position.token_id, position.strategy)) is None:
+            return
+        before = seat.outcome.held, seat.outcome.sellable
+        seat.stake.position = position if position.shares >= CENT else None
+        if before != (seat.outcome.held, seat.outcome.sellable):
             self.driver.tell(seat.instance, "on_position", (seat.outcome,), seat.outcome)
 
     def refused(self, signal: Signal, now: float) -> None:
@@ -115,7 +120,7 @@ class Shard:
             return
         seat.stake.orders.pop(signal.signal_id, None)
         seat.stake.refusal = Refusal(signal.refusal, signal.detail)
-        if signal.refusal in (Reason.BACKING_OFF, Reason.STORE_BACKLOG):  # these pass with no move in the market
+        if signal.refusal in PASSING:
             self._second_chances[seat] = None
         # Whatever on_order itself asks for counts as a repeat, or answering a refusal could loop for ever.
         wording = None if signal.hook == "on_order" else (signal.tag, signal.price, signal.shares)

@@ -59,8 +59,7 @@ class Discovery:
         if trouble:
             pause = max(min(2 ** min(self._failures, 10), self._refresh), trouble.retry_after)
             self._retry_at = self._round_at + pause
-            self._core.counts["discovery_failures"] += 1
-            self._alert("discovery_failed", f"The listings are incomplete ({trouble}). Trying again.")
+            self._runtime.trouble("discovery_failed", "The listings are incomplete", trouble)
 
     async def _full_pass(self) -> set[str]:
         found = await self._catalog.open_events()

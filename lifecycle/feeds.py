@@ -1,7 +1,6 @@
 """Spreads the followed markets over sockets, and sees to it that every book is true."""
 
 from collections import Counter
-from random import Random
 
 import trio
 from loguru import logger
@@ -11,7 +10,8 @@ from engine.markets.book import Trouble
 from engine.ports import MarketData
 from engine.records import Alert
 from engine.throttle import Throttle
-from lifecycle.line import Line, Pacer
+from lifecycle.line import Line
+from lifecycle.redial import Dialler
 from lifecycle.runtime import Runtime
 
 TOKENS_A_SOCKET = 200  # past 500 the venue has been seen to drop snapshots
@@ -20,10 +20,10 @@ AUDIT_EVERY = 3
 SOCKET_LAG = 2  # seconds for the socket to catch up with what REST has shown
 
 
-async def keep_books(runtime: Runtime, market_data: MarketData, random: Random) -> None:
+async def keep_books(runtime: Runtime, market_data: MarketData, dialler: Dialler) -> None:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(_audit, runtime, market_data)
-        feeds = _Feeds(runtime, market_data, Pacer(random), nursery)
+        feeds = _Feeds(runtime, market_data, dialler, nursery)
         while True:
             feeds.tend(runtime.now())
             runtime.pump()
@@ -31,9 +31,9 @@ async def keep_books(runtime: Runtime, market_data: MarketData, random: Random) 
 
 
 class _Feeds:
-    def __init__(self, runtime: Runtime, market_data: MarketData, pacer: Pacer, nursery: trio.Nursery) -> None:
+    def __init__(self, runtime: Runtime, market_data: MarketData, dialler: Dialler, nursery: trio.Nursery) -> None:
         self._runtime, self._books = runtime, runtime.core.shard.books
-        self._market_data, self._pacer, self._nursery = market_data, pacer, nursery
+        self._market_data, self._dialler, self._nursery = market_data, dialler, nursery
         self._lines: list[Line] = []
         self._line_of: dict[tuple[str, str], Line] = {}
         self._warnings = Throttle(10)
@@ -61,8 +61,8 @@ class _Feeds:
         for line in self._lines:
             if len(line.tokens) < TOKENS_A_SOCKET:
                 return line
-        self._lines.append(line := Line(self._runtime, self._market_data, self._pacer))
-        self._nursery.start_soon(line.run)
+        self._lines.append(line := Line(self._runtime, self._market_data))
+        self._nursery.start_soon(line.run, self._dialler)
         return line
 
     def _resync(self, now: float) -> None:

@@ -1,51 +1,22 @@
 """One market socket, dialled again for as long as it has tokens."""
 
-import math
 from collections.abc import Iterable
-from random import Random
 
 import trio
-from loguru import logger
 
-from engine.errors import VenueError
 from engine.ports import MarketData, MarketSocket
+from lifecycle.redial import PING_EVERY, SILENCE, Dialler
 from lifecycle.runtime import Bell, Runtime
 
-PING_EVERY = 10
-SILENCE = 15  # not even a PONG
 BARREN = 15  # PONGs perhaps, but not one trusted book
-DIAL_GAP, FIRST_PAUSE, LONGEST_PAUSE = 0.2, 0.5, 30
-HEALTHY_AFTER = 60
-
-
-class Pacer:
-    """Spaces out the dials of all lines: many at once draw a 429."""
-
-    def __init__(self, random: Random) -> None:
-        self._random = random
-        self._turns = trio.StrictFIFOLock()
-        self._next_at = -math.inf
-
-    def hold(self, seconds: float) -> None:
-        self._next_at = max(self._next_at, trio.current_time() + seconds)
-
-    async def turn(self, failures: int) -> None:
-        if failures:
-            pause = min(FIRST_PAUSE * 2 ** min(failures - 1, 10), LONGEST_PAUSE)
-            await trio.sleep(pause * self._random.uniform(0.5, 1))
-        async with self._turns:
-            waited_for = None
-            while waited_for != self._next_at:  # a Retry-After can come while we wait
-                await trio.sleep_until(waited_for := self._next_at)
-            self.hold(DIAL_GAP * self._random.uniform(1, 1.5))
 
 
 class Line:
-    def __init__(self, runtime: Runtime, market_data: MarketData, pacer: Pacer) -> None:
+    def __init__(self, runtime: Runtime, market_data: MarketData) -> None:
         self.tokens: dict[str, None] = {}
         self.life = trio.CancelScope()
         self._runtime, self._books = runtime, runtime.core.shard.books
-        self._market_data, self._pacer = market_data, pacer
+        self._market_data = market_data
         self._call: trio.CancelScope | None = None  # while connected
         self._cause = ""
         self._bell = Bell()
@@ -88,27 +59,11 @@ class Line:
             self._pinged_at, self._ping_due = now, True
             self._bell.ring()
 
-    async def run(self) -> None:
-        failures = 0
+    async def run(self, dialler: Dialler) -> None:
         with self.life:
-            while True:
-                await self._pacer.turn(failures)
-                dialled_at = trio.current_time()
-                try:
-                    await self._converse()
-                except* VenueError as group:
-                    error = group.exceptions[0]
-                    self._cause = str(error)
-                    self._pacer.hold(error.retry_after if isinstance(error, VenueError) else 0)
-                failures = 1 if trio.current_time() - dialled_at > HEALTHY_AFTER else failures + 1
-                self._runtime.core.counts["reconnects"] += 1
-                logger.warning(
-                    "A market socket with {} tokens is down ({}); dialling again",
-                    len(self.tokens),
-                    self._cause,
-                )
+            await dialler.keep_up("A market socket", self._converse)
 
-    async def _converse(self) -> None:
+    async def _converse(self) -> str:
         async with self._market_data.connect() as socket:
             try:
                 async with trio.open_nursery() as nursery:
@@ -120,6 +75,7 @@ class Line:
             finally:
                 self._call = None
                 self._books.disconnected(self.tokens, self._runtime.now())
+        return self._cause
 
     async def _listen(self, socket: MarketSocket) -> None:
         runtime = self._runtime

@@ -10,7 +10,7 @@ from engine.ledger.records import Fill
 from engine.orders.order import Order, Side, Signal
 from engine.orders.reports import Settlement
 from engine.orders.states import State
-from engine.records import Alert, Halt, News, PhaseChange
+from engine.records import Act, Alert, Halt, News, PhaseChange
 
 HOUR = 3600
 
@@ -33,10 +33,11 @@ def _tell(news: News) -> tuple[str, str] | None:
     match news:
         case Order(state=State.NEW, cancel_reason=""):
             return "INFO", _about(news, "order", news.describe(), news.reason)
-        case Order(state=State.CANCELLED | State.EXPIRED | State.REJECTED | State.AMBIGUOUS_SUBMIT):
-            level = "INFO" if news.state in (State.CANCELLED, State.EXPIRED) else "WARNING"
-            word = "unknown" if news.open else news.state.lower()
-            return level, _about(news, word, news.describe(), news.detail)
+        case Order(state=State.AMBIGUOUS_SUBMIT, cancel_reason=""):
+            return "WARNING", _about(news, "unknown", news.describe(), f"{news.detail}; asking the venue")
+        case Order(state=State.CANCELLED | State.EXPIRED | State.REJECTED):
+            level = "WARNING" if news.state is State.REJECTED else "INFO"
+            return level, _about(news, news.state.lower(), news.describe(), news.detail)
         case Fill(settlement=Settlement.MATCHED):
             profit = f", profit {dollars(news.realized)}" if news.side is Side.SELL else ""
             terms = f"{news.side} {plain(news.shares)} @ {plain(news.price)}"
@@ -45,6 +46,8 @@ def _tell(news: News) -> tuple[str, str] | None:
             return "INFO", _about(news, "refused", news.describe(), f"{news.refusal}: {news.detail}")
         case Halt():
             return "WARNING", f"halt {news.kind} {'set' if news.active else 'lifted'}: {news.cause}"
+        case Act() if news.what.startswith("resolve"):
+            return "WARNING", f"{news.who} asked to {news.what}. {news.result}"
         case PhaseChange():
             return "INFO", f"phase {news.phase}"
         case Alert():

@@ -7,6 +7,9 @@ import trio
 from loguru import logger
 
 from engine.core import Core
+from engine.errors import AccessDeniedError, VenueError
+from engine.orders.reports import Denied
+from engine.records import Alert
 
 SLICE = 0.001  # seconds of hooks before other tasks get a turn
 SLOW_HOOK = 1
@@ -42,8 +45,16 @@ class Runtime:
             self._work()
         if self.core.journal.pending.rows:
             self.to_write.ring()
-        if self.core.desk.outgoing:
+        if self.core.desk.outgoing.due < math.inf:
             self.to_send.ring()
+
+    def trouble(self, code: str, what: str, error: VenueError) -> None:
+        """Venue trouble that its task will try again."""
+        if isinstance(error, AccessDeniedError):
+            self.core.desk.report([Denied(str(error))], self.now())
+        self.core.counts[code] += 1
+        self.core.journal.alert(Alert(code, f"{what} ({error}). Trying again.", self.now()))
+        self.pump()
 
     async def drive(self) -> None:
         """Serve the core's timers, and whatever `pump` had no time for."""
@@ -54,8 +65,11 @@ class Runtime:
                 await trio.sleep_forever()
 
     async def stored(self) -> None:
+        """Wait until all that has been decided so far is on disk."""
         self.pump()
-        await self.written.until(lambda: self.core.journal.idle)
+        journal = self.core.journal
+        commits = journal.commits_needed
+        await self.written.until(lambda: journal.commits >= commits)
 
     def _work(self) -> None:
         core = self.core

@@ -17,12 +17,17 @@ async def send(runtime: Runtime, venue: Venue) -> None:
         free.release()
         runtime.pump()
 
+    async def wait_for(due: float) -> None:
+        with trio.move_on_after(max(due - runtime.now(), 0)):
+            await runtime.to_send.until(lambda: desk.outgoing.due < due)
+
+    async def next_request() -> Request:
+        while not (request := desk.next_request(runtime.now())):
+            runtime.pump()  # it may have dropped stale orders
+            await wait_for(desk.outgoing.due)
+        return request
+
     async with trio.open_nursery() as nursery:
         while True:
             await free.acquire()
-            await runtime.to_send.until(lambda: desk.outgoing)
-            if request := desk.next_request(runtime.now()):
-                nursery.start_soon(deliver, request)
-            else:
-                free.release()
-                runtime.pump()
+            nursery.start_soon(deliver, await next_request())

@@ -32,7 +32,7 @@ DEFAULT_CONFIG = Path("pm-engine.toml")
 
 @app.command()
 def demo(seconds: For = None, seed: Seed = 1, json_logs: JsonLogs = False) -> None:
-    """Trade simulated markets on paper, with no account or network."""
+    """Trade a simulated venue, with no account, key or network."""
     with _until_the_engine_listens():
         from pm_engine.commands.demo import run_demo
 
@@ -70,15 +70,66 @@ def markets(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
 
 
 @app.command()
+def doctor(config: Config = DEFAULT_CONFIG) -> None:
+    """Check the set-up and say how to fix it. Places nothing."""
+    from pm_engine.commands.doctor import examine
+
+    with _plain_errors():
+        raise typer.Exit(examine(config))
+
+
+@app.command()
+def approve(
+    config: Config = DEFAULT_CONFIG, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
+) -> None:
+    """Grant the allowances that trading needs, after showing them."""
+    from pm_engine.commands import approve
+
+    with _plain_errors():
+        raise typer.Exit(approve.approve(config, lambda question: yes or typer.confirm(question)))
+
+
+@app.command()
+def drain(config: Config = DEFAULT_CONFIG) -> None:
+    """Stop new entries and cancel resting ones. Exits go on."""
+    from pm_engine.commands.acts import set_halt
+
+    with _plain_errors():
+        set_halt(config, "Drain")
+
+
+@app.command()
+def halt(config: Config = DEFAULT_CONFIG) -> None:
+    """Stop every new order, exits too."""
+    from pm_engine.commands.acts import set_halt
+
+    with _plain_errors():
+        set_halt(config, "LifecycleHalt")
+
+
+@app.command()
 def resume(
     halt: Annotated[str, typer.Argument(help="The halt to lift, as `status` names it.")] = "Drain",
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Lift a halt, while the engine is stopped."""
-    from pm_engine.commands.resume import lift_halt
+    """Lift a halt."""
+    from pm_engine.commands.acts import lift_halt
 
     with _plain_errors():
-        print(lift_halt(config, halt))
+        lift_halt(config, halt)
+
+
+@app.command()
+def resolve(
+    order_id: Annotated[str, typer.Argument(help="The order's id, or its first digits.")],
+    outcome: Annotated[str, typer.Argument(help="gone: it does not rest on the venue. live: it does.")],
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Settle an unknown order that the venue's records cannot."""
+    from pm_engine.commands.acts import resolve_order
+
+    with _plain_errors():
+        raise typer.Exit(0 if resolve_order(config, order_id, outcome) else 1)
 
 
 @app.command()

@@ -52,6 +52,14 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         yield "\nLatest orders"
         columns = ("strategy", "side", "shares", "price", "filled", "state")
         yield from table((*columns, "outcome"), ([order[key] for key in (*columns, "label")] for order in orders))
+    if unknown := [order for order in status["orders"] if order["state"].startswith("AMBIGUOUS")]:
+        yield "\nBeing checked with the venue"
+        yield from table(("id", "cause"), ((order["id"][:12], order["detail"]) for order in unknown))
+    if status.get("outside_shares") or status.get("outside_orders"):
+        yield "\nIn the wallet, but not the engine's"
+        held = (("held", shares, "", token_id) for token_id, shares in status["outside_shares"].items())
+        resting = ((o["side"], o["shares"], o["price"], o["token_id"]) for o in status["outside_orders"])
+        yield from table(("what", "shares", "price", "token"), [*held, *resting])
     if status["funnel"]:
         yield f"\n{'Last' if status['phase'] == 'stopped' else 'This'} run"
         yield f"  Funnel: {_tally(status['funnel'])}"

@@ -15,7 +15,13 @@ PRODUCTION = {
     "clob_url": "https://clob.polymarket.com",
     "gamma_url": "https://gamma-api.polymarket.com",
     "market_ws_url": "wss://ws-subscriptions-clob.polymarket.com/ws/market",
+    "user_ws_url": "wss://ws-subscriptions-clob.polymarket.com/ws/user",
+    "data_url": "https://data-api.polymarket.com",
+    "rpc_url": "https://polygon.drpc.org",
+    "relayer_url": "https://relayer-v2.polymarket.com",
+    "geoblock_url": "https://polymarket.com/api/geoblock",
 }
+PAPER_LIMITS = {"max_order": 25, "max_market": 50, "max_total": 500, "max_loss": 100}
 
 
 class Table(Struct, kw_only=True):
@@ -46,6 +52,7 @@ class WalletTable(Table):
         Literal["eoa", "proxy", "safe", "deposit"], Meta(description='"eoa", "proxy", "safe" or "deposit"')
     ] = "eoa"
     funder: Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z", description="0x and 40 hex digits")] | None = None
+    heartbeat: Annotated[bool, Meta(description="true or false")] = True
 
 
 class UniverseTable(Table):
@@ -57,10 +64,10 @@ class UniverseTable(Table):
 
 
 class RiskTable(Table):
-    max_order: Dollars = 25
-    max_market: Dollars = 50
-    max_total: Dollars = 500
-    max_loss: Dollars = 100
+    max_order: Dollars | None = None
+    max_market: Dollars | None = None
+    max_total: Dollars | None = None
+    max_loss: Dollars | None = None
     max_drawdown: Dollars | None = None
 
 
@@ -72,6 +79,7 @@ class PaperTable(Table):
 
 class DeadlinesTable(Table):
     reconcile_seconds: Seconds = 60
+    holdings_seconds: Seconds = 300
     drain_seconds: Seconds = 20
     stall_seconds: Seconds = 30
 

@@ -37,7 +37,8 @@ class SettingsFile:
             )
         try:
             parts = urlsplit(url)
-            if not parts.hostname or parts.port == 0 or parts.fragment or not parts.hostname.encode("idna"):
+            host, _ = (parts.hostname or "").encode("idna"), parts.port  # each raises if it is malformed
+            if not host or parts.fragment:
                 raise ValueError("it needs a host, and no #fragment")
         except ValueError as error:
             raise self.refusal(f"venue.{key}", f"is not a usable URL ({error}). Correct it") from None

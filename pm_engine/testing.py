@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 
-from adapters.paper.venue import after_downtime
 from adapters.polymarket.rows import read_bucket
 from adapters.store.sqlite import SqliteStore
 from engine.amounts import MICRO
@@ -20,6 +19,7 @@ from engine.markets.fees import FeeSchedule
 from engine.markets.listing import Event, Market
 from engine.offline import Offline
 from engine.orders.order import Order, Side, Signal
+from engine.paper.downtime import after_downtime
 from engine.records import Alert, News, Phase
 from engine.strategy.base import Strategy
 from engine.strategy.instance import Recipe
@@ -103,7 +103,7 @@ class Sandbox:
     @property
     def cash(self) -> float:
         """Dollars that no order has reserved."""
-        return self.core.desk.admission.free_cash / MICRO
+        return self.core.desk.ledger.free_cash / MICRO
 
     @property
     def realized(self) -> float:
@@ -152,8 +152,7 @@ class Sandbox:
         now, recovered = self._now, self._store.recover()
         self.core = build_core(self._settings, self._recipes, recovered, now)
         self._loop = Offline(self.core, self._commit)
-        ledger = self.core.desk.ledger
-        self.core.desk.report(after_downtime([*ledger.open_orders.values()], [*ledger.unsettled.values()]), now)
+        self.core.desk.report(after_downtime(self.core.desk.ledger), now)
         self.relist(self.event)
         self.core.enter(Phase.RUNNING, now)
         self.feed([snapshot for market in self.event.markets for snapshot in self._snapshots(market)])

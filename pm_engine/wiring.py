@@ -1,34 +1,68 @@
 """Builds an engine from its settings: the one place where adapters meet the lifecycle."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager
+from random import Random, SystemRandom
+
+import attrs
+import httpx
 
 from adapters.paper.venue import PaperSigner, PaperVenue
+from adapters.polymarket.account import PolymarketWallet
+from adapters.polymarket.chain import Chain
 from adapters.polymarket.gamma import Gamma
 from adapters.polymarket.http import Http
 from adapters.polymarket.market_data import PolymarketData
+from adapters.polymarket.orders import ORDER_DEADLINE, PolymarketOrders
+from adapters.polymarket.session import Session
 from adapters.polymarket.websocket import Dial, dial_tcp
 from adapters.store.sqlite import SqliteStore
 from engine.admission.limits import Limits
 from engine.amounts import parse_micros
 from engine.core import Core, Rules
 from engine.paper.matcher import PaperRules
+from engine.ports import Signer, Venue
 from engine.records import Recovered
 from engine.strategy.instance import Recipe
+from lifecycle.clock import Clock
+from lifecycle.custody import Custody, LiveCustody, PaperCustody
 from lifecycle.phases import Lifecycle, Ports, Timing
 from lifecycle.runtime import Runtime
-from pm_engine.settings import Settings
+from pm_engine.secrets import Secrets
+from pm_engine.settings import PAPER_LIMITS, Settings
 from pm_engine.settings_file import SettingsFile
 
 LISTINGS_LAST = 5  # refresh periods
 SHORTEST_LISTING_LIFE = 300
+PUBLIC_URLS = ("clob_url", "gamma_url", "market_ws_url")
+PRIVATE_URLS = ("user_ws_url", "data_url", "rpc_url")
+
+
+@attrs.frozen
+class Network:
+    """All that an engine takes from the world around it, so that a test can supply another."""
+
+    reads: Http
+    orders: Http
+    dial: Dial = dial_tcp
+    now: Callable[[], float] = attrs.Factory(Clock)
+    random: Random = attrs.Factory(SystemRandom)
+
+
+@asynccontextmanager
+async def open_network(transport: httpx.AsyncBaseTransport | None = None) -> AsyncIterator[Network]:
+    async with aclosing(Http(transport)) as reads, aclosing(Http(transport, ORDER_DEADLINE)) as orders:
+        yield Network(reads, orders)
 
 
 def check_runnable(file: SettingsFile) -> None:
     """Refuse before anything is created on disk."""
-    if file.settings.mode == "live":
-        raise file.refusal("mode", 'is "live", but this release trades only on paper. Set it to "paper"')
-    for key in ("clob_url", "gamma_url", "market_ws_url"):
+    live = file.settings.mode == "live"
+    for key in PAPER_LIMITS if live else ():
+        if getattr(file.settings.risk, key) is None:
+            raise file.refusal(f"risk.{key}", "is missing. Live trading has no default limits: set it, in dollars")
+    for key in PUBLIC_URLS + PRIVATE_URLS * live:
         file.url(key)
 
 
@@ -37,39 +71,57 @@ def build_catalog(file: SettingsFile, http: Http) -> Gamma:
     return Gamma(http, file.url("gamma_url"), universe.tags, universe.slug_contains)
 
 
-def build_core(settings: Settings, recipes: Sequence[Recipe], recovered: Recovered, now: float) -> Core:
-    risk, paper = settings.risk, settings.paper
+def build_wallet(file: SettingsFile, secrets: Secrets, network: Network) -> PolymarketWallet:
+    return PolymarketWallet(
+        session=Session(network.reads, file.url("clob_url"), secrets.identity, secrets.credentials, network.now),
+        http=network.reads,
+        chain=Chain(network.reads, file.url("rpc_url")),
+        data_url=file.url("data_url"),
+        socket_url=file.url("user_ws_url"),
+        dial=network.dial,
+    )
+
+
+def build_core(
+    settings: Settings, recipes: Sequence[Recipe], recovered: Recovered, now: float, signer: Signer | None = None
+) -> Core:
+    paper, live = settings.paper, settings.mode == "live"
+    limits = {key: parse_micros(getattr(settings.risk, key) or default) for key, default in PAPER_LIMITS.items()}
+    drawdown = parse_micros(settings.risk.max_drawdown) if settings.risk.max_drawdown else limits["max_loss"]
     rules = Rules(
         recipes=recipes,
-        limits=Limits(
-            max_order=parse_micros(risk.max_order),
-            max_market=parse_micros(risk.max_market),
-            max_total=parse_micros(risk.max_total),
-            max_loss=parse_micros(risk.max_loss),
-            max_drawdown=parse_micros(risk.max_drawdown or risk.max_loss),
-        ),
+        limits=Limits(**limits, max_drawdown=drawdown),
         paper=PaperRules(paper.latency_ms / 1000, paper.settlement_seconds),
-        opening_cash=parse_micros(paper.cash),
+        paper_cash=None if live else parse_micros(paper.cash),
+        keep_exits=live and not settings.wallet.heartbeat,
         listing_max_age=max(LISTINGS_LAST * settings.universe.refresh_seconds, SHORTEST_LISTING_LIFE),
     )
-    return Core(rules, recovered, PaperSigner(), now)
+    return Core(rules, recovered, signer or PaperSigner(), now)
 
 
 def build_engine(
-    file: SettingsFile,
-    recipes: Sequence[Recipe],
-    store: SqliteStore,
-    http: Http,
-    now: Callable[[], float],
-    dial: Dial = dial_tcp,
+    file: SettingsFile, recipes: Sequence[Recipe], store: SqliteStore, network: Network, secrets: Secrets | None
 ) -> Lifecycle:
-    settings, recovered = file.settings, store.recover()
+    """`secrets` are given in live mode, and only then."""
+    settings, recovered, now = file.settings, store.recover(), network.now
     _check_owners(file, recipes, recovered)
-    core = build_core(settings, recipes, recovered, now())
+    venue: Venue
+    custody: Custody
+    if secrets:
+        store.bind(secrets.identity.funder)
+        wallet = build_wallet(file, secrets, network)
+        venue = orders = PolymarketOrders(wallet.session, network.orders, network.random)
+        runtime = Runtime(build_core(settings, recipes, recovered, now(), orders), now)
+        heartbeat, deadline = settings.wallet.heartbeat, settings.deadlines.holdings_seconds
+        custody = LiveCustody(runtime, orders, wallet, store, heartbeat=heartbeat, holdings_deadline=deadline)
+    else:
+        runtime = Runtime(build_core(settings, recipes, recovered, now()), now)
+        venue, custody = PaperVenue(runtime.core.shard.paper, now), PaperCustody(runtime)
     ports = Ports(
-        catalog=build_catalog(file, http),
-        market_data=PolymarketData(http, file.url("clob_url"), file.url("market_ws_url"), dial),
-        venue=PaperVenue(core.shard.paper, now),
+        catalog=build_catalog(file, network.reads),
+        market_data=PolymarketData(network.reads, file.url("clob_url"), file.url("market_ws_url"), network.dial),
+        venue=venue,
+        custody=custody,
         store=store,
     )
     timing = Timing(
@@ -77,13 +129,16 @@ def build_engine(
         reconcile=settings.deadlines.reconcile_seconds,
         drain=settings.deadlines.drain_seconds,
     )
-    return Lifecycle(Runtime(core, now), ports, timing)
+    return Lifecycle(runtime, ports, timing, network.random)
 
 
 def _check_owners(file: SettingsFile, recipes: Sequence[Recipe], recovered: Recovered) -> None:
     """A position must meet no other strategy's thresholds, and must not be left with nobody to sell it."""
     names = [recipe.name for recipe in recipes]
-    for owner, count in Counter(position.strategy for position in recovered.positions if not position.dust).items():
+    owners = {position.token_id: position.strategy for position in recovered.positions if not position.dust}
+    if file.settings.mode == "live":  # these may have filled while the engine was down
+        owners |= {order.token_id: order.strategy for order in recovered.orders if order.open}
+    for owner, count in Counter(owners.values()).items():
         if owner not in names:
             raise file.refusal(
                 "strategy",

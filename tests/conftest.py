@@ -10,6 +10,8 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 logger.remove()
 
+pytest.register_assert_rewrite("tests.kit")
+
 LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 
 

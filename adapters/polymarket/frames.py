@@ -119,7 +119,7 @@ def read_frames(payloads: Iterable[Payload]) -> list[Fact]:
 
 def read_book(row: object) -> Snapshot:
     """A REST book, which is a book frame without its `event_type`."""
-    return msgspec.convert(_tidy(row), _Book, strict=False).fact()
+    return msgspec.convert(tidy(row), _Book, strict=False).fact()
 
 
 def _facts_of(frame: _AnyFrame) -> Iterable[Fact]:
@@ -133,7 +133,7 @@ def _second_look(payload: bytes) -> list[Fact]:
     if payload.strip() in HARMLESS:
         return []
     try:
-        parsed = _tidy(msgspec.json.decode(payload))
+        parsed = tidy(msgspec.json.decode(payload))
     except (ValueError, RecursionError):
         return [_unreadable("not JSON", payload)]
     facts: list[Fact] = []
@@ -147,12 +147,12 @@ def _second_look(payload: bytes) -> list[Fact]:
     return facts
 
 
-def _tidy(value: Any) -> Any:
+def tidy(value: Any) -> Any:
     """The venue writes "" for a missing value, and has been seen to write ".48" for 0.48."""
     if isinstance(value, dict):
-        return {key: _tidy(item) for key, item in value.items() if item not in ("", None)}
+        return {key: tidy(item) for key, item in value.items() if item not in ("", None)}
     if isinstance(value, list):
-        return [_tidy(item) for item in value]
+        return [tidy(item) for item in value]
     return "0" + value if isinstance(value, str) and _BARE_FRACTION.fullmatch(value) else value
 
 

@@ -4,52 +4,83 @@ import email.utils
 import time
 from typing import Any, TypeVar
 
+import attrs
 import httpx
 import msgspec
 import trio
 
-from engine.errors import VenueError
+from engine.errors import NotSentError, VenueError
 
 T = TypeVar("T")
-CONNECTIONS = 8
-DEADLINE = 20
+CONNECTIONS = 10
+CONNECT_DEADLINE, DEADLINE = 4, 20
+KEEP_ALIVE = 60
 LARGEST_REPLY = 64 * 2**20
 LONGEST_RETRY_AFTER = 600
 
 
+@attrs.frozen
+class Reply:
+    route: str  # the method, host and last part of the path; the rest of a URL may hold a key
+    status: int
+    headers: httpx.Headers = attrs.field(repr=False)
+    body: bytearray = attrs.field(repr=False)
+
+    @property
+    def retry_after(self) -> float:
+        return retry_after(self.headers.get("Retry-After"))
+
+    def read(self, shape: type[T]) -> T:
+        """The body of a successful reply."""
+        if not httpx.codes.is_success(self.status):
+            raise VenueError(f"{self.route}: HTTP {self.status}", self.retry_after)
+        try:
+            return msgspec.json.decode(self.body, type=shape, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise VenueError(f"{self.route}: {error}") from None
+
+
 class Http:
-    def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
+    def __init__(self, transport: httpx.AsyncBaseTransport | None = None, deadline: float = DEADLINE) -> None:
         # Given a transport, httpx ignores proxy variables, as the sockets do.
-        limits = httpx.Limits(max_connections=CONNECTIONS)
-        self._client = httpx.AsyncClient(transport=transport or httpx.AsyncHTTPTransport(limits=limits), timeout=None)
+        limits = httpx.Limits(max_connections=CONNECTIONS, keepalive_expiry=KEEP_ALIVE)
+        transport = transport or httpx.AsyncHTTPTransport(limits=limits)
+        self._client = httpx.AsyncClient(transport=transport, timeout=httpx.Timeout(None, connect=CONNECT_DEADLINE))
         # A request that is cancelled while it queues inside httpx can strand a connection, so none queues there.
         self._turns = trio.CapacityLimiter(CONNECTIONS)
+        self._deadline = deadline
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
     async def json(self, method: str, url: str, shape: type[T], **options: Any) -> T:
-        route = f"{method} {httpx.URL(url).host} /{url.rpartition('/')[2]}"  # the rest may hold a key
+        return (await self.request(method, url, **options)).read(shape)
+
+    async def request(self, method: str, url: str, **options: Any) -> Reply:
+        request = self._client.build_request(method, url, **options)
+        last = request.url.path.rpartition("/")[2]
+        route = f"{method} {request.url.host} /{last if len(last) <= 20 else '...'}"
         try:
             async with self._turns:
-                with trio.fail_after(DEADLINE):
-                    body = await self._read(route, method, url, options)
-            return msgspec.json.decode(body, type=shape)
+                with trio.fail_after(self._deadline):
+                    return await self._exchange(route, request)
         except trio.TooSlowError:
-            raise VenueError(f"{route}: no answer within {DEADLINE} s") from None
-        except (httpx.HTTPError, ValueError, RecursionError) as error:
-            raise VenueError(f"{route}: {error or type(error).__name__}") from None
+            raise VenueError(f"{route}: no answer within {self._deadline} s") from None
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise NotSentError(f"{route}: {str(error) or 'could not connect'}") from None
+        except httpx.HTTPError as error:
+            raise VenueError(f"{route}: {type(error).__name__}") from None
 
-    async def _read(self, route: str, method: str, url: str, options: dict[str, Any]) -> bytearray:
-        async with self._client.stream(method, url, **options) as reply:
-            if not reply.is_success:
-                raise VenueError(f"{route}: HTTP {reply.status_code}", retry_after(reply.headers.get("Retry-After")))
-            body = bytearray()
-            async for chunk in reply.aiter_bytes():
+    async def _exchange(self, route: str, request: httpx.Request) -> Reply:
+        response, body = await self._client.send(request, stream=True), bytearray()
+        try:
+            async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > LARGEST_REPLY:
                     raise VenueError(f"{route}: the reply is larger than {LARGEST_REPLY >> 20} MB")
-            return body
+        finally:
+            await response.aclose()
+        return Reply(route, response.status_code, response.headers, body)
 
 
 def retry_after(header: str | None) -> float:

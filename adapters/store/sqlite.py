@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+import attrs
 import msgspec
 import trio
 from sqlite_utils import Database
@@ -15,10 +16,11 @@ from adapters.store.folder import database_in, lock, refusing_damage, stored_for
 from adapters.store.schema import migrations
 from engine.errors import RefusedError, StoreError
 from engine.journal import Batch
-from engine.ledger.records import Account, Fill, Position
+from engine.ledger.ledger import FAILED_MAY_CONFIRM
+from engine.ledger.records import Account, Disposal, Fill, Position
 from engine.markets.listing import Event
 from engine.orders.order import Order, Signal
-from engine.records import Halt, PhaseChange, Recovered, Row, StrategyState, Vitals
+from engine.records import Act, Halt, Outside, PhaseChange, Recovered, Row, StrategyState, Vitals
 
 T = TypeVar("T")
 OffLoop: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
@@ -28,10 +30,15 @@ TABLES: dict[type, tuple[str, str]] = {  # the table and its key
     Order: ("orders", "id"),
     Fill: ("fills", "order_id, trade_id"),
     Position: ("positions", "id"),
+    Disposal: ("disposals", "rowid"),
+    Act: ("acts", "rowid"),
     Halt: ("halts", "kind"),
     StrategyState: ("strategy_states", "event_id, strategy"),
 }
-UNFINISHED = "select id from orders where open union select order_id from fills where settlement = 'MATCHED'"
+LISTED = "(select value from json_each(?))"
+UNFINISHED = """select id from orders where open
+    union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'MATCHED'
+    union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'FAILED' and at > ?"""
 in_thread: OffLoop = trio.to_thread.run_sync
 LATEST_FILLS = 20  # of each open position
 
@@ -63,26 +70,31 @@ class SqliteStore:
             )
         self._set_meta("mode", mode)
 
+    def bind(self, wallet: str) -> None:
+        """Another wallet would not hold this store's shares, and they would be written off."""
+        if (stored := self._meta("wallet", str, wallet)) != wallet:
+            raise RefusedError(f"{self._path} belongs to wallet {stored}, not {wallet}. Set another data_dir.")
+        self._set_meta("wallet", wallet)
+
     def recover(self) -> Recovered:
         """Begin a run."""
         with refusing_damage(self._path), self._db.atomic():
             self._set_meta("run", run := self._meta("run", int, 0) + 1)
-            orders = self._select(Order, f"select * from orders where id in ({UNFINISHED}) order by rowid")
+            account = self._meta("account", Account, Account())
+            failed_since = (account.trades_read_at or 0) - FAILED_MAY_CONFIRM
             positions = self._select(Position, "select * from positions where closed_at is null")
-            event_ids = sorted({stake.event_id for stake in (*orders, *positions)})
-            listings = self._among("select listing from events where id", event_ids)
             latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
-            return Recovered(
+            return attrs.evolve(
+                self._load([row[0] for row in self._connection.execute(UNFINISHED, [failed_since])], positions),
                 run=run,
-                account=self._meta("account", Account, Account()),
-                orders=orders,
-                fills=self._select(Fill, f"select * from fills where order_id in ({UNFINISHED}) order by rowid"),
-                positions=positions,
+                account=account,
+                outside=self._meta("outside", Outside, Outside()),
                 position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],
                 halts=self._select(Halt, "select * from halts where active"),
-                events=[msgspec.json.decode(row["listing"], type=Event) for row in listings],
-                states=self.states_now(event_ids),
             )
+
+    async def orders(self, order_ids: Sequence[str]) -> Recovered:
+        return await self._in_turn(functools.partial(self._load, order_ids, []))
 
     async def commit(self, batch: Batch) -> None:
         await self._in_turn(functools.partial(self.commit_now, batch))
@@ -110,7 +122,7 @@ class SqliteStore:
     def _write(self, row: Row) -> None:
         if isinstance(row, Event):
             self._upsert("events", "id", {"id": row.id, "listing": _json(row)})
-        elif isinstance(row, Account | PhaseChange):
+        elif isinstance(row, Account | Outside | PhaseChange):
             self._set_meta(type(row).__name__.lower(), row)
         elif isinstance(row, Vitals):
             vitals = msgspec.to_builtins(row)
@@ -136,11 +148,24 @@ class SqliteStore:
     def _select(self, shape: type[T], sql: str, *values: object) -> list[T]:
         return [msgspec.convert(row, shape, strict=False) for row in self._db.query(sql, values)]
 
-    def _among(self, select: str, keys: Sequence[str]) -> list[dict[str, Any]]:
-        return list(self._db.query(f"{select} in (select value from json_each(?))", [_json(keys)]))
+    def _load(self, order_ids: Sequence[str], positions: Sequence[Position]) -> Recovered:
+        orders = self._select(Order, f"select * from orders where id in {LISTED} order by rowid", _json(order_ids))
+        event_ids = sorted({stake.event_id for stake in (*orders, *positions)})
+        listings = self._connection.execute(f"select listing from events where id in {LISTED}", [_json(event_ids)])
+        return Recovered(
+            orders=orders,
+            fills=self._select(
+                Fill, f"select * from fills where order_id in {LISTED} order by rowid", _json(order_ids)
+            ),
+            positions=positions,
+            events=[msgspec.json.decode(listing, type=Event) for (listing,) in listings],
+            states=self.states_now(event_ids),
+        )
 
     def states_now(self, event_ids: Sequence[str]) -> list[StrategyState]:
-        return [StrategyState(**row) for row in self._among("select * from strategy_states where event_id", event_ids)]
+        return self._select(
+            StrategyState, f"select * from strategy_states where event_id in {LISTED}", _json(event_ids)
+        )
 
 
 def _json(value: object) -> str:

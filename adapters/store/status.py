@@ -16,7 +16,7 @@ LATEST_ALERTS = 5
 QUERIES = {
     "meta": "select key, value from meta",
     "halts": "select * from halts where active order by at",
-    "positions": "select * from positions where closed_at is null order by opened_at",
+    "positions": "select * from positions where closed_at is null and shares != 0 order by opened_at",
     "orders": f"""select * from orders where rowid in (select rowid from orders where open
         union select * from (select rowid from orders where not open order by rowid desc limit {LATEST_ORDERS}))
         order by rowid""",
@@ -25,7 +25,7 @@ QUERIES = {
 
 
 def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
-    """`mode` stands in for the store's own until there is one."""
+    """`mode` and `opening_cash` stand in for the store's own until there is one."""
     rows = _read(database_in(folder))
     meta = {row["key"]: json.loads(row["value"]) for row in rows["meta"]}
     account, vitals = meta.get("account", {}), meta.get("vitals", {})
@@ -35,7 +35,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "phase": ("starting" if phase == "stopped" else phase) if engine_runs_in(folder) else "stopped",
         "halts": [halt["kind"] for halt in rows["halts"]],
         "halt_causes": {halt["kind"]: halt["cause"] for halt in rows["halts"]},
-        "cash": plain(opening_cash + account.get("cash_flow", 0)),
+        "cash": plain(account.get("opening_cash", opening_cash) + account.get("cash_flow", 0)),
         "reserved": plain(sum(order["reserved"] for order in rows["orders"])),
         "realized_pnl": plain(account.get("realized", 0)),
         "unrealized_pnl": plain(sum(map(_unrealized, rows["positions"]))),
@@ -43,6 +43,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "fills": account.get("fills", 0),
         "positions": [_position(row) for row in rows["positions"]],
         "orders": [_order(row) for row in rows["orders"]],
+        **(_outside(meta["outside"]) if "outside" in meta else {}),
         "books": {"trusted": vitals.get("trusted_books", 0), "followed": vitals.get("books", 0)},
         "funnel": vitals.get("funnel", {}),
         "counts": vitals.get("counts", {}),
@@ -81,6 +82,15 @@ def _order(row: sqlite3.Row) -> dict[str, Any]:
         **{key: plain(row[key]) for key in ("price", "shares", "filled")},
         "open": bool(row["open"]),
         "created_at": _time(row["created_at"]),
+    }
+
+
+def _outside(outside: dict[str, Any]) -> dict[str, Any]:
+    amounts = ("price", "shares", "matched")
+    return {
+        "holdings_check": outside["check"],
+        "outside_shares": {token_id: plain(shares) for token_id, shares in outside["shares"].items()},
+        "outside_orders": [order | {key: plain(order[key]) for key in amounts} for order in outside["orders"]],
     }
 
 

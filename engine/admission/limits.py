@@ -17,7 +17,7 @@ class Limits:
     max_loss: int
     max_drawdown: int
 
-    def check(self, buy: Ticket, ledger: Ledger, free_cash: int) -> Refusal | None:
+    def check(self, buy: Ticket, ledger: Ledger) -> Refusal | None:
         cost = buy.cash + buy.max_fee
         for reason, amount, limit in (
             (Reason.MAX_ORDER, buy.cash, self.max_order),
@@ -26,7 +26,7 @@ class Limits:
         ):
             if amount > limit:
                 return Refusal(reason, f"{dollars(amount)} would pass the limit of {dollars(limit)}")
-        if cost > free_cash:
+        if cost > (free_cash := ledger.free_cash):
             return Refusal(Reason.NOT_ENOUGH_CASH, f"it needs {dollars(cost)}, and {dollars(free_cash)} is free")
         return None
 

@@ -5,141 +5,197 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
-from engine.errors import BrokenInvariantError
+from engine.amounts import MICRO, worth
 from engine.journal import Journal
-from engine.ledger.records import Account, Fill, Position
+from engine.ledger import arithmetic
+from engine.ledger.records import Account, Disposal, Fill, Position
+from engine.markets.fees import FeeSchedule
 from engine.orders.order import Lineage, Order, Side
 from engine.orders.reports import Settlement, Traded
 from engine.orders.states import Move, after
+from engine.records import Recovered
 
-REMEMBER_FINISHED = 3600  # seconds in which a finished order still takes late news
+REMEMBER_FINISHED = 900  # seconds; later news of an order has to fetch it from the store
+FAILED_MAY_CONFIRM = 3600  # seconds for which a failed buy still counts against the limits
 
 
 class Ledger:
-    def __init__(
-        self,
-        journal: Journal,
-        account: Account,
-        orders: Iterable[Order],
-        fills: Iterable[Fill],
-        positions: Iterable[Position],
-    ) -> None:
-        self.account = account
+    def __init__(self, journal: Journal, recovered: Recovered, now: float) -> None:
+        self.account = recovered.account
         self.open_orders: dict[str, Order] = {}
         self.positions: dict[str, Position] = {}  # the open ones, by token
-        self.unsettled: dict[tuple[str, str], Fill] = {}
+        self.unconfirmed: dict[tuple[str, str], Fill] = {}  # matched, or lately failed
         self.reserved = 0
-        self.exposure = 0  # the cost of what is held, plus what open buys could still spend
+        self.exposure = 0  # the cost of what is held, plus what open and failed buys could still spend
         self.market_exposure: Counter[str] = Counter()
         self._journal = journal
-        self._finished: OrderedDict[str, Order] = OrderedDict()
+        self._finished: OrderedDict[str, tuple[Order, float]] = OrderedDict()
         self._by_token: dict[str, dict[str, Order]] = {}
         self._fills: dict[str, dict[str, Fill]] = {}  # by order, then trade
-        for order in orders:
-            self._keep_order(order)
-        for fill in fills:
-            self._keep_fill(fill)
-        for position in positions:
+        self.remember(recovered.orders, recovered.fills, now)
+        for position in recovered.positions:
             self._keep_position(position)
+
+    @property
+    def free_cash(self) -> int:
+        return self.account.opening_cash + self.account.cash_flow - self.reserved
 
     @property
     def unrealized(self) -> int:
         return sum(position.unrealized for position in self.positions.values())
 
+    @property
+    def unsettled(self) -> list[Fill]:
+        return [fill for fill in self.unconfirmed.values() if fill.settlement is Settlement.MATCHED]
+
+    @property
+    def settled_flow(self) -> int:
+        return self.account.cash_flow - sum(fill.flow for fill in self.unsettled)
+
     def order(self, order_id: str) -> Order | None:
-        return self.open_orders.get(order_id) or self._finished.get(order_id)
+        finished = self._finished.get(order_id)
+        return finished[0] if finished else self.open_orders.get(order_id)
 
     def orders_on(self, token_id: str) -> list[Order]:
         return list(self._by_token.get(token_id, {}).values())
 
     def stakes(self) -> list[Lineage]:
         """Everything that has money in it."""
-        return [*self.positions.values(), *self.open_orders.values()]
+        return [*self.positions.values(), *self.open_orders.values(), *self.unconfirmed.values()]
 
-    def put(self, order: Order) -> None:
-        self._keep_order(order)
+    def remember(self, orders: Iterable[Order], fills: Iterable[Fill], now: float) -> None:
+        """Take in stored records. What is in memory already is newer."""
+        new = {order.id: order for order in orders if not self.order(order.id)}
+        for order in new.values():
+            self._keep_order(order, now)
+        for fill in fills:
+            if fill.order_id in new:
+                self._keep_fill(fill, now)
+
+    def put(self, order: Order, now: float) -> Order:
+        order = attrs.evolve(order, updated_at=now)
+        self._keep_order(order, now)
         self._journal.publish(order)
-
-    def move(self, order: Order, move: Move, detail: str, now: float) -> Order:
-        if (state := after(order.state, move)) is not order.state:
-            order = attrs.evolve(order, state=state, detail=detail, updated_at=now)
-            self.put(order)
         return order
 
-    def book(self, order: Order, trade: Traded, now: float) -> None:
-        """Count a fill once, however often and in whatever order it is reported."""
-        fill = self._fills.get(order.id, {}).get(trade.trade_id) or self._fill(order, trade, now)
+    def move(self, order: Order, move: Move, detail: str, now: float) -> Order:
+        if (state := after(order.state, move)) is order.state:
+            return order
+        return self.put(attrs.evolve(order, state=state, detail=detail), now)
+
+    def book(self, order: Order, trade: Traded, fees: FeeSchedule, now: float) -> Fill | None:
+        """Count a fill once, however often and in whatever order it is told. Returns it if this was news."""
+        before = self._fills.get(order.id, {}).get(trade.trade_id)
+        fill = before or self._match(self._new_fill(order, trade, fees, now), now)
         if trade.settlement is Settlement.CONFIRMED and fill.settlement is not Settlement.CONFIRMED:
-            self._put_fill(attrs.evolve(fill, settlement=Settlement.CONFIRMED))
-            if fill.side is Side.BUY:
-                position = self.positions[fill.token_id]
-                self._put_position(attrs.evolve(position, unsettled=position.unsettled - fill.shares))
+            if fill.settlement is Settlement.FAILED:
+                fill = self._match(fill, now)
+            self._change(arithmetic.confirmed(self.positions[fill.token_id], fill), now)
+            fill = self._put_fill(attrs.evolve(fill, settlement=Settlement.CONFIRMED), now)
+        elif trade.settlement is Settlement.FAILED and fill.settlement is Settlement.MATCHED:
+            self._change(arithmetic.failed(self.positions[fill.token_id], fill), now, -fill.flow, -fill.fee, -1)
+            fill = self._put_fill(attrs.evolve(fill, settlement=Settlement.FAILED, realized=0), now)
+        return None if fill is before else fill
+
+    def dispose(self, position: Position, shares: int, cash: int, cause: str, now: float) -> None:
+        changed = self._change(arithmetic.disposed(position, shares, cash), now, cash)
+        disposal = Disposal(
+            **position.fields_of(Lineage),
+            position_id=position.id,
+            shares=shares,
+            cash=cash,
+            realized=changed.realized - position.realized,
+            cause=cause,
+            at=now,
+        )
+        self._journal.publish(disposal)
 
     def mark(self, prices: Mapping[str, int]) -> None:
         for token_id, price in prices.items():
             if (position := self.positions[token_id]).mark != price:
                 self.positions[token_id] = attrs.evolve(position, mark=price)
 
+    def set_cash(self, balance: int) -> None:
+        """The wallet holds this much, before the fills that have yet to settle."""
+        self.set_account(attrs.evolve(self.account, opening_cash=balance - self.settled_flow))
+
     def set_account(self, account: Account) -> None:
-        self.account = account
-        self._journal.save(account)
+        if account != self.account:
+            self.account = account
+            self._journal.save(account)
 
     def forget_old(self, now: float) -> None:
-        while self._finished:
-            order = next(iter(self._finished.values()))
-            if now - order.updated_at < REMEMBER_FINISHED:
-                return
-            del self._finished[order.id]
-            if any(key in self.unsettled for key in ((order.id, t) for t in self._fills.get(order.id, ()))):
-                self._finished[order.id] = attrs.evolve(order, updated_at=now)
+        for fill in list(self.unconfirmed.values()):
+            if fill.settlement is Settlement.FAILED and now - fill.at >= FAILED_MAY_CONFIRM:
+                self._keep_fill(fill, now)
+        while self._finished and now - next(iter(self._finished.values()))[1] >= REMEMBER_FINISHED:
+            order_id, (order, _) = self._finished.popitem(last=False)
+            if any((order_id, trade_id) in self.unconfirmed for trade_id in self._fills.get(order_id, ())):
+                self._finished[order_id] = order, now
             else:
-                self._fills.pop(order.id, None)
+                self._fills.pop(order_id, None)
 
-    def _fill(self, order: Order, trade: Traded, now: float) -> Fill:
-        lineage = order.fields_of(Lineage)
-        before = self.positions.get(order.token_id) or Position(
-            **lineage, id=f"{trade.trade_id}:{order.id}", mark=trade.price, opened_at=now
-        )
-        if order.side is Side.BUY:
-            position, flow = _bought(before, trade, order.strategy), -(trade.cash + trade.fee)
-        else:
-            position, flow = _sold(before, trade, now), trade.cash - trade.fee
-        fill = Fill(
-            **lineage,
-            **attrs.asdict(attrs.evolve(trade, settlement=Settlement.MATCHED)),
-            position_id=position.id,
+    def _new_fill(self, order: Order, trade: Traded, fees: FeeSchedule, now: float) -> Fill:
+        shares = sum(shares for _, shares in trade.legs)
+        cash = sum(worth(shares, price) for price, shares in trade.legs)
+        fee = sum(fees.charge(price, shares, maker=trade.maker) for price, shares in trade.legs)
+        order = attrs.evolve(order, filled=order.filled + shares, traded=order.traded + cash, fees=order.fees + fee)
+        self.put(attrs.evolve(order, state=after(order.state, "filled" if order.complete else "part_filled")), now)
+        return Fill(
+            **order.fields_of(Lineage),
+            trade_id=trade.trade_id,
+            order_id=order.id,
             side=order.side,
-            realized=position.realized - before.realized,
+            price=trade.legs[0][0] if len(trade.legs) == 1 else round(cash * MICRO / shares),
+            shares=shares,
+            cash=cash,
+            fee=fee,
+            maker=trade.maker,
+            settlement=Settlement.MATCHED,
             at=now,
         )
-        filled, spent = order.filled + trade.shares, order.spent + max(-flow, 0)
-        # An immediate buy may pass its share count, so only the venue can say that it is done.
-        move: Move = "filled" if filled >= order.shares and not order.sized_in_cash else "part_filled"
-        self.put(attrs.evolve(order, filled=filled, spent=spent, state=after(order.state, move), updated_at=now))
-        self._put_position(position)
-        self._put_fill(fill)
-        realized = self.account.realized + fill.realized
-        self.set_account(
-            attrs.evolve(
-                self.account,
-                cash_flow=self.account.cash_flow + flow,
-                realized=realized,
-                peak_realized=max(self.account.peak_realized, realized),
-                fees=self.account.fees + fill.fee,
-                fills=self.account.fills + 1,
-            )
+
+    def _match(self, fill: Fill, now: float) -> Fill:
+        before = self.positions.get(fill.token_id) or Position(
+            **fill.fields_of(Lineage),
+            id=f"{fill.signal_id}:{fill.trade_id}:{round(now * 1000)}",
+            mark=fill.price,
+            opened_at=now,
+            changed_at=now,
         )
-        return fill
+        position = self._change(arithmetic.matched(before, fill), now, fill.flow, fill.fee, 1)
+        realized = position.realized - before.realized
+        fill = attrs.evolve(fill, position_id=position.id, realized=realized, settlement=Settlement.MATCHED)
+        return self._put_fill(fill, now)
 
-    def _put_fill(self, fill: Fill) -> None:
-        self._keep_fill(fill)
-        self._journal.publish(fill)
-
-    def _put_position(self, position: Position) -> None:
+    def _change(self, position: Position, now: float, flow: int = 0, fee: int = 0, fills: int = 0) -> Position:
+        before, position, account = (
+            self.positions.get(position.token_id),
+            arithmetic.stamped(position, now),
+            self.account,
+        )
         self._keep_position(position)
         self._journal.publish(position)
+        realized = account.realized + position.realized - (before.realized if before else 0)
+        self.set_account(
+            attrs.evolve(
+                account,
+                cash_flow=account.cash_flow + flow,
+                realized=realized,
+                # A profit that is reversed was never there to be given back.
+                peak_realized=max(account.peak_realized + min(realized - account.realized, 0) * (fills < 0), realized),
+                fees=account.fees + fee,
+                fills=account.fills + fills,
+            )
+        )
+        return position
 
-    def _keep_order(self, order: Order) -> None:
+    def _put_fill(self, fill: Fill, now: float) -> Fill:
+        self._keep_fill(fill, now)
+        self._journal.publish(fill)
+        return fill
+
+    def _keep_order(self, order: Order, now: float) -> None:
         before = self.open_orders.get(order.id)
         change = order.reserved - (before.reserved if before else 0)
         self.reserved += change
@@ -152,15 +208,17 @@ class Ledger:
         siblings.pop(order.id, None)
         if not siblings:
             del self._by_token[order.token_id]
-        self._finished[order.id] = order
+        self._finished[order.id] = order, now
         self._finished.move_to_end(order.id)
 
-    def _keep_fill(self, fill: Fill) -> None:
+    def _keep_fill(self, fill: Fill, now: float) -> None:
+        key = fill.order_id, fill.trade_id
         self._fills.setdefault(fill.order_id, {})[fill.trade_id] = fill
-        if fill.settlement is Settlement.MATCHED:
-            self.unsettled[fill.order_id, fill.trade_id] = fill
-        else:
-            self.unsettled.pop((fill.order_id, fill.trade_id), None)
+        self._expose(fill.market_id, -_may_yet_cost(self.unconfirmed.pop(key, None)))
+        lately_failed = fill.settlement is Settlement.FAILED and now - fill.at < FAILED_MAY_CONFIRM
+        if fill.settlement is Settlement.MATCHED or lately_failed:
+            self.unconfirmed[key] = fill
+            self._expose(fill.market_id, _may_yet_cost(fill))
 
     def _keep_position(self, position: Position) -> None:
         before = self.positions.pop(position.token_id, None)
@@ -175,24 +233,5 @@ class Ledger:
             del self.market_exposure[market_id]
 
 
-def _bought(position: Position, trade: Traded, strategy: str) -> Position:
-    return attrs.evolve(
-        position,
-        strategy=strategy,  # another's dust goes to whoever buys next
-        shares=position.shares + trade.shares,
-        unsettled=position.unsettled + trade.shares,
-        cost=position.cost + trade.cash + trade.fee,
-    )
-
-
-def _sold(position: Position, trade: Traded, now: float) -> Position:
-    if trade.shares > position.sellable:
-        raise BrokenInvariantError(f"trade {trade.trade_id} sold more of {position.label} than was held")
-    basis = position.cost * trade.shares // position.shares
-    return attrs.evolve(
-        position,
-        shares=position.shares - trade.shares,
-        cost=position.cost - basis,
-        realized=position.realized + trade.cash - trade.fee - basis,
-        closed_at=now if trade.shares == position.shares else None,
-    )
+def _may_yet_cost(fill: Fill | None) -> int:
+    return -fill.flow if fill and fill.side is Side.BUY and fill.settlement is Settlement.FAILED else 0

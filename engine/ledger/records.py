@@ -9,20 +9,39 @@ from engine.orders.reports import Settlement, Traded
 class Fill(Lineage):
     trade_id: str
     order_id: str
-    position_id: str
+    position_id: str = ""
     side: Side
-    price: int
+    price: int  # the average, if it took several levels
     shares: int
     cash: int
     fee: int
     maker: bool
-    realized: int  # by a sale: proceeds, less its fee and the cost of the shares
+    realized: int = 0  # by a sale: proceeds, less its fee and the cost of the shares
     settlement: Settlement
     at: float
 
+    @property
+    def flow(self) -> int:
+        """What it does to the wallet's cash."""
+        return (-self.cash if self.side is Side.BUY else self.cash) - self.fee
+
     def as_report(self, settlement: Settlement) -> Traded:
-        fields = {field.name: getattr(self, field.name) for field in attrs.fields(Traded)}
-        return attrs.evolve(Traded(**fields), settlement=settlement)
+        legs = [(self.price, self.shares)]
+        return Traded(
+            order_id=self.order_id, trade_id=self.trade_id, legs=legs, maker=self.maker, settlement=settlement
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Disposal(Lineage):
+    """Shares that left a position by no order of ours."""
+
+    position_id: str
+    shares: int
+    cash: int
+    realized: int
+    cause: str
+    at: float
 
 
 @attrs.frozen(kw_only=True)
@@ -31,11 +50,14 @@ class Position(Lineage):
 
     id: str
     shares: int = 0
-    unsettled: int = 0  # bought, but not yet confirmed
     cost: int = 0  # of the shares still held, fees included
+    unsettled: int = 0  # the part of `shares` that is not yet confirmed
+    unsettled_cost: int = 0
+    selling: int = 0  # sold but not yet confirmed, so they may come back
     realized: int = 0
     mark: int  # what a share would last have fetched
     opened_at: float
+    changed_at: float
     closed_at: float | None = None
 
     @property
@@ -45,7 +67,7 @@ class Position(Lineage):
     @property
     def dust(self) -> bool:
         """The venue sells whole hundredths of a share, so less than that can only wait for resolution."""
-        return self.shares < CENT
+        return self.shares + self.selling < CENT
 
     @property
     def unrealized(self) -> int:
@@ -56,9 +78,11 @@ class Position(Lineage):
 class Account:
     """Running totals, stored so that a restart never sums history."""
 
+    opening_cash: int = 0  # with every deposit and withdrawal since
     cash_flow: int = 0
     realized: int = 0
     fees: int = 0
     fills: int = 0
     peak_realized: int = 0  # since the loss breaker was last reset
     loss_baseline: int = 0  # the profit at which the kill switch was last cleared
+    trades_read_at: float | None = None  # the venue's trades are booked up to here

@@ -1,3 +1,4 @@
+import math
 from decimal import Decimal
 
 import attrs
@@ -16,14 +17,20 @@ class FeeSchedule:
     taker_only: bool = True
 
     def charge(self, price: int, shares: int, *, maker: bool = False) -> int:
-        if not self.rate or (maker and self.taker_only):
-            return 0
-        odds = Decimal(price * (MICRO - price)) / MICRO**2
-        fee = shares * Decimal(str(self.rate)) * odds ** Decimal(str(self.exponent))
-        return round(fee / FEE_STEP) * FEE_STEP
+        return math.floor(self._exact(price, shares, maker) / FEE_STEP) * FEE_STEP
+
+    def most(self, price: int, shares: int, *, maker: bool = False) -> int:
+        """What to reserve, whichever way the venue rounds."""
+        return math.ceil(self._exact(price, shares, maker) / FEE_STEP) * FEE_STEP
 
     def most_on_cash(self, cash: int, lowest: int, limit: int) -> int:
         """The most that spending `cash` can cost. A better price buys more shares, and may raise the fee."""
         peak = (self.exponent - 1) / (2 * self.exponent - 1) if self.exponent > 1 else 0
         price = min(max(round(peak * MICRO), lowest), limit)
-        return self.charge(price, cash * MICRO // price)
+        return self.most(price, cash * MICRO // price)
+
+    def _exact(self, price: int, shares: int, maker: bool) -> Decimal:
+        if not self.rate or (maker and self.taker_only):
+            return Decimal(0)
+        odds = Decimal(price * (MICRO - price)) / MICRO**2
+        return shares * Decimal(str(self.rate)) * odds ** Decimal(str(self.exponent))

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable
 
 import attrs
 
-from engine.markets.listing import Event
+from engine.markets.listing import Event, Market
 
 
 @attrs.frozen
@@ -20,6 +20,9 @@ class Universe:
         self.listings: dict[str, Listing] = {}
         self._max_age = max_age
         self._claims: dict[str, tuple[str, str, tuple[str, str]]] = {}  # by token and by market
+
+    def market(self, event_id: str, market_id: str) -> Market:
+        return next(market for market in self.listings[event_id].event.markets if market.id == market_id)
 
     def restore(self, event: Event) -> Listing:
         return self._keep(Listing(self._claim(event)))

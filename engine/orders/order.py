@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from engine.amounts import plain
+from engine.amounts import CENT, plain
 from engine.orders.refusals import Reason
-from engine.orders.states import OPEN, State
+from engine.orders.states import OPEN, Ending, State
 
 
 class Side(StrEnum):
@@ -42,6 +42,7 @@ class Role(StrEnum):
 
 
 STOP, TARGET, ENTRY = range(3)
+CASH_DUST = 100
 Slot: TypeAlias = tuple[str, str, int, str]
 
 
@@ -106,7 +107,11 @@ class Order(Ticket):
     id: str
     state: State = State.NEW
     filled: int = 0
-    spent: int = 0  # by a buy, fees included
+    traded: int = 0  # the cash of its fills
+    fees: int = 0
+    claimed: int = 0  # the most that the venue has said is filled
+    claim_is_final: bool = False
+    ending: Ending | None = None  # the venue says that it no longer rests
     cancel_reason: str = ""  # set once the engine wants it cancelled
     detail: str = ""  # why it ended
     updated_at: float
@@ -114,6 +119,19 @@ class Order(Ticket):
     @property
     def open(self) -> bool:
         return self.state in OPEN
+
+    @property
+    def unknown(self) -> bool:
+        return self.state in (State.AMBIGUOUS_SUBMIT, State.AMBIGUOUS_CANCEL)
+
+    @property
+    def complete(self) -> bool:
+        return self.cash - self.traded < CASH_DUST if self.sized_in_cash else self.filled >= self.shares
+
+    @property
+    def fills_known(self) -> bool:
+        """The venue's totals are rounded, so they may be a little over its trades."""
+        return self.claimed - self.filled < CENT
 
     @property
     def remaining(self) -> int:
@@ -126,5 +144,5 @@ class Order(Ticket):
             return 0
         whole = self.cash + self.max_fee
         if self.sized_in_cash:
-            return max(whole - self.spent, 0)
+            return max(whole - self.traded - self.fees, 0)
         return -(-whole * self.remaining // self.shares)

@@ -20,6 +20,9 @@ class Reason(StrEnum):
     DUPLICATE = auto()
     HALTED = auto()
     STOPPING = auto()
+    VENUE_RESTRICTED = auto()
+    ACCOUNT_UNKNOWN = auto()
+    CHECKING_HOLDINGS = auto()
     WARMING_UP = auto()
     STORE_BACKLOG = auto()
     BACKING_OFF = auto()
@@ -29,6 +32,19 @@ class Reason(StrEnum):
     MAX_ORDER = auto()
     MAX_MARKET = auto()
     MAX_TOTAL = auto()
+    CANNOT_SIGN = auto()
+
+
+# These pass by themselves, with no move in the market to call the strategy again.
+PASSING = frozenset(
+    {
+        Reason.VENUE_RESTRICTED,
+        Reason.ACCOUNT_UNKNOWN,
+        Reason.CHECKING_HOLDINGS,
+        Reason.STORE_BACKLOG,
+        Reason.BACKING_OFF,
+    }
+)
 
 
 @attrs.frozen

@@ -1,37 +1,100 @@
-"""What a venue, paper or live, can say about an order. Any report may come twice."""
+"""What a venue, paper or live, can say. Any report may come twice, late, or about somebody else's order."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import attrs
 
-from engine.orders.states import Move
+from engine.orders.states import Ending, Move
 
 
 class Settlement(StrEnum):
     MATCHED = "MATCHED"
-    CONFIRMED = "CONFIRMED"
+    CONFIRMED = "CONFIRMED"  # the only final one
+    FAILED = "FAILED"
 
 
 @attrs.frozen
 class Moved:
+    """A move that needs no more evidence."""
+
     order_id: str
     move: Move
     detail: str = ""
 
 
+@attrs.frozen
+class Seen:
+    """The venue has the order. `matched` is its running total, which is never booked: only trades are."""
+
+    order_id: str
+    matched: int = 0
+
+
+@attrs.frozen
+class Ended:
+    """The order no longer rests. It closes once its fills are known, and `matched` says when that is."""
+
+    order_id: str
+    ending: Ending
+    matched: int | None
+    detail: str = ""
+
+
 @attrs.frozen(kw_only=True)
 class Traded:
-    """Our part in one trade. It is told again as its settlement advances."""
+    """One order's part in one trade. It is told again as its settlement advances."""
 
     order_id: str
     trade_id: str
-    price: int
-    shares: int
-    cash: int
-    fee: int
+    legs: Sequence[tuple[int, int]]  # price and shares
     maker: bool
     settlement: Settlement = Settlement.MATCHED
+    wallet_token: str | None = None  # the token, where the venue says that this part is our wallet's
 
 
-Report: TypeAlias = Moved | Traded
+@attrs.frozen
+class Restricted:
+    """For a while, the venue takes only this."""
+
+    allows: Literal["nothing", "cancels", "post_only"]
+    seconds: float
+    detail: str
+
+
+@attrs.frozen
+class RateLimited:
+    what: Literal["orders", "cancels"]
+    seconds: float
+
+
+@attrs.frozen
+class Denied:
+    """The venue, or its firewall, turned us away."""
+
+    detail: str
+
+
+@attrs.frozen
+class Notice:
+    """Something for the operator, such as an answer that was not understood."""
+
+    code: str
+    text: str
+
+
+OrderReport: TypeAlias = Moved | Seen | Ended | Traded
+Report: TypeAlias = OrderReport | Restricted | RateLimited | Denied | Notice
+
+
+@attrs.frozen(kw_only=True)
+class Listed:
+    """A row of the wallet's open orders, whoever placed it."""
+
+    order_id: str
+    token_id: str
+    side: str
+    price: int
+    shares: int
+    matched: int

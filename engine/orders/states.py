@@ -19,7 +19,7 @@ class State(StrEnum):
 OPEN = frozenset({State.NEW, State.AMBIGUOUS_SUBMIT, State.PLACED, State.PARTIAL, State.AMBIGUOUS_CANCEL})
 
 Ending: TypeAlias = Literal["filled", "cancelled", "expired"]
-Move: TypeAlias = Literal["accepted", "rejected", "no_reply", "part_filled", "cancel_unclear"] | Ending
+Move: TypeAlias = Literal["accepted", "rejected", "no_reply", "absent", "part_filled", "cancel_unclear"] | Ending
 
 _ENDINGS: dict[Move, State] = {"filled": State.FILLED, "cancelled": State.CANCELLED, "expired": State.EXPIRED}
 
@@ -28,7 +28,7 @@ def after(state: State, move: Move) -> State:
     """News comes late, twice and out of order, so a move that is not listed changes nothing."""
     moves: dict[Move, State]
     match state:
-        case State.NEW | State.AMBIGUOUS_SUBMIT:
+        case State.NEW:
             moves = {
                 "accepted": State.PLACED,
                 "rejected": State.REJECTED,
@@ -36,6 +36,8 @@ def after(state: State, move: Move) -> State:
                 "part_filled": State.PARTIAL,
                 **_ENDINGS,
             }
+        case State.AMBIGUOUS_SUBMIT:  # a refusal of its repeat says nothing of the first try
+            moves = {"accepted": State.PLACED, "absent": State.REJECTED, "part_filled": State.PARTIAL, **_ENDINGS}
         case State.PLACED | State.PARTIAL:
             moves = {"part_filled": State.PARTIAL, "cancel_unclear": State.AMBIGUOUS_CANCEL, **_ENDINGS}
         case State.AMBIGUOUS_CANCEL:

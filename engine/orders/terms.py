@@ -55,7 +55,7 @@ def settle_terms(wish: Wish, market: Market, tick: int) -> Terms | Refusal:
     least = max(micros(market.min_size), CENT) if wish.order_type.rests else CENT
     if shares < least:
         return Refusal(Reason.TOO_SMALL, f"{plain(shares)} shares is under the minimum of {plain(least)}")
-    fee = market.fees.charge(price, shares, maker=wish.post_only) if wish.side is Side.BUY else 0
+    fee = market.fees.most(price, shares, maker=wish.post_only) if wish.side is Side.BUY else 0
     return Terms(price, shares, worth(shares, price), fee)
 
 

@@ -38,11 +38,11 @@ class Matcher:
         self._arrivals = itertools.count()
 
     def receive(self, request: Request, now: float) -> None:
-        order = request.order
-        if isinstance(request, Submit):
-            self._at(max(order.created_at + self._rules.latency, now), partial(self._arrive, order))
-        else:
-            self._at(now + self._rules.latency, partial(self._cancel, order))
+        for order in request.orders:
+            if isinstance(request, Submit):
+                self._at(max(order.created_at + self._rules.latency, now), partial(self._arrive, order))
+            else:
+                self._at(now + self._rules.latency, partial(self._cancel, order))
 
     def remember(self, fills: Iterable[Fill]) -> None:
         """Liquidity that an earlier run took stays taken, for as long as the book still shows it."""

@@ -102,16 +102,8 @@ class Pool:
         working.fills += 1
         if working.left <= 0:
             self.resting.pop(working.order.id, None)
-        trade = Traded(
-            order_id=working.order.id,
-            trade_id=f"paper-{working.fills}",
-            price=price,
-            shares=shares,
-            cash=worth(shares, price),
-            fee=working.book.market.fees.charge(price, shares, maker=maker),
-            maker=maker,
-        )
-        self._report(trade, now)
+        trade_id = f"paper-{working.fills}"
+        self._report(Traded(order_id=working.order.id, trade_id=trade_id, legs=[(price, shares)], maker=maker), now)
 
 
 def _price_for(order: Order, level: Bid) -> int:

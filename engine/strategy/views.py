@@ -136,7 +136,7 @@ class Outcome:
     @property
     def sellable(self) -> float:
         """The held shares whose purchase has settled, those on offer in open sells included."""
-        return self._stake.position.sellable / MICRO if self._stake.position else 0.0
+        return max(self._stake.position.sellable, 0) / MICRO if self._stake.position else 0.0
 
     @property
     def cost(self) -> float:

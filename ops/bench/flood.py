@@ -122,7 +122,7 @@ class StandIn:
     def settings(self) -> str:
         origin = f"127.0.0.1:{self.server.socket.getsockname()[1]}"
         urls = f'clob_url = "http://{origin}"\ngamma_url = "http://{origin}"\nmarket_ws_url = "ws://{origin}"'
-        return f'[venue]\n{urls}\n[[strategy]]\nuse = "watch.py"\n'
+        return f'[venue]\n{urls}\n[operator]\nlisten = "127.0.0.1:0"\n[[strategy]]\nuse = "watch.py"\n'
 
 
 def usage(pid: int) -> tuple[float, float]:

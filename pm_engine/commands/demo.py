@@ -1,3 +1,5 @@
+import secrets
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -8,9 +10,21 @@ from adapters import sim
 from pm_engine.commands.run import trade
 from pm_engine.commands.sim import venue_table
 from pm_engine.loader import load_strategies
+from pm_engine.secrets import KEY, read_secrets
 from pm_engine.settings_file import read_settings
 
-STRATEGIES = """
+SETTINGS = """mode = "live"  # against the simulator, with a key that is thrown away
+
+{venue}
+[risk]
+max_order = 25
+max_market = 50
+max_total = 500
+max_loss = 100
+
+[operator]
+listen = "127.0.0.1:0"
+
 [[strategy]]
 use = "dip"
 
@@ -20,6 +34,8 @@ use = "patient"
 
 
 def run_demo(seconds: float | None, seed: int, json_logs: bool) -> int:
+    if not json_logs:
+        print("Demo: the live path on a simulated venue, so no money is at stake. Ctrl-C stops it.", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="pm-engine-demo-") as folder:
         return trio.run(_demo, Path(folder) / "pm-engine.toml", seconds, seed, json_logs)
 
@@ -27,8 +43,10 @@ def run_demo(seconds: float | None, seed: int, json_logs: bool) -> int:
 async def _demo(config: Path, seconds: float | None, seed: int, json_logs: bool) -> int:
     async with trio.open_nursery() as nursery:
         address = await nursery.start(sim.serve, sim.generated(seed, now=time.time()))
-        await trio.Path(config).write_text(venue_table(address) + STRATEGIES)
+        await trio.Path(config).write_text(SETTINGS.format(venue=venue_table(address)))
         file = read_settings(config)
-        code = await trade(file, load_strategies(file), seconds, json_logs)
+        code = await trade(
+            file, load_strategies(file), read_secrets(file, {KEY: secrets.token_hex(32)}), seconds, json_logs
+        )
         nursery.cancel_scope.cancel()
     return code

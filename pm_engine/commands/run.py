@@ -2,86 +2,106 @@
 
 import gc
 import math
+import os
 import signal
+import socket
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing
 from pathlib import Path
 
 import trio
 from loguru import logger
 
-from adapters.polymarket.http import Http
+from adapters.operator.api import bind, serve_operator
 from adapters.store.sqlite import open_store
 from engine.errors import StoreError
+from engine.instructions import LiftHalt, SetHalt
+from engine.records import HaltKind
 from engine.strategy.instance import Recipe
-from lifecycle.clock import Clock
-from lifecycle.phases import Command, Lifecycle
+from lifecycle.control import Controls
+from lifecycle.phases import Lifecycle
 from lifecycle.watchdog import watch
 from pm_engine.commands.status import status_of
 from pm_engine.display import describe_status
 from pm_engine.loader import load_strategies
 from pm_engine.logs import logging_to
+from pm_engine.secrets import Secrets, read_secrets
 from pm_engine.settings_file import SettingsFile, read_settings
-from pm_engine.wiring import build_engine, check_runnable
+from pm_engine.wiring import build_engine, check_runnable, open_network
 
-COMMANDS = {
-    signal.SIGINT: Command.STOP,
-    signal.SIGTERM: Command.STOP,
-    signal.SIGUSR1: Command.DRAIN,
-    signal.SIGUSR2: Command.RESUME,
-}
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP)
 
 
 def run_engine(config: Path, seconds: float | None, json_logs: bool) -> int:
     file = read_settings(config)
     check_runnable(file)
-    return trio.run(trade, file, load_strategies(file), seconds, json_logs)
+    secrets = read_secrets(file, os.environ) if file.settings.mode == "live" else None
+    return trio.run(trade, file, load_strategies(file), secrets, seconds, json_logs)
 
 
-async def trade(file: SettingsFile, recipes: Sequence[Recipe], seconds: float | None, json_logs: bool) -> int:
+async def trade(
+    file: SettingsFile, recipes: Sequence[Recipe], secrets: Secrets | None, seconds: float | None, json_logs: bool
+) -> int:
     with (
-        trio.open_signal_receiver(*COMMANDS, signal.SIGHUP) as signals,
+        trio.open_signal_receiver(*SIGNALS) as signals,
         logging_to(sys.stderr, as_json=json_logs),
         open_store(file.data_dir, file.settings.mode) as store,
+        _listen(file) as listener,
     ):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {*COMMANDS, signal.SIGHUP})
-        async with aclosing(Http()) as http:
-            engine = build_engine(file, recipes, store, http, Clock())
-            names = ", ".join(recipe.name for recipe in recipes)
-            logger.info("Trading {} on {}, with the store in {}", names, file.settings.mode, file.data_dir)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        async with open_network() as network:
+            engine = build_engine(file, recipes, store, network, secrets)
+            how = f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"
+            logger.info("Trading {} {}, with the store in {}", ", ".join(r.name for r in recipes), how, file.data_dir)
             gc.freeze()  # what the imports made need never be scanned again
-            finished = await _supervise(engine, signals, seconds, file.settings.deadlines.stall_seconds)
+            finished = await _supervise(engine, file, listener, signals, seconds)
     if not json_logs:
         print("", *describe_status(status_of(file)), sep="\n")
     return 0 if finished else 1
 
 
-async def _supervise(engine: Lifecycle, signals: AsyncIterator[int], seconds: float | None, stall: float) -> bool:
-    sender, commands = trio.open_memory_channel[Command](math.inf)
-    timer = trio.CancelScope(relative_deadline=math.inf if seconds is None else seconds)
+def _listen(file: SettingsFile) -> socket.socket:
+    listen = file.settings.operator.listen
+    try:
+        return bind(listen, file.data_dir)
+    except (OSError, OverflowError) as error:
+        fix = 'Under [operator], set listen = "127.0.0.1:0" to take any free port'
+        raise file.refusal("operator.listen", f"({listen}) cannot be used: {error}. {fix}") from None
 
-    async def relay_signals() -> None:
+
+async def _supervise(
+    engine: Lifecycle, file: SettingsFile, listener: socket.socket, signals: AsyncIterator[int], seconds: float | None
+) -> bool:
+    stop, stops = trio.open_memory_channel[None](math.inf)
+    timer = trio.CancelScope(relative_deadline=math.inf if seconds is None else seconds)
+    controls = Controls(engine.runtime, engine.ports.custody)
+
+    async def obey_signals() -> None:
         async for number in signals:
-            if command := COMMANDS.get(signal.Signals(number)):
-                if command is Command.STOP:
+            match number:
+                case signal.SIGUSR1:
+                    controls.act_now(SetHalt(HaltKind.DRAIN), "signal USR1")
+                case signal.SIGUSR2:
+                    controls.act_now(LiftHalt(HaltKind.DRAIN), "signal USR2")
+                case signal.SIGHUP:
+                    logger.warning("HUP changes nothing: restart the engine to apply new settings")
+                case _:
                     timer.deadline = math.inf  # or it would count as a second stop
-                sender.send_nowait(command)
-            else:
-                logger.warning("HUP changes nothing: restart the engine to apply new settings")
+                    stop.send_nowait(None)
 
     async def stop_on_time() -> None:
         with timer:
             await trio.sleep_forever()
-        sender.send_nowait(Command.STOP)
+        stop.send_nowait(None)
 
     finished = False
     try:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(relay_signals)
+            nursery.start_soon(obey_signals)
             nursery.start_soon(stop_on_time)
-            nursery.start_soon(watch, stall)
-            finished = await engine.run(commands)
+            nursery.start_soon(watch, file.settings.deadlines.stall_seconds)
+            nursery.start_soon(serve_operator, listener, file.data_dir, controls)
+            finished = await engine.run(stops)
             nursery.cancel_scope.cancel()
     except* StoreError as group:
         logger.critical("Stopping, because the store cannot be written: {}", _first(group))

@@ -3,6 +3,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import attrs
 import trio
 
 from adapters import sim
@@ -18,8 +19,7 @@ def run_simulator(files: Sequence[Path], port: int, seed: int, events: int, spee
 
 
 def venue_table(address: sim.Address) -> str:
-    keys = ("clob_url", "gamma_url", "market_ws_url")
-    return "[venue]\n" + "".join(f'{key} = "{getattr(address, key)}"\n' for key in keys)
+    return "[venue]\n" + "".join(f'{key} = "{url}"\n' for key, url in attrs.asdict(address).items())
 
 
 async def _serve(world: sim.World, port: int, tag: str) -> None:

@@ -6,4 +6,7 @@ from pm_engine.settings_file import SettingsFile
 
 
 def status_of(file: SettingsFile) -> dict[str, Any]:
-    return read_status(file.data_dir, file.settings.mode, parse_micros(file.settings.paper.cash))
+    settings = file.settings
+    return read_status(
+        file.data_dir, settings.mode, parse_micros(settings.paper.cash) if settings.mode == "paper" else 0
+    )

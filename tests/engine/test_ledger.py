@@ -72,8 +72,8 @@ def test_random_trading_with_restarts_keeps_every_cent_and_every_limit(seed):
         costs = sum(position.cost for position in ledger.positions.values())
         assert flow == ledger.account.cash_flow == ledger.account.realized - costs
         assert ledger.reserved == sum(order.reserved for order in ledger.open_orders.values())
-        assert costs + ledger.reserved == ledger.exposure <= 100_000_100  # each leg's fee is rounded by itself
-        assert max(ledger.market_exposure.values(), default=0) <= 60_000_100
+        assert costs + ledger.reserved == ledger.exposure <= 100_000_000
+        assert max(ledger.market_exposure.values(), default=0) <= 60_000_000
         for token in ("yes-0", "no-0", "yes-1", "no-1"):
             shares = sum(fill.shares * (1 if fill.side == "BUY" else -1) for fill in fills if fill.token_id == token)
             assert 0 <= shares == (ledger.positions[token].shares if token in ledger.positions else 0)

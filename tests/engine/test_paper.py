@@ -162,12 +162,12 @@ def test_the_markets_own_fee_is_reserved_and_charged_to_takers_only():
     stage = Stage(fee_rate=0.05)
     stage.quote(stage.yes(), 0.12, 0.13)
     stage.ask(Buy(stage.yes(), price=0.13, shares=25))
-    assert (stage.yes().fee(0.13, 25), stage.cash) == (0.14138, 10_000 - 3.39138)
+    assert (stage.yes().fee(0.13, 25), stage.cash) == (0.14137, 10_000 - 3.39138)
     stage.wait(3)
-    assert stage.yes().cost == 3.39138
+    assert stage.yes().cost == 3.39137
     stage.do(Sell(stage.yes(), price=0.20))
     stage.trade(stage.yes(), "BUY", 0.20, 25)
-    assert stage.realized == 1.60862
+    assert stage.realized == 1.60863
 
 
 def test_a_schedule_may_have_another_exponent_and_charge_makers():

@@ -10,16 +10,19 @@ from random import Random
 import attrs
 import trio
 
-from adapters.polymarket.http import Http
 from adapters.store.sqlite import open_store
+from engine.instructions import LiftHalt, SetHalt
+from engine.records import HaltKind
 from engine.strategy.instance import Recipe
 from lifecycle.clock import Clock
-from lifecycle.phases import Command
+from lifecycle.control import Controls
 from pm_engine import Buy, Strategy
 from pm_engine.commands.status import status_of
+from pm_engine.secrets import KEY, read_secrets
 from pm_engine.settings_file import SettingsFile, parse_settings
-from pm_engine.wiring import build_engine
+from pm_engine.wiring import build_engine, open_network
 
+PRIVATE_KEY = "0x" + "5a" * 32
 EPOCH = 1_900_000_000
 URLS = {"clob_url": "http://127.0.0.1", "gamma_url": "http://127.0.0.1/gamma", "market_ws_url": "ws://127.0.0.1/ws"}
 
@@ -48,30 +51,40 @@ def wall():
 class Rig:
     def __init__(self, folder, venue):
         self.folder, self.venue = folder, venue
+        self.settings, self.environment, self._random = {"venue": URLS}, {KEY: PRIVATE_KEY}, Random(1)
         self.before_commit = trio.lowlevel.checkpoint  # replace it to slow the disk, or to break it
 
     @asynccontextmanager
     async def engine(self, strategy=None, *, name="test", ports=lambda ports: ports, **tables):
         """Leaving the block before the engine has stopped is a kill: nothing more is stored."""
-        self.file = SettingsFile(self.folder / "pm-engine.toml", parse_settings({"venue": URLS, **tables}))
+        self.file = SettingsFile(self.folder / "pm-engine.toml", parse_settings(self.settings | tables))
+        secrets = read_secrets(self.file, self.environment) if self.file.settings.mode == "live" else None
         recipes = [Recipe(name, functools.partial(copy.deepcopy, strategy or Idle()))]
-        self._commands, commands = trio.open_memory_channel(math.inf)
+        self._stop, stops = trio.open_memory_channel(math.inf)
         self._ended, self.finished = trio.Event(), None
         with open_store(self.file.data_dir, self.file.settings.mode, self._on_the_loop) as store:
-            http = Http(self.venue.transport)
-            engine = build_engine(self.file, recipes, store, http, Clock(wall), self.venue.dial)
-            engine.ports, engine.random = ports(engine.ports), Random(1)
-            self.core, self._name = engine.runtime.core, name
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._run, engine, commands)
-                yield self
-                nursery.cancel_scope.cancel()
+            async with open_network(self.venue.transport) as network:
+                network = attrs.evolve(network, dial=self.venue.dial, now=Clock(wall), random=self._random)
+                engine = build_engine(self.file, recipes, store, network, secrets)
+                engine.ports = ports(engine.ports)
+                self.core, self._name = engine.runtime.core, name
+                self.controls = Controls(engine.runtime, engine.ports.custody)
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._run, engine, stops)
+                    yield self
+                    nursery.cancel_scope.cancel()
 
-    def tell(self, command):
-        self._commands.send_nowait(command)
+    def drain(self):
+        self.controls.act_now(SetHalt(HaltKind.DRAIN), "a test")
+
+    def resume(self):
+        self.controls.act_now(LiftHalt(HaltKind.DRAIN), "a test")
+
+    def ask_to_stop(self):
+        self._stop.send_nowait(None)
 
     async def stop(self):
-        self.tell(Command.STOP)
+        self.ask_to_stop()
         return await self.ended()
 
     async def ended(self):
@@ -99,8 +112,8 @@ class Rig:
     def alerts(self):
         return self.query("select json_extract(body, '$.code') from outbox where kind = 'alert'")
 
-    async def _run(self, engine, commands):
-        self.finished = await engine.run(commands)
+    async def _run(self, engine, stops):
+        self.finished = await engine.run(stops)
         self._ended.set()
 
     async def _on_the_loop(self, work):

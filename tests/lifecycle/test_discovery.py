@@ -1,7 +1,6 @@
 import httpx
 import trio
 
-from lifecycle.phases import Command
 from pm_engine import Sell
 from tests.kit.payloads import event_row, market_row
 from tests.kit.rig import BuyOnce
@@ -153,7 +152,7 @@ async def test_a_market_listed_under_two_events_stays_with_the_first(autojump_cl
 async def test_under_drain_full_passes_are_ten_times_rarer_but_held_events_stay_fresh(autojump_clock, rig, venue):
     async with rig.engine(BuyOnce(), universe=OFTEN):
         await trio.sleep(1)
-        rig.tell(Command.DRAIN)
+        rig.drain()
         venue.requests.clear()
         await trio.sleep(103)
 

@@ -6,7 +6,6 @@ import trio
 
 from engine.errors import RefusedError, StoreError, VenueError
 from engine.orders.outgoing import Withdraw
-from lifecycle.phases import Command
 from pm_engine import Sell
 from tests.kit.payloads import event_row
 from tests.kit.rig import BuyOnce
@@ -19,13 +18,16 @@ class Meddler:
         self.troubles, self.lose_cancels, self.sent = list(reconcile_troubles), lose_cancels, []
 
     def __call__(self, ports):
-        self.venue = ports.venue
-        return attrs.evolve(ports, venue=self)
+        self.venue, self.custody = ports.venue, ports.custody
+        return attrs.evolve(ports, venue=self, custody=self)
 
-    async def reconcile(self, orders, unsettled):
+    def __getattr__(self, name):
+        return getattr(self.custody, name)
+
+    async def reconcile(self):
         if self.troubles:
             await self.troubles.pop(0)()
-        return await self.venue.reconcile(orders, unsettled)
+        await self.custody.reconcile()
 
     async def send(self, request):
         self.sent.append(request)
@@ -70,7 +72,7 @@ async def test_a_stop_while_running_cancels_what_rests_and_calls_no_more_hooks(a
     async with rig.engine(BuyOnce(price=0.30)):
         await trio.sleep(2)
         assert rig.status()["reserved"] == "3"
-        rig.tell(Command.STOP)
+        rig.ask_to_stop()
         await trio.sleep(0.01)
         evaluations = rig.core.vitals().funnel["evaluations"]
         venue.quote("yesa", 0.41, 0.43)
@@ -111,7 +113,7 @@ async def test_a_fill_that_is_slow_to_settle_does_not_fail_the_stop(autojump_clo
 async def test_a_second_stop_ends_the_drain_at_once(autojump_clock, rig):
     async with rig.engine(BuyOnce(price=0.30), ports=Meddler(lose_cancels=True)):
         await trio.sleep(2)
-        rig.tell(Command.STOP)
+        rig.ask_to_stop()
         await trio.sleep(1)
         assert await rig.stop() is False
 
@@ -216,7 +218,7 @@ async def test_a_position_whose_strategy_is_gone_refuses_the_start(autojump_cloc
 async def test_drain_cancels_entries_survives_a_restart_and_is_lifted_by_resume(autojump_clock, rig, venue):
     async with rig.engine(BuyOnce(price=0.30)):
         await trio.sleep(2)
-        rig.tell(Command.DRAIN)
+        rig.drain()
         await trio.sleep(2)
         assert rig.states() == ["CANCELLED"]
 
@@ -224,7 +226,7 @@ async def test_drain_cancels_entries_survives_a_restart_and_is_lifted_by_resume(
         await trio.sleep(5)
         assert (rig.status()["halts"], rig.states()) == (["Drain"], ["CANCELLED"])
         passes = len(venue.requests)
-        rig.tell(Command.RESUME)
+        rig.resume()
         await trio.sleep(2)
         assert len(venue.requests) == passes + 1  # warm-up wants a pass of its own
         assert (rig.status()["halts"], rig.states()) == ([], ["CANCELLED", "FILLED"])

@@ -24,7 +24,9 @@ def venue(tmp_path_factory):
 
 def project(folder, venue, strategy=TAKER, more=""):
     (folder / "mine.py").write_text(strategy)
-    (folder / "pm-engine.toml").write_text(f'{venue}\n{more}\n[[strategy]]\nuse = "mine.py"\n')
+    (folder / "pm-engine.toml").write_text(
+        f'{venue}\n{more}\n[operator]\nlisten = "127.0.0.1:0"\n[[strategy]]\nuse = "mine.py"\n'
+    )
     return folder
 
 
@@ -59,7 +61,8 @@ def test_a_run_obeys_signals_keeps_its_store_to_itself_and_survives_a_kill(tmp_p
         engine.signal(signal.SIGUSR1)
         engine.shows("halt Drain set")
         assert status(tmp_path)["phase"] == "running"
-        assert run("resume", cwd=tmp_path).returncode == 78
+        assert run("halt", cwd=tmp_path).stdout == "LifecycleHalt is set.\n"
+        assert run("resume", "lifecyclehalt", cwd=tmp_path).stdout.endswith("Halts in force: Drain.\n")
 
     killed = status(tmp_path)
     assert (killed["phase"], killed["halts"], killed["mode"]) == ("stopped", ["Drain"], "paper")
@@ -138,4 +141,4 @@ def test_it_trades_real_weather_events_and_real_frames(tmp_path, captures):
         engine.signal(signal.SIGTERM)
         assert engine.exit_code() == 0
 
-    assert (status(tmp_path)["alerts"], list(status(tmp_path)["counts"])[0]) == ([], "frames")
+    assert (status(tmp_path)["alerts"], status(tmp_path)["counts"]["frames"] > 20) == ([], True)

@@ -6,10 +6,12 @@ import itertools
 import json
 
 from adapters.polymarket.frames import read_book, read_frames
+from adapters.polymarket.news import read_user_frames
 from adapters.polymarket.rows import read_event, read_market
 from engine.markets.books import Books
 from engine.markets.facts import Bulletin, Snapshot, Unreadable
 from engine.markets.listing import Market
+from engine.orders.reports import Notice, Seen
 from tests.kit.captures import gamma_rows, market_frames
 from tests.kit.payloads import book, change, facts
 
@@ -100,3 +102,26 @@ def test_an_archive_that_lost_most_of_its_snapshots_is_mended_and_never_shown_wr
             assert agrees(kept, moves[0]) or kept.quote == (None,) * 4
             shown, hidden = shown + kept.trusted, hidden + (not kept.trusted)
     assert 0 < hidden < 0.02 * shown
+
+
+def user_reports(path, funder=""):
+    return read_user_frames([path.read_bytes()], funder, str)
+
+
+def test_every_user_frame_is_understood(captures):
+    told = {path.stem: user_reports(path) for path in (captures / "user-ws").iterdir()}
+    assert not any(isinstance(report, Notice) for reports in told.values() for report in reports)
+    assert [type(report) for report in told["order-placement-2026-07-04"]] == [Seen]
+    assert [(report.ending, report.matched) for report in told["order-cancellation-2026-07-04"]] == [("cancelled", 0)]
+    assert [(report.ending, report.matched) for report in told["edited-order-fok-killed"]] == [("cancelled", None)]
+
+
+def test_a_real_trade_with_makers_on_both_tokens_is_split_by_order(captures):
+    path = captures / "user-ws/trade-many-makers-2024-09.json"
+    *makers, taker = user_reports(path, funder="0xa3d82ed56f4c68d2328fb8c29e568ba2caf7d7c8")
+    row = json.loads(path.read_text())
+
+    assert [maker.legs for maker in makers if maker.wallet_token] == [[(518_000, 5_000_000)]]
+    assert (len(makers), makers[0].legs) == (6, [(482_000, 10_000_000)])
+    assert {price for price, _ in taker.legs} == {round(float(row["price"]) * 10**6)}
+    assert sum(shares for _, shares in taker.legs) == round(float(row["size"]) * 10**6)

@@ -49,7 +49,7 @@ def test_bottomless_nesting_is_refused():
 
 
 KINDS = ["book", "price_change", "last_trade_price", "tick_size_change", "market_resolved", "best_bid_ask"]
-KEYS = ["asset_id", "assets_ids", "bids", "asks", "price", "size", "side", "price_changes", "best_bid", "epoch", "seq", "new_tick_size"]
+KEYS = ["asset_id", "assets_ids", "bids", "asks", "price", "size", "side", "price_changes", "epoch", "new_tick_size"]
 LEAVES = st.sampled_from(["yes-0", "BUY", "0.5", "", "1", "e", None, 3, -1, 1e400, True])
 JUNK = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner))
 

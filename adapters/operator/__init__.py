@@ -1,0 +1,1 @@
+"""How an operator reaches a running engine."""

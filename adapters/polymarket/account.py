@@ -1,0 +1,146 @@
+"""Reads the wallet: its orders and trades from the CLOB, its shares from the chain, and its live news."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, TypeVar
+
+import attrs
+import msgspec
+
+from adapters.polymarket.chain import Chain
+from adapters.polymarket.contracts import is_position_id
+from adapters.polymarket.http import Http
+from adapters.polymarket.news import read_listed, read_trade, read_user_frames
+from adapters.polymarket.session import Session, denying
+from adapters.polymarket.websocket import Dial, WebSocket, open_websocket
+from engine.amounts import parse_micros
+from engine.errors import VenueError
+from engine.orders.reports import Listed, Report
+
+T = TypeVar("T")
+LAST_PAGE = "LTE="
+MOST_INDEX_PAGES = 20
+
+
+class _Page(msgspec.Struct):
+    data: list[Any] | None
+    next_cursor: str
+
+
+class _Market(msgspec.Struct):
+    seconds_delay: Annotated[float, msgspec.Meta(ge=0, le=3600)]
+
+
+class _Balance(msgspec.Struct):
+    balance: Annotated[int, msgspec.Meta(ge=0, le=10**15)]
+
+
+class _IndexRow(msgspec.Struct):
+    token_id: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,78}\Z")]
+    side: str = ""
+    size: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 0
+    price: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
+
+
+class _Paging(msgspec.Struct):
+    next_cursor: str | None = None
+
+
+class _IndexPage(msgspec.Struct):
+    data: list[_IndexRow]
+    pagination: _Paging
+
+
+def balance_query(session: Session, token_id: str | None) -> dict[str, Any]:
+    """None asks for cash."""
+    query = {"asset_type": "COLLATERAL", "signature_type": session.identity.signature_type}
+    if token_id is None:
+        return query
+    return query | {"asset_type": "CONDITIONAL-V2" if is_position_id(token_id) else "CONDITIONAL", "token_id": token_id}
+
+
+@attrs.define(kw_only=True)
+class PolymarketWallet:
+    session: Session
+    http: Http
+    chain: Chain
+    data_url: str
+    socket_url: str
+    dial: Dial
+
+    @asynccontextmanager
+    async def listen(self) -> AsyncIterator["UserChannel"]:
+        credentials = await self.session.credentials()
+        async with open_websocket(self.socket_url, self.dial) as socket:
+            await socket.send(msgspec.json.encode({"type": "user", "auth": credentials}))
+            yield UserChannel(socket, self.session)
+
+    async def open_orders(self) -> Sequence[Listed]:
+        return [row for row in await self._read_all("/data/orders", read_listed) if row]
+
+    async def trades(self, since: float, also: Sequence[str]) -> Sequence[Report]:
+        """Never filtered by asset: that filter looks only at the taker's, and would hide our maker fills."""
+        await self.session.credentials()  # which also sets the clock
+        queries = [{"after": str(int(since + self.session.clock_offset))}, *({"id": trade_id} for trade_id in also)]
+        funder, reports = self.session.identity.funder, []
+        for query in queries:
+            for parts in await self._read_all("/data/trades", lambda row: read_trade(row, funder), **query):
+                reports += parts
+        return reports
+
+    async def delay_of(self, market_id: str) -> float:
+        return (await self.http.json("GET", f"{self.session.url}/markets/{market_id}", _Market)).seconds_delay
+
+    async def venue_balance(self, token_id: str | None) -> int:
+        query = balance_query(self.session, token_id)
+        denying(await self.session.request("GET", "/balance-allowance/update", params=query))
+        return (await self.session.read("/balance-allowance", _Balance, **query)).balance
+
+    async def chain_balances(self, token_ids: Sequence[str]) -> dict[str, int]:
+        return await self.chain.balances(self.session.identity.funder, token_ids)
+
+    async def tokens_held(self) -> Sequence[str]:
+        return [row.token_id for row in await self._read_index("/v2/positions")]
+
+    async def sales(self, market_id: str, token_id: str, since: float) -> Sequence[tuple[int, int]]:
+        start = int(since + self.session.clock_offset)
+        rows = await self._read_index("/v2/trades", condition_id=market_id, start=start, taker_only="false")
+        sold = (row for row in rows if row.token_id == token_id and row.side.upper() == "SELL")
+        return [(parse_micros(row.price), parse_micros(row.size)) for row in sold]
+
+    async def _read_all(self, path: str, read: Callable[[Any], T], **query: str) -> list[T]:
+        """Only the last page's cursor proves the end. A row that cannot be read voids the whole reading."""
+        rows, cursors = [], set()
+        while True:
+            page = await self.session.read(path, _Page, **query)
+            try:
+                rows += [read(row) for row in page.data or ()]
+            except (ValueError, RecursionError) as error:
+                raise VenueError(self.session.scrub(f"GET {path}: {error}")) from None
+            if page.next_cursor == LAST_PAGE:
+                return rows
+            if not page.next_cursor or page.next_cursor in cursors:
+                raise VenueError(f"GET {path}: an empty or repeated cursor")
+            cursors.add(page.next_cursor)
+            query["next_cursor"] = page.next_cursor
+
+    async def _read_index(self, path: str, **query: Any) -> list[_IndexRow]:
+        rows, query = [], {"user": self.session.identity.funder, "limit": 1000, **query}
+        for _ in range(MOST_INDEX_PAGES):
+            page = await self.http.json("GET", self.data_url + path, _IndexPage, params=query)
+            rows += [row for row in page.data if int(row.token_id) < 2**256]
+            if not page.pagination.next_cursor:
+                break
+            query["cursor"] = page.pagination.next_cursor
+        return rows
+
+
+class UserChannel:
+    def __init__(self, socket: WebSocket, session: Session) -> None:
+        self._socket, self._session = socket, session
+
+    async def ping(self) -> None:
+        await self._socket.send(b"PING")
+
+    async def receive(self) -> Sequence[Report]:
+        return read_user_frames(await self._socket.receive(), self._session.identity.funder, self._session.scrub)

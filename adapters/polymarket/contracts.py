@@ -1,0 +1,46 @@
+"""Polygon addresses, and the little ABI encoding that we need."""
+
+from Crypto.Hash import keccak as _keccak
+
+from engine.markets.listing import Market
+
+CHAIN_ID = 137
+PUSD = "0xC011a7E12a19f7B1f670d46F03B03f3342E82DFB"
+CTF = "0x4D97DCd97eC945f40cF65F87097ACe5EA0476045"
+POSITION_MANAGER = "0x006F54F7f9A22e0000CC2AB60031000000ae9fEF"
+EXCHANGE = "0xE111180000d2663C0091e4f400237545B87B996B"
+NEG_RISK_EXCHANGE = "0xe2222d279d744050d28e00520010520000310F59"
+EXCHANGE_V3 = "0xe3333700cA9d93003F00f0F71f8515005F6c00Aa"
+COLLATERAL_ADAPTER = "0xAdA100Db00Ca00073811820692005400218FcE1f"
+NEG_RISK_COLLATERAL_ADAPTER = "0xadA2005600Dec949baf300f4C6120000bDB6eAab"
+ROUTER = "0x12121212006e4CD160D18e3f00711DA5c3372600"
+
+
+def exchange_of(market: Market) -> tuple[str, str]:
+    """The contract that verifies the market's orders, and its domain version."""
+    if market.version == "v2":
+        return EXCHANGE_V3, "3"
+    return NEG_RISK_EXCHANGE if market.neg_risk else EXCHANGE, "2"
+
+
+def is_position_id(token_id: str) -> bool:
+    """A protocol v2 id has bits 40 to 103 clear."""
+    return (int(token_id) >> 40) % 2**64 == 0
+
+
+def keccak(data: bytes) -> bytes:
+    return _keccak.new(data=data, digest_bits=256).digest()
+
+
+def words(*values: int | str | bytes) -> bytes:
+    """Numbers, 0x addresses and hashes, 32 bytes each."""
+    return b"".join(
+        value if isinstance(value, bytes) else (int(value, 16) if isinstance(value, str) else value).to_bytes(32)
+        for value in values
+    )
+
+
+def checksummed(address: str) -> str:
+    digits = address.lower().removeprefix("0x")
+    marks = keccak(digits.encode()).hex()
+    return "0x" + "".join(c.upper() if mark >= "8" else c for c, mark in zip(digits, marks, strict=False))

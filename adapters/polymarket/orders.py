@@ -1,0 +1,101 @@
+"""Signs and sends orders and cancels, on a connection of their own."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import suppress
+from random import Random
+from typing import Any
+
+import msgspec
+import trio
+
+from adapters.polymarket.account import balance_query
+from adapters.polymarket.http import Http
+from adapters.polymarket.replies import NO_FUNDS, after_cancel, after_submit
+from adapters.polymarket.session import Session, denying
+from engine.errors import AccessDeniedError, NotSentError, VenueError
+from engine.markets.listing import Market
+from engine.orders.order import Order, Side, Ticket
+from engine.orders.outgoing import Request, Submit
+from engine.orders.reports import Denied, Moved, Notice, Report
+
+ORDER_DEADLINE = 8
+KEEP_SIGNED = 120  # seconds; long enough for a slow disk, the submit and its one repeat
+REFRESH_DEADLINE = 2
+CLOCK_TOLERANCE = 3
+
+
+class _Beat(msgspec.Struct):
+    heartbeat_id: str
+
+
+class PolymarketOrders:
+    def __init__(self, session: Session, http: Http, salts: Random) -> None:
+        self._session, self._http, self._salts = session, http, salts
+        self._signed: OrderedDict[str, tuple[float, dict[str, Any]]] = OrderedDict()
+        self._heartbeat_id = ""
+
+    def sign(self, ticket: Ticket, market: Market) -> str:
+        while self._signed and ticket.created_at - next(iter(self._signed.values()))[0] > KEEP_SIGNED:
+            self._signed.popitem(last=False)
+        session = self._session
+        signed = session.identity.sign_order(
+            ticket, market, salt=self._salts.getrandbits(53), clock_offset=session.clock_offset
+        )
+        self._signed[signed.id] = ticket.created_at, signed.fields
+        return signed.id
+
+    async def send(self, request: Request) -> Sequence[Report]:
+        submit = isinstance(request, Submit)
+        try:
+            return await (self._submit if submit else self._cancel)(request.orders)
+        except (NotSentError, AccessDeniedError) as error:
+            reports: list[Report] = [Denied(str(error))] if isinstance(error, AccessDeniedError) else []
+            return reports + [Moved(order.id, "rejected", f"not sent: {error}") for order in request.orders if submit]
+        except VenueError as error:
+            return [Moved(order.id, "no_reply" if submit else "cancel_unclear", str(error)) for order in request.orders]
+
+    async def keep_alive(self, *, beat: bool) -> Sequence[Report]:
+        if beat:
+            await self._beat()
+        if not beat or self._session.clock_is_stale:
+            await self._session.set_clock(self._http)
+        if abs(offset := self._session.clock_offset) < CLOCK_TOLERANCE:
+            return []
+        text = f"This machine's clock is off from the venue's, by {-offset:+.0f} s. Orders use the venue's time."
+        return [Notice("clock_offset", text)]
+
+    async def _submit(self, orders: Sequence[Order]) -> list[Report]:
+        owner = (await self._session.credentials()).api_key
+        bodies = [
+            {"order": self._signed[order.id][1], "owner": owner, "orderType": order.order_type, "deferExec": False}
+            | ({"postOnly": True} if order.post_only else {})
+            for order in orders
+        ]
+        path, body = ("/order", bodies[0]) if len(orders) == 1 else ("/orders", bodies)
+        reply = await self._session.request("POST", path, body, http=self._http)
+        reports = after_submit(orders, reply, self._session.scrub)
+        short = {report.order_id for report in reports if isinstance(report, Moved) and NO_FUNDS in report.detail}
+        # The venue caches balances, and can go on refusing to sell settled shares until it is told to look.
+        with trio.move_on_after(REFRESH_DEADLINE), suppress(VenueError):
+            for token_id in {o.token_id if o.side is Side.SELL else None for o in orders if o.id in short}:
+                query = balance_query(self._session, token_id)
+                await self._session.request("GET", "/balance-allowance/update", params=query)
+        return reports
+
+    async def _cancel(self, orders: Sequence[Order]) -> list[Report]:
+        path, body = ("/order", {"orderID": orders[0].id}) if len(orders) == 1 else ("/orders", [o.id for o in orders])
+        return after_cancel(
+            orders, await self._session.request("DELETE", path, body, http=self._http), self._session.scrub
+        )
+
+    async def _beat(self) -> None:
+        """A wrong id does not count as a beat, but the refusal names the right one."""
+        for _ in range(2):
+            body = {"heartbeat_id": self._heartbeat_id}
+            reply = denying(await self._session.request("POST", "/v1/heartbeats", body, http=self._http))
+            if reply.status != 400:
+                break
+            with suppress(ValueError):
+                self._heartbeat_id = msgspec.json.decode(reply.body, type=_Beat).heartbeat_id
+        self._heartbeat_id = reply.read(_Beat).heartbeat_id

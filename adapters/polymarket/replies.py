@@ -1,0 +1,136 @@
+"""What the answer to a submit or a cancel proves. Whatever is not understood proves nothing."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from adapters.polymarket.http import LONGEST_RETRY_AFTER, Reply
+from adapters.polymarket.session import denial
+from engine.amounts import parse_micros, plain
+from engine.orders.order import Order, Side
+from engine.orders.reports import Denied, Ended, Moved, Notice, RateLimited, Report, Restricted, Seen
+
+NO_FUNDS = "not enough balance"
+UNCLEAR = ("context canceled", "timed out", "deadline exceeded", "match delayed")
+NEEDS_A_PERSON = ("banned", "closed only", "api key", "not allowed", "version", "signature")
+TRY_AGAIN_AFTER = 5
+_HELD_BACK = re.compile(r"balance: (\d+), sum of active orders: (\d+), sum of matched orders: (\d+)")
+
+
+def after_submit(orders: Sequence[Order], reply: Reply, scrub: Callable[[str], str]) -> list[Report]:
+    body = _body(reply, scrub)
+    error = _error(body)
+    if barrier := _barrier(reply, body, "orders"):
+        return [barrier, *(Moved(order.id, "rejected", _describe(barrier)) for order in orders)]
+    if reply.status in (400, 404, 422) and error and (len(orders) == 1 or "duplicated" not in error.lower()):
+        return [report for order in orders for report in _refusal(order, error)]
+    entries = body if isinstance(body, list) else [body]
+    if reply.status == 200 and len(entries) == len(orders) and all(isinstance(entry, dict) for entry in entries):
+        return [report for order, entry in zip(orders, entries, strict=True) for report in _entry(order, entry)]
+    what = f"HTTP {reply.status}" + (f" ({error})" if error else "")
+    return [report for order in orders for report in _puzzle(order, what)]
+
+
+def after_cancel(orders: Sequence[Order], reply: Reply, scrub: Callable[[str], str]) -> list[Report]:
+    """Even "cancelled" says nothing of fills, so the order still waits for its final count."""
+    body = _body(reply, scrub)
+    if barrier := _barrier(reply, body, "cancels"):
+        return [barrier]
+    answer = body if reply.status == 200 and isinstance(body, dict) else {}
+    cancelled, others = answer.get("canceled"), answer.get("not_canceled")
+    done = {order_id_of(str(order_id)) for order_id in cancelled} if isinstance(cancelled, list) else set()
+    reasons = {order_id_of(key): str(text) for key, text in others.items()} if isinstance(others, dict) else {}
+    return [
+        Ended(order.id, "cancelled", None)
+        if order.id in done
+        else Moved(order.id, "cancel_unclear", reasons.get(order.id, f"the cancel got HTTP {reply.status}"))
+        for order in orders
+    ]
+
+
+def order_id_of(text: str) -> str:
+    return "0x" + text.lower().removeprefix("0x")
+
+
+def _entry(order: Order, entry: dict[str, Any]) -> list[Report]:
+    status, error = str(entry.get("status") or "").lower(), _error(entry)
+    taken = status in ("live", "matched", "delayed")
+    if error and not taken:  # `success` is true on refusals too
+        return _refusal(order, error)
+    if status == "unmatched":  # sources differ on whether it rests
+        return [Moved(order.id, "no_reply", "the venue answered unmatched")]
+    if error or not taken or entry.get("success") is not True or order_id_of(str(entry.get("orderID"))) != order.id:
+        return _puzzle(order, f"status {status!r}, error {error!r} and id {str(entry.get('orderID'))[:12]!r}")
+    try:
+        matched = parse_micros(entry.get("takingAmount" if order.side is Side.BUY else "makingAmount") or 0)
+    except ValueError:
+        matched = 0
+    if status == "matched" and not order.order_type.rests:
+        return [Ended(order.id, "filled", matched or None, "nothing more was on offer at that price")]
+    return [Seen(order.id, matched if status == "matched" else 0)]
+
+
+def _refusal(order: Order, error: str) -> list[Report]:
+    text = error.lower()
+    if "duplicated" in text:  # an earlier copy arrived
+        return [Seen(order.id)]
+    if any(words in text for words in UNCLEAR):
+        return [Moved(order.id, "no_reply", error)]
+    if NO_FUNDS in text and order.side is Side.BUY:
+        if amounts := _HELD_BACK.search(text):
+            balance, active, matched = map(int, amounts.groups())
+            error = f"{NO_FUNDS}: the venue deems ${plain(balance - active - matched)} of ${plain(balance)} free"
+        return [
+            Moved(order.id, "rejected", error),
+            Notice("no_funds", f"The venue refuses buys for lack of funds. {error}"),
+        ]
+    notices = [Notice("orders_refused", f"{error}. Run `pm-engine doctor`.")] * any(w in text for w in NEEDS_A_PERSON)
+    return [Moved(order.id, "rejected", error), *notices]
+
+
+def _puzzle(order: Order, what: str) -> list[Report]:
+    text = f"An order was answered with {what}, which proves nothing. Its money stays reserved until we know."
+    return [Moved(order.id, "no_reply", what), Notice("answer_not_understood", text)]
+
+
+def _barrier(reply: Reply, body: Any, what: Any) -> Denied | RateLimited | Restricted | None:
+    """A reply which shows that the request got no further than the door."""
+    hint = body.get("retry_after_seconds") if isinstance(body, dict) else None
+    wait = reply.retry_after or (min(hint, LONGEST_RETRY_AFTER) if isinstance(hint, int | float) and hint > 0 else 0)
+    text = f"{body.get('code', '')} {_error(body)}".lower() if isinstance(body, dict) else ""
+    if cause := denial(reply):
+        return Denied(cause)
+    if reply.status == 429:
+        return RateLimited(what, wait or 1)
+    if reply.status == 425:
+        return Restricted("nothing", wait or TRY_AGAIN_AFTER, "the venue's matching engine is restarting")
+    if reply.status == 503 and ("post_only" in text or "post-only" in text):
+        return Restricted("post_only", wait or TRY_AGAIN_AFTER, "the venue takes only post-only orders")
+    if reply.status == 503 and ("cancel-only" in text or "disabled" in text):
+        allows: Any = "cancels" if what == "orders" else "nothing"
+        return Restricted(allows, wait or TRY_AGAIN_AFTER, "the venue has disabled trading")
+    return None
+
+
+def _describe(barrier: Denied | RateLimited | Restricted) -> str:
+    return "the venue's rate limit" if isinstance(barrier, RateLimited) else barrier.detail
+
+
+def _body(reply: Reply, scrub: Callable[[str], str]) -> Any:
+    def clean(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: clean(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [clean(item) for item in value]
+        return scrub(value) if isinstance(value, str) else value
+
+    try:
+        return clean(msgspec.json.decode(reply.body))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _error(body: Any) -> str:
+    return str(body.get("error") or body.get("errorMsg") or "") if isinstance(body, dict) else ""

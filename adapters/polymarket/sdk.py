@@ -1,0 +1,84 @@
+"""The one module that uses polymarket-client. It is slow to import and it blocks, so call it in a thread."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import attrs
+
+from adapters.polymarket.approvals import Approval
+from adapters.polymarket.contracts import PUSD
+from adapters.polymarket.session import Credentials
+from adapters.polymarket.signing import Identity, WalletType
+from engine.errors import VenueError
+
+
+@attrs.frozen
+class RelayerKey:
+    key: str = attrs.field(repr=False)
+    address: str
+
+
+def wallets_of(address: str) -> list[tuple[WalletType, str]]:
+    """Every wallet that this key can own."""
+    from polymarket._internal import wallet
+    from polymarket._internal.environment import PRODUCTION_CONFIG
+
+    config = PRODUCTION_CONFIG.wallet_derivation
+    return [
+        ("eoa", address),
+        ("proxy", wallet.derive_proxy_wallet_address(address, config)),
+        ("safe", wallet.derive_safe_wallet_address(address, config)),
+        ("deposit", wallet.derive_beacon_deposit_wallet_address(address, config)),
+        ("deposit", wallet.derive_uups_deposit_wallet_address(address, config)),
+    ]
+
+
+@attrs.frozen
+class Transactor:
+    """Sends the wallet's transactions: itself for an EOA, through the relayer for any other."""
+
+    identity: Identity
+    credentials: Credentials
+    relayer_key: RelayerKey | None
+    urls: Mapping[str, str]
+
+    def grant(self, approvals: Sequence[Approval]) -> None:
+        from polymarket import calls
+
+        approve, allow = cast(Any, calls.erc20_approval_call), cast(Any, calls.erc1155_set_approval_for_all_call)
+        transaction = [
+            approve(token_address=each.asset, spender=each.spender, amount=2**256 - 1)
+            if each.asset == PUSD
+            else allow(token_address=each.asset, operator=each.spender, approved=True)
+            for each in approvals
+        ]
+        with self._client() as client:
+            client.execute_transaction(calls=transaction, metadata="Trading approvals").wait()
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        from polymarket import ApiKeyCreds, PolymarketError, RelayerApiKey, SecureClient
+        from polymarket._internal.environment import PRODUCTION_CONFIG, create_environment
+
+        # Services that we never use get the CLOB's URL, so that no default can lead to production.
+        names = [field.name for field in dataclasses.fields(PRODUCTION_CONFIG) if field.name.endswith("_url")]
+        urls: dict[str, Any] = {name: self.urls.get(name, self.urls["clob_url"]) for name in names}
+        mine, relayer = self.credentials, self.relayer_key
+        try:
+            # The public `create` would deploy a missing wallet unasked.
+            with SecureClient._create(
+                private_key=self.identity.reveal(),
+                wallet=self.identity.funder,
+                environment=create_environment(name="pm-engine", config=dataclasses.replace(PRODUCTION_CONFIG, **urls)),
+                credentials=cast(Any, ApiKeyCreds)(key=mine.api_key, secret=mine.secret, passphrase=mine.passphrase),
+                api_key=RelayerApiKey(key=relayer.key, address=relayer.address) if relayer else None,
+                validate_credentials=False,
+            ) as client:
+                yield client
+        except PolymarketError as error:
+            text = str(error)
+            for url in self.urls.values():
+                text = text.replace(url, "")
+            raise VenueError(text[:300]) from None

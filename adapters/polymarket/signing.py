@@ -1,0 +1,105 @@
+"""EIP-712 signatures for orders and for API keys."""
+
+import functools
+from typing import Any, Literal, TypeAlias
+
+import attrs
+from coincurve import PrivateKey
+
+from adapters.polymarket.contracts import CHAIN_ID, checksummed, exchange_of, keccak, words
+from engine.markets.listing import Market
+from engine.orders.order import Side, Ticket
+
+WalletType: TypeAlias = Literal["eoa", "proxy", "safe", "deposit"]
+SIGNATURE_TYPES: dict[WalletType, int] = {"eoa": 0, "proxy": 1, "safe": 2, "deposit": 3}
+DIES_EARLY = 60  # the venue ends a GTD order this many seconds before its expiration
+ZERO = "0x" + "00" * 32
+
+ORDER = (
+    b"Order(uint256 salt,address maker,address signer,uint256 tokenId,uint256 makerAmount,uint256 takerAmount,"
+    b"uint8 side,uint8 signatureType,uint256 timestamp,bytes32 metadata,bytes32 builder)"
+)
+ORDER_HASH = keccak(ORDER)
+NESTED_HASH = keccak(
+    b"TypedDataSign(Order contents,string name,string version,uint256 chainId,address verifyingContract,bytes32 salt)"
+    + ORDER
+)
+DEPOSIT_WALLET_DOMAIN = words(keccak(b"DepositWallet"), keccak(b"1"), CHAIN_ID)
+
+
+@attrs.frozen
+class SignedOrder:
+    id: str
+    fields: dict[str, Any]  # as the venue wants them under "order"
+
+
+class Identity:
+    """A private key, and the wallet that it trades."""
+
+    def __init__(self, private_key: bytes, wallet_type: WalletType = "eoa", funder: str | None = None) -> None:
+        self._key = PrivateKey(private_key)
+        self.address = checksummed(keccak(self._key.public_key.format(compressed=False)[1:])[12:].hex())
+        self.funder = checksummed(funder) if funder else self.address
+        self.wallet_type = wallet_type
+        self.signature_type = SIGNATURE_TYPES[wallet_type]
+
+    def reveal(self) -> str:
+        return "0x" + self._key.secret.hex()
+
+    def sign_order(self, ticket: Ticket, market: Market, *, salt: int, clock_offset: float) -> SignedOrder:
+        buy, deposit = ticket.side is Side.BUY, self.wallet_type == "deposit"
+        gives, takes = (ticket.cash, ticket.shares) if buy else (ticket.shares, ticket.cash)
+        signer = self.funder if deposit else self.address
+        timestamp = int((ticket.created_at + clock_offset) * 1000)
+        domain = _exchange_domain(*exchange_of(market))
+        contents = keccak(
+            words(ORDER_HASH, salt, self.funder, signer, int(ticket.token_id), gives, takes)
+            + words(0 if buy else 1, self.signature_type, timestamp, 0, 0)
+        )
+        digest = _digest(domain, contents)
+        if deposit:  # the wallet contract checks it, so the order is nested as ERC-7739 asks
+            nested = keccak(words(NESTED_HASH, contents, DEPOSIT_WALLET_DOMAIN, self.funder, 0))
+            signature = self._sign(_digest(domain, nested)) + domain + contents + ORDER + len(ORDER).to_bytes(2)
+        else:
+            signature = self._sign(digest)
+        # Two seconds more, so that the shortest life is still long enough on arrival.
+        expiration = int(ticket.expires_at + clock_offset) + DIES_EARLY + 2 if ticket.expires_at else 0
+        fields = {
+            "salt": salt,
+            "maker": self.funder,
+            "signer": signer,
+            "tokenId": ticket.token_id,
+            "makerAmount": str(gives),
+            "takerAmount": str(takes),
+            "side": str(ticket.side),
+            "signatureType": self.signature_type,
+            "timestamp": str(timestamp),
+            "metadata": ZERO,
+            "builder": ZERO,
+            "expiration": str(expiration),
+            "signature": "0x" + signature.hex(),
+        }
+        return SignedOrder("0x" + digest.hex(), fields)
+
+    def attest(self, timestamp: int, nonce: int) -> str:
+        """The proof of the key that obtains API credentials."""
+        domain_type = keccak(b"EIP712Domain(string name,string version,uint256 chainId)")
+        domain = keccak(words(domain_type, keccak(b"ClobAuthDomain"), keccak(b"1"), CHAIN_ID))
+        auth_type = keccak(b"ClobAuth(address address,string timestamp,uint256 nonce,string message)")
+        message = keccak(b"This message attests that I control the given wallet")
+        contents = keccak(words(auth_type, self.address, keccak(str(timestamp).encode()), nonce, message))
+        return "0x" + self._sign(_digest(domain, contents)).hex()
+
+    def _sign(self, digest: bytes) -> bytes:
+        signature = self._key.sign_recoverable(digest, hasher=None)
+        return signature[:64] + bytes([signature[64] + 27])
+
+
+def _digest(domain: bytes, contents: bytes) -> bytes:
+    return keccak(b"\x19\x01" + domain + contents)
+
+
+@functools.cache
+def _exchange_domain(exchange: str, version: str) -> bytes:
+    kind = keccak(b"EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)")
+    return keccak(words(kind, keccak(b"Polymarket CTF Exchange"), keccak(version.encode()), CHAIN_ID, exchange))

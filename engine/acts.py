@@ -1,0 +1,48 @@
+"""Carries out the operator's instructions. Every act is recorded with who did it and what came of it."""
+
+from typing import Literal
+
+from engine.core import Core
+from engine.instructions import Instruction, LiftHalt, Resolve, SetHalt
+from engine.orders.order import Order
+from engine.orders.reports import Moved
+from engine.orders.states import State
+from engine.records import Act
+
+
+def perform(core: Core, instruction: Instruction, who: str, now: float) -> Act:
+    desk = core.desk
+    match instruction:
+        case SetHalt(kind):
+            done, what = kind not in desk.gate.halts, f"set {kind}"
+            desk.halt(kind, f"{who} asked", now)
+            result = f"{kind} is set." if done else f"{kind} was already set."
+        case LiftHalt(kind):
+            done, what = desk.lift(kind, f"{who} asked", now), f"lift {kind}"
+            left = ", ".join(desk.gate.halts) or "none"
+            result = f"{kind} {'is lifted' if done else 'was not set'}. Halts in force: {left}."
+        case Resolve(order_id, outcome):
+            what = f"resolve {order_id} as {outcome}"
+            matches = [order for order in desk.ledger.open_orders.values() if order.id.startswith(order_id.lower())]
+            done = len(matches) == 1 and matches[0].unknown
+            result = _resolve(core, matches[0], outcome, who, now) if done else _why_not(order_id, matches)
+    core.journal.publish(act := Act(who, what, done, result, now))
+    return act
+
+
+def _resolve(core: Core, order: Order, outcome: str, who: str, now: float) -> str:
+    if outcome == "live":
+        core.desk.report([Moved(order.id, "accepted")], now)
+        if order.state is State.AMBIGUOUS_CANCEL:
+            core.desk.outgoing.withdraw(order)
+        return f"{order.describe()} counts as live, and keeps its reserve."
+    move: Literal["absent", "cancelled"] = "absent" if order.state is State.AMBIGUOUS_SUBMIT else "cancelled"
+    core.desk.report([Moved(order.id, move, f"{who} found it gone")], now)
+    return f"{order.describe()} is closed, and its reserve is free. A fill that still turns up will be booked."
+
+
+def _why_not(order_id: str, matches: list[Order]) -> str:
+    if len(matches) > 1:
+        return f"{len(matches)} orders start with {order_id}. Give more of the id."
+    state = f"is {matches[0].state}" if matches else "is finished, or is not ours"
+    return f"Nothing changed: only an unknown order can be resolved, and {order_id} {state}."

@@ -1,0 +1,143 @@
+"""Compares the ledger with the wallet, which its owner may also trade by hand."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
+
+from engine.amounts import CENT, MICRO, plain, worth
+from engine.journal import Journal
+from engine.ledger.ledger import Ledger
+from engine.ledger.records import Position
+from engine.orders.order import Order, Side, Ticket
+from engine.orders.refusals import Reason, Refusal
+from engine.orders.reports import Listed, Traded
+from engine.records import Alert, Outside
+
+FIRST_CHECK_DEADLINE = 10  # seconds for which a restored position's first sell waits for its balance
+CHAIN_LAG = 15  # a balance may trail a confirmation by this long
+LASTING, LASTING_WITH_SELLS = 6, 120  # a sell of ours may have filled unheard
+HAND_TRADES_MATTER = 900
+
+
+@attrs.frozen
+class _Shortfall:
+    balance: int
+    since: float
+
+
+class Holdings:
+    def __init__(self, journal: Journal, ledger: Ledger, outside: Outside) -> None:
+        self.outside = outside
+        self._journal, self._ledger = journal, ledger
+        self._unchecked: set[str] = set()
+        self._unchecked_until = math.inf
+        self._shortfalls: dict[str, _Shortfall] = {}
+        self._sold_at: dict[str, float] = {}  # when a sell of ours was last open
+        self._hand_trades: dict[str, float] = {}  # when each token was last seen traded by hand
+
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self._shortfalls or self._unchecked)
+
+    def expect_check(self, now: float) -> None:
+        self._unchecked, self._unchecked_until = set(self._ledger.positions), now + FIRST_CHECK_DEADLINE
+        self._show(check="pending")
+
+    def check(self, ticket: Ticket, offered: int, now: float) -> Refusal | None:
+        """A shortfall stops entries, and sells of the shares that are missing, but never of the rest."""
+        if ticket.side is Side.SELL and ticket.token_id in self._unchecked and now < self._unchecked_until:
+            return Refusal(Reason.CHECKING_HOLDINGS, "the wallet's balance has not been read since the start")
+        short = self._shortfalls.get(ticket.token_id)
+        if short and (ticket.side is Side.BUY or ticket.shares + offered > short.balance):
+            return Refusal(Reason.CHECKING_HOLDINGS, f"the wallet holds only {plain(short.balance)} shares")
+        return None
+
+    def compare(self, balances: Mapping[str, int], read_at: float, now: float) -> list[Position]:
+        """Take in one reading. Returns the positions whose shortfall has lasted, for `write_down`."""
+        outside, lasting = dict(self.outside.shares), []
+        unconfirmed = {fill.token_id for fill in self._ledger.unsettled}
+        may_revive = {fill.token_id for fill in self._ledger.unconfirmed.values()}
+        for token_id, balance in balances.items():
+            position, orders = self._ledger.positions.get(token_id), self._ledger.orders_on(token_id)
+            calm = token_id not in unconfirmed and (not position or read_at - position.changed_at >= CHAIN_LAG)
+            suspect = calm or token_id in self._unchecked or token_id in self._shortfalls
+            self._unchecked.discard(token_id)
+            if position and suspect and balance < position.sellable:
+                if self._has_lasted(token_id, balance, read_at) and calm:
+                    lasting.append(position)
+            else:
+                self._shortfalls.pop(token_id, None)
+            if calm and token_id not in may_revive and not any(order.unknown for order in orders):
+                outside[token_id] = max(balance - max(position.shares if position else 0, 0), 0)
+            if calm and position and position.shares < 0:
+                self._dispose(position, position.shares, 0, "a sale of ours took outside shares", now)
+        self._shortfalls = {token: s for token, s in self._shortfalls.items() if token in self._ledger.positions}
+        self._unchecked &= self._ledger.positions.keys()
+        shares = {token_id: held for token_id, held in outside.items() if held}
+        self._show(shares=shares, check="discrepancies" if self._shortfalls else "clean")
+        return lasting
+
+    def write_down(self, token_id: str, sales: Sequence[tuple[int, int]], read_at: float, now: float) -> None:
+        """Book the missing shares as gone, unless something has moved since the reading."""
+        short, position = self._shortfalls.get(token_id), self._ledger.positions.get(token_id)
+        if not (short and position and position.changed_at < read_at):
+            return
+        del self._shortfalls[token_id]
+        missing = position.sellable - short.balance
+        if sold := sum(shares for _, shares in sales):
+            price, cause = sum(worth(n, price) for price, n in sales) * MICRO // sold, "sold outside the engine"
+        else:
+            price, cause = position.mark, "left the wallet, and is valued at its last bid"
+        self._dispose(position, missing, worth(missing, price), cause, now)
+        self._show(check="discrepancies" if self._shortfalls else "clean")
+
+    def not_checked(self, cause: str, now: float) -> None:
+        """A chain that cannot be reached never holds up an exit."""
+        self._unchecked.clear()
+        self._shortfalls.clear()
+        self._show(check="not_performed")
+        self._journal.alert(Alert("holdings_unchecked", f"Could not check the wallet's holdings ({cause}).", now))
+
+    def objects_to_absence(self, order: Order, balance: int) -> bool:
+        """Whether the balance moved in a way that this order could explain and no known trade does."""
+        if order.token_id in self._hand_trades:
+            return False
+        position, outside = self._ledger.positions.get(order.token_id), self.outside.shares.get(order.token_id, 0)
+        if order.side is Side.BUY:
+            return balance >= outside + (position.shares + position.selling if position else 0) + CENT
+        return balance <= outside + (position.sellable if position else 0) - CENT
+
+    def note_outside(self, orders: Iterable[Listed], trades: Iterable[Traded], now: float) -> None:
+        self._show(orders=tuple(orders))
+        recent = {token_id: at for token_id, at in self._hand_trades.items() if now - at < HAND_TRADES_MATTER}
+        self._hand_trades = recent | {trade.wallet_token: now for trade in trades if trade.wallet_token}
+
+    def tick(self, now: float) -> None:
+        selling = (order.token_id for order in self._ledger.open_orders.values() if order.side is Side.SELL)
+        recent = {token_id: at for token_id, at in self._sold_at.items() if now - at < LASTING_WITH_SELLS}
+        self._sold_at = recent | dict.fromkeys(selling, now)
+
+    def _has_lasted(self, token_id: str, balance: int, read_at: float) -> bool:
+        short = self._shortfalls.get(token_id)
+        if not short or short.balance != balance:
+            short = self._shortfalls[token_id] = _Shortfall(balance, read_at)
+        wait = LASTING_WITH_SELLS if token_id in self._sold_at else LASTING
+        swept_since = (self._ledger.account.trades_read_at or 0) > short.since
+        return swept_since and read_at - short.since >= wait
+
+    def _dispose(self, position: Position, shares: int, cash: int, cause: str, now: float) -> None:
+        self._ledger.dispose(position, shares, cash, cause, now)
+        text = f"The wallet and the ledger differed by {plain(abs(shares))} shares of {position.label}: {cause}."
+        self._journal.alert(Alert("holdings_mismatch", text, now, subject=position.token_id))
+
+    def _show(
+        self, *, check: str = "", shares: Mapping[str, int] | None = None, orders: tuple[Listed, ...] | None = None
+    ) -> None:
+        old = self.outside
+        new = Outside(
+            check or old.check, old.shares if shares is None else shares, old.orders if orders is None else orders
+        )
+        if new != old:
+            self.outside = new
+            self._journal.save(new)

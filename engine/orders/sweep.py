@@ -1,0 +1,131 @@
+"""Judges every unfinished order against a whole reading of the venue. Time and silence alone decide nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import attrs
+
+from engine.amounts import plain
+from engine.journal import Journal
+from engine.ledger.holdings import Holdings
+from engine.ledger.ledger import Ledger
+from engine.orders.order import Order
+from engine.orders.outgoing import Outgoing
+from engine.orders.reports import Listed, Moved, Seen, Traded
+from engine.orders.states import State
+from engine.orders.tracker import Tracker
+from engine.records import Alert
+
+LOOKBACK = 600
+QUIET_PERIOD = 30  # seconds after a submit, on top of the market's delay, in which it may show nowhere
+TRADES_LAG = 10  # how long an order is missing from the listing before its trades count as complete
+LISTING_LAG = 10
+OLD_TRADES_A_SWEEP = 10
+ATTEMPTS_BEFORE_ALERT = 5
+SLOW_TO_SETTLE = 120
+
+
+@attrs.define(kw_only=True)
+class Sweep:
+    journal: Journal
+    ledger: Ledger
+    tracker: Tracker
+    holdings: Holdings
+    outgoing: Outgoing
+    sent_at: dict[str, float]
+    _missing_since: dict[str, float] = attrs.Factory(dict)
+    _seen_resting: set[str] = attrs.Factory(set)
+    _attempts: Counter[str] = attrs.Factory(Counter)
+    _turn: int = 0
+
+    @property
+    def urgent(self) -> bool:
+        """Something is unresolved that another reading could settle."""
+        orders = self.ledger.open_orders.values()
+        return bool(self._missing_since) or any(
+            order.unknown or order.ending or not order.fills_known for order in orders
+        )
+
+    def trades_wanted(self, now: float) -> tuple[float, list[str]]:
+        """The time from which to read all trades, and some older ones that are still unconfirmed."""
+        since = min(self.ledger.account.trades_read_at or now, now) - LOOKBACK
+        old = [fill.trade_id for fill in self.ledger.unconfirmed.values() if fill.at < since + LOOKBACK / 2]
+        self._turn = self._turn + OLD_TRADES_A_SWEEP if self._turn + OLD_TRADES_A_SWEEP < len(old) else 0
+        return since, old[self._turn : self._turn + OLD_TRADES_A_SWEEP]
+
+    def take(self, listing: Sequence[Listed], trades: Sequence[Traded], began: float, now: float) -> list[Order]:
+        """Take in the open orders and then the trades. Returns the orders that `judge` should look at."""
+        known = self.tracker.known
+        for trade in trades:
+            if known(trade.order_id):
+                self.tracker.apply(trade, now)
+        for row in listing:
+            if order := known(row.order_id):
+                self.tracker.apply(Seen(order.id, row.matched), now)
+                self._cancel_if_undead(order, began, now)
+        outside_trades = (trade for trade in trades if not known(trade.order_id))
+        self.holdings.note_outside((row for row in listing if not known(row.order_id)), outside_trades, now)
+        self.ledger.set_account(attrs.evolve(self.ledger.account, trades_read_at=began))
+        self._note_slow_settlement(now)
+
+        listed, unfinished = {row.order_id for row in listing}, self.ledger.open_orders
+        self._seen_resting = (self._seen_resting | listed) & unfinished.keys()
+        self._attempts = Counter({order_id: n for order_id, n in self._attempts.items() if order_id in unfinished})
+        self._missing_since = {
+            order.id: self._missing_since.get(order.id, began)
+            for order in unfinished.values()
+            if order.id not in listed and order.state is not State.NEW and self.sent_at.get(order.id, 0) <= began
+        }
+        missing = (
+            unfinished[order_id] for order_id, since in self._missing_since.items() if began - since >= TRADES_LAG
+        )
+        return [order for order in missing if order.ending or began >= self._quiet_until(order, 0)]
+
+    def needs_delay(self, order: Order) -> bool:
+        """A delayed order shows nowhere. One that has rested or ended is past that."""
+        return not (order.ending or order.id in self._seen_resting)
+
+    def judge(self, missed: Order, delay: float | None, balance: int | None, began: float, now: float) -> None:
+        """Decide on an order that was in neither reading. `delay` and `balance` are None if they could not be had."""
+        if (order := self.ledger.open_orders.get(missed.id)) is not missed:
+            return  # news of it has come since
+        if not order.fills_known:
+            self.tracker.apply(Moved(order.id, "cancel_unclear", "the venue counts fills that we have not seen"), now)
+            self._inconclusive(order, f"the venue counts {plain(order.claimed)} filled, but lists fewer trades", now)
+        elif self.needs_delay(order) and delay is None:
+            self._inconclusive(order, "the market's delay could not be read", now)
+        elif self.needs_delay(order) and began < self._quiet_until(order, delay or 0):
+            return
+        elif order.state is not State.AMBIGUOUS_SUBMIT:
+            self.tracker.on_change(
+                order, self.tracker.close(order, order.detail or "the venue no longer lists it", now), now
+            )
+        elif balance is not None and self.holdings.objects_to_absence(order, balance):
+            self._inconclusive(order, "the wallet's balance moved, but no trade says why", now)
+        else:
+            self.tracker.apply(Moved(order.id, "absent", "it never reached the venue"), now)
+
+    def _quiet_until(self, order: Order, delay: float) -> float:
+        return self.sent_at.get(order.id, order.created_at) + delay + QUIET_PERIOD
+
+    def _cancel_if_undead(self, order: Order, began: float, now: float) -> None:
+        """An order that we took for ended holds no reserve, so it must not be left to fill."""
+        if (order.ending or not order.open) and began - order.updated_at >= LISTING_LAG:
+            self.outgoing.withdraw(order)
+            text = f"{order.describe()} {order.label} had ended, yet the venue lists it. Cancelling it."
+            self.journal.alert(Alert("order_came_back", text, now, subject=order.id))
+
+    def _inconclusive(self, order: Order, cause: str, now: float) -> None:
+        self._attempts[order.id] += 1
+        if self._attempts[order.id] >= ATTEMPTS_BEFORE_ALERT:
+            text = (
+                f"{order.describe()} {order.label} needs a person: {cause}. Its money stays reserved. "
+                f"Look it up on the venue, then run: pm-engine resolve {order.id[:12]} gone|live"
+            )
+            self.journal.alert(Alert("order_needs_operator", text, now, subject=order.id))
+
+    def _note_slow_settlement(self, now: float) -> None:
+        for fill in self.ledger.unsettled:
+            if now - fill.at >= SLOW_TO_SETTLE:
+                text = f"A {fill.side} of {plain(fill.shares)} {fill.label} has not settled in {SLOW_TO_SETTLE} s."
+                self.journal.alert(Alert("trade_unsettled", text, now, subject=fill.trade_id))

@@ -1,0 +1,122 @@
+"""Keeps the ledger true to the venue. On paper there is nothing to keep: the venue lives inside the engine."""
+
+import math
+from typing import Protocol
+
+import attrs
+import trio
+
+from engine.errors import VenueError
+from engine.paper.downtime import after_downtime
+from engine.ports import LiveVenue, Store, Wallet
+from engine.records import Phase
+from lifecycle.holdings import check_holdings
+from lifecycle.redial import Dialler
+from lifecycle.runtime import Runtime
+from lifecycle.sweep import Sweeper
+from lifecycle.user_feed import UserFeed
+
+BEAT_EVERY, WARM_EVERY, READ_CASH_EVERY = 3, 20, 30
+FEED_PATIENCE = 5
+
+
+class Custody(Protocol):
+    async def listen(self, dialler: Dialler) -> None:
+        """Runs from before the first reconcile until Draining ends."""
+
+    async def reconcile(self) -> None:
+        """One whole reading of what became of our orders."""
+
+    async def watch(self) -> None:
+        """Runs from after the first reconcile until Draining ends."""
+
+    def start_audit(self, nursery: trio.Nursery) -> None:
+        """Called before the first hook runs. The audit lasts while Running."""
+
+
+@attrs.frozen
+class PaperCustody:
+    runtime: Runtime
+
+    async def reconcile(self) -> None:
+        desk = self.runtime.core.desk
+        if self.runtime.core.phase is Phase.BOOTSTRAPPING:
+            desk.report(after_downtime(desk.ledger), self.runtime.now())
+
+    async def listen(self, dialler: Dialler) -> None:
+        pass
+
+    async def watch(self) -> None:
+        pass
+
+    def start_audit(self, nursery: trio.Nursery) -> None:
+        pass
+
+
+class LiveCustody:
+    def __init__(
+        self,
+        runtime: Runtime,
+        venue: LiveVenue,
+        wallet: Wallet,
+        store: Store,
+        *,
+        heartbeat: bool,
+        holdings_deadline: float,
+    ) -> None:
+        self._runtime, self._venue, self._wallet = runtime, venue, wallet
+        self._heartbeat, self._holdings_deadline = heartbeat, holdings_deadline
+        self._feed = UserFeed(runtime, wallet)
+        self._sweeper = Sweeper(runtime, wallet, store, self._feed)
+        runtime.core.desk.gate.account_known_until = -math.inf
+
+    async def listen(self, dialler: Dialler) -> None:
+        await self._feed.run(dialler)
+
+    async def reconcile(self) -> None:
+        with trio.move_on_after(FEED_PATIENCE):  # a reading made with the feed up leaves no gap after it
+            await self._feed.first_try_over.wait()
+        await self._sweeper.sweep()
+        self._runtime.core.desk.ledger.set_cash(await self._wallet.venue_balance(None))
+
+    async def watch(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._sweeper.keep_sweeping)
+            nursery.start_soon(self._keep_alive)
+            nursery.start_soon(self._keep_cash)
+
+    def start_audit(self, nursery: trio.Nursery) -> None:
+        self._runtime.core.desk.holdings.expect_check(self._runtime.now())
+        nursery.start_soon(check_holdings, self._runtime, self._wallet, self._holdings_deadline)
+
+    async def _keep_alive(self) -> None:
+        """An engine that cannot hear or store its fills stops beating, and the venue pulls its orders."""
+        runtime, period = self._runtime, BEAT_EVERY if self._heartbeat else WARM_EVERY
+        while True:
+            now, next_at = runtime.now(), trio.current_time() + period
+            stuck = now - self._feed.down_since > FEED_PATIENCE or runtime.core.journal.backlogged(now)
+            with trio.move_on_at(next_at):
+                try:
+                    reports = await self._venue.keep_alive(beat=self._heartbeat and not stuck)
+                    runtime.core.desk.report(reports, runtime.now())
+                    runtime.pump()
+                except VenueError as error:
+                    runtime.trouble("heartbeat_failed", "The order connection is in trouble", error)
+            await trio.sleep_until(next_at)
+
+    async def _keep_cash(self) -> None:
+        while True:
+            await trio.sleep(READ_CASH_EVERY)
+            try:
+                await self._read_cash()
+            except VenueError as error:
+                self._runtime.trouble("cash_unread", "Could not read the wallet's cash", error)
+
+    async def _read_cash(self) -> None:
+        """A difference is a deposit or a withdrawal only if no fill, heard or yet unheard, can explain it."""
+        ledger = self._runtime.core.desk.ledger
+        flow, balance = ledger.settled_flow, await self._wallet.venue_balance(None)
+        if balance != ledger.account.opening_cash + flow:
+            await self._sweeper.sweep()
+            if ledger.settled_flow == flow:
+                ledger.set_cash(balance)

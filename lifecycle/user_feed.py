@@ -1,0 +1,43 @@
+"""The wallet's own orders and trades as they happen. Nothing is replayed, so each gap calls for a sweep."""
+
+import math
+
+import trio
+
+from engine.ports import UserSocket, Wallet
+from lifecycle.redial import PING_EVERY, SILENCE, Dialler
+from lifecycle.runtime import Runtime
+
+
+class UserFeed:
+    def __init__(self, runtime: Runtime, wallet: Wallet) -> None:
+        self.up_since = math.inf
+        self.down_since = runtime.now()
+        self.first_try_over = trio.Event()
+        self._runtime, self._wallet = runtime, wallet
+
+    async def run(self, dialler: Dialler) -> None:
+        await dialler.keep_up("The user socket", self._converse)
+
+    async def _converse(self) -> str:
+        runtime = self._runtime
+        try:
+            async with self._wallet.listen() as socket, trio.open_nursery() as nursery:
+                self.up_since, self.down_since = runtime.now(), math.inf
+                self.first_try_over.set()
+                nursery.start_soon(_ping, socket)
+                while True:
+                    nursery.cancel_scope.relative_deadline = SILENCE
+                    runtime.core.desk.report(await socket.receive(), runtime.now())
+                    runtime.pump()
+        finally:
+            self.up_since, self.down_since = math.inf, min(self.down_since, runtime.now())
+            runtime.core.desk.gate.account_known_until = -math.inf
+            self.first_try_over.set()
+        return f"silent for {SILENCE} s"
+
+
+async def _ping(socket: UserSocket) -> None:
+    while True:
+        await trio.sleep(PING_EVERY)
+        await socket.ping()

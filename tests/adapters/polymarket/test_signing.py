@@ -1,0 +1,115 @@
+"""Our signatures and amounts beside those of both official SDKs. Nothing here uses the network."""
+
+import dataclasses
+from decimal import Decimal
+
+import attrs
+import pytest
+from eth_account import Account
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polymarket._internal.actions.orders import limit, market, orders, post, typed_data
+from polymarket._internal.actions.orders.context import resolve_order_exchange_address
+from polymarket._internal.actions.orders.types import OrderDraft
+from polymarket._internal.environment import PRODUCTION_CONFIG
+from polymarket._internal.l1_auth import sign_api_key_auth
+from py_clob_client_v2.order_utils import ExchangeOrderBuilderV2, Side
+from py_clob_client_v2.order_utils.model.order_data_v2 import OrderDataV2
+from py_clob_client_v2.signer import Signer
+
+from adapters.polymarket.sdk import wallets_of
+from adapters.polymarket.signing import Identity
+from engine.markets.listing import Market
+from engine.orders import order
+from engine.orders.terms import Wish, settle_terms
+
+SDK_NAMES = {"eoa": "EOA", "proxy": "POLY_PROXY", "safe": "GNOSIS_SAFE", "deposit": "DEPOSIT_WALLET"}
+KEYS = st.integers(1, 2**255).map(lambda number: number.to_bytes(32))
+TICKS = [100_000, 10_000, 5_000, 2_500, 1_000, 100]
+
+
+@st.composite
+def wishes(draw):
+    tick, side, order_type = (draw(st.sampled_from(choices)) for choices in (TICKS, order.Side, order.OrderType))
+    price, size = draw(st.integers(1, 10**6 // tick - 1)) * tick, draw(st.integers(5 * 10**6, 10**10))
+    in_cash = side is order.Side.BUY and not order_type.rests
+    sizes = {"shares": None, "cash": size} if in_cash else {"shares": size}
+    return Wish(side=side, order_type=order_type, post_only=False, price=price, **sizes), tick
+
+
+def terms_of(wish, tick):
+    return settle_terms(wish, Market(id="m", question="?", token_ids=("1", "2")), tick)
+
+
+@settings(max_examples=500)
+@given(wishes())
+def test_amounts_equal_polymarket_clients(drawn):
+    wish, tick = drawn
+    given = {"price": Decimal(wish.price) / 10**6, "side": str(wish.side), "tick_size": Decimal(tick) / 10**6}
+    size = Decimal(wish.shares or wish.cash) / 10**6
+    if wish.order_type.rests:
+        theirs = limit._compute_limit_order_amounts(size=size, **given)
+    else:
+        theirs = market._compute_market_order_amounts(amount=size, **given)
+
+    ours = terms_of(wish, tick)
+    assert theirs == ((ours.cash, ours.shares) if wish.side is order.Side.BUY else (ours.shares, ours.cash))
+
+
+@pytest.mark.parametrize("wallet_type", SDK_NAMES)
+@pytest.mark.parametrize(("version", "neg_risk"), [("v1", False), ("v1", True), ("v2", False), ("v2", True)])
+@settings(max_examples=10)
+@given(KEYS, wishes(), st.integers(0, 2**53 - 1), st.integers(0, 2**151), st.integers(17 * 10**8, 2 * 10**9))
+def test_orders_equal_both_sdks_byte_for_byte(wallet_type, version, neg_risk, key, drawn, salt, number, second):
+    (wish, tick), account = drawn, Account.from_key(key)
+    token_id = str(number << 104 | (1 if version == "v2" else 1 << 50))
+    funder = next(address for kind, address in wallets_of(account.address) if kind == wallet_type)
+    blanks = dict.fromkeys(["signal_id", "strategy", "event_id", "market_id", "label", "tag", "reason"], "")
+    ticket = order.Ticket(
+        **blanks,
+        **attrs.asdict(terms_of(wish, tick)),
+        revision=0,
+        token_id=token_id,
+        role=order.Role.DCA,
+        side=wish.side,
+        order_type=wish.order_type,
+        post_only=False,
+        created_at=second,
+        expires_at=second + 200 if wish.order_type == "GTD" else None,
+    )
+    listed = Market(id="m", question="?", token_ids=(token_id, "2"), version=version, neg_risk=neg_risk)
+    ours = Identity(key, wallet_type, funder.lower()).sign_order(ticket, listed, salt=salt, clock_offset=0)
+
+    exchange = resolve_order_exchange_address(PRODUCTION_CONFIG, asset_id=token_id, neg_risk=neg_risk)
+    gives, takes = (ticket.cash, ticket.shares) if wish.side == "BUY" else (ticket.shares, ticket.cash)
+    draft = OrderDraft(
+        chain_id=137,
+        exchange_address=exchange,
+        expiration=second + 262 if ticket.expires_at else 0,
+        funder_address=funder,
+        offered_amount=gives,
+        order_type=str(wish.order_type),
+        side=str(wish.side),
+        signer=account.address,
+        requested_amount=takes,
+        asset_id=token_id,
+    )
+    unsigned = orders.create_unsigned_order(draft, wallet=funder, wallet_type=SDK_NAMES[wallet_type])
+    unsigned = dataclasses.replace(unsigned, salt=salt, timestamp=second * 1000)
+    plain = account.sign_typed_data(full_message=typed_data.build_order_typed_data(unsigned)).signature.to_0x_hex()
+    signed = orders.create_signed_order(unsigned, typed_data.build_order_signature(unsigned, plain))
+    assert ours.fields == post.build_post_order_request(signed, owner_api_key="key")[1]["order"]
+
+    builder = ExchangeOrderBuilderV2(exchange, 137, Signer(key.hex(), 137), lambda: salt, unsigned.protocol_version)
+    data = OrderDataV2(
+        *(funder, token_id, str(gives), str(takes), Side[wish.side], unsigned.signer, unsigned.signature_type),
+        timestamp=str(second * 1000),
+    )
+    assert ours.fields["signature"] == builder.build_signed_order(data).signature
+    assert ours.id == builder.build_order_hash(builder.build_order_typed_data(builder.build_order(data)))
+
+
+@given(KEYS, st.integers(10**9, 2 * 10**9), st.integers(0, 10**5))
+def test_the_proof_for_an_api_key_equals_polymarket_clients(key, timestamp, nonce):
+    theirs = sign_api_key_auth(Account.from_key(key), chain_id=137, timestamp=timestamp, nonce=nonce)
+    assert (Identity(key).address, Identity(key).attest(timestamp, nonce)) == (theirs.address, theirs.signature)
