@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 
 .PHONY: demo test install lint bench
 
-demo: install
+demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
 
 test: .venv/.test
@@ -25,12 +25,18 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pm-engine needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
+# The wallet SDK is half of the install time, and the demo does not use it.
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv ..."
+	@$(PIP) --no-deps --editable . $$(sed -e '/^$$/q' -e '/^#/d' constraints.txt)
+	@touch $@
+
 .venv/.install: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv ..."
 	@$(PIP) --editable .
-	@touch $@
+	@touch $@ .venv/.demo
 
 .venv/.test .venv/.lint: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing the $* tools into .venv ..."
 	@$(PIP) --editable '.[$*]'
-	@touch $@ .venv/.install
+	@touch $@ .venv/.install .venv/.demo
