@@ -1,4 +1,4 @@
-"""A stand-in for Polymarket: Gamma, the exchange, both sockets, the Data API, the chain and the relayer.
+"""A stand-in for Polymarket: Gamma, the exchange, three sockets, the Data API, the chain and the relayer.
 
 It shares no code with the engine or its venue adapter, so that it cannot share their bugs.
 """
@@ -7,8 +7,10 @@ from adapters.sim.actors import Trader, Wallet
 from adapters.sim.capture.files import CaptureError
 from adapters.sim.capture.world import captured
 from adapters.sim.chain.contracts import wallets_of
+from adapters.sim.clob.listing import Listing
 from adapters.sim.rest import RefusalError
-from adapters.sim.scripted import Script, scripted
+from adapters.sim.script import Script
+from adapters.sim.scripted import scripted
 from adapters.sim.serving.address import Address
 from adapters.sim.serving.loopback import serve
 from adapters.sim.serving.memory import Link, serve_in_memory
@@ -19,6 +21,7 @@ __all__ = [
     "Address",
     "CaptureError",
     "Link",
+    "Listing",
     "RefusalError",
     "Script",
     "Trader",

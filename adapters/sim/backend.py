@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+from adapters.sim.announcer import Announcer
 from adapters.sim.chain.relayer import Relayer
 from adapters.sim.chain.rpc import Node
 from adapters.sim.chain.state import Chain
@@ -22,6 +23,7 @@ from adapters.sim.data_api import DataApi
 from adapters.sim.faults.board import Faults
 from adapters.sim.gamma import Gamma, QueryError
 from adapters.sim.line import Line
+from adapters.sim.oracle import Oracle
 from adapters.sim.rest import Query, RefusalError, Request, Routes
 from adapters.sim.timeline import Timeline
 from adapters.sim.wire import Json
@@ -38,6 +40,8 @@ class Backend:
         funds, feed, gate = Funds(chain, accounts), UserFeed(keys, self.lines, timeline, faults), Gate(timeline, faults)
         self.settlement = Settlement(chain, accounts, feed, timeline, faults)
         self.exchange = exchange = Exchange(accounts, funds, self.settlement, feed, timeline)
+        self.announcer = Announcer(timeline, faults)
+        self.oracle = Oracle(exchange, self.announcer, timeline)
         self.routes: Routes = {
             "GET /gamma/events/keyset": partial(_gamma_page, gamma.events),
             "GET /gamma/markets/keyset": partial(_gamma_page, gamma.markets),

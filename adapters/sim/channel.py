@@ -42,7 +42,6 @@ class Subscriber(Line):
                 self.send("INVALID OPERATION")
 
     def offer(self, frames: list[Frame]) -> None:
-        """Queue the part of the venue's output that this client asked for."""
         for frame in frames:
             if wanted := [message for message in messages_in(frame) if self._wants(message)]:
                 self.send(encode(wanted if isinstance(frame, list) else frame))

@@ -4,8 +4,8 @@ import base64
 import json
 from collections.abc import Callable, Iterable
 
-from adapters.sim.rest import Query
-from adapters.sim.wire import Json
+from adapters.sim.rest import Query, decode
+from adapters.sim.wire import ONE, Json, encode, to_text
 
 DEFAULT_LIMIT = 20
 MAX_LIMIT = 100
@@ -24,12 +24,25 @@ def traded_tokens(market: Json) -> list[str]:
     return list(market.get("positionIds") or []) if market.get("version") == "v2" else clob_token_ids(market)
 
 
+def outcomes_of(market: Json) -> tuple[str, str]:
+    return decode(str(market.get("outcomes")), tuple[str, str]) or ("Yes", "No")
+
+
+def outcome_prices(yes: int) -> str:
+    if not 0 <= yes <= ONE:
+        raise ValueError(f"a price must be from 0 to 1, but is {yes / ONE}")
+    return encode([to_text(yes), to_text(ONE - yes)])
+
+
 class Gamma:
     """Lists `events`, passing each market row through `current` on its way out."""
 
     def __init__(self, events: list[Json], current: Callable[[Json], Json]) -> None:
-        self._events = events
+        self._events = list(events)
         self._current = current
+
+    def add(self, event: Json) -> None:
+        self._events.append(event)
 
     def events(self, query: Query) -> Json:
         def with_markets(event: Json) -> Json:

@@ -5,10 +5,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
+from adapters.sim.wire import Frame
+
 MAX_BACKLOG = 4096  # frames that may wait for one client
 ABRUPT = 1006  # the close code that stands for no close frame at all
 
-Channel = Literal["market", "user"]
+Channel = Literal["market", "user", "rtds"]
 
 
 class Line(ABC):
@@ -29,6 +31,9 @@ class Line(ABC):
             self._obey(text)
         elif self.sends_pongs:
             self._queue("PONG")
+
+    def offer(self, frames: list[Frame]) -> None:  # noqa: B027 - a private channel wants none of them
+        """Queue the part of the markets' output that this client asked for."""
 
     def send(self, text: str) -> None:
         if self.sends_data:

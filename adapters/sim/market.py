@@ -43,6 +43,8 @@ class Market:
         ]
         self.tick = tick
         self.book = MatchingBook()
+        self.closed = False
+        self.last_trade_hash = ""
         self.on_trade: Callable[[Token, Order, list[Fill]], list[Frame]] | None = None  # may cause more frames
         self._seq = 0  # every change touches both tokens, so their counters move together
         self._changed_at = now
@@ -57,6 +59,7 @@ class Market:
         frames: list[Frame] = [self._price_change(change, now) for change in changes]
         if fills:
             self._last_price = fills[-1].maker.price
+            self.last_trade_hash = "0x" + digest(token.epoch, self._seq)
             frames += [self._book(each) for each in self.tokens]
             frames.append(self._trade(token, order.side, fills, now))
         frames = self._best_prices(now) + frames + self._refine_tick(now)
@@ -66,8 +69,14 @@ class Market:
         change = self.book.cancel(order)
         return [*self._best_prices(now), self._price_change(change, now)]
 
-    def snapshot(self, token_id: str) -> Json:
+    def close(self, now: float) -> list[Frame]:
+        self.closed = True
+        return [frame for order in self.book.orders() for frame in self.cancel(order, now)]
+
+    def snapshot(self, token_id: str) -> Json | None:
         """The book that a new subscriber gets, which says more than the one after a trade."""
+        if self.closed:
+            return None
         token = next(token for token in self.tokens if token.id == token_id)
         last_price = "" if self._last_price is None else to_text(token.price(self._last_price))
         return self._book(token) | {"tick_size": to_text(self.tick), "last_trade_price": last_price}
@@ -120,7 +129,7 @@ class Market:
             size=to_text(sum(fill.size for fill in fills)),
             side=token.side(side),
             fee_rate_bps="0",
-            transaction_hash="0x" + digest(token.epoch, self._seq),
+            transaction_hash=self.last_trade_hash,
         )
 
     def _best_prices(self, now: float) -> list[Frame]:

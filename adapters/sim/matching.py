@@ -35,6 +35,17 @@ class MatchingBook:
     def __init__(self) -> None:
         self._queues: dict[Side, dict[int, list[Order]]] = {"BUY": {}, "SELL": {}}
 
+    @property
+    def has_orders(self) -> bool:
+        return any(self._queues.values())
+
+    @property
+    def midpoint(self) -> int:
+        return (self.best("BUY") + self.best("SELL")) // 2
+
+    def orders(self) -> list[Order]:
+        return [order for queues in self._queues.values() for queue in queues.values() for order in queue]
+
     def best(self, side: Side) -> int:
         """The best price of a side. As on the venue, no bid reads as 0 and no ask as 1."""
         prices = self._queues[side]

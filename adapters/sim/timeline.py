@@ -34,6 +34,7 @@ class Timeline:
         self._agenda: list[tuple[float, int, Callable[[], object]]] = []
         self._tie_breaker = itertools.count()
         self._frames: list[Frame] = []
+        self._advancing = False
 
     @property
     def clock(self) -> float:
@@ -52,6 +53,13 @@ class Timeline:
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         self.at(self.now + seconds, action)
 
+    def now_or_after(self, seconds: float, action: Callable[[], object]) -> None:
+        """Like `after`, but with no delay the action is done before this returns."""
+        if seconds > 0:
+            self.after(seconds, action)
+        else:
+            action()
+
     def start(self, actor: Actor, at: float) -> None:
         def take_turn() -> None:
             frames, pause = actor.act(at)
@@ -68,15 +76,17 @@ class Timeline:
 
     def advance(self, now: float) -> list[Frame]:
         """Do all that is due by `now`, each thing at its own time, so that the size of the steps is moot."""
+        self._advancing = True
         while self._agenda and self.next_due <= now:
             due, _, action = heapq.heappop(self._agenda)
             self.now = max(self.now, due)
             action()
+        self._advancing = False
         self.now = max(self.now, now)
         frames, self._frames = self._frames, []
         return frames
 
     def catch_up(self) -> None:
-        """Call this before acting on the world from outside."""
-        if self.driver:
+        """Call this before acting on the world from outside. Within a scheduled action it does nothing."""
+        if self.driver and not self._advancing:
             self.driver.catch_up()

@@ -1,5 +1,6 @@
 """The synthetic makers and takers who keep a market's book near its fair price."""
 
+import itertools
 import math
 from collections.abc import Callable
 from random import Random
@@ -14,6 +15,7 @@ FULL_LEVEL = 120 * ONE  # makers do not join a queue this long
 TAKER_SHARE = 0.2  # of all turns
 SWEEP_SHARE = 0.25  # of the takers who have no mispricing to go for
 MEMORY_SECONDS = 60.0
+FIRM_LEVELS, FIRM_SIZE = 3, 60 * ONE  # what a keen crowd keeps on each side
 
 
 class Drift:
@@ -59,9 +61,13 @@ class Crowd:
             for distance in range(DEPTH):
                 self._quote(side, best, distance, now)
 
-    def act(self, now: float) -> tuple[list[Frame], float]:
+    def act(self, now: float) -> tuple[list[Frame], float | None]:
+        if self._market.closed:
+            return [], None
         chance = self._chance(now)
-        inside = dict(zip(SIDES, inside_prices(chance, self._market.tick), strict=True))
+        return self._turn(chance, dict(zip(SIDES, inside_prices(chance, self._market.tick), strict=True)), now)
+
+    def _turn(self, chance: float, inside: dict[Side, int], now: float) -> tuple[list[Frame], float]:
         if not self._just_traded and self._rng.random() < TAKER_SHARE:
             self._just_traded = True  # so the next turn is the makers', and comes soon
             return self._take(inside, now), self._rng.uniform(0.1, 0.4)
@@ -106,12 +112,15 @@ class Crowd:
         return self._market.place(self._rng.choice(self._market.tokens), order, now, rest=False)
 
     def _quote(self, side: Side, inside: int, distance: int, now: float) -> list[Frame]:
-        price = inside + distance * self._market.tick * (-1 if side == "BUY" else 1)
+        price = self._behind(side, inside, distance)
         if not 0 < price < ONE or self._market.book.size_at(side, price) >= FULL_LEVEL:
             return []
         order = Order(side, price, self._shares(20, 150))
         self._quotes.append(order)
         return self._market.place(self._market.tokens[0], order, now, rest=True)
+
+    def _behind(self, side: Side, price: int, ticks: int) -> int:
+        return price + ticks * self._market.tick * (-1 if side == "BUY" else 1)
 
     def _resting(self) -> list[Order]:
         self._quotes = [quote for quote in self._quotes if quote.size]
@@ -120,3 +129,41 @@ class Crowd:
     def _shares(self, least: int, most: int) -> int:
         """A size in hundredths of a share, the finest that the venue takes."""
         return self._rng.randint(least * 100, most * 100) * (ONE // 100)
+
+
+class KeenCrowd(Crowd):
+    """Follows the fair price within a second: takers clear each stale level, and makers close up behind them."""
+
+    def __init__(self, market: Market, chance: Callable[[float], float], rng: Random) -> None:
+        super().__init__(market, chance, rng)
+        self._tokens = itertools.cycle(market.tokens)  # so that every move shows in the trades of both
+
+    def open(self, bid: int, ask: int, now: float) -> None:
+        super().open(bid, ask, now)
+        self._firm_up({"BUY": bid, "SELL": ask}, now)
+
+    def _turn(self, chance: float, inside: dict[Side, int], now: float) -> tuple[list[Frame], float]:
+        frames = self._clear_stale_levels(inside, now)
+        if not frames and self._rng.random() < 0.02 + min(chance, 0.15):
+            frames = self._take(inside, now)
+        frames += self._firm_up(inside, now)
+        for side in SIDES:
+            frames += self._thin_out(side, now)
+        return frames, self._rng.uniform(0.3, 0.6)
+
+    def _clear_stale_levels(self, inside: dict[Side, int], now: float) -> list[Frame]:
+        frames: list[Frame] = []
+        for side in SIDES:
+            for price, size in self._market.book.levels(side):
+                if ticks_behind(side, price, inside[side], self._market.tick) < 0:
+                    order = Order(opposite(side), price, size)
+                    frames += self._market.place(next(self._tokens), order, now, rest=False)
+        return frames
+
+    def _firm_up(self, inside: dict[Side, int], now: float) -> list[Frame]:
+        frames: list[Frame] = []
+        for side, distance in itertools.product(SIDES, range(FIRM_LEVELS)):
+            price = self._behind(side, inside[side], distance)
+            while 0 < price < ONE and self._market.book.size_at(side, price) < FIRM_SIZE:
+                frames += self._quote(side, price, 0, now)
+        return frames

@@ -17,6 +17,15 @@ TAGS = [
 ]
 
 
+def tag_row(slug: str) -> Json:
+    made_up = {"id": str(int(digest(slug)[:6], 16)), "label": slug.replace("-", " ").capitalize(), "slug": slug}
+    return next((tag for tag in TAGS if tag["slug"] == slug), made_up)
+
+
+def start_times(moment: datetime) -> Json:
+    return {"gameStartTime": f"{moment:%Y-%m-%d %H:%M:%S}+00", "eventStartTime": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
+
+
 @attrs.frozen
 class City:
     name: str
@@ -89,8 +98,7 @@ class WeatherEvent:
             "outcomes": json.dumps(["Yes", "No"]),
             "groupItemTitle": title,
             "groupItemThreshold": str(bucket),
-            "gameStartTime": f"{midnight:%Y-%m-%d %H:%M:%S}+00",
-            "eventStartTime": f"{midnight:%Y-%m-%dT%H:%M:%SZ}",
+            **start_times(midnight),
             "acceptingOrders": True,
             "negRiskOther": False,
             "orderMinSize": 5,

@@ -1,16 +1,19 @@
 """Everything the simulated venue knows. It does no I/O, and moves only when told the time."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Protocol
 
 from adapters.sim.actors import Trader, Wallet
 from adapters.sim.backend import Backend
 from adapters.sim.clob.listing import Listing
 from adapters.sim.clob.records import OUTSIDER
-from adapters.sim.gamma import Gamma, traded_tokens
+from adapters.sim.gamma import Gamma, outcome_prices, traded_tokens
 from adapters.sim.market import Market
+from adapters.sim.script import Script
 from adapters.sim.timeline import Actor, Timeline
-from adapters.sim.wire import ONE, Frame, Json, encode, to_millionths, to_text
+from adapters.sim.weather_rows import tag_row
+from adapters.sim.wire import ONE, Frame, Json, to_millionths
 
 STREAM_ONLY_FIELDS = ("event_type", "epoch", "seq")
 
@@ -23,16 +26,17 @@ class Books(Protocol):
 class World:
     def __init__(self, events: list[Json], now: float) -> None:
         self._timeline = Timeline(now)
-        self._rows = {
-            token: (event, row) for event in events for row in event["markets"] for token in traded_tokens(row)
-        }
+        self._event_count = 0
+        self._rows: dict[str, tuple[Json, Json, int]] = {}
         self._books: dict[str, Books] = {}
         self._awaiting_audience: dict[Actor, frozenset[str]] = {}
         self.gamma = Gamma(events, self._with_current_prices)
         self.backend = Backend(self.gamma, self.book, self._timeline)
         self.faults = self.backend.faults
         self.outsider = Trader(self.backend, OUTSIDER)
-        self.markets: list[Listing] = []  # those that take orders
+        self.markets: list[Listing] = []  # those that take orders, or did until they closed
+        for event in events:
+            self._note(event)
 
     @property
     def now(self) -> float:
@@ -40,6 +44,39 @@ class World:
 
     def wallet(self, address: str) -> Wallet:
         return Wallet(self.backend, address)
+
+    def list_event(
+        self,
+        script: Script,
+        tags: Iterable[str] = ("highest-temperature",),
+        gamma_lag: float = 0,
+        *,
+        event_message: bool = True,
+    ) -> list[Listing]:
+        """Open and announce a new event's markets. Gamma learns of them `gamma_lag` seconds later."""
+        self._timeline.catch_up()
+        event = script.row(self._event_count, self._timeline.now) | {"tags": [tag_row(slug) for slug in tags]}
+        self._note(event)
+        markets = self.open_empty(event)
+        self._timeline.now_or_after(gamma_lag, partial(self.gamma.add, event))
+        for market in markets:
+            self.backend.announcer.new_market(market, event_message=event_message)
+        return markets
+
+    def close(self, market: Listing, *, price: float | None = None) -> None:
+        """Stop trading, with the outcome still open. `price` is what Gamma gives for Yes from now on."""
+        self.backend.oracle.close(market, price)
+
+    def propose(self, market: Listing, *, price: float | None = None) -> None:
+        """An outcome is proposed. A market that is open stays so."""
+        self.backend.oracle.propose(market, price)
+
+    def dispute(self, market: Listing, *, price: float | None = None) -> None:
+        self.backend.oracle.dispute(market, price)
+
+    def resolve(self, market: Listing, payouts: tuple[float, float] = (1, 0)) -> None:
+        """Close the market if it is open, and fix for good what a share of Yes and of No pays."""
+        self.backend.oracle.resolve(market, payouts)
 
     def cancel_order(self, order_id: str, status: str = "INVALID") -> bool:
         """Remove an order as the venue does of its own accord. False if it was not resting."""
@@ -58,12 +95,25 @@ class World:
     def add_books(self, token_ids: Iterable[str], books: Books) -> None:
         self._books.update(dict.fromkeys(token_ids, books))
 
-    def add_market(self, market: Market) -> None:
+    def add_market(self, market: Market) -> Listing:
         """Add books that also take orders."""
-        listing = Listing(*self._rows[market.tokens[0].id], market)
+        event, row, _ = self._rows[market.tokens[0].id]
+        listing = Listing(event, row, market)
         self.add_books([listing.yes, listing.no], market)
         self.backend.exchange.open(listing)
         self.markets.append(listing)
+        return listing
+
+    def open_empty(self, event: Json) -> list[Listing]:
+        def empty(row: Json) -> Market:
+            tick = to_millionths(row["orderPriceMinTickSize"])
+            return Market(row["conditionId"], traded_tokens(row), tick, self._timeline.now)
+
+        return [self.add_market(empty(row)) for row in event["markets"]]
+
+    def gamma_rows_of(self, token_id: str) -> tuple[Json, Json, int]:
+        """A token's event and market, and which of the market's outcomes it is."""
+        return self._rows[token_id]
 
     def start(self, actor: Actor, at: float) -> None:
         self._timeline.start(actor, at)
@@ -87,7 +137,7 @@ class World:
         """The reply to `GET /book`."""
         if not (snapshot := self._snapshot(token_id)):
             return None
-        _, row = self._rows[token_id]
+        _, row, _ = self._rows[token_id]
         from_listing = {
             "hash": "",
             "min_order_size": str(row.get("orderMinSize") or 5),
@@ -96,6 +146,11 @@ class World:
             "last_trade_price": "",
         }
         return from_listing | {key: value for key, value in snapshot.items() if key not in STREAM_ONLY_FIELDS}
+
+    def _note(self, event: Json) -> None:
+        self._event_count += 1
+        for row in event["markets"]:
+            self._rows |= {token: (event, row, index) for index, token in enumerate(traded_tokens(row))}
 
     def _snapshot(self, token_id: str) -> Json | None:
         return self._books[token_id].snapshot(token_id) if token_id in self._books else None
@@ -111,8 +166,9 @@ class World:
         if book["bids"] or book["asks"]:
             bid = to_millionths(book["bids"][-1]["price"]) if book["bids"] else 0
             ask = to_millionths(book["asks"][-1]["price"]) if book["asks"] else ONE
-            middle = (bid + ask) // 2
-            row["outcomePrices"] = encode([to_text(middle), to_text(ONE - middle)])
+            asset = self.backend.exchange.assets.get(tokens[0])
+            if not (asset and asset.listing.price_is_pinned):
+                row["outcomePrices"] = outcome_prices((bid + ask) // 2)
             row |= {"bestBid": bid / ONE, "bestAsk": ask / ONE, "spread": (ask - bid) / ONE}
             if not bid:
                 del row["bestBid"]  # Gamma leaves out a missing bid, yet gives a missing ask as 1

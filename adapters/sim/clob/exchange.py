@@ -48,6 +48,7 @@ class Exchange:
         self.listings: dict[str, Listing] = {}
         self.assets: dict[str, Asset] = {}
         self.orders: dict[str, Order] = {}
+        self.takers: dict[str, str] = {}  # the wallet behind a trade print, by the print's hash
         self._funds = funds
         self._settlement = settlement
         self._feed = feed
@@ -60,6 +61,12 @@ class Exchange:
         self.listings[listing.condition_id] = listing
         self.assets |= {asset.id: asset for asset in listing.assets}
         listing.market.on_trade = partial(self._traded, listing)
+
+    def close(self, listing: Listing, order_status: str) -> None:
+        for entry in listing.market.book.orders():
+            if entry in self._in_book:
+                self.cancel(self._in_book[entry], order_status)
+        self._timeline.publish(listing.market.close(self._timeline.now))
 
     def unsigned_order(self, wallet: str, asset: Asset, side: Side, price: int, size: int, kind: OrderType) -> Order:
         """An order that came some other way than the API, under a key that no client holds."""
@@ -87,6 +94,8 @@ class Exchange:
         return True
 
     def _check(self, order: Order) -> Reach:
+        if order.asset.listing.closed:
+            raise RefusalError("No orderbook exists for the requested token id", 404)
         reach = self._reach(order)
         if order.post_only and reach.crosses:
             raise RefusalError("invalid post-only order: order crosses book")
@@ -148,6 +157,7 @@ class Exchange:
         if not any(each in self._in_book for each in (entry, *(fill.maker for fill in fills))):
             return []
         taker = self._order_behind(entry, self.assets[token.id])
+        self.takers[listing.market.last_trade_hash] = taker.wallet
         taker_fills, maker_fills = [], []
         for fill in fills:
             maker, price = self._order_behind(fill.maker, listing.assets[0]), token.price(fill.maker.price)

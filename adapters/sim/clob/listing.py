@@ -1,15 +1,26 @@
 """A market that takes orders: its matching book, and the terms in its Gamma row."""
 
+import json
 from fractions import Fraction
+from typing import Literal
 
 import attrs
 
 from adapters.sim.chain.contracts import exchange_of, ledger_of
+from adapters.sim.gamma import outcomes_of
 from adapters.sim.market import Market, Token
-from adapters.sim.rest import decode
 from adapters.sim.wire import ONE, Json, to_millionths
 
 FEE_STEP = 10  # fees have five decimals
+
+
+RulingStatus = Literal["proposed", "disputed", "resolved"]
+
+
+@attrs.frozen
+class Ruling:
+    status: RulingStatus
+    at: float
 
 
 class Listing:
@@ -22,9 +33,16 @@ class Listing:
         self.min_size = to_millionths(row.get("orderMinSize") or 5)
         self.seconds_delay: float = row.get("secondsDelay") or 0
         self.fee_schedule: Json = row.get("feeSchedule") or {"rate": 0, "exponent": 1}
-        names = decode(str(row.get("outcomes")), tuple[str, str]) or ("Yes", "No")
+        names = outcomes_of(row)
         self.assets = [Asset(self, token, name) for token, name in zip(market.tokens, names, strict=True)]
         self.yes, self.no = (token.id for token in market.tokens)
+        self.rulings: list[Ruling] = []
+        self.payouts: tuple[int, ...] = ()  # what a share of each outcome pays, once resolved
+        self.price_is_pinned = False  # whether Gamma gives the row's prices, whatever the book says
+
+    @property
+    def closed(self) -> bool:
+        return self.market.closed
 
     def fee(self, price: int, shares: int) -> int:
         """What a taker pays for one fill, rounded down."""
@@ -46,6 +64,17 @@ class Asset:
     @property
     def index(self) -> int:
         return int(self.token.mirrored)
+
+    @property
+    def payout(self) -> int | None:
+        return self.listing.payouts[self.index] if self.listing.payouts else None
+
+    @property
+    def price(self) -> int:
+        """The book's midpoint while there is trading, and afterwards the price that Gamma lists."""
+        if self.listing.closed and (listed := self.listing.row.get("outcomePrices")):
+            return to_millionths(json.loads(listed)[self.index])
+        return self.token.price(self.listing.market.book.midpoint)
 
     @property
     def ledger(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from adapters.sim.clob.exchange import Exchange
-from adapters.sim.clob.listing import Listing
+from adapters.sim.clob.listing import Asset, Listing
 from adapters.sim.rest import RefusalError, Request, Routes
 from adapters.sim.timeline import Timeline
 from adapters.sim.wire import ONE, Json
@@ -82,7 +82,7 @@ def _in_brief(listing: Listing) -> Json:
         "t": [{"t": asset.id, "o": asset.outcome} for asset in listing.assets],
         "mos": listing.min_size / ONE,
         "mts": listing.market.tick / ONE,
-        "ao": True,
+        "ao": not listing.closed,
     } | {key: value for key, value in optional.items() if value}
 
 
@@ -94,10 +94,10 @@ def _in_full(listing: Listing) -> Json:
         "market_slug": row.get("slug"),
         "end_date_iso": row.get("endDate"),
         "active": True,
-        "closed": False,
+        "closed": listing.closed,
         "archived": False,
-        "accepting_orders": True,
-        "enable_order_book": True,
+        "accepting_orders": not listing.closed,
+        "enable_order_book": not listing.closed,
         "minimum_order_size": listing.min_size / ONE,
         "minimum_tick_size": listing.market.tick / ONE,
         "seconds_delay": listing.seconds_delay,
@@ -105,6 +105,10 @@ def _in_full(listing: Listing) -> Json:
         "taker_base_fee": _base_fee(listing),
         "neg_risk": listing.neg_risk,
         "neg_risk_market_id": row.get("negRiskMarketID", ""),
-        "is_50_50_outcome": False,
-        "tokens": [{"token_id": asset.id, "outcome": asset.outcome, "winner": False} for asset in listing.assets],
+        "is_50_50_outcome": listing.payouts == (ONE // 2, ONE // 2),
+        "tokens": [_token(asset) for asset in listing.assets],
     }
+
+
+def _token(asset: Asset) -> Json:
+    return {"token_id": asset.id, "outcome": asset.outcome, "price": asset.price / ONE, "winner": asset.payout == ONE}

@@ -2,9 +2,9 @@
 
 import math
 from fnmatch import fnmatchcase
-from typing import Literal, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
-from adapters.sim.faults.rules import EventRule, RequestRule, Selection, TradeRule
+from adapters.sim.faults.rules import EventRule, MessageRule, RequestRule, Selection, TradeRule
 from adapters.sim.line import ABRUPT, Channel, Line
 from adapters.sim.rest import Request
 from adapters.sim.timeline import Timeline
@@ -12,6 +12,7 @@ from adapters.sim.wire import Json
 
 Mode = Literal["normal", "restarting", "post-only", "cancel-only", "disabled"]
 EventKind = Literal["*", "order", "PLACEMENT", "UPDATE", "CANCELLATION", "trade", "MATCHED", "CONFIRMED", "FAILED"]
+Announcement = Literal["*", "new_market", "market_resolved"]
 
 
 class Faults:
@@ -20,6 +21,7 @@ class Faults:
         "_lines",
         "_modes",
         "_timeline",
+        "announcement_rules",
         "cancel_rate",
         "data_api_lag",
         "event_rules",
@@ -46,6 +48,7 @@ class Faults:
         self.keys_share_wallet = False  # whether an API key sees the orders that other keys placed for its wallets
         self.request_rules: list[RequestRule] = []
         self.event_rules: list[EventRule] = []
+        self.announcement_rules: list[MessageRule] = []
         self.trade_rules: list[TradeRule] = []
         self._timeline = timeline
         self._lines = lines
@@ -80,6 +83,14 @@ class Faults:
         self.event_rules.append(rule := EventRule(matches, selection, self._rule_count()))
         return rule
 
+    def announcement(self, kind: Announcement = "*", **selection: Unpack[Selection]) -> MessageRule:
+        """A rule for the market channel's news of listings and resolutions."""
+        if kind not in get_args(Announcement):
+            raise ValueError(f"{kind!r} is no kind of announcement; choose from {get_args(Announcement)}")
+        rule = MessageRule(lambda message: kind in ("*", message["event_type"]), selection, self._rule_count())
+        self.announcement_rules.append(rule)
+        return rule
+
     def trade(self, **selection: Unpack[Selection]) -> TradeRule:
         """A rule for the settlement of trades in which a wallet takes part."""
         self.trade_rules.append(rule := TradeRule(lambda _: True, selection, self._rule_count()))
@@ -87,7 +98,7 @@ class Faults:
 
     def clear(self) -> None:
         """Drop every rule, and return to normal mode."""
-        for rules in (self.request_rules, self.event_rules, self.trade_rules, self._modes):
+        for rules in (*self._rule_lists(), self._modes):
             rules.clear()
 
     def set_mode(self, mode: Mode, seconds: float = math.inf) -> None:
@@ -119,4 +130,7 @@ class Faults:
         return [line for line in self._lines if channel in (None, line.channel)]
 
     def _rule_count(self) -> int:
-        return len(self.request_rules) + len(self.event_rules) + len(self.trade_rules)
+        return sum(map(len, self._rule_lists()))
+
+    def _rule_lists(self) -> tuple[list[Any], ...]:
+        return self.request_rules, self.event_rules, self.announcement_rules, self.trade_rules

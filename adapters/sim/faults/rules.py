@@ -134,11 +134,9 @@ class RequestRule(Rule[Request]):
         return self
 
 
-class EventRule(Rule[Json]):
+class MessageRule(Rule[Json]):
     copies = 1
     seconds = 0.0
-    behind = 0
-    change: Callable[[Json], object] | None = None
 
     def drop(self) -> Self:
         self.copies = 0
@@ -151,6 +149,11 @@ class EventRule(Rule[Json]):
     def delay(self, seconds: float) -> Self:
         self.seconds += seconds
         return self
+
+
+class EventRule(MessageRule):
+    behind = 0
+    change: Callable[[Json], object] | None = None
 
     def reorder(self, behind: int = 1) -> Self:
         """Let this many later events overtake it."""

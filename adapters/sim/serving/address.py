@@ -15,6 +15,7 @@ class Address:
     gamma_url: str
     market_ws_url: str
     user_ws_url: str
+    rtds_url: str
     data_url: str
     rpc_url: str
     relayer_url: str
@@ -28,6 +29,7 @@ class Address:
             gamma_url=f"{http}/gamma",
             market_ws_url=f"{ws}/ws/market",
             user_ws_url=f"{ws}/ws/user",
+            rtds_url=f"{ws}/ws/rtds",
             data_url=f"{http}/data-api",
             rpc_url=f"{http}/rpc",
             relayer_url=f"{http}/relayer",

@@ -11,6 +11,7 @@ from adapters.sim.clob.user_channel import UserLine
 from adapters.sim.faults.rules import Hold, Loss, Pause, Point, RequestRule, catching
 from adapters.sim.line import Line
 from adapters.sim.rest import Reply, Request, route
+from adapters.sim.rtds import RtdsLine
 from adapters.sim.world import World
 
 IDLE_SECONDS = 60  # how long a client may say nothing
@@ -55,6 +56,7 @@ class Venue:
         self._channels: dict[str, Callable[[], Line]] = {
             "/ws/market": lambda: Subscriber(world),
             "/ws/user": lambda: UserLine(world.backend.keys),
+            "/ws/rtds": lambda: RtdsLine(world),
         }
 
     def __enter__(self) -> "Venue":
@@ -126,8 +128,7 @@ class Venue:
     def _advance(self, now: float) -> None:
         if frames := self._world.advance(now):
             for line in self._backend.lines:
-                if isinstance(line, Subscriber):
-                    line.offer(frames)
+                line.offer(frames)
 
 
 async def _befall(rules: list[RequestRule], point: Point) -> Reply | Loss | None:

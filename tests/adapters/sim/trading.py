@@ -134,7 +134,7 @@ class Listener:
         await self.connection.send_message("PING")
         frames = []
         while (text := await self.connection.get_message()) != "PONG":
-            frames.append(json.loads(text) if text[0] in "[{" else text)
+            frames.append(json.loads(text) if text.startswith(("[", "{")) else text)
         return frames
 
     async def kinds(self):

@@ -1,0 +1,72 @@
+"""The end of a market's life. Trading stops, and an outcome is proposed, perhaps disputed, and made final."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from adapters.sim.announcer import Announcer
+from adapters.sim.clob.exchange import Exchange
+from adapters.sim.clob.listing import Listing, Ruling, RulingStatus
+from adapters.sim.gamma import outcome_prices
+from adapters.sim.timeline import Timeline
+from adapters.sim.wire import ONE, to_millionths
+
+PAYOUTS = ((ONE, 0), (0, ONE), (ONE // 2, ONE // 2))
+
+
+class Oracle:
+    def __init__(self, exchange: Exchange, announcer: Announcer, timeline: Timeline) -> None:
+        self.on_resolved: list[Callable[[Listing], None]] = []
+        self._exchange = exchange
+        self._announcer = announcer
+        self._timeline = timeline
+
+    def close(self, market: Listing, price: float | None) -> None:
+        self._begin(market, price)
+        self._stop_trading(market, "INVALID")
+
+    def propose(self, market: Listing, price: float | None) -> None:
+        self._begin(market, price)
+        self._rule(market, "proposed")
+
+    def dispute(self, market: Listing, price: float | None) -> None:
+        self._begin(market, price)
+        self._rule(market, "disputed")
+
+    def resolve(self, market: Listing, payouts: tuple[float, float]) -> None:
+        if (exact := tuple(map(to_millionths, payouts))) not in PAYOUTS:
+            raise ValueError(f"the payouts must be (1, 0), (0, 1) or (0.5, 0.5), but are {payouts}")
+        self._begin(market, price=payouts[0])
+        self._stop_trading(market, "CANCELED_MARKET_RESOLVED")
+        market.payouts = exact
+        self._rule(market, "resolved")
+        self._announcer.market_resolved(market)
+        for listener in self.on_resolved:
+            listener(market)
+
+    def _begin(self, market: Listing, price: float | None) -> None:
+        self._timeline.catch_up()
+        if market.payouts:
+            raise ValueError(f"market {market.condition_id} is resolved, which is final")
+        if price is not None:
+            market.row["outcomePrices"] = outcome_prices(to_millionths(price))
+            market.price_is_pinned = True
+
+    def _stop_trading(self, market: Listing, order_status: str) -> None:
+        if market.closed:
+            return
+        if market.market.book.has_orders and not market.price_is_pinned:
+            market.row["outcomePrices"] = outcome_prices(market.market.book.midpoint)
+        self._exchange.close(market, order_status)
+        moment = datetime.fromtimestamp(self._timeline.now, UTC)
+        market.row |= {"closed": True, "acceptingOrders": False, "closedTime": f"{moment:%Y-%m-%d %H:%M:%S}+00"}
+        if all(row.get("closed") for row in market.event["markets"]):
+            market.event |= {"closed": True, "closedTime": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
+
+    def _rule(self, market: Listing, status: RulingStatus) -> None:
+        market.rulings.append(Ruling(status, self._timeline.now))
+        if market.row.get("version") == "v2":
+            market.row["resolutionStatus"] = "resolved" if status == "resolved" else "active"
+        else:
+            earlier = [each.status for each in market.rulings if each.status != "resolved"]
+            market.row |= {"umaResolutionStatus": status, "umaResolutionStatuses": json.dumps(earlier)}

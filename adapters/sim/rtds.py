@@ -1,0 +1,75 @@
+"""RTDS, the venue-wide socket. Its `activity` topic reports every trade that the market channel prints."""
+
+from typing import Literal
+
+import msgspec
+
+from adapters.sim.chain.evm import checksummed
+from adapters.sim.clob.records import OUTSIDER
+from adapters.sim.gamma import outcomes_of
+from adapters.sim.line import Line
+from adapters.sim.rest import decode
+from adapters.sim.wire import Frame, Json, encode, messages_in
+from adapters.sim.world import World
+
+ACTIVITY_TYPES = ("trades", "orders_matched")
+
+
+class Subscription(msgspec.Struct):
+    topic: str
+    type: str
+
+
+class Request(msgspec.Struct):
+    action: Literal["subscribe", "unsubscribe"]
+    subscriptions: list[Subscription]
+
+    @property
+    def activity_types(self) -> set[str]:
+        named = {each.type for each in self.subscriptions if each.topic == "activity"}
+        return set(ACTIVITY_TYPES) if "*" in named else named
+
+
+class RtdsLine(Line):
+    channel = "rtds"
+
+    def __init__(self, world: World) -> None:
+        super().__init__()
+        self._world = world
+        self._types: set[str] = set()
+
+    def offer(self, frames: list[Frame]) -> None:
+        prints = (each for frame in frames for each in messages_in(frame) if each["event_type"] == "last_trade_price")
+        for trade in prints:
+            for kind in filter(self._types.__contains__, ACTIVITY_TYPES):
+                envelope = {"topic": "activity", "type": kind, "timestamp": int(trade["timestamp"])}
+                self.send(encode(envelope | {"payload": self._payload(trade)}))
+
+    def _obey(self, text: str | bytes) -> None:
+        match decode(text, Request):
+            case Request(action="subscribe") as request:
+                self._types |= request.activity_types
+                self.send("")  # all the acknowledgement there is
+            case Request(action="unsubscribe") as request:
+                self._types -= request.activity_types
+            case _:
+                self.send(encode({"message": "Invalid request body"}))
+
+    def _payload(self, trade: Json) -> Json:
+        event, row, index = self._world.gamma_rows_of(trade["asset_id"])
+        transaction_hash = trade.get("transaction_hash", "")
+        return {
+            "asset": trade["asset_id"],
+            "conditionId": trade["market"],
+            "eventSlug": event.get("slug"),
+            "slug": row.get("slug"),
+            "title": row.get("question"),
+            "outcome": outcomes_of(row)[index],
+            "outcomeIndex": index,
+            "proxyWallet": checksummed(self._world.backend.exchange.takers.get(transaction_hash, OUTSIDER)),
+            "side": trade["side"],
+            "price": float(trade["price"]),
+            "size": float(trade["size"]),
+            "timestamp": int(trade["timestamp"]) // 1000,
+            "transactionHash": transaction_hash,
+        }

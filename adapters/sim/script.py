@@ -1,0 +1,51 @@
+"""An event made to order for a test."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+import attrs
+
+from adapters.sim.cities import weather_event
+from adapters.sim.gamma import outcome_prices
+from adapters.sim.weather_rows import start_times
+from adapters.sim.wire import Json, to_millionths
+
+TICKS = (0.1, 0.01, 0.005, 0.0025, 0.001, 0.0001)
+
+
+@attrs.frozen
+class Script:
+    """The terms of one event's markets."""
+
+    prices: tuple[float, ...] = attrs.field(default=(), kw_only=True)  # of each Yes, in Gamma, while its book is empty
+    markets: int = attrs.field(
+        default=attrs.Factory(lambda script: len(script.prices) or 1, takes_self=True), validator=attrs.validators.ge(1)
+    )
+    tick: float = attrs.field(default=0.01, validator=attrs.validators.in_(TICKS))
+    fee_rate: float = 0
+    version: Literal["v1", "v2"] = attrs.field(default="v1", validator=attrs.validators.in_(("v1", "v2")))
+    neg_risk: bool = False
+    seconds_delay: int = 0
+    min_size: float = attrs.field(default=5, validator=attrs.validators.gt(0))
+    starts_in: float | None = None  # seconds from its listing to the start of the day observed
+
+    def __attrs_post_init__(self) -> None:
+        if self.prices and len(self.prices) != self.markets:
+            raise ValueError(f"there are {len(self.prices)} prices for {self.markets} markets")
+
+    def row(self, index: int, now: float) -> Json:
+        """Its Gamma row, as the world's event number `index`."""
+        event = weather_event(seed=0, index=index, now=now)
+        row = attrs.evolve(event, version=self.version, buckets=self.markets, neg_risk=self.neg_risk).row(now)
+        for market, price in zip(row["markets"], self.prices or [0.5] * self.markets, strict=True):
+            market["feeSchedule"]["rate"] = self.fee_rate
+            market |= {
+                "feesEnabled": self.fee_rate > 0,
+                "orderPriceMinTickSize": self.tick,
+                "orderMinSize": self.min_size,
+                "secondsDelay": self.seconds_delay,
+                "outcomePrices": outcome_prices(to_millionths(price)),
+            }
+            if self.starts_in is not None:
+                market |= start_times(datetime.fromtimestamp(now + self.starts_in, UTC))
+        return row

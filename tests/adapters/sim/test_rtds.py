@@ -1,0 +1,58 @@
+from contextlib import asynccontextmanager
+
+import pytest
+from trio_websocket import ConnectionClosed
+
+from tests.adapters.sim.client import NOW
+
+
+@asynccontextmanager
+async def activity(me, *kinds):
+    async with me.socket("/ws/rtds") as listener:
+        await listener.say(action="subscribe", subscriptions=[{"topic": "activity", "type": kind} for kind in kinds])
+        assert await listener.news() == [""]
+        yield listener
+
+
+def trade(me):
+    me.outsider.rest(me.yes, "BUY", 0.4, 10)
+    me.outsider.take(me.yes, "SELL", 0.4, 10)
+
+
+async def test_a_trade_is_reported_in_the_takers_terms_under_the_hash_of_its_print(me, autojump_clock):
+    me.outsider.rest(me.yes, "BUY", 0.4, 10)
+    async with activity(me, "trades", "orders_matched") as rtds, me.socket("/ws/market") as market:
+        await market.say(type="market", assets_ids=[me.no])
+        await market.news()
+
+        me.wallet.take(me.no, "BUY", 0.6, 7.5)
+
+        (first, second), printed = await rtds.news(), (await market.news())[-1]
+    payload = first["payload"]
+    assert (first["topic"], first["type"], first["timestamp"]) == ("activity", "trades", NOW * 1000)
+    assert second == first | {"type": "orders_matched"}
+    assert [payload[key] for key in ("asset", "outcome", "side", "price", "size")] == [me.no, "No", "BUY", 0.6, 7.5]
+    assert (payload["conditionId"], payload["transactionHash"]) == (printed["market"], printed["transaction_hash"])
+    assert (payload["proxyWallet"], payload["timestamp"]) == (me.signer.address(), NOW)
+
+
+async def test_a_client_gets_only_the_types_that_it_holds(me, autojump_clock):
+    async with activity(me, "*") as rtds:
+        await rtds.say(action="unsubscribe", subscriptions=[{"topic": "activity", "type": "trades"}])
+        await rtds.say(action="dance")
+        assert await rtds.news() == [{"message": "Invalid request body"}]
+
+        trade(me)
+
+        assert [frame["type"] for frame in await rtds.news()] == ["orders_matched"]
+
+
+async def test_it_can_stall_and_be_cut_off(me, autojump_clock):
+    async with activity(me, "trades") as rtds:
+        me.faults.silence_sockets("rtds")
+        trade(me)
+        assert await rtds.news() == []
+
+        me.faults.close_sockets("rtds")
+        with pytest.raises(ConnectionClosed):
+            await rtds.connection.get_message()
