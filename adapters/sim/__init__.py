@@ -7,6 +7,8 @@ from adapters.sim.actors import Trader, Wallet
 from adapters.sim.capture.files import CaptureError
 from adapters.sim.capture.world import captured
 from adapters.sim.chain.contracts import wallets_of
+from adapters.sim.chain.miner import Transaction
+from adapters.sim.chain.state import Redemption
 from adapters.sim.clob.listing import Listing
 from adapters.sim.rest import RefusalError
 from adapters.sim.script import Script
@@ -22,9 +24,11 @@ __all__ = [
     "CaptureError",
     "Link",
     "Listing",
+    "Redemption",
     "RefusalError",
     "Script",
     "Trader",
+    "Transaction",
     "Wallet",
     "World",
     "captured",

@@ -4,14 +4,17 @@ Arguments are in dollars and shares. What comes back is in integer millionths.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 
 from adapters.sim.backend import Backend
 from adapters.sim.chain.contracts import APPROVALS
-from adapters.sim.chain.evm import MAX_UINT
-from adapters.sim.chain.state import POL, Holdings
-from adapters.sim.clob.listing import Asset
+from adapters.sim.chain.evm import MAX_UINT, from_hex
+from adapters.sim.chain.miner import Transaction
+from adapters.sim.chain.state import POL, Call, Holdings, Redemption
+from adapters.sim.clob.listing import Asset, Listing
 from adapters.sim.clob.records import Account, Arrival, Fill, Order, OrderType, Trade, TradeStatus
-from adapters.sim.wire import ONE, SIDES, Side, to_millionths
+from adapters.sim.rest import RefusalError
+from adapters.sim.wire import ONE, SIDES, Side, digest, to_millionths
 
 Amount = str | float
 
@@ -104,6 +107,42 @@ class Wallet(Trader):
     @property
     def approved(self) -> bool:
         return all(self._holdings.allowances[approval] == MAX_UINT for approval in APPROVALS)
+
+    @property
+    def redemptions(self) -> list[Redemption]:
+        """Every call that burnt some of its shares, whoever made it."""
+        return list(self._holdings.redemptions)
+
+    @property
+    def transactions(self) -> list[Transaction]:
+        """Every transaction of its own that a node or the relayer accepted, whatever came of it."""
+        self._backend.timeline.catch_up()
+        return list(self._backend.miner.transactions[self.address])
+
+    def transact(self, calls: Iterable[tuple[str, str | bytes]]) -> Transaction:
+        """Send these contracts this call data in one transaction, unsigned. Its `status` follows what comes of it.
+
+        An address that has signed anything is an EOA, and is refused if it cannot pay for gas.
+        """
+        batch = [Call(to.lower(), from_hex(data) if isinstance(data, str) else data) for to, data in calls]
+        transaction = Transaction("0x" + digest(self.address, len(self.transactions)), self.address, lambda: batch)
+        miner = self._backend.miner
+        submit = miner.submit_own if self._backend.chain.is_signer(self.address) else miner.submit
+        try:
+            submit(transaction)
+        except ValueError as error:
+            raise RefusalError(str(error)) from error
+        return transaction
+
+    def redeem(self, market: Listing) -> None:
+        """Redeem by hand all that it holds of a resolved market, past gas, approvals and faults."""
+        self._backend.timeline.catch_up()
+        self._backend.redeemer.redeem(self.address, market)
+
+    def auto_redeem(self, after: float = 0) -> None:
+        """Have the venue redeem its winnings this long after each resolution, or from now for those that are past."""
+        self._backend.timeline.catch_up()
+        self._backend.redeemer.enrol(self.address, after)
 
     def fills(self, status: TradeStatus) -> list[Fill]:
         return [fill for trade in self.trades if trade.status == status for fill in trade.fills_of(self.address)]

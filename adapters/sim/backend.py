@@ -5,6 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from adapters.sim.announcer import Announcer
+from adapters.sim.chain.blocks import Blocks
+from adapters.sim.chain.miner import Miner
+from adapters.sim.chain.redeemer import Redeemer
 from adapters.sim.chain.relayer import Relayer
 from adapters.sim.chain.rpc import Node
 from adapters.sim.chain.state import Chain
@@ -19,7 +22,7 @@ from adapters.sim.clob.placing import Placing
 from adapters.sim.clob.records import Account
 from adapters.sim.clob.settlement import Settlement
 from adapters.sim.clob.user_channel import UserFeed
-from adapters.sim.data_api import DataApi
+from adapters.sim.data_api.routes import DataApi
 from adapters.sim.faults.board import Faults
 from adapters.sim.gamma import Gamma, QueryError
 from adapters.sim.line import Line
@@ -35,13 +38,16 @@ class Backend:
         self.lines: list[Line] = []  # the sockets that are open
         self.faults = faults = Faults(timeline, self.lines)
         self.chain = chain = Chain()
+        blocks = Blocks(timeline)
+        self.miner = miner = Miner(chain, blocks, timeline, faults)
+        self.redeemer = Redeemer(chain, miner, timeline)
         self.keys = keys = Keys(chain, timeline, faults)
         accounts: defaultdict[str, Account] = defaultdict(Account)
         funds, feed, gate = Funds(chain, accounts), UserFeed(keys, self.lines, timeline, faults), Gate(timeline, faults)
-        self.settlement = Settlement(chain, accounts, feed, timeline, faults)
+        self.settlement = Settlement(chain, blocks, accounts, feed, timeline, faults)
         self.exchange = exchange = Exchange(accounts, funds, self.settlement, feed, timeline)
         self.announcer = Announcer(timeline, faults)
-        self.oracle = Oracle(exchange, self.announcer, timeline)
+        self.oracle = Oracle(exchange, self.announcer, self.redeemer, timeline)
         self.routes: Routes = {
             "GET /gamma/events/keyset": partial(_gamma_page, gamma.events),
             "GET /gamma/markets/keyset": partial(_gamma_page, gamma.markets),
@@ -52,8 +58,8 @@ class Backend:
             **Cancelling(exchange, keys, gate, timeline).routes,
             **AccountReads(accounts, funds, chain, keys, timeline, faults).routes,
             **DataApi(exchange, chain, timeline, faults).routes,
-            **Node(chain, timeline).routes,
-            **Relayer(chain, timeline).routes,
+            **Node(chain, blocks, miner, timeline).routes,
+            **Relayer(chain, miner, timeline).routes,
         }
 
     def _geoblock(self, request: Request) -> Json:

@@ -1,10 +1,10 @@
 """The end of a market's life. Trading stops, and an outcome is proposed, perhaps disputed, and made final."""
 
 import json
-from collections.abc import Callable
 from datetime import UTC, datetime
 
 from adapters.sim.announcer import Announcer
+from adapters.sim.chain.redeemer import Redeemer
 from adapters.sim.clob.exchange import Exchange
 from adapters.sim.clob.listing import Listing, Ruling, RulingStatus
 from adapters.sim.gamma import outcome_prices
@@ -15,10 +15,10 @@ PAYOUTS = ((ONE, 0), (0, ONE), (ONE // 2, ONE // 2))
 
 
 class Oracle:
-    def __init__(self, exchange: Exchange, announcer: Announcer, timeline: Timeline) -> None:
-        self.on_resolved: list[Callable[[Listing], None]] = []
+    def __init__(self, exchange: Exchange, announcer: Announcer, redeemer: Redeemer, timeline: Timeline) -> None:
         self._exchange = exchange
         self._announcer = announcer
+        self._redeemer = redeemer
         self._timeline = timeline
 
     def close(self, market: Listing, price: float | None) -> None:
@@ -41,8 +41,7 @@ class Oracle:
         market.payouts = exact
         self._rule(market, "resolved")
         self._announcer.market_resolved(market)
-        for listener in self.on_resolved:
-            listener(market)
+        self._redeemer.on_resolved(market)
 
     def _begin(self, market: Listing, price: float | None) -> None:
         self._timeline.catch_up()

@@ -1,5 +1,7 @@
 """RTDS, the venue-wide socket. Its `activity` topic reports every trade that the market channel prints."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -13,6 +15,16 @@ from adapters.sim.wire import Frame, Json, encode, messages_in
 from adapters.sim.world import World
 
 ACTIVITY_TYPES = ("trades", "orders_matched")
+
+
+class Print(msgspec.Struct):
+    market: str
+    asset_id: str
+    side: str
+    price: float
+    size: float
+    timestamp: int
+    transaction_hash: str = ""
 
 
 class Subscription(msgspec.Struct):
@@ -39,10 +51,9 @@ class RtdsLine(Line):
         self._types: set[str] = set()
 
     def offer(self, frames: list[Frame]) -> None:
-        prints = (each for frame in frames for each in messages_in(frame) if each["event_type"] == "last_trade_price")
-        for trade in prints:
+        for trade in _prints_in(frames):
             for kind in filter(self._types.__contains__, ACTIVITY_TYPES):
-                envelope = {"topic": "activity", "type": kind, "timestamp": int(trade["timestamp"])}
+                envelope = {"topic": "activity", "type": kind, "timestamp": trade.timestamp}
                 self.send(encode(envelope | {"payload": self._payload(trade)}))
 
     def _obey(self, text: str | bytes) -> None:
@@ -55,21 +66,27 @@ class RtdsLine(Line):
             case _:
                 self.send(encode({"message": "Invalid request body"}))
 
-    def _payload(self, trade: Json) -> Json:
-        event, row, index = self._world.gamma_rows_of(trade["asset_id"])
-        transaction_hash = trade.get("transaction_hash", "")
+    def _payload(self, trade: Print) -> Json:
+        event, row, index = self._world.gamma_rows_of(trade.asset_id)
         return {
-            "asset": trade["asset_id"],
-            "conditionId": trade["market"],
+            "asset": trade.asset_id,
+            "conditionId": trade.market,
             "eventSlug": event.get("slug"),
             "slug": row.get("slug"),
             "title": row.get("question"),
-            "outcome": outcomes_of(row)[index],
+            "outcome": dict(enumerate(outcomes_of(row))).get(index),
             "outcomeIndex": index,
-            "proxyWallet": checksummed(self._world.backend.exchange.takers.get(transaction_hash, OUTSIDER)),
-            "side": trade["side"],
-            "price": float(trade["price"]),
-            "size": float(trade["size"]),
-            "timestamp": int(trade["timestamp"]) // 1000,
-            "transactionHash": transaction_hash,
+            "proxyWallet": checksummed(self._world.backend.exchange.takers.get(trade.transaction_hash, OUTSIDER)),
+            "side": trade.side,
+            "price": trade.price,
+            "size": trade.size,
+            "timestamp": trade.timestamp // 1000,
+            "transactionHash": trade.transaction_hash,
         }
+
+
+def _prints_in(frames: list[Frame]) -> Iterator[Print]:
+    for message in (each for frame in frames for each in messages_in(frame)):
+        if message["event_type"] == "last_trade_price":
+            with suppress(msgspec.ValidationError):  # a replayed print may lack its size or its side
+                yield msgspec.convert(message, Print, strict=False)

@@ -101,6 +101,7 @@ class World:
         listing = Listing(event, row, market)
         self.add_books([listing.yes, listing.no], market)
         self.backend.exchange.open(listing)
+        self.backend.chain.markets[listing.condition_id] = listing
         self.markets.append(listing)
         return listing
 

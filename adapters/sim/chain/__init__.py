@@ -1,1 +1,1 @@
-"""Polygon, as far as trading sees it: balances, approvals, and the two ways to send a transaction."""
+"""Polygon, as far as trading sees it: balances, approvals, redemptions, and the two ways to send a transaction."""

@@ -4,7 +4,8 @@ from collections import Counter
 from typing import cast
 
 from adapters.sim.chain.contracts import wallets_of
-from adapters.sim.chain.evm import RevertError, checksummed
+from adapters.sim.chain.evm import checksummed
+from adapters.sim.chain.miner import Miner, Transaction
 from adapters.sim.chain.relayed import Action, Deployment, FromDepositWallet
 from adapters.sim.chain.state import Chain
 from adapters.sim.rest import RefusalError, Request, Routes
@@ -12,14 +13,21 @@ from adapters.sim.timeline import Timeline
 from adapters.sim.wire import Json, digest, made_up_uuid
 
 RELAY = "0x" + digest("relay")[:40]
+STATES = {
+    "pending": "STATE_EXECUTED",
+    "dropped": "STATE_EXECUTED",  # the relayer cannot tell the two apart
+    "confirmed": "STATE_CONFIRMED",
+    "reverted": "STATE_FAILED",
+}
 
 
 class Relayer:
-    def __init__(self, chain: Chain, timeline: Timeline) -> None:
+    def __init__(self, chain: Chain, miner: Miner, timeline: Timeline) -> None:
         self._chain = chain
+        self._miner = miner
         self._timeline = timeline
         self._nonces: Counter[tuple[str, object]] = Counter()  # by signer and kind of wallet
-        self._transactions: dict[str, Json] = {}
+        self._transactions: dict[str, Transaction] = {}
         self.routes: Routes = {
             "GET /relayer/deployed": self._deployed,
             "GET /relayer/relay-payload": self._next_nonce,
@@ -39,34 +47,41 @@ class Relayer:
     def _transaction(self, request: Request) -> Json:
         if request.last_segment not in self._transactions:
             raise RefusalError("transaction not found", 404)
-        return self._transactions[request.last_segment]
+        transaction = self._transactions[request.last_segment]
+        ids = {"transaction_id": request.last_segment, "transaction_hash": transaction.hash}
+        error = {"error_msg": f"execution reverted: {transaction.error}"} if transaction.error else {}
+        return ids | {"state": STATES[transaction.status]} | error
 
     def _submit(self, request: Request) -> Json:
         if not (request.headers.get("relayer_api_key") or request.headers.get("poly_builder_api_key")):
             raise RefusalError("invalid authorization", 401)
         submission = request.decode(cast(type[Action | Deployment], Action | Deployment))
-        outcome = {"state": "STATE_CONFIRMED"}
-        if isinstance(submission, Deployment):
-            self._chain[wallets_of(submission.sender).deposit].deployed = True
-        else:
-            self._accept(submission)
-            try:
-                self._chain.execute(submission.wallet, submission.calls())
-            except RevertError as error:
-                outcome = {"state": "STATE_FAILED", "error_msg": f"execution reverted: {error}"}
         transaction_id = made_up_uuid("relayed", len(self._transactions))
-        ids = {"transaction_id": transaction_id, "transaction_hash": "0x" + digest(transaction_id)}
-        self._transactions[transaction_id] = ids | outcome
+        transaction_hash = "0x" + digest(transaction_id)
+        if isinstance(submission, Deployment):
+            wallet = wallets_of(submission.sender).deposit
+            self._chain[wallet].deployed = True
+            self._transactions[transaction_id] = Transaction(transaction_hash, wallet, list, status="confirmed")
+        else:
+            self._transactions[transaction_id] = self._relay(submission, transaction_hash)
         return {"transactionID": transaction_id, "transactionHash": "", "state": "STATE_NEW"}
 
-    def _accept(self, action: Action) -> None:
+    def _relay(self, action: Action, transaction_hash: str) -> Transaction:
         if not action.is_authentic():
             raise RefusalError("invalid signature")
         if not self._chain[action.wallet].deployed:
             raise RefusalError("wallet is not deployed")
-        if isinstance(action, FromDepositWallet) and int(action.batch.deadline) < self._timeline.now:
-            raise RefusalError("deadline has passed")
+        transaction = Transaction(transaction_hash, action.wallet, action.calls)
+        if isinstance(action, FromDepositWallet):
+            transaction.deadline = int(action.batch.deadline)
+            if transaction.deadline < self._timeline.now:
+                raise RefusalError("deadline has passed")
+            if self._miner.pending(action.wallet):
+                raise RefusalError("wallet busy: active action exists")
         sequence = action.sender.lower(), action.__struct_config__.tag
         if int(action.nonce) != self._nonces[sequence]:
             raise RefusalError(f"batch nonce {action.nonce} does not match on-chain nonce {self._nonces[sequence]}")
-        self._nonces[sequence] += 1
+        self._miner.submit(transaction)
+        if transaction.status != "dropped":
+            self._nonces[sequence] += 1
+        return transaction

@@ -1,19 +1,20 @@
-"""A Polygon node's JSON-RPC. A transaction is mined as it arrives."""
+"""A Polygon node's JSON-RPC."""
 
 from typing import Any
 
 import msgspec
 
+from adapters.sim.chain.blocks import Blocks, LogFilter
 from adapters.sim.chain.evm import CHAIN_ID, RevertError, from_hex, keccak, to_hex
-from adapters.sim.chain.state import Call, Chain, approval_in
+from adapters.sim.chain.execution import Execution
+from adapters.sim.chain.logs import NOBODY
+from adapters.sim.chain.miner import GAS_PER_TRANSACTION, GAS_PRICE, Miner, Transaction
+from adapters.sim.chain.state import Call, Chain
 from adapters.sim.chain.transaction import read_transaction
 from adapters.sim.rest import HexAddress, Request, Routes, decode
 from adapters.sim.timeline import Timeline
 from adapters.sim.wire import Json
 
-BLOCK_SECONDS = 2
-GAS_PRICE = 30 * 10**9
-GAS_PER_CALL = 50_000
 WALLET_CODE = "0x363d3d373d3d3d363d"  # callers only ask whether there is any
 
 
@@ -24,10 +25,11 @@ class Envelope(msgspec.Struct):
 
 
 class Node:
-    def __init__(self, chain: Chain, timeline: Timeline) -> None:
+    def __init__(self, chain: Chain, blocks: Blocks, miner: Miner, timeline: Timeline) -> None:
         self._chain = chain
         self._timeline = timeline
-        self._receipts: dict[str, Json] = {}
+        self._blocks = blocks
+        self._miner = miner
         self.routes: Routes = {"POST /rpc": self._serve, "POST /rpc/": self._serve}
 
     def _serve(self, request: Request) -> object:
@@ -56,46 +58,42 @@ class Node:
             case "eth_gasPrice", _:
                 return hex(GAS_PRICE)
             case "eth_blockNumber", _:
-                return self._block_number()
+                return hex(self._blocks.height)
             case "eth_getBlockByNumber", ["latest", *_]:
-                return {"number": self._block_number(), "timestamp": hex(int(self._timeline.now))}
+                return {"number": hex(self._blocks.height), "timestamp": hex(int(self._timeline.now))}
             case "eth_getBalance", [address, *_]:
                 return hex(self._chain[msgspec.convert(address, HexAddress)].gas)
-            case "eth_getTransactionCount", [address, *_]:
-                return hex(self._chain[msgspec.convert(address, HexAddress)].nonce)
+            case "eth_getTransactionCount", [address, *block]:
+                return hex(self._nonce(msgspec.convert(address, HexAddress), pending=block == ["pending"]))
             case "eth_getCode", [address, *_]:
                 return WALLET_CODE if self._chain.has_code(msgspec.convert(address, HexAddress)) else "0x"
             case "eth_call", [{"to": str(to), "data": str(data)}, *_]:
                 return to_hex(self._chain.read(Call(to.lower(), from_hex(data))))
-            case "eth_estimateGas", [{"to": str(to), "data": str(data)}, *_]:
-                approval_in(Call(to.lower(), from_hex(data)))
-                return hex(GAS_PER_CALL)
+            case "eth_estimateGas", [{"to": str(to), "data": str(data), **rest}, *_]:
+                sender = msgspec.convert(rest.get("from", NOBODY), HexAddress).lower()
+                Execution(self._chain, sender).run(Call(to.lower(), from_hex(data)))
+                return hex(GAS_PER_TRANSACTION)
             case "eth_sendRawTransaction", [str(raw)]:
-                return self._mine(from_hex(raw))
+                return self._send(from_hex(raw))
             case "eth_getTransactionReceipt", [str(transaction_hash)]:
-                return self._receipts.get(transaction_hash.lower())
+                receipt = self._blocks.receipts.get(transaction_hash.lower())
+                return receipt and receipt.row()
+            case "eth_getLogs", [wanted]:
+                return self._blocks.logs(msgspec.convert(wanted, LogFilter))
         raise LookupError(f"the method {method} does not exist, or does not take these parameters")
 
-    def _mine(self, raw: bytes) -> str:
-        transaction = read_transaction(raw)
-        self._chain.meet(transaction.sender)
-        sender = self._chain[transaction.sender]
-        if transaction.nonce != sender.nonce:
-            raise ValueError("nonce too low" if transaction.nonce < sender.nonce else "nonce too high")
-        if transaction.gas_limit < GAS_PER_CALL:
-            raise ValueError("intrinsic gas too low")
-        if transaction.gas_limit * transaction.gas_price > sender.gas:
-            raise ValueError("insufficient funds for gas * price + value")
-        sender.nonce += 1
-        sender.gas -= GAS_PER_CALL * transaction.gas_price
-        transaction_hash = to_hex(keccak(raw))
-        receipt = {"transactionHash": transaction_hash, "blockNumber": self._block_number(), "status": "0x1"}
-        try:
-            self._chain.execute(transaction.sender, [transaction.call])
-        except RevertError:
-            receipt["status"] = "0x0"
-        self._receipts[transaction_hash] = receipt
-        return transaction_hash
+    def _nonce(self, address: str, *, pending: bool) -> int:
+        return self._chain[address].nonce - (0 if pending else len(self._miner.pending(address.lower())))
 
-    def _block_number(self) -> str:
-        return hex(int(self._timeline.now) // BLOCK_SECONDS)
+    def _send(self, raw: bytes) -> str:
+        signed, transaction_hash = read_transaction(raw), to_hex(keccak(raw))
+        self._chain.meet(signed.sender)
+        if transaction_hash in self._miner.pending(signed.sender):
+            raise ValueError("already known")
+        if signed.nonce < self._nonce(signed.sender, pending=False):
+            raise ValueError("nonce too low")
+        if signed.nonce != (expected := self._nonce(signed.sender, pending=True)):
+            raise ValueError("replacement transaction underpriced" if signed.nonce < expected else "nonce too high")
+        transaction = Transaction(transaction_hash, signed.sender, lambda: [signed.call])
+        self._miner.submit_own(transaction, signed.gas_price, signed.gas_limit)
+        return transaction_hash

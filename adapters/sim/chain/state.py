@@ -1,22 +1,35 @@
-"""What each address holds and has approved, and the contract calls that read and change it."""
+"""What each address holds and has approved, and the contract calls that read it."""
 
+import math
 from collections import Counter
 
 import attrs
 
 from adapters.sim.chain.contracts import (
     APPROVALS,
+    CTF,
     DEPOSIT_BEACON,
     DEPOSIT_FACTORY,
     LEDGERS,
+    POSITION_MANAGER,
     PUSD,
     ledger_of,
     wallets_of,
 )
 from adapters.sim.chain.evm import MAX_UINT, RevertError, arguments_if, words
+from adapters.sim.clob.listing import Asset, Listing
 from adapters.sim.wire import ONE
 
 POL = 10**18
+
+
+@attrs.frozen
+class Redemption:
+    market: Listing
+    shares: Counter[str]  # burnt, by token id
+    cash: int
+    at: float
+    transaction_hash: str
 
 
 @attrs.define
@@ -28,7 +41,8 @@ class Holdings:
     shares: Counter[str] = attrs.Factory(Counter)
     allowances: Counter[tuple[str, str]] = attrs.Factory(lambda: Counter(dict.fromkeys(APPROVALS, MAX_UINT)))
     deployed: bool = True
-    nonce: int = 0
+    nonce: int = 0  # counts pending transactions too
+    redemptions: list[Redemption] = attrs.Factory(list)
 
 
 @attrs.frozen
@@ -39,6 +53,7 @@ class Call:
 
 class Chain:
     def __init__(self) -> None:
+        self.markets: dict[str, Listing] = {}  # by condition id
         self._holdings: dict[str, Holdings] = {}
         self._signers: set[str] = set()
 
@@ -51,8 +66,11 @@ class Chain:
         """Note that an address signs, and so is no contract."""
         self._signers.add(signer)
 
+    def is_signer(self, address: str) -> bool:
+        return address.lower() in self._signers
+
     def has_code(self, address: str) -> bool:
-        return address.lower() not in self._signers and self[address].deployed
+        return not self.is_signer(address) and self[address].deployed
 
     def has_deposit_wallet_at(self, address: str) -> bool:
         """Clients probe for a wallet of the old kind before they sign in, and must not bring one into being."""
@@ -82,23 +100,43 @@ class Chain:
                 return words(32, len(balances), *balances)
             if given := arguments_if(call.data, "isApprovedForAll(address,address)"):
                 return words(self[given.address(0)].allowances[call.to, given.address(1)] > 0)
+            return words(self._read_payout(call))
         elif call.to == DEPOSIT_FACTORY and arguments_if(call.data, "BEACON()"):
             return words(DEPOSIT_BEACON)
         raise RevertError("no such function")
 
-    def execute(self, sender: str, calls: list[Call]) -> None:
-        """Make all of the calls, or none."""
-        for token, spender, allowance in [approval_in(call) for call in calls]:
-            self[sender].allowances[token, spender] = allowance
+    def resolved_market(self, ledger: str, condition: int) -> Listing:
+        if not (market := self._market(ledger, condition)) or not market.payouts:
+            raise RevertError("result for condition not received yet")
+        return market
+
+    def resolved_position(self, condition: int, outcome: int) -> Asset:
+        if outcome > 1:
+            raise RevertError("invalid outcome index")
+        return self.resolved_market(POSITION_MANAGER, condition).assets[outcome]
+
+    def _read_payout(self, call: Call) -> int:
+        if call.to == POSITION_MANAGER:
+            if given := arguments_if(call.data, "getPayout(uint256,uint256)"):
+                outcome = given.number(0) & 0xFF
+                return self.resolved_position(given.number(0) - outcome, outcome).payout_for(given.number(1))
+        elif given := arguments_if(call.data, "payoutDenominator(bytes32)"):
+            return sum(self._numerators(given.number(0)))
+        elif given := arguments_if(call.data, "payoutNumerators(bytes32,uint256)"):
+            if given.number(1) >= len(numerators := self._numerators(given.number(0))):
+                raise RevertError("no such outcome")
+            return numerators[given.number(1)]
+        raise RevertError("no such function")
+
+    def _numerators(self, condition: int) -> list[int]:
+        """The payouts in lowest terms: 1 and 1 for an even split, and zeros until the market resolves."""
+        if not (market := self._market(CTF, condition)):
+            return []
+        return [payout // math.gcd(*market.payouts) for payout in market.payouts] or [0, 0]
+
+    def _market(self, ledger: str, condition: int) -> Listing | None:
+        market = self.markets.get(f"0x{condition:064x}")
+        return market if market and market.assets[0].ledger == ledger else None
 
     def _shares(self, ledger: str, owner: str, token_id: int) -> int:
         return self[owner].shares[str(token_id)] if ledger_of(token_id) == ledger else 0
-
-
-def approval_in(call: Call) -> tuple[str, str, int]:
-    """The token, spender and allowance that a call sets. Approvals are the only transactions that succeed."""
-    if call.to == PUSD and (given := arguments_if(call.data, "approve(address,uint256)")):
-        return PUSD, given.address(0), given.number(1)
-    if call.to in LEDGERS and (given := arguments_if(call.data, "setApprovalForAll(address,bool)")):
-        return call.to, given.address(0), MAX_UINT if given.number(1) else 0
-    raise RevertError("no such function")

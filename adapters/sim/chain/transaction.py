@@ -10,7 +10,7 @@ SHORT = 55  # the longest payload whose length fits in that byte
 
 
 @attrs.frozen
-class Transaction:
+class SignedTransaction:
     sender: str
     nonce: int
     gas_price: int
@@ -18,7 +18,7 @@ class Transaction:
     call: Call
 
 
-def read_transaction(raw: bytes) -> Transaction:
+def read_transaction(raw: bytes) -> SignedTransaction:
     """Raises `ValueError` with the reason that a node would give."""
     if not raw or raw[0] < LIST:
         raise ValueError("transaction type not supported")
@@ -36,7 +36,7 @@ def read_transaction(raw: bytes) -> Transaction:
     signed = b"".join(_wrap(field, STRING) for field in [*fields[:6], bytes([CHAIN_ID]), b"", b""])
     if not (sender := signer_of(keccak(_wrap(signed, LIST)), words(r, s) + bytes([parity]), first_v=0)):
         raise ValueError("invalid sender")
-    return Transaction(
+    return SignedTransaction(
         sender, int.from_bytes(nonce), int.from_bytes(gas_price), int.from_bytes(gas_limit), Call(to_hex(to), data)
     )
 

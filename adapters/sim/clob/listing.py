@@ -69,6 +69,9 @@ class Asset:
     def payout(self) -> int | None:
         return self.listing.payouts[self.index] if self.listing.payouts else None
 
+    def payout_for(self, shares: int) -> int:
+        return shares * (self.payout or 0) // ONE
+
     @property
     def price(self) -> int:
         """The book's midpoint while there is trading, and afterwards the price that Gamma lists."""

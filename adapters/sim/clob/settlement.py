@@ -4,8 +4,10 @@ import math
 from collections import Counter, defaultdict
 from functools import partial
 
+from adapters.sim.chain.blocks import Blocks
 from adapters.sim.chain.contracts import PUSD
 from adapters.sim.chain.evm import MAX_UINT
+from adapters.sim.chain.logs import Log, cash_transfer, share_transfer
 from adapters.sim.chain.state import Chain
 from adapters.sim.clob.records import Account, Fill, Stage, Trade, TradeStatus
 from adapters.sim.clob.user_channel import UserFeed
@@ -17,10 +19,17 @@ from adapters.sim.wire import digest, made_up_uuid
 
 class Settlement:
     def __init__(
-        self, chain: Chain, accounts: defaultdict[str, Account], feed: UserFeed, timeline: Timeline, faults: Faults
+        self,
+        chain: Chain,
+        blocks: Blocks,
+        accounts: defaultdict[str, Account],
+        feed: UserFeed,
+        timeline: Timeline,
+        faults: Faults,
     ) -> None:
         self.trades: dict[str, Trade] = {}
         self._chain = chain
+        self._blocks = blocks
         self._accounts = accounts
         self._feed = feed
         self._timeline = timeline
@@ -46,14 +55,16 @@ class Settlement:
 
     def confirm(self, trade: Trade) -> None:
         """Settle a matched or failed trade, unless a party cannot pay. A confirmed one only gets a new hash."""
+        transaction_hash = "0x" + digest(trade.id, len(trade.stages))
         if trade.status != "CONFIRMED":
             if not all(self._can_deliver(wallet, trade.fills_of(wallet)) for wallet in trade.wallets):
                 self.fail(trade)
                 return
-            for wallet in trade.wallets:
-                for fill in trade.fills_of(wallet):
-                    self._move(fill)
-        self._enter(trade, "CONFIRMED", "0x" + digest(trade.id, len(trade.stages)))
+            fills = [fill for wallet in trade.wallets for fill in trade.fills_of(wallet)]
+            for fill in fills:
+                self._move(fill)
+            self._blocks.add(transaction_hash, [log for fill in fills for log in _transfers(fill)])
+        self._enter(trade, "CONFIRMED", transaction_hash)
 
     def fail(self, trade: Trade) -> None:
         if trade.status == "CONFIRMED":
@@ -94,3 +105,13 @@ class Settlement:
             for wallet in trade.wallets:
                 self._accounts[wallet].unsettled.pop(trade.id, None)
         self._feed.trade_changed(trade)
+
+
+def _transfers(fill: Fill) -> list[Log]:
+    """Every wallet deals with the exchange's contract, and its fee is part of the cash that moves."""
+    order, exchange = fill.order, fill.order.asset.exchange
+    buyer, seller = (order.wallet, exchange) if order.side == "BUY" else (exchange, order.wallet)
+    return [
+        cash_transfer(buyer, seller, abs(fill.cash_change)),
+        share_transfer(order.asset.ledger, exchange, seller, buyer, order.token_id, fill.shares),
+    ]

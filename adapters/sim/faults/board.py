@@ -4,7 +4,7 @@ import math
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Unpack, get_args
 
-from adapters.sim.faults.rules import EventRule, MessageRule, RequestRule, Selection, TradeRule
+from adapters.sim.faults.rules import EventRule, MessageRule, RequestRule, Selection, TradeRule, TransactionRule
 from adapters.sim.line import ABRUPT, Channel, Line
 from adapters.sim.rest import Request
 from adapters.sim.timeline import Timeline
@@ -34,6 +34,7 @@ class Faults:
         "settlement_lag",
         "trade_listing_lag",
         "trade_rules",
+        "transaction_rules",
     )
 
     def __init__(self, timeline: Timeline, lines: list[Line]) -> None:
@@ -50,6 +51,7 @@ class Faults:
         self.event_rules: list[EventRule] = []
         self.announcement_rules: list[MessageRule] = []
         self.trade_rules: list[TradeRule] = []
+        self.transaction_rules: list[TransactionRule] = []
         self._timeline = timeline
         self._lines = lines
         self._modes: list[tuple[Mode, float]] = []  # each with its end
@@ -96,6 +98,11 @@ class Faults:
         self.trade_rules.append(rule := TradeRule(lambda _: True, selection, self._rule_count()))
         return rule
 
+    def transaction(self, **selection: Unpack[Selection]) -> TransactionRule:
+        """A rule for the transactions that wallets send, themselves or through the relayer."""
+        self.transaction_rules.append(rule := TransactionRule(lambda _: True, selection, self._rule_count()))
+        return rule
+
     def clear(self) -> None:
         """Drop every rule, and return to normal mode."""
         for rules in (*self._rule_lists(), self._modes):
@@ -133,4 +140,4 @@ class Faults:
         return sum(map(len, self._rule_lists()))
 
     def _rule_lists(self) -> tuple[list[Any], ...]:
-        return self.request_rules, self.event_rules, self.announcement_rules, self.trade_rules
+        return self.request_rules, self.event_rules, self.announcement_rules, self.trade_rules, self.transaction_rules

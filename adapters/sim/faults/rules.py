@@ -1,4 +1,4 @@
-"""A rule picks some requests, events or trades, and says what befalls them."""
+"""A rule picks some requests, messages, trades or transactions, and says what befalls them."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -182,4 +182,25 @@ class TradeRule(Rule[str]):
 
     def fail(self, *, revive_after: float = math.inf) -> Self:
         self.fails, self.revives_after = True, revive_after
+        return self
+
+
+class TransactionRule(Rule[str]):
+    """Catches the hashes of transactions as they are accepted."""
+
+    seconds = 0.0
+    reverts = False
+    drops = False
+
+    def delay(self, seconds: float) -> Self:
+        self.seconds += seconds
+        return self
+
+    def revert(self) -> Self:
+        self.reverts = True
+        return self
+
+    def drop(self) -> Self:
+        """Never mine it. Its nonce stays free."""
+        self.drops = True
         return self

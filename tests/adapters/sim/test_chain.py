@@ -1,35 +1,18 @@
 import pytest
 import trio
-from eth_abi import decode, encode
 from eth_account import Account
-from eth_utils import keccak, to_checksum_address
+from eth_utils import to_checksum_address
 from polymarket._internal import wallet as sdk_wallets
 from polymarket._internal.actions.relayer import gasless
 from polymarket._internal.actions.relayer.signing.deposit_wallet import sign_deposit_wallet_batch
-from polymarket._internal.environment import PRODUCTION_CONFIG as CONFIG
 from polymarket.calls import TransactionCall
 
 from adapters.sim import Script, wallets_of
 from tests.adapters.sim.client import NOW
+from tests.adapters.sim.node import CONFIG, calldata, read, rpc
 from tests.adapters.sim.trading import KEY, OTHER_KEY, start, units
 
-
-def calldata(function, *arguments):
-    types = function.rstrip(")").partition("(")[2].split(",")
-    return "0x" + (keccak(text=function)[:4] + encode(types, arguments)).hex()
-
-
 REVOKE = calldata("approve(address,uint256)", CONFIG.standard_exchange, 0)
-
-
-async def rpc(me, method, *params):
-    reply = (await me.http.post("/rpc", json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).json()
-    return reply["result"] if "result" in reply else reply["error"]["message"]
-
-
-async def read(me, contract, returns, *call):
-    result = await rpc(me, "eth_call", {"to": contract, "data": calldata(*call)}, "latest")
-    return decode([returns], bytes.fromhex(result[2:]))[0]
 
 
 @pytest.mark.parametrize("key", [KEY, OTHER_KEY])
@@ -95,6 +78,13 @@ async def test_a_transaction_needs_gas_the_right_chain_and_the_next_nonce(me, au
     assert await send() == "nonce too low"
     assert (await rpc(me, "eth_getTransactionReceipt", await send(nonce=1, data="0x00")))["status"] == "0x0"
 
+    me.faults.transaction().delay(30)
+    pending = await send(nonce=2)
+    counts = [await rpc(me, "eth_getTransactionCount", me.wallet.address, block) for block in ("latest", "pending")]
+    assert (counts, await rpc(me, "eth_getTransactionReceipt", pending)) == (["0x2", "0x3"], None)
+    assert await send(nonce=2) == "already known"
+    assert await send(nonce=2, data="0x00") == "replacement transaction underpriced"
+
 
 async def test_the_relayer_wants_a_key_the_owners_signature_and_a_new_nonce_and_runs_all_calls_or_none(
     me, autojump_clock
@@ -123,6 +113,15 @@ async def test_the_relayer_wants_a_key_the_owners_signature_and_a_new_nonce_and_
     assert wallet.approved
     assert await submit(REVOKE, nonce="1") == "STATE_CONFIRMED"
     assert not wallet.approved
+
+    me.faults.transaction().delay(30)
+    assert await submit(REVOKE, nonce="2") == "STATE_EXECUTED"
+    assert "wallet busy" in await submit(REVOKE, nonce="3")
+    await trio.sleep(31)
+    me.faults.transaction().delay(30)
+    await submit(REVOKE, nonce="3")
+    await trio.sleep(31)
+    assert [each.error for each in wallet.transactions[-2:]] == ["", "deadline has passed"]
 
 
 async def test_the_data_api_pages_confirmed_fills_and_has_retired_its_old_routes(me, autojump_clock):

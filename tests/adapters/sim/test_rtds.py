@@ -1,8 +1,11 @@
+import json
 from contextlib import asynccontextmanager
 
 import pytest
 from trio_websocket import ConnectionClosed
 
+from adapters.sim import captured
+from adapters.sim.rtds import RtdsLine
 from tests.adapters.sim.client import NOW
 
 
@@ -56,3 +59,16 @@ async def test_it_can_stall_and_be_cut_off(me, autojump_clock):
         me.faults.close_sockets("rtds")
         with pytest.raises(ConnectionClosed):
             await rtds.connection.get_message()
+
+
+def test_a_replayed_print_is_reported_if_it_has_a_size_and_a_side(tmp_path):
+    bare = {"event_type": "last_trade_price", "market": "0xab", "asset_id": "7", "price": "0.4", "timestamp": "1000"}
+    (path := tmp_path / "prints.json").write_text(json.dumps([bare, bare | {"size": "5", "side": "BUY"}]))
+    world = captured([path], now=NOW)
+    line = RtdsLine(world)
+    line.receive(json.dumps({"action": "subscribe", "subscriptions": [{"topic": "activity", "type": "trades"}]}))
+    world.watch(["7"])
+
+    line.offer(world.advance(NOW + 1))
+
+    assert [json.loads(frame)["payload"]["size"] for frame in line.outbox if frame] == [5]

@@ -12,6 +12,8 @@ import trio
 from eth_account import Account
 from polymarket import AsyncSecureClient, RelayerApiKey, SecureClient
 from polymarket._internal.environment import PRODUCTION_CONFIG, create_environment
+from polymarket.calls import ctf_redeem_positions_call
+from polymarket.errors import PolymarketError, TransactionFailedError
 from polymarket.streams import MarketSpec, UserSpec
 
 from adapters.sim import Script, scripted, serve, wallets_of
@@ -146,3 +148,74 @@ async def test_polymarket_client_finds_its_default_wallet_and_reads_both_streams
     assert [event.type for event in public] == ["book", "price_change", "price_change", "book", "last_trade_price"]
     assert [event.payload.status for event in private] == ["LIVE", "MATCHED", "MATCHED", "CONFIRMED"]
     assert private[1].payload.maker_orders[0].order_id == private[0].payload.id
+
+
+def connect(address, wallet, relayer_key="any"):
+    api_key = relayer_key and RelayerApiKey(key=relayer_key, address=SIGNER)
+    return SecureClient.create(
+        private_key=KEY, wallet=wallet.address, environment=environment(address), api_key=api_key
+    )
+
+
+def winner(world, wallet_type):
+    """A wallet with ten winning and four losing shares in each market."""
+    wallet = world.wallet(getattr(wallets_of(SIGNER), wallet_type))
+    for market in world.markets:
+        wallet.set_shares(market.yes, 10)
+        wallet.set_shares(market.no, 4)
+        world.resolve(market, (1, 0))
+    return wallet
+
+
+@pytest.mark.parametrize("wallet_type", WALLET_TYPES)
+async def test_polymarket_client_redeems_in_every_protocol(world, address, wallet_type):
+    wallet, plain = winner(world, wallet_type), world.markets[0]
+    astray = ctf_redeem_positions_call(
+        ctf=PRODUCTION_CONFIG.conditional_tokens,
+        collateral=PRODUCTION_CONFIG.collateral_token,
+        condition_id=plain.condition_id,
+    )
+
+    def redeem():
+        with connect(address, wallet) as client:
+            client.execute_transaction(calls=[astray]).wait()
+            assert len(list(client.list_positions(status="REDEEMABLE").iter_items())) == 6
+            assert client.get_resolutions(condition_ids=[plain.condition_id])[0].payouts == (1, 0)
+            outcomes = [client.redeem_positions(condition_id=each.condition_id).wait() for each in world.markets]
+            assert sum(each.amount for each in client.list_activity().iter_items()) == 30
+            return {outcome.transaction_hash for outcome in outcomes}
+
+    assert await in_thread(redeem) <= {each.transaction_hash for each in wallet.redemptions}
+    assert (wallet.cash, wallet.shares) == (units(10_030), {})
+
+
+@pytest.mark.parametrize(("wallet_type", "complaint"), [("eoa", "insufficient funds"), ("deposit", "(?i)api.?key")])
+async def test_polymarket_client_cannot_redeem_with_no_gas_and_no_relayer_key(world, address, wallet_type, complaint):
+    wallet = winner(world, wallet_type)
+    wallet.set_gas(0)
+
+    def redeem():
+        with connect(address, wallet, relayer_key=None) as client, pytest.raises(PolymarketError, match=complaint):
+            client.redeem_positions(position_id=world.markets[2].yes)
+
+    await in_thread(redeem)
+    assert wallet.transactions == []
+
+
+@pytest.mark.parametrize("wallet_type", WALLET_TYPES)
+async def test_polymarket_client_can_try_again_after_a_revert_and_a_drop(world, address, wallet_type):
+    wallet = winner(world, wallet_type)
+    world.faults.transaction().revert()
+    world.faults.transaction().drop()
+
+    def redeem():
+        with connect(address, wallet) as client:
+            send = partial(client.redeem_positions, position_id=world.markets[2].yes)
+            with pytest.raises(TransactionFailedError):
+                send().wait()
+            send()
+            send().wait()
+
+    await in_thread(redeem)
+    assert [each.status for each in wallet.transactions] == ["reverted", "dropped", "confirmed"]
+    assert wallet.cash == units(10_010)

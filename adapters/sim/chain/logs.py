@@ -1,0 +1,34 @@
+"""The events by which tokens tell of their transfers. To mint is to transfer from nobody, and to burn, to nobody."""
+
+import attrs
+
+from adapters.sim.chain.contracts import PUSD
+from adapters.sim.chain.evm import text_hash, to_hex, words
+
+NOBODY = "0x" + "00" * 20
+
+
+@attrs.frozen
+class Log:
+    address: str
+    topics: tuple[str, ...]
+    data: bytes
+
+
+def cash_transfer(sender: str, recipient: str, amount: int) -> Log:
+    return Log(PUSD, _topics("Transfer(address,address,uint256)", sender, recipient), words(amount))
+
+
+def share_transfer(ledger: str, operator: str, sender: str, recipient: str, token_id: str, amount: int) -> Log:
+    topics = _topics("TransferSingle(address,address,address,uint256,uint256)", operator, sender, recipient)
+    return Log(ledger, topics, words(int(token_id), amount))
+
+
+def batch_transfer(ledger: str, operator: str, sender: str, recipient: str, amounts: dict[str, int]) -> Log:
+    topics = _topics("TransferBatch(address,address,address,uint256[],uint256[])", operator, sender, recipient)
+    ids, values = words(len(amounts), *map(int, amounts)), words(len(amounts), *amounts.values())
+    return Log(ledger, topics, words(64, 64 + len(ids)) + ids + values)
+
+
+def _topics(event: str, *addresses: str) -> tuple[str, ...]:
+    return to_hex(text_hash(event)), *(to_hex(words(address)) for address in addresses)

@@ -1,0 +1,100 @@
+"""Takes a transaction into a block: at once, unless a fault delays, reverts or drops it."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Literal
+
+import attrs
+
+from adapters.sim.chain.blocks import Blocks
+from adapters.sim.chain.evm import RevertError
+from adapters.sim.chain.execution import Execution
+from adapters.sim.chain.state import Call, Chain
+from adapters.sim.faults.board import Faults
+from adapters.sim.faults.rules import catching
+from adapters.sim.timeline import Timeline
+
+GAS_PRICE = 30 * 10**9
+GAS_PER_TRANSACTION = 50_000
+
+
+@attrs.define(eq=False)
+class Transaction:
+    hash: str
+    wallet: str
+    calls: Callable[[], list[Call]] = attrs.field(repr=False)  # unpacking them is part of the run, and can revert
+    deadline: float = math.inf
+    status: Literal["pending", "confirmed", "reverted", "dropped"] = "pending"
+    error: str = ""
+
+
+@attrs.frozen
+class Waiting:
+    transaction: Transaction
+    due: float
+    doomed: bool
+
+
+class Miner:
+    def __init__(self, chain: Chain, blocks: Blocks, timeline: Timeline, faults: Faults) -> None:
+        self.transactions: defaultdict[str, list[Transaction]] = defaultdict(list)  # by wallet
+        self._chain = chain
+        self._blocks = blocks
+        self._timeline = timeline
+        self._faults = faults
+        self._queues: defaultdict[str, deque[Waiting]] = defaultdict(deque)  # a wallet's are mined in order
+
+    def pending(self, wallet: str) -> list[str]:
+        return [each.transaction.hash for each in self._queues[wallet]]
+
+    def submit(self, transaction: Transaction) -> None:
+        """Take a transaction whose gas someone else pays."""
+        self.transactions[transaction.wallet].append(transaction)
+        rules = catching(self._faults.transaction_rules, transaction.hash)
+        if any(rule.drops for rule in rules):
+            transaction.status = "dropped"
+            return
+        delay, doomed = sum(rule.seconds for rule in rules), any(rule.reverts for rule in rules)
+        queue = self._queues[transaction.wallet]
+        queue.append(Waiting(transaction, self._timeline.now + delay, doomed))
+        self._timeline.now_or_after(delay, lambda: self._mine_due(queue))
+
+    def submit_own(
+        self, transaction: Transaction, gas_price: int = GAS_PRICE, gas_limit: int = GAS_PER_TRANSACTION
+    ) -> None:
+        """Take a transaction from an EOA. Raises `ValueError` with the reason that a node would give."""
+        sender = self._chain[transaction.wallet]
+        if gas_limit < GAS_PER_TRANSACTION:
+            raise ValueError("intrinsic gas too low")
+        if gas_limit * gas_price > sender.gas:
+            raise ValueError("insufficient funds for gas * price + value")
+        self.submit(transaction)
+        if transaction.status != "dropped":
+            sender.nonce += 1
+            sender.gas -= GAS_PER_TRANSACTION * gas_price
+
+    def seal(self, execution: Execution, transaction_hash: str) -> None:
+        execution.commit(transaction_hash, self._timeline.now)
+        self._blocks.add(transaction_hash, execution.logs)
+
+    def _mine_due(self, queue: deque[Waiting]) -> None:
+        while queue and queue[0].due <= self._timeline.now:
+            waiting = queue.popleft()
+            transaction = waiting.transaction
+            try:
+                self.seal(self._run(waiting), transaction.hash)
+                transaction.status = "confirmed"
+            except RevertError as error:
+                self._blocks.add(transaction.hash, [], succeeded=False)
+                transaction.status, transaction.error = "reverted", str(error)
+
+    def _run(self, waiting: Waiting) -> Execution:
+        if waiting.doomed:
+            raise RevertError("out of gas")
+        if waiting.transaction.deadline < self._timeline.now:
+            raise RevertError("deadline has passed")
+        execution = Execution(self._chain, waiting.transaction.wallet)
+        for call in waiting.transaction.calls():
+            execution.run(call)
+        return execution
