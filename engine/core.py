@@ -18,14 +18,17 @@ from engine.desk import Desk
 from engine.journal import Batch, Journal
 from engine.ledger.records import Position
 from engine.markets.facts import Fact
-from engine.markets.listing import Event
+from engine.markets.listing import Event, Market
 from engine.markets.universe import Listing, Universe
-from engine.orders.order import Order, Signal
+from engine.orders.order import Lineage, Order, Signal
 from engine.paper.matcher import PaperRules
 from engine.ports import Signer
-from engine.records import Alert, Phase, PhaseChange, Recovered, StrategyState, Vitals
+from engine.records import Alert, Phase, PhaseChange, Recovered, Sighting, Skipped, StrategyState, Vitals
 from engine.shard import Shard
-from engine.strategy.instance import CancelWanted, Recipe
+from engine.stops.rule import StopRule
+from engine.strategy.instance import CancelWanted
+from engine.strategy.recipe import Recipe
+from engine.strategy.signals import storable
 
 TICK = 1
 SAVE_VITALS_EVERY = 5
@@ -39,6 +42,7 @@ class Rules:
     paper: PaperRules
     paper_cash: int | None  # None in live trading
     keep_exits: bool = False  # whether resting exits stay through a stop
+    position_limit: int | None = None
     listing_max_age: float
 
 
@@ -59,7 +63,7 @@ class Core:
         )
         if rules.paper_cash is not None:
             self.desk.ledger.set_account(attrs.evolve(recovered.account, opening_cash=rules.paper_cash))
-        self._keep_exits = rules.keep_exits
+        self._keep_exits, self._position_limit = rules.keep_exits, rules.position_limit
         self.counts: Counter[str] = Counter()
         self.frames = 0
         self._next_tick = now + TICK
@@ -69,6 +73,11 @@ class Core:
         self.shard.paper.remember(recovered.position_fills)
         self._show([*recovered.positions, *self.desk.ledger.open_orders.values()])
         self.shard.driver.forget_news()
+        for rule in recovered.stops:
+            if seat := self.shard.seat(rule.token_id, rule.strategy):
+                self.shard.stops.restore(seat, rule, now)
+            elif rules.recipes:  # with none, this is only an act on a stopped engine's store
+                self.journal.publish(attrs.evolve(rule, active=False))
 
     @property
     def due(self) -> float:
@@ -83,6 +92,9 @@ class Core:
     def enter(self, phase: Phase, now: float) -> None:
         self.phase = phase
         self.journal.publish(PhaseChange(phase, now))
+        self.shard.stops.running = phase is Phase.RUNNING
+        if phase is Phase.RUNNING and self._position_limit:
+            self.desk.limit_positions(self._position_limit)
         if phase is Phase.DRAINING:
             self.shard.driver.save_states()
             self.flush(now)
@@ -93,8 +105,8 @@ class Core:
         """Take in stored orders and their events, so that news of them can be booked."""
         self.desk.ledger.remember(stored.orders, stored.fills, now)
         for event in stored.events:
-            if event.id not in self.universe.listings:
-                self._follow(self.universe.restore(event), stored.states, now)
+            listing = self.universe.listings.get(event.id) or self.universe.restore(event)
+            self._follow(listing, stored.states, now, also=(o for o in stored.orders if o.event_id == event.id))
 
     def read(self, frames: int, facts: Iterable[Fact], now: float) -> None:
         """One read of a market socket."""
@@ -103,8 +115,10 @@ class Core:
             self.shard.paper.advance(now)
         self.shard.books.apply(facts, now)
 
-    def listed(self, event: Event, states: Iterable[StrategyState], now: float, *, in_full_pass: bool) -> None:
-        self._follow(self.universe.update(event, now, in_full_pass=in_full_pass), states, now)
+    def listed(self, event: Event, states: Iterable[StrategyState], now: float, *, enterable: bool) -> None:
+        before, listing = self.universe.listings.get(event.id), self.universe.update(event, now, enterable=enterable)
+        self._note_sightings(before, listing.event, now)
+        self._follow(listing, states, now)
 
     def pass_ended(self, found: Collection[str] | None, now: float) -> None:
         """Events that a complete pass did not find are released, or kept only to be left.
@@ -141,21 +155,23 @@ class Core:
     def flush(self, now: float) -> bool:
         """Take all that the shard has for the desk, so that waiting signals are ordered together."""
         shard, desk = self.shard, self.desk
-        if not (shard.output or shard.paper.reports or shard.closures):
+        if not (shard.output or shard.paper.reports or shard.closures or desk.admission.waiting.stirred):
             return False
         output, reports, closures = _drain(shard.output), _drain(shard.paper.reports), _drain(shard.closures)
         desk.report(reports, now)
-        for signal in desk.admission.decide([item for item in output if isinstance(item, Signal)], now):
-            shard.refused(signal, now)
+        refused = desk.admission.decide([item for item in output if isinstance(item, Signal)], now)
         for item in output:
-            if isinstance(item, CancelWanted):
-                for order in desk.ledger.orders_on(item.token_id):
-                    if order.signal_id == item.signal_id:
-                        desk.cancel(order, item.reason, now)
-            elif isinstance(item, StrategyState):
-                self.journal.save(item)
-            elif isinstance(item, Alert):
-                self.journal.alert(item)
+            match item:
+                case CancelWanted(signal_id, reason):
+                    refused += filter(None, [desk.withdraw(signal_id, reason, now)])
+                case StrategyState() | Skipped():
+                    self.journal.save(item)
+                case StopRule():
+                    self.journal.publish(item)
+                case Alert():
+                    self.journal.alert(item)
+        for signal in refused:
+            shard.refused(signal, now)
         for closure in closures:
             self._follow(self.universe.close_market(closure.event_id, closure.market_id), (), now)
         shard.moment.free_cash = min(shard.moment.free_cash, desk.ledger.free_cash)
@@ -173,10 +189,11 @@ class Core:
         shard, health = self.shard, self.shard.books.health
         trusted, followed = health.coverage
         resyncs = {f"resyncs_{trouble}": count for trouble, count in health.resyncs.items()}
+        skips = {f"skipped: {storable(reason)}": count for reason, count in shard.skips.items()}
         return Vitals(
             books=followed,
             trusted_books=trusted,
-            funnel={"evaluations": shard.driver.evaluations, **self.desk.admission.funnel},
+            funnel={"evaluations": shard.driver.evaluations, **skips, **self.desk.admission.funnel},
             counts={"frames": self.frames, **self.counts, **shard.counts, **shard.driver.counts, **resyncs},
             marks={position.id: position.mark for position in self.desk.ledger.positions.values()},
         )
@@ -189,11 +206,28 @@ class Core:
                 self.shard.position_changed(record)
         self.shard.moment.free_cash = self.desk.ledger.free_cash
 
-    def _follow(self, listing: Listing, states: Iterable[StrategyState], now: float) -> None:
-        event = listing.event
-        if any(market.id in self.desk.ledger.market_exposure for market in event.markets):
+    def _follow(
+        self, listing: Listing, states: Iterable[StrategyState], now: float, also: Iterable[Lineage] = ()
+    ) -> None:
+        event, ledger = listing.event, self.desk.ledger
+        token_ids = [token_id for market in event.markets for token_id in market.token_ids]
+        stakes = [*also, *filter(None, map(ledger.positions.get, token_ids))]
+        if stakes or any(market.id in ledger.market_exposure for market in event.markets):
             self.journal.save(event)
-        self.shard.follow(listing, {s.strategy: s.json for s in states if s.event_id == event.id}, now)
+        own_states = {state.strategy: state.json for state in states if state.event_id == event.id}
+        self.shard.follow(listing, own_states, {stake.strategy for stake in stakes}, now)
+
+    def _note_sightings(self, before: Listing | None, event: Event, now: float) -> None:
+        """So that `explain` can speak of markets that were never traded."""
+        if before and before.event is event:
+            return
+        names = ", ".join(recipe.name for recipe in self.shard.recipes if recipe.wants(event))
+        known = {market.id: _standing(market, names) for market in before.event.markets} if before else {}
+        for market in event.markets:
+            if (note := _standing(market, names)) != known.get(market.id):
+                self.journal.save(
+                    Sighting(market.id, event.id, market.slug, market.question, *market.token_ids, note, now)
+                )
 
     def _warm_up(self, now: float) -> None:
         self.desk.warmup.observe(*self.shard.books.health.coverage, now)
@@ -206,6 +240,7 @@ class Core:
         self._next_tick += (missed + 1) * TICK
         if self.phase is Phase.RUNNING:
             self.shard.tick(now)
+            self.flush(now)  # a stop's sale waits for no hook
         if missed:
             self.counts["ticks_skipped"] += missed
         self.desk.tick(self.shard.marks(self.desk.ledger.positions), now)
@@ -216,6 +251,14 @@ class Core:
         if (vitals := self.vitals()) != self._vitals:
             self._vitals, self._vitals_at = vitals, now
             self.journal.save(vitals)
+
+
+def _standing(market: Market, strategies: str) -> str:
+    if market.closed:
+        return "The venue has closed it."
+    if not market.tradable:
+        return "The venue takes no orders in it."
+    return f"It was shown to {strategies}." if strategies else "No strategy's filter takes its event."
 
 
 def _drain(items: list[T]) -> list[T]:

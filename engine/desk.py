@@ -8,6 +8,8 @@ import attrs
 from engine.admission.admission import Admission
 from engine.admission.gate import Gate
 from engine.admission.limits import Limits
+from engine.admission.position_cap import PositionCap
+from engine.admission.waiting import WaitingRoom
 from engine.admission.warmup import WarmUp
 from engine.journal import Journal
 from engine.ledger.holdings import Holdings
@@ -24,7 +26,7 @@ from engine.ports import Signer
 from engine.records import Alert, HaltKind, Recovered
 
 MAX_WAIT_TO_SEND = 5  # seconds; after that an order's price is no longer the strategy's opinion
-REPEAT_WITHIN = 1
+REPEAT_WITHIN, MAX_REPEAT_AGE = 1, 20
 BLOCKED_EXIT_AFTER = 5  # tries
 ACCESS_PROBE_AFTER = 60
 
@@ -54,9 +56,11 @@ class Desk:
             gate=self.gate,
             warmup=self.warmup,
             holdings=self.holdings,
+            waiting=WaitingRoom(ledger, universe),
             limits=limits,
             priorities={name: rank for rank, name in enumerate(strategies)},
             place=self._place,
+            cancel=self.cancel,
         )
         self._sent_at = {o.id: min(o.created_at + MAX_WAIT_TO_SEND, now) for o in ledger.open_orders.values()}
         self.sweep = Sweep(
@@ -92,7 +96,7 @@ class Desk:
                     self.tracker.apply(report, now)
                     traded = traded or isinstance(report, Traded)
         if traded:
-            self._check_losses(now)
+            self._check_limits(now)
 
     def read_succeeded(self, began: float, now: float) -> None:
         """Only a whole, authenticated reading of our orders shows that access is back."""
@@ -100,10 +104,23 @@ class Desk:
             self.lift(HaltKind.EXCHANGE_ACCESS, "the venue answers again", now)
 
     def cancel(self, order: Order, reason: str, now: float) -> None:
-        if self.outgoing.recall(order):
-            self.ledger.move(attrs.evolve(order, cancel_reason=reason), "cancelled", reason, now)
-        elif order.open and not order.cancel_reason:
-            self.ledger.put(attrs.evolve(order, cancel_reason=reason), now)
+        for leg in self.outgoing.recall(order):
+            self.ledger.move(attrs.evolve(leg, cancel_reason=reason), "cancelled", reason, now)
+        if (current := self.ledger.open_orders.get(order.id)) and not current.cancel_reason:
+            self.ledger.put(attrs.evolve(current, cancel_reason=reason), now)
+
+    def withdraw(self, signal_id: str, reason: str, now: float) -> Signal | None:
+        """Cancel what a signal became. If it is still waiting its turn, it comes back refused."""
+        if order := self.ledger.order_of_signal(signal_id):
+            self.cancel(order, reason, now)
+        elif signal := self.admission.waiting.drop(signal_id):
+            return self.admission.note_refusal(signal.refused(Refusal(Reason.WITHDRAWN, reason)), now)
+        return None
+
+    def limit_positions(self, limit: int) -> None:
+        self.admission.cap = PositionCap(
+            limit, self.ledger, {p.id for p in self.ledger.positions.values() if not p.dust}
+        )
 
     def next_request(self, now: float) -> Request | None:
         return self.outgoing.pop(now, self._may_leave)
@@ -142,44 +159,48 @@ class Desk:
 
     def tick(self, marks: Mapping[str, int], now: float) -> None:
         self.ledger.mark(marks)
-        self._check_losses(now)
+        self._check_limits(now)
         self._cancel_halted_buys(now)
         for order in self.ledger.open_orders.values():
             self.outgoing.chase(order, now)
         for order_id in self._sent_at.keys() - self.ledger.open_orders.keys():
             del self._sent_at[order_id]
-        self.holdings.tick(now)
+        self.admission.waiting.stir()
         self.ledger.forget_old(now)
         self.admission.backoff.forget_old(now)
 
-    def _place(self, signal: Signal, now: float) -> Refusal | None:
-        market = self._universe.market(signal.event_id, signal.market_id)
+    def _place(self, legs: Sequence[Signal], now: float) -> Refusal | None:
         try:
-            order = Order(**signal.fields_of(Ticket), id=self._signer.sign(signal, market), updated_at=now)
+            ids = [self._signer.sign(leg, self._universe.market(leg.event_id, leg.market_id)) for leg in legs]
         except (ValueError, OverflowError) as error:
             return Refusal(Reason.CANNOT_SIGN, str(error))
-        if not self.ledger.market_exposure[market.id]:
+        if not all(leg.market_id in self.ledger.market_exposure for leg in legs):
             # So that a restart can manage the position with Gamma down.
-            self._journal.save(self._universe.listings[signal.event_id].event)
-        self._journal.publish(signal)
-        self.outgoing.expect(order)
-        self.ledger.put(order, now)
+            self._journal.save(self._universe.listings[legs[0].event_id].event)
+        orders = []
+        for leg, order_id in zip(legs, ids, strict=True):
+            self._journal.publish(leg)
+            orders.append(self.ledger.put(Order(**leg.fields_of(Ticket), id=order_id, updated_at=now), now))
+        self.outgoing.expect(tuple(orders))
         return None
 
-    def _may_leave(self, queued: Order, now: float) -> bool:
+    def _may_leave(self, queued: tuple[Order, ...], now: float) -> bool:
         """The last check, at dispatch: a halt or a long wait since admission still stops an order."""
-        order = self.ledger.open_orders.get(queued.id)
-        if order is None or order.state is not queued.state or order.cancel_reason:
+        orders = [
+            order for leg in queued if (order := self.ledger.open_orders.get(leg.id)) and order.state is leg.state
+        ]
+        if len(orders) < len(queued) or orders[0].cancel_reason:
             return False
-        refusal = self.gate.check(order, now)
-        if order.state is State.AMBIGUOUS_SUBMIT:
-            if refusal or now - order.updated_at > REPEAT_WITHIN:
+        refusal = next(filter(None, (self.gate.check(order, now) for order in orders)), None)
+        if orders[0].state is State.AMBIGUOUS_SUBMIT:
+            if refusal or now - orders[0].updated_at > REPEAT_WITHIN or now - orders[0].created_at > MAX_REPEAT_AGE:
                 return False
-        elif refusal or now - order.created_at > MAX_WAIT_TO_SEND:
+        elif refusal or now - orders[0].created_at > MAX_WAIT_TO_SEND:
             cause = refusal.detail if refusal else "it waited too long for its turn"
-            self.ledger.move(order, "cancelled", f"not sent: {cause}", now)
+            for order in orders:
+                self.ledger.move(order, "cancelled", f"not sent: {cause}", now)
             return False
-        self._sent_at[order.id] = now
+        self._sent_at |= {order.id: now for order in orders}
         return True
 
     def _order_changed(self, before: Order, order: Order, now: float) -> None:
@@ -203,6 +224,9 @@ class Desk:
             for order in [order for order in self.ledger.open_orders.values() if order.side is Side.BUY]:
                 self.cancel(order, f"{next(iter(self.gate.halts))} is set", now)
 
-    def _check_losses(self, now: float) -> None:
+    def _check_limits(self, now: float) -> None:
         if HaltKind.KILL_SWITCH not in self.gate.halts and (breach := self.admission.limits.breach(self.ledger)):
             self.halt(*breach, now)
+        if (cap := self.admission.cap) and cap.reached():
+            self.admission.cap = None  # Drain takes over, and lifting it ends the limit
+            self.halt(HaltKind.DRAIN, f"the limit of {cap.limit} positions was reached", now)

@@ -8,7 +8,7 @@ import attrs
 
 from engine.instructions import Instruction
 from engine.journal import Batch
-from engine.markets.facts import Fact, Snapshot
+from engine.markets.facts import Fact, Print, Snapshot
 from engine.markets.listing import Event, Market
 from engine.orders.order import Ticket
 from engine.orders.outgoing import Request
@@ -33,6 +33,9 @@ class Catalog(Protocol):
     async def events_by_id(self, event_ids: Sequence[str]) -> Found:
         """These events, open or closed."""
 
+    async def events_of_markets(self, market_ids: Sequence[str]) -> tuple[Found, set[str]]:
+        """Those of their events that belong to the universe, and the markets that need no second look."""
+
 
 class MarketSocket(Protocol):
     async def subscribe(self, token_ids: Sequence[str]) -> None: ...
@@ -49,6 +52,16 @@ class MarketData(Protocol):
     def connect(self) -> AbstractAsyncContextManager[MarketSocket]: ...
 
     async def books(self, token_ids: Sequence[str]) -> list[Snapshot]: ...
+
+
+class TradeSocket(Protocol):
+    async def ping(self) -> None: ...
+
+    async def receive(self) -> list[Print]: ...
+
+
+class TradeFeed(Protocol):
+    def connect(self) -> AbstractAsyncContextManager[TradeSocket]: ...
 
 
 class Signer(Protocol):
@@ -75,12 +88,16 @@ class UserSocket(Protocol):
 class Wallet(Protocol):
     """A live account. Each reading is whole, or it raises."""
 
+    @property
+    def clock_offset(self) -> float:
+        """The venue's time less ours, as of the last reading."""
+
     def listen(self) -> AbstractAsyncContextManager[UserSocket]: ...
 
     async def open_orders(self) -> Sequence[Listed]: ...
 
     async def trades(self, since: float, also: Sequence[str]) -> Sequence[Report]:
-        """Every part of every trade of the wallet since then, and of the trades with these ids."""
+        """Every part of the wallet's trades since that venue time, and of those with these ids, or `Unread`."""
 
     async def delay_of(self, market_id: str) -> float: ...
 

@@ -10,6 +10,7 @@ from engine.ledger.records import Account, Disposal, Fill, Position
 from engine.markets.listing import Event
 from engine.orders.order import Order, Signal
 from engine.orders.reports import Listed
+from engine.stops.rule import StopRule
 
 
 class Phase(StrEnum):
@@ -81,6 +82,32 @@ class StrategyState:
 
 
 @attrs.frozen
+class Skipped:
+    """Why a strategy last passed an outcome over."""
+
+    strategy: str
+    market_id: str
+    token_id: str
+    label: str
+    reason: str
+    at: float
+
+
+@attrs.frozen
+class Sighting:
+    """A market that discovery has seen, and where it stands."""
+
+    id: str
+    event_id: str
+    slug: str
+    question: str
+    yes_token: str
+    no_token: str
+    note: str
+    at: float
+
+
+@attrs.frozen
 class Vitals:
     """This run's counters, and the figures that only a running engine can work out."""
 
@@ -92,9 +119,9 @@ class Vitals:
 
 
 News: TypeAlias = (
-    Signal | Order | Fill | Disposal | Position | Halt | PhaseChange | Alert | Act
+    Signal | Order | Fill | Disposal | Position | StopRule | Halt | PhaseChange | Alert | Act
 )  # these also enter the outbox
-Row: TypeAlias = News | Account | Outside | Event | StrategyState | Vitals
+Row: TypeAlias = News | Account | Outside | Event | StrategyState | Skipped | Sighting | Vitals
 
 
 @attrs.frozen(kw_only=True)
@@ -109,5 +136,6 @@ class Recovered:
     positions: Sequence[Position] = ()
     position_fills: Sequence[Fill] = ()  # the latest that built those positions
     halts: Sequence[Halt] = ()
+    stops: Sequence[StopRule] = ()
     events: Sequence[Event] = ()  # those with money in them
     states: Sequence[StrategyState] = ()  # in those events

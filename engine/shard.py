@@ -3,8 +3,10 @@
 Only plain values cross its edge. It proposes, and never decides about money.
 """
 
+import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import attrs
 
@@ -12,20 +14,24 @@ from engine.amounts import CENT, MICRO, micros
 from engine.ledger.records import Position
 from engine.markets.book import Book
 from engine.markets.books import Books
-from engine.markets.facts import Bulletin, Print, Resolution, Unreadable
+from engine.markets.facts import Announcement, Bulletin, Print, Resolution, Unreadable
+from engine.markets.listing import Event
 from engine.markets.universe import Listing
 from engine.orders.order import Order, Side, Signal
 from engine.orders.refusals import PASSING, Refusal
 from engine.paper.matcher import Matcher, PaperRules
 from engine.records import Alert
+from engine.stops.stops import Stops
 from engine.strategy.driver import Driver
-from engine.strategy.instance import Instance, Output, Recipe, Seat
+from engine.strategy.instance import House, Instance, Output, Seat
+from engine.strategy.recipe import Recipe
 from engine.strategy.state import KeptState
 from engine.strategy.views import Moment, Scene, Trade, view_order
 from engine.throttle import Throttle
 
 PULL_QUOTES_AFTER = 3  # seconds without a trusted book
 REPEAT_REFUSALS_AFTER = 1
+MOST_ANNOUNCED = 5000
 
 
 @attrs.frozen
@@ -42,42 +48,47 @@ class _Stage:
 
 class Shard:
     def __init__(self, recipes: Sequence[Recipe], paper: PaperRules, run: int, now: float) -> None:
+        self.recipes = recipes
         self.moment = Moment(now)
         self.books = Books(self._book_touched, self._bulletin)
         self.paper = Matcher(paper, self.books)
         self.driver = Driver()
         self.output: list[Output] = []
+        self.stops = Stops(self.output)
         self.closures: list[Closure] = []
         self.counts: Counter[str] = Counter()
-        self._recipes, self._run = recipes, run
+        self.skips: Counter[str] = Counter()
+        self._house = House(run, self.output, self.skips, self.stops.set)
         self._stages: dict[str, _Stage] = {}
         self._seats: dict[str, list[Seat]] = {}  # by token
         self._payouts: dict[str, int] = {}
+        self._shared_inputs: dict[str, dict[str, tuple[Any, float]]] = {recipe.name: {} for recipe in recipes}
+        self._announced: list[str] = []
         self._second_chances: dict[Seat, None] = {}
-        self._refusals = Throttle(REPEAT_REFUSALS_AFTER)
+        self._refusals, self._announcements = Throttle(REPEAT_REFUSALS_AFTER), Throttle(60)
 
-    def follow(self, listing: Listing, states: Mapping[str, str], now: float) -> None:
-        """Take on an event or a newer listing of it. `states` is each strategy's stored memory of it."""
+    def follow(self, listing: Listing, states: Mapping[str, str], owners: Collection[str], now: float) -> None:
+        """Take on an event or a newer listing of it, for the strategies that want it or have money in it."""
         event, self.moment.now = listing.event, now
-        if stage := self._stages.get(event.id):
-            before, stage.scene.listing = stage.scene.listing, listing
-            reopened = before.entries_until < now <= listing.entries_until
-            closed_before = {market.id for market in before.event.markets if market.closed}
-            if before.event is not event:
-                self._relist(stage, closed_before, now)
-            if reopened:
-                self._revisit(stage)
+        stage = self._stages.get(event.id) or _Stage(Scene(self.moment, listing), [])
+        before, ranks, stage.scene.listing = stage.scene.listing, stage.scene.ranks, listing
+        present = {instance.name for instance in stage.instances}
+        joining = [r for r in self.recipes if r.name not in present and (r.name in owners or r.wants(event))]
+        if not (present or joining or owners):
             return
-        scene = Scene(self.moment, listing)
-        instances = [
-            Instance(recipe, scene, KeptState(states.get(recipe.name, "{}")), self._run, self.output)
-            for recipe in self._recipes
-        ]
-        stage = self._stages[event.id] = _Stage(scene, instances)
-        self._relist(stage, {market.id for market in event.markets if market.closed}, now)
+        self._stages[event.id] = stage
+        for recipe in joining:
+            instance = Instance(recipe, stage.scene, KeptState(states.get(recipe.name, "{}")), self._house)
+            instance.inputs |= self._shared_inputs[recipe.name]
+            stage.instances.append(instance)
+        if joining or not present or before.event is not event:
+            self._relist(stage, {market.id for market in before.event.markets if market.closed}, now)
+        if before.entries_until < now <= listing.entries_until or ranks != stage.scene.ranks:
+            self._revisit(stage.instances)
 
     def release(self, event_id: str, now: float) -> None:
-        stage = self._stages.pop(event_id)
+        if (stage := self._stages.pop(event_id, None)) is None:
+            return
         for instance in stage.instances:
             instance.save_state()
             instance.retired = True
@@ -85,8 +96,31 @@ class Shard:
             self.paper.drop(market, now)
             self.books.remove_market(market, now)
             for token_id in market.token_ids:
+                self.stops.remove(token_id)
                 del self._seats[token_id]
                 self._payouts.pop(token_id, None)
+
+    def events_of(self, strategy: str) -> list[Event]:
+        return [instance.scene.listing.event for instance in self._instances(strategy)]
+
+    def input_read(self, strategy: str, name: str, event_id: str | None, text: str, now: float) -> None:
+        """`event_id` is None for an input that all of a strategy's events share."""
+        reading = json.loads(text), now
+        if event_id is None:
+            self._shared_inputs[strategy][name] = reading
+        for instance in self._instances(strategy, event_id):
+            instance.inputs[name] = reading
+            self._revisit([instance])
+
+    def rtds_read(self, prints: Iterable[Print], now: float) -> None:
+        self.stops.rtds_heard(now)
+        for trade in prints:
+            if book := self.books.by_token.get(trade.token_id):
+                self.stops.printed(trade, book, "RTDS", now)
+
+    def take_announced(self) -> list[str]:
+        announced, self._announced = self._announced, []
+        return announced
 
     def seat(self, token_id: str, strategy: str) -> Seat | None:
         return next((seat for seat in self._seats.get(token_id, ()) if seat.instance.name == strategy), None)
@@ -112,6 +146,7 @@ class Shard:
             return
         before = seat.outcome.held, seat.outcome.sellable
         seat.stake.position = position if position.shares >= CENT else None
+        seat.stake.selling = position.selling > 0
         if before != (seat.outcome.held, seat.outcome.sellable):
             self.driver.tell(seat.instance, "on_position", (seat.outcome,), seat.outcome)
 
@@ -130,10 +165,11 @@ class Shard:
     def revisit(self) -> None:
         """Show every quote again: what was refused while entries were shut may pass now."""
         for stage in self._stages.values():
-            self._revisit(stage)
+            self._revisit(stage.instances)
 
     def tick(self, now: float) -> None:
         self.paper.expire(now)
+        self.stops.tick(now)
         self.driver.save_states()
         for book, since in self.books.health.untrusted_since.items():
             if now - since >= PULL_QUOTES_AFTER:
@@ -145,12 +181,12 @@ class Shard:
         self.driver.tick(instance for stage in self._stages.values() for instance in stage.instances)
 
     def marks(self, token_ids: Iterable[str]) -> dict[str, int]:
-        """What a share would fetch now. A token with no trusted book is left out, and keeps its last mark."""
+        """What a share would fetch now. With no trusted book, or a cleared one, the last mark stays."""
         marks = {}
         for token_id in token_ids:
             if token_id in self._payouts:
                 marks[token_id] = self._payouts[token_id]
-            elif (book := self.books.by_token[token_id]).trusted:
+            elif (book := self.books.by_token[token_id]).trusted and any(book.quote):
                 marks[token_id] = micros(book.quote[0] or 0)
         return marks
 
@@ -172,8 +208,12 @@ class Shard:
                     outcomes = tuple(instance.seats[token_id].outcome for token_id in market.token_ids)
                     self.driver.tell(instance, "on_closure", outcomes, market)
 
-    def _revisit(self, stage: _Stage) -> None:
-        for instance in stage.instances:
+    def _instances(self, strategy: str, event_id: str | None = None) -> list[Instance]:
+        stages = self._stages.values() if event_id is None else filter(None, [self._stages.get(event_id)])
+        return [instance for stage in stages for instance in stage.instances if instance.name == strategy]
+
+    def _revisit(self, instances: Iterable[Instance]) -> None:
+        for instance in instances:
             for seat in instance.seats.values():
                 if seat.book.trusted:
                     self.driver.moved(seat)
@@ -181,6 +221,7 @@ class Shard:
     def _book_touched(self, book: Book, now: float) -> None:
         if book.watchers:
             self.paper.book_moved(book, now)
+            self.stops.book_moved(book, now)
         moved, book.shown = book.quote != book.shown, book.quote
         seats = self._seats[book.token_id]
         for seat in seats:
@@ -193,6 +234,7 @@ class Shard:
         match bulletin:
             case Print(token_id, side, price, size) if book := self.books.by_token.get(token_id):
                 self.paper.printed(bulletin, book, now)
+                self.stops.printed(bulletin, book, "the market channel", now)
                 for seat in self._seats[token_id]:
                     if "on_trade" in seat.instance.hooks:
                         trade = Trade(seat.outcome, Side(side), price, size)
@@ -203,6 +245,11 @@ class Shard:
                         if winner in token_ids:
                             self._payouts[token_id] = MICRO * (token_id == winner)
                         self.closures.append(Closure(seats[0].instance.scene.listing.event.id, seats[0].book.market.id))
+            case Announcement(market_id) if self._announcements.allows(market_id, now):  # every socket tells of it
+                if len(self._announced) < MOST_ANNOUNCED:
+                    self._announced.append(market_id)
+                else:
+                    self.counts["listings_left_to_a_pass"] += 1
             case Unreadable(cause, excerpt):
                 self.counts["unreadable_frames"] += 1
                 text = f"Skipped a frame of the market channel ({cause}): {excerpt}"

@@ -22,6 +22,7 @@ class Discovery:
         self._catalog, self._store, self._refresh = catalog, store, refresh
         self._passed_at = self._round_at = self._retry_at = -math.inf
         self._failures = 0
+        self._announced: set[str] = set()  # events that came by the fast path since a pass began
         self._last_tally: tuple[int, int] | None = None
 
     async def first_pass(self, deadline: float) -> None:
@@ -40,6 +41,11 @@ class Discovery:
             if now >= self._retry_at and (full or now - self._round_at >= self._refresh):
                 await self._round(full=full)
 
+    async def take_announced(self, found: Found) -> None:
+        """A pass that began before these were listed must not release them."""
+        self._announced.update(event.id for event in found.events)
+        await self._take(found, enterable=True)
+
     async def _round(self, *, full: bool) -> None:
         """Events with money in them are refreshed every round, whatever became of the full pass."""
         found: set[str] = set()
@@ -51,7 +57,7 @@ class Discovery:
                 trouble = error
         if missing := sorted(self._core.events_at_stake() - found):
             try:
-                await self._take(await self._catalog.events_by_id(missing), in_full_pass=False)
+                await self._take(await self._catalog.events_by_id(missing), enterable=False)
             except VenueError as error:
                 trouble = trouble or error
         self._round_at = trio.current_time()
@@ -62,24 +68,27 @@ class Discovery:
             self._runtime.trouble("discovery_failed", "The listings are incomplete", trouble)
 
     async def _full_pass(self) -> set[str]:
+        self._announced.clear()
         found = await self._catalog.open_events()
-        await self._take(found, in_full_pass=True)
+        await self._take(found, enterable=True)
         event_ids = {event.id for event in found.events}
         listed_any = found.events or found.filtered_out
-        self._core.pass_ended(event_ids.union(found.unreadable_events) if listed_any else None, self._runtime.now())
+        self._core.pass_ended(
+            event_ids.union(found.unreadable_events, self._announced) if listed_any else None, self._runtime.now()
+        )
         self._passed_at = trio.current_time()
         self._runtime.pump()
         self._tell_of(found)
         return event_ids
 
-    async def _take(self, found: Found, *, in_full_pass: bool) -> None:
+    async def _take(self, found: Found, *, enterable: bool) -> None:
         if found.unreadable:
             self._core.counts["unreadable_listings"] += len(found.unreadable)
             text = f"Skipped {len(found.unreadable)} unreadable listings. The first: {found.unreadable[0]}"
             self._alert("unreadable_listing", text)
         states = await self._store.strategy_states(await self._new_among(found.events))
         for event in found.events:
-            self._core.listed(event, states, self._runtime.now(), in_full_pass=in_full_pass)
+            self._core.listed(event, states, self._runtime.now(), enterable=enterable)
             await trio.lowlevel.checkpoint()
         self._runtime.pump()
 

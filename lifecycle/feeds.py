@@ -1,6 +1,7 @@
 """Spreads the followed markets over sockets, and sees to it that every book is true."""
 
 from collections import Counter
+from contextlib import suppress
 
 import trio
 from loguru import logger
@@ -23,6 +24,7 @@ SOCKET_LAG = 2  # seconds for the socket to catch up with what REST has shown
 async def keep_books(runtime: Runtime, market_data: MarketData, dialler: Dialler) -> None:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(_audit, runtime, market_data)
+        nursery.start_soon(_read_for_stops, runtime, market_data)
         feeds = _Feeds(runtime, market_data, dialler, nursery)
         while True:
             feeds.tend(runtime.now())
@@ -108,3 +110,12 @@ async def _audit(runtime: Runtime, market_data: MarketData) -> None:
             await trio.sleep(SOCKET_LAG)
             books.compare(snapshots, read_at, runtime.now())
             runtime.pump()
+
+
+async def _read_for_stops(runtime: Runtime, market_data: MarketData) -> None:
+    """A stop whose socket is down makes do with REST."""
+    stops = runtime.core.shard.stops
+    while True:
+        await trio.sleep(AUDIT_EVERY)
+        with trio.move_on_after(AUDIT_EVERY), suppress(VenueError):
+            stops.read_over_rest(await market_data.books(stops.blind()), runtime.now())

@@ -11,6 +11,7 @@ from engine.orders.order import Order, Side, Signal
 from engine.orders.reports import Settlement
 from engine.orders.states import State
 from engine.records import Act, Alert, Halt, News, PhaseChange
+from engine.stops.rule import StopRule
 
 HOUR = 3600
 
@@ -44,6 +45,8 @@ def _tell(news: News) -> tuple[str, str] | None:
             return "SUCCESS", _about(news, "fill", terms, f"fee ${plain(news.fee)}{profit}")
         case Signal() if news.refusal:
             return "INFO", _about(news, "refused", news.describe(), f"{news.refusal}: {news.detail}")
+        case StopRule(active=True) if news.latched:
+            return "WARNING", f"{'leaving':<9} {news.strategy}  {news.role}  {news.label}  ({news.latched})"
         case Halt():
             return "WARNING", f"halt {news.kind} {'set' if news.active else 'lifted'}: {news.cause}"
         case Act() if news.what.startswith("resolve"):

@@ -7,16 +7,19 @@ from typing import Literal
 import attrs
 import trio
 
-from engine.ports import Catalog, MarketData, Store, Venue
+from engine.ports import Catalog, MarketData, Store, TradeFeed, Venue
 from engine.records import Alert, Phase
 from lifecycle.custody import Custody
 from lifecycle.discovery import Discovery
 from lifecycle.feeds import keep_books
+from lifecycle.inputs import fetch_inputs
+from lifecycle.listing import list_fast
 from lifecycle.narration import summarise_hourly
 from lifecycle.reconcile import reconcile
 from lifecycle.redial import Dialler
 from lifecycle.runtime import Runtime
 from lifecycle.sender import send
+from lifecycle.trade_feed import hear_trades
 from lifecycle.writer import write
 
 Turn = Literal["done", "stop"]
@@ -33,6 +36,7 @@ NEXT: dict[Phase, dict[Turn, Phase]] = {
 class Ports:
     catalog: Catalog
     market_data: MarketData
+    trade_feed: TradeFeed | None
     venue: Venue
     custody: Custody
     store: Store
@@ -87,6 +91,10 @@ class Lifecycle:
                     ports.custody.start_audit(running)
                     self._turn("done")
                     running.start_soon(discovery.keep_fresh)
+                    running.start_soon(list_fast, runtime, ports.catalog, discovery)
+                    running.start_soon(fetch_inputs, runtime)
+                    if ports.trade_feed:
+                        running.start_soon(hear_trades, runtime, ports.trade_feed, dialler)
                     running.start_soon(summarise_hourly, runtime.core)
             drained = await self._drain()
             bootstrapping.cancel_scope.cancel()

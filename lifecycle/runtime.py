@@ -12,6 +12,7 @@ from engine.orders.reports import Denied
 from engine.records import Alert
 
 SLICE = 0.001  # seconds of hooks before other tasks get a turn
+LONG_SLICE, BREATHER = 0.01, 0.002
 SLOW_HOOK = 1
 
 
@@ -80,7 +81,8 @@ class Runtime:
                 self._note_if_slow(now - before)
                 core.flush(now)
                 self._behind = True
-                self._alarm.cancel()
+                # A request needs many turns of the loop, and must not pay for a long hook in each.
+                self._alarm.deadline = trio.current_time() + (BREATHER if now - began > LONG_SLICE else 0)
                 return
         if core.due < self._alarm_for:
             self._alarm_for = core.due

@@ -7,8 +7,7 @@ import trio
 
 from engine.errors import VenueError
 from engine.orders.order import Order
-from engine.orders.reports import Traded
-from engine.orders.states import State
+from engine.orders.reports import Traded, Unread
 from engine.ports import Store, Wallet
 from lifecycle.runtime import Runtime
 from lifecycle.user_feed import UserFeed
@@ -43,19 +42,22 @@ class Sweeper:
         async with self._one_at_a_time:
             began = self._began = runtime.now()
             listing = await self._wallet.open_orders()
-            reports = await self._wallet.trades(*desk.sweep.trades_wanted(began))
+            venue_began = began + self._wallet.clock_offset
+            reports = await self._wallet.trades(*desk.sweep.trades_wanted(venue_began, began))
             trades = [*desk.tracker.strays, *(report for report in reports if isinstance(report, Traded))]
             desk.tracker.strays.clear()
             named = {row.order_id for row in listing} | {trade.order_id for trade in trades}
             if strangers := sorted(order_id for order_id in named if not desk.tracker.known(order_id)):
+                await runtime.stored()
                 runtime.core.recall(await self._store.orders(strangers), runtime.now())
             desk.report([report for report in reports if not isinstance(report, Traded)], runtime.now())
-            missing = desk.sweep.take(listing, trades, began, runtime.now())
+            missing = desk.sweep.take(listing, trades, began, venue_began, runtime.now())
             desk.read_succeeded(began, runtime.now())
-            if self._feed.up_since <= began:
-                desk.gate.account_known_until = began + GOOD_FOR
+            whole = not any(isinstance(report, Unread) for report in reports)
+            desk.gate.account_known_until = began + GOOD_FOR if whole and self._feed.up_since <= began else -math.inf
             runtime.pump()
-            await self._judge(missing, began)
+            if whole:
+                await self._judge(missing, began)
 
     async def _judge(self, missing: list[Order], began: float) -> None:
         """A witness that cannot be reached is reported as such: `judge` knows which of them it needs."""
@@ -73,8 +75,7 @@ class Sweeper:
             async with trio.open_nursery() as nursery:
                 for market_id in sorted({order.market_id for order in missing if sweep.needs_delay(order)}):
                     nursery.start_soon(read_delay, market_id)
-                unknown = {order.token_id for order in missing if order.state is State.AMBIGUOUS_SUBMIT}
-                nursery.start_soon(read_balances, sorted(unknown))
+                nursery.start_soon(read_balances, sorted({order.token_id for order in missing}))
         for order in missing:
             sweep.judge(order, delays.get(order.market_id), balances.get(order.token_id), began, self._runtime.now())
         self._runtime.pump()

@@ -40,12 +40,19 @@ def demo(seconds: For = None, seed: Seed = 1, json_logs: JsonLogs = False) -> No
 
 
 @app.command()
-def run(config: Config = DEFAULT_CONFIG, seconds: For = None, json_logs: JsonLogs = False) -> None:
+def run(
+    config: Config = DEFAULT_CONFIG,
+    seconds: For = None,
+    json_logs: JsonLogs = False,
+    position_limit: Annotated[
+        int | None, typer.Option(min=1, help="Set Drain after opening this many positions.")
+    ] = None,
+) -> None:
     """Trade until stopped. Ctrl-C drains; a second one exits at once."""
     with _until_the_engine_listens():
         from pm_engine.commands.run import run_engine
 
-        raise typer.Exit(run_engine(config, seconds, json_logs))
+        raise typer.Exit(run_engine(config, seconds, json_logs, position_limit))
 
 
 @app.command()
@@ -58,6 +65,18 @@ def status(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
     with _plain_errors():
         state = status_of(read_settings(config))
     print(json.dumps(state) if as_json else "\n".join(describe_status(state)))
+
+
+@app.command()
+def explain(
+    subject: Annotated[list[str], typer.Argument(help="An order or position id; a market's slug, id or words.")],
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Tell why an order was, or was not, placed."""
+    from pm_engine.commands import explain
+
+    with _plain_errors():
+        raise typer.Exit(0 if explain.explain(config, " ".join(subject)) else 1)
 
 
 @app.command()

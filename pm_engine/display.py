@@ -31,6 +31,11 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         f"Profit {money['realized_pnl']} realized and {money['unrealized_pnl']} open, "
         f"after {money['fees']} in fees on {status['fills']:,} fills"
     )
+    if len(status["strategies"]) > 1:
+        yield "\nStrategies"
+        keys = ("realized_pnl", "unrealized_pnl", "cost")
+        rows = ([name, *(_money(own[key]) for key in keys)] for name, own in status["strategies"].items())
+        yield from table(("name", "realized", "open", "held"), rows)
     if positions := status["positions"]:
         yield "\nPositions"
         yield from table(
@@ -51,7 +56,8 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     if orders := [*finished, *(order for order in status["orders"] if order["open"])]:
         yield "\nLatest orders"
         columns = ("strategy", "side", "shares", "price", "filled", "state")
-        yield from table((*columns, "outcome"), ([order[key] for key in (*columns, "label")] for order in orders))
+        lines = ([order["id"][:12], *(order[key] for key in columns), order["label"]] for order in orders)
+        yield from table(("id", *columns, "outcome"), lines)
     if unknown := [order for order in status["orders"] if order["state"].startswith("AMBIGUOUS")]:
         yield "\nBeing checked with the venue"
         yield from table(("id", "cause"), ((order["id"][:12], order["detail"]) for order in unknown))
@@ -76,4 +82,4 @@ def _money(amount: str) -> str:
 
 
 def _tally(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items())
+    return ", ".join(f"{printable(name).replace('_', ' ')} {count:,}" for name, count in counts.items())

@@ -6,14 +6,18 @@ import importlib.util
 import inspect
 import sys
 import traceback
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
 import msgspec
 
+from engine.amounts import parse_micros
 from engine.errors import RefusedError
 from engine.strategy.base import HOOKS, Strategy, overridden_hooks
-from engine.strategy.instance import Recipe
+from engine.strategy.inputs import Input
+from engine.strategy.recipe import Recipe
 from pm_engine.settings import StrategyTable
 from pm_engine.settings_file import SettingsFile, suggest
 
@@ -43,7 +47,17 @@ def _load(file: SettingsFile, table: StrategyTable, key: str) -> Recipe:
         strategy = built_in[name].load()
     _check_hooks(strategy)
     params = _read_params(strategy, table.params, file, f"{key}.params")
-    recipe = Recipe(table.name or name, lambda: strategy(**copy.deepcopy(params)))
+    if not isinstance(strategy.inputs, Mapping) or not all(isinstance(i, Input) for i in strategy.inputs.values()):
+        fix = 'Write it with no annotation, as inputs = {"name": Input(fetch, every=600)}'
+        raise RefusedError(f"{inspect.getfile(strategy)}: the inputs of {strategy.__name__} are malformed. {fix}.")
+    recipe = Recipe(
+        table.name or name,
+        lambda: strategy(**copy.deepcopy(params)),
+        inputs=strategy.inputs,
+        tags=table.tags,
+        slug_parts=table.slug_contains,
+        budget=parse_micros(table.budget) if table.budget else None,
+    )
     try:
         recipe.make()
     except Exception as error:
@@ -108,7 +122,9 @@ def _check_hooks(strategy: type[Strategy]) -> None:
         )
 
 
-def _read_params(strategy: type[Strategy], given: dict[str, Any], file: SettingsFile, key: str) -> dict[str, Any]:
+def _read_params(
+    strategy: type, given: dict[str, Any], file: SettingsFile, key: str, *, whole: bool = True
+) -> dict[str, Any]:
     try:
         fields = inspect.signature(strategy, eval_str=True).parameters
     except NameError:  # an annotation that only a type checker can resolve
@@ -120,11 +136,22 @@ def _read_params(strategy: type[Strategy], given: dict[str, Any], file: Settings
         if name not in fields:
             fix = suggest(name, fields) if fields else "Declare it in the class, under @attrs.define."
             raise RefusedError(f"{file.path}: {key}.{name} is not a field of {strategy.__name__}. {fix}")
-        params[name] = _convert(value, fields[name].annotation, file, f"{key}.{name}")
-    for name, field in fields.items():
+        if attrs.has(type(default := fields[name].default)) and isinstance(value, dict):
+            params[name] = _amend(default, value, file, f"{key}.{name}")
+        else:
+            params[name] = _convert(value, fields[name].annotation, file, f"{key}.{name}")
+    for name, field in fields.items() if whole else ():
         if field.default is field.empty and field.kind is not field.VAR_POSITIONAL and name not in params:
             raise file.refusal(f"{key}.{name}", f"is missing, and {strategy.__name__} has no default. Add it")
     return params
+
+
+def _amend(default: Any, given: dict[str, Any], file: SettingsFile, key: str) -> object:
+    """A table changes only the keys that it names."""
+    try:
+        return attrs.evolve(default, **_read_params(type(default), given, file, key, whole=False))
+    except ValueError as error:
+        raise file.refusal(key, f"has a wrong value: {error}") from None
 
 
 def _convert(value: object, annotation: Any, file: SettingsFile, key: str) -> object:

@@ -10,12 +10,15 @@ HttpUrl = Annotated[str, Meta(pattern=r"^https?://\S+\Z", description='a URL suc
 SocketUrl = Annotated[str, Meta(pattern=r"^wss?://\S+\Z", description='a URL such as "wss://example.com/ws"')]
 Listen = Annotated[str, Meta(pattern=r"^\S+:\d{1,5}\Z", description='a host and port such as "127.0.0.1:31342"')]
 Slug = Annotated[str, Meta(pattern=r"^\S+\Z")]
+Tags = Annotated[list[Slug], Meta(description='a list of tag slugs, such as ["highest-temperature"]')]
+SlugParts = Annotated[list[Slug], Meta(description='a list of parts of slugs, such as ["london"]')]
 
 PRODUCTION = {
     "clob_url": "https://clob.polymarket.com",
     "gamma_url": "https://gamma-api.polymarket.com",
     "market_ws_url": "wss://ws-subscriptions-clob.polymarket.com/ws/market",
     "user_ws_url": "wss://ws-subscriptions-clob.polymarket.com/ws/user",
+    "rtds_url": "wss://ws-live-data.polymarket.com",
     "data_url": "https://data-api.polymarket.com",
     "rpc_url": "https://polygon.drpc.org",
     "relayer_url": "https://relayer-v2.polymarket.com",
@@ -56,10 +59,8 @@ class WalletTable(Table):
 
 
 class UniverseTable(Table):
-    tags: Annotated[list[Slug], Meta(description='a list of tag slugs, such as ["highest-temperature"]')] = field(
-        default_factory=lambda: ["highest-temperature"]
-    )
-    slug_contains: Annotated[list[Slug], Meta(description='a list of parts of slugs, such as ["london"]')] = []
+    tags: Tags = field(default_factory=lambda: ["highest-temperature"])
+    slug_contains: SlugParts = []
     refresh_seconds: Seconds = 60
 
 
@@ -92,6 +93,9 @@ class OperatorTable(Table):
 class StrategyTable(Table):
     use: Annotated[str, Meta(min_length=1, description='a file and class such as "dip.py:BuyTheDip", or a built-in')]
     name: Annotated[str, Meta(pattern=r"^[\w.-]{1,60}\Z", description="letters, digits, dots and dashes")] | None = None
+    tags: Tags = []
+    slug_contains: SlugParts = []
+    budget: Dollars | None = None
     params: Annotated[dict[str, Any], Meta(description="a table such as { limit = 0.25 }")] = {}
 
 

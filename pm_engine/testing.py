@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 import sqlite3
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -22,7 +23,7 @@ from engine.orders.order import Order, Side, Signal
 from engine.paper.downtime import after_downtime
 from engine.records import Alert, News, Phase
 from engine.strategy.base import Strategy
-from engine.strategy.instance import Recipe
+from engine.strategy.recipe import Recipe
 from engine.strategy.views import OrderView, Outcome, view_order
 from pm_engine.settings_file import parse_settings
 from pm_engine.wiring import build_core
@@ -41,8 +42,8 @@ def make_event(prices: Mapping[str, float] | None = None, *, fee_rate: float = 0
             "token_ids": (f"yes-{place}", f"no-{place}"),
             "neg_risk": True,
             "fees": FeeSchedule(fee_rate),
-            "starts_at": START - timedelta(hours=12),
-            "ends_at": START,
+            "starts_at": START + timedelta(hours=12),  # the event is about tomorrow
+            "ends_at": START + timedelta(hours=24),
             "bucket": read_bucket(title),
             "no_price": round(1 - price, 6),
         }
@@ -67,7 +68,9 @@ class Sandbox:
         named = {type(strategy).__name__: strategy} if isinstance(strategy, Strategy) else strategy
         self.event = event or make_event()
         self.news: list[News] = []  # all that was stored, in order
-        self._recipes = [Recipe(name, functools.partial(copy.deepcopy, made)) for name, made in named.items()]
+        self._recipes = [
+            Recipe(name, functools.partial(copy.deepcopy, made), made.inputs) for name, made in named.items()
+        ]
         self._settings, self._strict = parse_settings(settings), strict
         self._store = SqliteStore(sqlite3.connect(":memory:", isolation_level=None), Path(":memory:"), "paper")
         self._now = START.timestamp()
@@ -115,13 +118,18 @@ class Sandbox:
 
     def book(self, outcome: Outcome, bids: Mapping[float, float], asks: Mapping[float, float]) -> None:
         """Replace the book with these sizes by price. The complement's book mirrors it."""
-        self._books[outcome.token_id] = dict(bids), dict(asks)
+        self._books[outcome.token_id] = _mirror(_mirror(bids)), _mirror(_mirror(asks))  # and so rounded
         self._books[outcome.complement.token_id] = _mirror(asks), _mirror(bids)
         self.feed(self._snapshots(outcome.market))
 
     def trade(self, outcome: Outcome, side: str, price: float, shares: float) -> None:
         """Someone else takes liquidity. The book stays as it is."""
         self.feed([Print(outcome.token_id, Side(side.upper()), price, shares)])
+
+    def supply(self, name: str, value: object, *, strategy: str | None = None) -> None:
+        """Stand in for a declared input's fetch, which the sandbox never calls."""
+        self.core.shard.input_read(strategy or self._recipes[0].name, name, self.event.id, json.dumps(value), self._now)
+        self._loop.settle(self._now)
 
     def feed(self, facts: Sequence[Fact]) -> None:
         self.core.read(len(facts), facts, self._now)
@@ -130,7 +138,7 @@ class Sandbox:
     def relist(self, event: Event) -> None:
         """Discovery finds the event changed: other prices and so other ranks, or a closed market."""
         self.event = event
-        self.core.listed(event, self._store.states_now([event.id]), self._now, in_full_pass=True)
+        self.core.listed(event, self._store.states_now([event.id]), self._now, enterable=True)
         self.core.pass_ended({event.id}, self._now)
         self._loop.settle(self._now)
 

@@ -15,6 +15,7 @@ from adapters.polymarket.gamma import Gamma
 from adapters.polymarket.http import Http
 from adapters.polymarket.market_data import PolymarketData
 from adapters.polymarket.orders import ORDER_DEADLINE, PolymarketOrders
+from adapters.polymarket.rtds import Rtds
 from adapters.polymarket.session import Session
 from adapters.polymarket.websocket import Dial, dial_tcp
 from adapters.store.sqlite import SqliteStore
@@ -24,7 +25,7 @@ from engine.core import Core, Rules
 from engine.paper.matcher import PaperRules
 from engine.ports import Signer, Venue
 from engine.records import Recovered
-from engine.strategy.instance import Recipe
+from engine.strategy.recipe import Recipe
 from lifecycle.clock import Clock
 from lifecycle.custody import Custody, LiveCustody, PaperCustody
 from lifecycle.phases import Lifecycle, Ports, Timing
@@ -83,24 +84,35 @@ def build_wallet(file: SettingsFile, secrets: Secrets, network: Network) -> Poly
 
 
 def build_core(
-    settings: Settings, recipes: Sequence[Recipe], recovered: Recovered, now: float, signer: Signer | None = None
+    settings: Settings,
+    recipes: Sequence[Recipe],
+    recovered: Recovered,
+    now: float,
+    signer: Signer | None = None,
+    position_limit: int | None = None,
 ) -> Core:
     paper, live = settings.paper, settings.mode == "live"
     limits = {key: parse_micros(getattr(settings.risk, key) or default) for key, default in PAPER_LIMITS.items()}
     drawdown = parse_micros(settings.risk.max_drawdown) if settings.risk.max_drawdown else limits["max_loss"]
     rules = Rules(
         recipes=recipes,
-        limits=Limits(**limits, max_drawdown=drawdown),
+        limits=Limits(**limits, max_drawdown=drawdown, budgets={r.name: r.budget for r in recipes if r.budget}),
         paper=PaperRules(paper.latency_ms / 1000, paper.settlement_seconds),
         paper_cash=None if live else parse_micros(paper.cash),
         keep_exits=live and not settings.wallet.heartbeat,
+        position_limit=position_limit,
         listing_max_age=max(LISTINGS_LAST * settings.universe.refresh_seconds, SHORTEST_LISTING_LIFE),
     )
     return Core(rules, recovered, signer or PaperSigner(), now)
 
 
 def build_engine(
-    file: SettingsFile, recipes: Sequence[Recipe], store: SqliteStore, network: Network, secrets: Secrets | None
+    file: SettingsFile,
+    recipes: Sequence[Recipe],
+    store: SqliteStore,
+    network: Network,
+    secrets: Secrets | None,
+    position_limit: int | None = None,
 ) -> Lifecycle:
     """`secrets` are given in live mode, and only then."""
     settings, recovered, now = file.settings, store.recover(), network.now
@@ -111,15 +123,16 @@ def build_engine(
         store.bind(secrets.identity.funder)
         wallet = build_wallet(file, secrets, network)
         venue = orders = PolymarketOrders(wallet.session, network.orders, network.random)
-        runtime = Runtime(build_core(settings, recipes, recovered, now(), orders), now)
+        runtime = Runtime(build_core(settings, recipes, recovered, now(), orders, position_limit), now)
         heartbeat, deadline = settings.wallet.heartbeat, settings.deadlines.holdings_seconds
         custody = LiveCustody(runtime, orders, wallet, store, heartbeat=heartbeat, holdings_deadline=deadline)
     else:
-        runtime = Runtime(build_core(settings, recipes, recovered, now()), now)
+        runtime = Runtime(build_core(settings, recipes, recovered, now(), None, position_limit), now)
         venue, custody = PaperVenue(runtime.core.shard.paper, now), PaperCustody(runtime)
     ports = Ports(
         catalog=build_catalog(file, network.reads),
         market_data=PolymarketData(network.reads, file.url("clob_url"), file.url("market_ws_url"), network.dial),
+        trade_feed=Rtds(file.url("rtds_url"), network.dial) if settings.venue.url("rtds_url") else None,
         venue=venue,
         custody=custody,
         store=store,

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import trio
 from hypothesis import settings
 from loguru import logger
 
@@ -37,6 +38,13 @@ def captures():
     if not (folder := os.environ.get("PM_ENGINE_CAPTURES")):
         pytest.skip("set PM_ENGINE_CAPTURES to a folder of real venue payloads")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_scheduling(monkeypatch):
+    """Trio shuffles its tasks. With the shuffle seeded, a mock-clock test takes the same course every time."""
+    monkeypatch.setattr(trio._core._run, "_ALLOW_DETERMINISTIC_SCHEDULING", True)
+    trio._core._run._r.seed(0)
 
 
 @pytest.fixture

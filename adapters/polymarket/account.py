@@ -15,7 +15,7 @@ from adapters.polymarket.session import Session, denying
 from adapters.polymarket.websocket import Dial, WebSocket, open_websocket
 from engine.amounts import parse_micros
 from engine.errors import VenueError
-from engine.orders.reports import Listed, Report
+from engine.orders.reports import Listed, Report, Unread
 
 T = TypeVar("T")
 LAST_PAGE = "LTE="
@@ -68,6 +68,10 @@ class PolymarketWallet:
     socket_url: str
     dial: Dial
 
+    @property
+    def clock_offset(self) -> float:
+        return self.session.clock_offset
+
     @asynccontextmanager
     async def listen(self) -> AsyncIterator["UserChannel"]:
         credentials = await self.session.credentials()
@@ -80,11 +84,10 @@ class PolymarketWallet:
 
     async def trades(self, since: float, also: Sequence[str]) -> Sequence[Report]:
         """Never filtered by asset: that filter looks only at the taker's, and would hide our maker fills."""
-        await self.session.credentials()  # which also sets the clock
-        queries = [{"after": str(int(since + self.session.clock_offset))}, *({"id": trade_id} for trade_id in also)]
-        funder, reports = self.session.identity.funder, []
+        queries = [{"after": str(int(since))}, *({"id": trade_id} for trade_id in also)]
+        reports: list[Report] = []
         for query in queries:
-            for parts in await self._read_all("/data/trades", lambda row: read_trade(row, funder), **query):
+            for parts in await self._read_all("/data/trades", self._read_trade, **query):
                 reports += parts
         return reports
 
@@ -107,6 +110,13 @@ class PolymarketWallet:
         rows = await self._read_index("/v2/trades", condition_id=market_id, start=start, taker_only="false")
         sold = (row for row in rows if row.token_id == token_id and row.side.upper() == "SELL")
         return [(parse_micros(row.price), parse_micros(row.size)) for row in sold]
+
+    def _read_trade(self, row: object) -> Sequence[Report]:
+        """One odd row must not keep the others from being booked, or the engine from starting and selling."""
+        try:
+            return read_trade(row, self.session.identity.funder)
+        except (ValueError, RecursionError) as error:
+            return [Unread("trade_unreadable", self.session.scrub(f"Entries wait, as a trade cannot be read: {error}"))]
 
     async def _read_all(self, path: str, read: Callable[[Any], T], **query: str) -> list[T]:
         """Only the last page's cursor proves the end. A row that cannot be read voids the whole reading."""

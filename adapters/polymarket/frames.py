@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 
-from engine.markets.facts import Bulletin, Fact, Print, Resolution, Snapshot, TickChange, Unreadable
+from engine.markets.facts import Announcement, Bulletin, Fact, Print, Resolution, Snapshot, TickChange, Unreadable
 
 Price = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 Best = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -84,17 +84,16 @@ class _Resolved(_Frame, tag="market_resolved"):
         return Resolution(self.assets_ids, self.winning_asset_id)
 
 
-class _Unused(_Frame):
+class _NewMarket(_Frame, tag="new_market"):
+    market: str
+
+    def fact(self) -> Announcement:
+        return Announcement(self.market)
+
+
+class _BestBidAsk(_Frame, tag="best_bid_ask"):
     def fact(self) -> None:
-        return None
-
-
-class _BestBidAsk(_Unused, tag="best_bid_ask"):
-    """It repeats what each change states, and carries no sequence number to place it by."""
-
-
-class _NewMarket(_Unused, tag="new_market"):
-    """The next discovery pass finds it."""
+        """It repeats what each change states, arrives ahead of it, and has no sequence number to place it by."""
 
 
 _AnyFrame: TypeAlias = _PriceChange | _Book | _Trade | _TickChange | _Resolved | _BestBidAsk | _NewMarket

@@ -22,6 +22,21 @@ class _Page(msgspec.Struct):
     next_cursor: str | None = None
 
 
+class _Named(msgspec.Struct):
+    id: str | int | None = None
+    slug: str | None = None
+
+
+class _MarketRow(msgspec.Struct, rename="camel"):
+    condition_id: str = ""
+    tags: list[_Named] | None = None
+    events: list[_Named] | None = None
+
+
+class _MarketPage(msgspec.Struct):
+    markets: list[_MarketRow]
+
+
 class Gamma:
     def __init__(self, http: Http, url: str, tags: Sequence[str], slug_parts: Sequence[str] = ()) -> None:
         self._http, self._url = http, url
@@ -31,9 +46,8 @@ class Gamma:
         reading = _Reading()
         for query in [{"tag_id" if tag.isdigit() else "tag_slug": tag} for tag in self._tags] or [{}]:
             await self._walk({**query, "closed": "false"}, reading)
-        # Gamma ignores `active` and `archived` in a query, so they are screened here.
-        live = [event for event in reading.events() if any(m.active and not m.closed for m in event.markets)]
-        kept = [event for event in live if not self._slug_parts or matches(event, self._slug_parts)]
+        live = reading.live_events()
+        kept = [event for event in live if matches(event, (), self._slug_parts)]
         return reading.found(kept, filtered_out=len(live) - len(kept))
 
     async def events_by_id(self, event_ids: Sequence[str]) -> Found:
@@ -43,6 +57,23 @@ class Gamma:
             for start in range(0, len(missing), IDS_A_LOOKUP):
                 await self._walk({"id": missing[start : start + IDS_A_LOOKUP], "closed": closed}, reading)
         return reading.found([event for event in reading.events() if event.id in event_ids])
+
+    async def events_of_markets(self, market_ids: Sequence[str]) -> tuple[Found, set[str]]:
+        """Most of the venue's listings are not ours, and their tags say so before their events are fetched."""
+        event_ids, settled, reading = set(), set(), _Reading()
+        for start in range(0, len(market_ids), IDS_A_LOOKUP):
+            query = {"condition_ids": market_ids[start : start + IDS_A_LOOKUP], "include_tag": "true", "limit": PAGE}
+            page = await self._http.json("GET", f"{self._url}/markets/keyset", _MarketPage, params=query)
+            for row in page.markets:
+                tags = {str(name) for tag in row.tags or () for name in (tag.slug, tag.id)}
+                if tags and self._tags and tags.isdisjoint(self._tags):
+                    settled.add(row.condition_id)
+                elif row.events:
+                    event_ids.add(str(row.events[0].id))
+        for start in range(0, len(event_ids), IDS_A_LOOKUP):
+            await self._walk({"id": sorted(event_ids)[start : start + IDS_A_LOOKUP], "closed": "false"}, reading)
+        settled.update(market.id for event in reading.events() for market in event.markets if market.tradable)
+        return reading.found([e for e in reading.live_events() if matches(e, self._tags, self._slug_parts)]), settled
 
     async def _walk(self, query: dict[str, Any], reading: "_Reading") -> None:
         query, cursors, pages = {**query, "limit": PAGE}, set(), set()
@@ -81,6 +112,10 @@ class _Reading:
 
     def events(self) -> list[Event]:
         return [event for event, _ in self.rows.values() if event]
+
+    def live_events(self) -> list[Event]:
+        """Gamma ignores `active` and `archived` in a query, so they are screened here."""
+        return [event for event in self.events() if any(m.active and not m.closed for m in event.markets)]
 
     def found(self, events: list[Event], filtered_out: int = 0) -> Found:
         return Found(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -47,7 +47,7 @@ class _TradeRow(msgspec.Struct):
     size: Decimal
     price: Decimal
     status: str
-    trader_side: Literal["TAKER", "MAKER"] | None = None
+    trader_side: str = ""
     maker_orders: list[_Maker] = []
 
 
@@ -111,7 +111,7 @@ def read_trade(row: object, funder: str) -> list[Report]:
         legs = [(parse_micros(entry.price), parse_micros(entry.matched_amount)) for entry in entries]
         own = entries[0].maker_address.lower() == funder.lower()
         reports.append(part(order_id, legs, entries[0].asset_id if own else None, maker=True))
-    own_token = trade.asset_id if trade.trader_side == "TAKER" else None
+    own_token = trade.asset_id if trade.trader_side.upper() == "TAKER" else None
     return [*reports, part(trade.taker_order_id, _taker_legs(trade), own_token, maker=False)]
 
 
@@ -144,7 +144,7 @@ def _read_event(row: Any, funder: str) -> list[Report]:
     if order.type == "CANCELLATION" or status.startswith(("CANCELED", "CANCELLED", "INVALID")):
         return [Ended(order_id, "cancelled", matched, f"the venue says {order.status[:200]}")]
     if status in ("LIVE", "DELAYED", "UNMATCHED", ""):
-        return [Seen(order_id, matched or 0)]
+        return [Seen(order_id, matched or 0, resting=status == "LIVE")]
     text = f"An order has status {order.status[:80]!r}, and counts as live."
     return [Seen(order_id, matched or 0), Notice("answer_not_understood", text)]
 

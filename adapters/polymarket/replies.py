@@ -69,7 +69,7 @@ def _entry(order: Order, entry: dict[str, Any]) -> list[Report]:
         matched = 0
     if status == "matched" and not order.order_type.rests:
         return [Ended(order.id, "filled", matched or None, "nothing more was on offer at that price")]
-    return [Seen(order.id, matched if status == "matched" else 0)]
+    return [Seen(order.id, matched if status == "matched" else 0, resting=status != "delayed")]
 
 
 def _refusal(order: Order, error: str) -> list[Report]:

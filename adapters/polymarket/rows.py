@@ -29,6 +29,7 @@ class _Fees(msgspec.Struct, rename="camel"):
 
 
 class _Tag(msgspec.Struct):
+    id: str | int | None = None
     slug: str | None = None
 
 
@@ -103,6 +104,7 @@ def read_event(raw: msgspec.Raw | bytes) -> tuple[Event, list[str]]:
         title=(row.title or "").strip(),
         neg_risk=bool(row.neg_risk),
         tags=tuple(tag.slug for tag in row.tags or () if tag.slug),
+        tag_ids=tuple(str(tag.id) for tag in row.tags or () if tag.id),
         markets=tuple(markets.values()),
         complete=not unreadable,
     )

@@ -62,8 +62,8 @@ class Identity:
             signature = self._sign(_digest(domain, nested)) + domain + contents + ORDER + len(ORDER).to_bytes(2)
         else:
             signature = self._sign(digest)
-        # Two seconds more, so that the shortest life is still long enough on arrival.
-        expiration = int(ticket.expires_at + clock_offset) + DIES_EARLY + 2 if ticket.expires_at else 0
+        # A few seconds more, so that the shortest life is still long enough on arrival.
+        expiration = int(ticket.expires_at + clock_offset) + DIES_EARLY + 5 if ticket.expires_at else 0
         fields = {
             "salt": salt,
             "maker": self.funder,

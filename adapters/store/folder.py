@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from engine.errors import RefusedError
@@ -47,6 +47,19 @@ def engine_runs_in(folder: Path) -> bool:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     except FileNotFoundError:
         return False
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[sqlite3.Connection | None]:
+    """One snapshot of the committed state, or None if nothing has been stored yet."""
+    with refusing_damage(path := database_in(folder)):
+        if not path.exists():
+            yield None
+            return
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+            connection.row_factory = sqlite3.Row
+            connection.execute("begin")
+            yield connection if stored_format(connection, path) else None
 
 
 def stored_format(connection: sqlite3.Connection, path: Path) -> int:

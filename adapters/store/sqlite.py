@@ -20,7 +20,8 @@ from engine.ledger.ledger import FAILED_MAY_CONFIRM
 from engine.ledger.records import Account, Disposal, Fill, Position
 from engine.markets.listing import Event
 from engine.orders.order import Order, Signal
-from engine.records import Act, Halt, Outside, PhaseChange, Recovered, Row, StrategyState, Vitals
+from engine.records import Act, Halt, Outside, PhaseChange, Recovered, Row, Sighting, Skipped, StrategyState, Vitals
+from engine.stops.rule import StopRule
 
 T = TypeVar("T")
 OffLoop: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
@@ -32,6 +33,9 @@ TABLES: dict[type, tuple[str, str]] = {  # the table and its key
     Position: ("positions", "id"),
     Disposal: ("disposals", "rowid"),
     Act: ("acts", "rowid"),
+    StopRule: ("stops", "token_id"),
+    Skipped: ("skips", "market_id, token_id, strategy"),
+    Sighting: ("markets", "id"),
     Halt: ("halts", "kind"),
     StrategyState: ("strategy_states", "event_id, strategy"),
 }
@@ -81,7 +85,7 @@ class SqliteStore:
         with refusing_damage(self._path), self._db.atomic():
             self._set_meta("run", run := self._meta("run", int, 0) + 1)
             account = self._meta("account", Account, Account())
-            failed_since = (account.trades_read_at or 0) - FAILED_MAY_CONFIRM
+            failed_since = (account.swept_at or 0) - FAILED_MAY_CONFIRM
             positions = self._select(Position, "select * from positions where closed_at is null")
             latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
             return attrs.evolve(
@@ -91,6 +95,7 @@ class SqliteStore:
                 outside=self._meta("outside", Outside, Outside()),
                 position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],
                 halts=self._select(Halt, "select * from halts where active"),
+                stops=self._select(StopRule, "select * from stops where active"),
             )
 
     async def orders(self, order_ids: Sequence[str]) -> Recovered:
@@ -107,8 +112,8 @@ class SqliteStore:
             for row in batch.rows:
                 self._write(row)
             self._connection.executemany(
-                "insert into outbox (kind, body) values (?, ?)",
-                [(type(news).__name__.lower(), _json(news)) for news in batch.news],
+                "insert into outbox (kind, signal_id, body) values (?, ?, ?)",
+                [(type(news).__name__.lower(), getattr(news, "signal_id", None), _json(news)) for news in batch.news],
             )
 
     async def _in_turn(self, work: Callable[[], T]) -> T:

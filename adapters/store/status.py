@@ -2,12 +2,11 @@
 
 import json
 import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from adapters.store.folder import database_in, engine_runs_in, refusing_damage, stored_format
+from adapters.store.folder import engine_runs_in, reading
 from engine.amounts import plain, worth
 
 LATEST_ORDERS = 50
@@ -26,7 +25,8 @@ QUERIES = {
 
 def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
     """`mode` and `opening_cash` stand in for the store's own until there is one."""
-    rows = _read(database_in(folder))
+    with reading(folder) as connection:
+        rows = {name: connection.execute(sql).fetchall() if connection else [] for name, sql in QUERIES.items()}
     meta = {row["key"]: json.loads(row["value"]) for row in rows["meta"]}
     account, vitals = meta.get("account", {}), meta.get("vitals", {})
     phase = meta.get("phasechange", {}).get("phase", "stopped")
@@ -41,6 +41,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "unrealized_pnl": plain(sum(map(_unrealized, rows["positions"]))),
         "fees": plain(account.get("fees", 0)),
         "fills": account.get("fills", 0),
+        "strategies": _strategies(account.get("realized_by", {}), rows["positions"]),
         "positions": [_position(row) for row in rows["positions"]],
         "orders": [_order(row) for row in rows["orders"]],
         **(_outside(meta["outside"]) if "outside" in meta else {}),
@@ -51,15 +52,15 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
     }
 
 
-def _read(path: Path) -> dict[str, list[sqlite3.Row]]:
-    with refusing_damage(path):
-        if path.exists():
-            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
-                connection.row_factory = sqlite3.Row
-                connection.execute("begin")  # one snapshot for every query
-                if stored_format(connection, path):
-                    return {name: connection.execute(sql).fetchall() for name, sql in QUERIES.items()}
-    return {name: [] for name in QUERIES}
+def _strategies(realized: dict[str, int], positions: list[sqlite3.Row]) -> dict[str, dict[str, str]]:
+    return {
+        name: {
+            "realized_pnl": plain(amount),
+            "unrealized_pnl": plain(sum(_unrealized(row) for row in positions if row["strategy"] == name)),
+            "cost": plain(sum(row["cost"] for row in positions if row["strategy"] == name)),
+        }
+        for name, amount in realized.items()
+    }
 
 
 def _unrealized(position: sqlite3.Row) -> int:
@@ -68,7 +69,7 @@ def _unrealized(position: sqlite3.Row) -> int:
 
 def _position(row: sqlite3.Row) -> dict[str, Any]:
     return {
-        **{key: row[key] for key in ("token_id", "strategy", "label")},
+        **{key: row[key] for key in ("id", "token_id", "strategy", "label")},
         **{key: plain(row[key]) for key in ("shares", "cost", "mark")},
         "sellable": plain(row["shares"] - row["unsettled"]),
         "unrealized_pnl": plain(_unrealized(row)),

@@ -1,23 +1,27 @@
 """Checks signals one at a time, in a total order, and reserves for each before looking at the next."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from engine.admission.backoff import Backoff
 from engine.admission.gate import Gate
 from engine.admission.limits import Limits
+from engine.admission.position_cap import PositionCap
+from engine.admission.waiting import WaitingRoom
 from engine.admission.warmup import WarmUp
 from engine.amounts import plain
 from engine.journal import Journal
 from engine.ledger.holdings import Holdings
 from engine.ledger.ledger import Ledger
-from engine.orders.order import Side, Signal, Slot
+from engine.orders.order import STOP, Order, Side, Signal, Slot
 from engine.orders.refusals import Reason, Refusal
+from engine.orders.states import State
 from engine.throttle import Throttle
 
 RECORD_REFUSALS_EVERY = 60  # seconds, for each outcome and reason; the funnel counts them all
+SUPERSEDED = Refusal(Reason.SUPERSEDED, "a later intent took its place; give each its own tag to keep both")
 
 
 @attrs.define(kw_only=True)
@@ -27,62 +31,102 @@ class Admission:
     gate: Gate
     warmup: WarmUp
     holdings: Holdings
+    waiting: WaitingRoom
     limits: Limits
     priorities: dict[str, int]  # of strategies; lower goes first
-    place: Callable[[Signal, float], Refusal | None]
+    place: Callable[[Sequence[Signal], float], Refusal | None]
+    cancel: Callable[[Order, str, float], None]
+    cap: PositionCap | None = None
     backoff: Backoff = attrs.Factory(Backoff)
     funnel: Counter[str] = attrs.Factory(Counter)
     _recorded: Throttle = attrs.Factory(lambda: Throttle(RECORD_REFUSALS_EVERY))
 
-    def decide(self, signals: Iterable[Signal], now: float) -> list[Signal]:
-        """Place the signals that pass, and return the others, each with its refusal."""
-        waiting = sorted(signals, key=lambda s: (s.role.urgency, self.priorities[s.strategy], s.event_id, s.token_id))
-        freshest = {signal.slot: signal for signal in waiting if not signal.refusal}
-        refused = []
-        for signal in waiting:
-            if not signal.refusal and (refusal := self._check(signal, freshest, now) or self.place(signal, now)):
-                signal = attrs.evolve(signal, refusal=refusal.reason, detail=refusal.detail)
-            self.funnel["intents"] += 1
-            self.funnel[signal.refusal or "admitted"] += 1
-            if not signal.refusal:
-                continue
-            refused.append(signal)
-            if self._recorded.allows((signal.strategy, signal.token_id, signal.side, signal.refusal), now):
-                self.journal.publish(signal)
-        return refused
+    def decide(self, signals: Sequence[Signal], now: float) -> list[Signal]:
+        """Place the signals that pass, hold those that must wait, and return the others with their refusals."""
+        if signals:
+            self.funnel["intents"] += len(signals)
+        crowded = {s.slot for s in signals if not s.refusal and (s.replaces or s.role.urgency == STOP)}
+        candidates = [*self.waiting.release(crowded, now), *signals]
+        freshest = {signal.slot: signal for signal in candidates if not signal.refusal}
+        batches: dict[str, list[Signal]] = {}
+        for signal in candidates:
+            batches.setdefault(signal.batch or signal.signal_id, []).append(signal)
+        fresh, refused = {signal.signal_id for signal in signals}, []
+        for legs in sorted(batches.values(), key=lambda legs: min(map(self._rank, legs))):
+            refused += self._decide(legs, freshest, legs[0].signal_id in fresh, now)
+        return [self.note_refusal(signal, now) for signal in refused]
 
-    def _check(self, signal: Signal, freshest: dict[Slot, Signal], now: float) -> Refusal | None:
-        if signal is not freshest[signal.slot]:
-            return Refusal(Reason.SUPERSEDED, "a later intent took its place; give each its own tag to keep both")
-        for order in self.ledger.orders_on(signal.token_id):
-            if order.slot == signal.slot:
-                return Refusal(Reason.DUPLICATE, f"{order.describe()} is still open in the same role")
+    def note_refusal(self, signal: Signal, now: float) -> Signal:
+        self.funnel[str(signal.refusal)] += 1
+        if self._recorded.allows((signal.strategy, signal.token_id, signal.side, signal.refusal), now):
+            self.journal.publish(signal)
+        return signal
+
+    def _rank(self, signal: Signal) -> tuple[int, int, str, str]:
+        return signal.role.urgency, self.priorities[signal.strategy], signal.event_id, signal.token_id
+
+    def _decide(self, legs: list[Signal], freshest: dict[Slot, Signal], fresh: bool, now: float) -> list[Signal]:
+        """All of the legs, or none. Most intents are a single leg."""
+        legs = [leg if leg.refusal or leg is freshest[leg.slot] else leg.refused(SUPERSEDED) for leg in legs]
+        first = legs[0]
+        if not first.refusal and not self.gate.check(first, now):
+            if blockers := self.waiting.blockers(first):
+                self.waiting.hold(first)
+                for order in blockers:
+                    self.cancel(order, "it is being replaced" if first.replaces else "a stop needs its shares", now)
+                return []
+            if fresh and first.replaces:  # its order ended just now, perhaps with a fill
+                legs = [self.waiting.resized(first, now)]
+        for place, leg in enumerate(legs):
+            if not leg.refusal and (refusal := self._check(leg, legs[:place], now)):
+                legs[place] = leg.refused(refusal)
+        if culprit := next((leg for leg in legs if leg.refusal), None):
+            blame = Refusal(Reason.OTHER_LEG, f"{culprit.label} was refused: {culprit.refusal}")
+            return [leg if leg.refusal else leg.refused(blame) for leg in legs]
+        if refusal := self.place(legs, now):
+            return [leg.refused(refusal) for leg in legs]
+        self.funnel["admitted"] += len(legs)
+        return []
+
+    def _check(self, signal: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
+        check_side = self._check_entry if signal.side is Side.BUY else self._check_exit
         return (
             self.gate.check(signal, now)
-            or self._check_owner(signal)
+            or self._check_slot(signal)
             or self.backoff.check(signal, now)
-            or (self._check_entry(signal, now) if signal.side is Side.BUY else self._check_exit(signal, now))
+            or check_side(signal, alongside, now)
         )
 
-    def _check_owner(self, signal: Signal) -> Refusal | None:
+    def _check_slot(self, signal: Signal) -> Refusal | None:
         """Shares belong to the wallet, so two strategies in one outcome could sell each other's."""
-        held = self.ledger.positions.get(signal.token_id)
-        for stake in (held if held and not held.dust else None, *self.ledger.orders_on(signal.token_id)):
+        held, orders = self.ledger.positions.get(signal.token_id), self.ledger.orders_on(signal.token_id)
+        fills = (fill for fill in self.ledger.unconfirmed.values() if fill.token_id == signal.token_id)
+        for stake in (held if held and not held.dust else None, *orders, *fills):
             if stake and stake.strategy != signal.strategy:
                 return Refusal(Reason.OTHER_OWNER, f"{stake.strategy} is already in this outcome")
+        for order in orders:
+            if order.slot == signal.slot:
+                return Refusal(Reason.DUPLICATE, f"{order.describe()} is still open in the same role")
+            if order.state is State.AMBIGUOUS_SUBMIT and order.side is signal.side is Side.BUY:
+                return Refusal(Reason.DUPLICATE, f"{order.describe()} may have filled, and is being checked")
         return None
 
-    def _check_entry(self, buy: Signal, now: float) -> Refusal | None:
+    def _check_entry(self, buy: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
         if not self.warmup.ready:
             return Refusal(Reason.WARMING_UP, "waiting for listings and books")
         if self.journal.backlogged(now):
             return Refusal(Reason.STORE_BACKLOG, "the disk is not keeping up")
-        return self.holdings.check(buy, 0, now) or self.limits.check(buy, self.ledger)
+        return (
+            self.holdings.check(buy, 0, now)
+            or self.limits.check(buy, alongside, self.ledger)
+            or (self.cap.check(buy, alongside) if self.cap else None)
+        )
 
-    def _check_exit(self, sell: Signal, now: float) -> Refusal | None:
+    def _check_exit(self, sell: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
         position = self.ledger.positions.get(sell.token_id)
         sellable = position.sellable if position else 0
-        offered = sum(o.remaining for o in self.ledger.orders_on(sell.token_id) if o.side is Side.SELL)
+        offered = self.ledger.offered(sell.token_id)
+        offered += sum(leg.shares for leg in alongside if leg.side is Side.SELL and leg.token_id == sell.token_id)
         if sell.shares > sellable - offered:
             detail = f"{plain(sellable)} are settled, and open sells hold {plain(offered)} of them"
             return Refusal(Reason.NOT_ENOUGH_SHARES, detail)

@@ -8,8 +8,8 @@ from engine.orders.order import Side
 
 def matched(position: Position, fill: Fill) -> Position:
     if fill.side is Side.BUY:
-        # Another strategy's dust goes to whoever buys next.
-        return _add_unsettled(attrs.evolve(position, strategy=fill.strategy), fill.shares, -fill.flow)
+        owner = fill.strategy if position.dust else position.strategy  # dust goes to whoever buys next
+        return _add_unsettled(attrs.evolve(position, strategy=owner), fill.shares, -fill.flow)
     return attrs.evolve(disposed(position, fill.shares, fill.flow), selling=position.selling + fill.shares)
 
 

@@ -11,7 +11,7 @@ from engine.ledger.ledger import Ledger
 from engine.ledger.records import Position
 from engine.orders.order import Order, Side, Ticket
 from engine.orders.refusals import Reason, Refusal
-from engine.orders.reports import Listed, Traded
+from engine.orders.reports import Listed, Settlement, Traded
 from engine.records import Alert, Outside
 
 FIRST_CHECK_DEADLINE = 10  # seconds for which a restored position's first sell waits for its balance
@@ -33,7 +33,6 @@ class Holdings:
         self._unchecked: set[str] = set()
         self._unchecked_until = math.inf
         self._shortfalls: dict[str, _Shortfall] = {}
-        self._sold_at: dict[str, float] = {}  # when a sell of ours was last open
         self._hand_trades: dict[str, float] = {}  # when each token was last seen traded by hand
 
     @property
@@ -51,27 +50,33 @@ class Holdings:
         short = self._shortfalls.get(ticket.token_id)
         if short and (ticket.side is Side.BUY or ticket.shares + offered > short.balance):
             return Refusal(Reason.CHECKING_HOLDINGS, f"the wallet holds only {plain(short.balance)} shares")
+        shared = ticket.side is Side.SELL and ticket.token_id in self.outside.shares
+        if shared and ticket.shares + offered > self._bounds(ticket.token_id)[0]:
+            detail = "a failed sale may yet confirm, and then this one would take shares that are not the engine's"
+            return Refusal(Reason.CHECKING_HOLDINGS, detail)
         return None
 
     def compare(self, balances: Mapping[str, int], read_at: float, now: float) -> list[Position]:
         """Take in one reading. Returns the positions whose shortfall has lasted, for `write_down`."""
         outside, lasting = dict(self.outside.shares), []
-        unconfirmed = {fill.token_id for fill in self._ledger.unsettled}
-        may_revive = {fill.token_id for fill in self._ledger.unconfirmed.values()}
+        unheard = self._ledger.may_have_filled(now - LASTING_WITH_SELLS)
         for token_id, balance in balances.items():
-            position, orders = self._ledger.positions.get(token_id), self._ledger.orders_on(token_id)
-            calm = token_id not in unconfirmed and (not position or read_at - position.changed_at >= CHAIN_LAG)
+            position, (low, high) = self._ledger.positions.get(token_id), self._bounds(token_id)
+            calm = not position or read_at - position.changed_at >= CHAIN_LAG
             suspect = calm or token_id in self._unchecked or token_id in self._shortfalls
             self._unchecked.discard(token_id)
-            if position and suspect and balance < position.sellable:
-                if self._has_lasted(token_id, balance, read_at) and calm:
+            if position and suspect and balance < low:
+                ours_could_explain = balance >= low - unheard[token_id, Side.SELL]
+                if self._has_lasted(token_id, balance, read_at, ours_could_explain) and calm:
                     lasting.append(position)
             else:
                 self._shortfalls.pop(token_id, None)
-            if calm and token_id not in may_revive and not any(order.unknown for order in orders):
-                outside[token_id] = max(balance - max(position.shares if position else 0, 0), 0)
-            if calm and position and position.shares < 0:
-                self._dispose(position, position.shares, 0, "a sale of ours took outside shares", now)
+            if calm:  # what is outside changes only by as much as no order of ours could account for
+                least, most = balance - high - unheard[token_id, Side.BUY], balance - low + unheard[token_id, Side.SELL]
+                outside[token_id] = max(min(max(outside.get(token_id, 0), least), most, balance), 0)
+            if calm and position and position.shares < 0 and not position.selling:
+                cash = worth(position.shares, position.mark)
+                self._dispose(position, position.shares, cash, "a sale of ours took outside shares", now)
         self._shortfalls = {token: s for token, s in self._shortfalls.items() if token in self._ledger.positions}
         self._unchecked &= self._ledger.positions.keys()
         shares = {token_id: held for token_id, held in outside.items() if held}
@@ -84,7 +89,7 @@ class Holdings:
         if not (short and position and position.changed_at < read_at):
             return
         del self._shortfalls[token_id]
-        missing = position.sellable - short.balance
+        missing = self._bounds(token_id)[0] - short.balance
         if sold := sum(shares for _, shares in sales):
             price, cause = sum(worth(n, price) for price, n in sales) * MICRO // sold, "sold outside the engine"
         else:
@@ -103,28 +108,30 @@ class Holdings:
         """Whether the balance moved in a way that this order could explain and no known trade does."""
         if order.token_id in self._hand_trades:
             return False
-        position, outside = self._ledger.positions.get(order.token_id), self.outside.shares.get(order.token_id, 0)
-        if order.side is Side.BUY:
-            return balance >= outside + (position.shares + position.selling if position else 0) + CENT
-        return balance <= outside + (position.sellable if position else 0) - CENT
+        low, high = (bound + self.outside.shares.get(order.token_id, 0) for bound in self._bounds(order.token_id))
+        moved = balance - high if order.side is Side.BUY else low - balance
+        return moved >= CENT and (order.sized_in_cash or moved < order.remaining + CENT)
 
     def note_outside(self, orders: Iterable[Listed], trades: Iterable[Traded], now: float) -> None:
         self._show(orders=tuple(orders))
         recent = {token_id: at for token_id, at in self._hand_trades.items() if now - at < HAND_TRADES_MATTER}
         self._hand_trades = recent | {trade.wallet_token: now for trade in trades if trade.wallet_token}
 
-    def tick(self, now: float) -> None:
-        selling = (order.token_id for order in self._ledger.open_orders.values() if order.side is Side.SELL)
-        recent = {token_id: at for token_id, at in self._sold_at.items() if now - at < LASTING_WITH_SELLS}
-        self._sold_at = recent | dict.fromkeys(selling, now)
+    def _bounds(self, token_id: str) -> tuple[int, int]:
+        """The least and most of the engine's shares that the chain can show, as unconfirmed fills go either way."""
+        position = self._ledger.positions.get(token_id)
+        low, high = (position.sellable, position.shares + position.selling) if position else (0, 0)
+        for fill in self._ledger.unconfirmed.values():
+            if fill.token_id == token_id and fill.settlement is Settlement.FAILED:
+                low, high = (low, high + fill.shares) if fill.side is Side.BUY else (low - fill.shares, high)
+        return low, high
 
-    def _has_lasted(self, token_id: str, balance: int, read_at: float) -> bool:
+    def _has_lasted(self, token_id: str, balance: int, read_at: float, ours_could_explain: bool) -> bool:
         short = self._shortfalls.get(token_id)
         if not short or short.balance != balance:
             short = self._shortfalls[token_id] = _Shortfall(balance, read_at)
-        wait = LASTING_WITH_SELLS if token_id in self._sold_at else LASTING
-        swept_since = (self._ledger.account.trades_read_at or 0) > short.since
-        return swept_since and read_at - short.since >= wait
+        swept_since = (self._ledger.account.swept_at or 0) > short.since
+        return swept_since and read_at - short.since >= (LASTING_WITH_SELLS if ours_could_explain else LASTING)
 
     def _dispose(self, position: Position, shares: int, cash: int, cause: str, now: float) -> None:
         self._ledger.dispose(position, shares, cash, cause, now)

@@ -1,5 +1,6 @@
 """The one writer of orders, fills and positions."""
 
+import hashlib
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
 
@@ -26,9 +27,12 @@ class Ledger:
         self.positions: dict[str, Position] = {}  # the open ones, by token
         self.unconfirmed: dict[tuple[str, str], Fill] = {}  # matched, or lately failed
         self.reserved = 0
-        self.exposure = 0  # the cost of what is held, plus what open and failed buys could still spend
+        self.exposure = 0  # the cost of what is held, plus what orders and unconfirmed fills could add
         self.market_exposure: Counter[str] = Counter()
+        self.strategy_exposure: Counter[str] = Counter()
+        self.orders_closed = 0
         self._journal = journal
+        self._by_signal: dict[str, str] = {}
         self._finished: OrderedDict[str, tuple[Order, float]] = OrderedDict()
         self._by_token: dict[str, dict[str, Order]] = {}
         self._fills: dict[str, dict[str, Fill]] = {}  # by order, then trade
@@ -59,6 +63,20 @@ class Ledger:
     def orders_on(self, token_id: str) -> list[Order]:
         return list(self._by_token.get(token_id, {}).values())
 
+    def order_of_signal(self, signal_id: str) -> Order | None:
+        return self.order(self._by_signal.get(signal_id, ""))
+
+    def offered(self, token_id: str) -> int:
+        return sum(order.remaining for order in self.orders_on(token_id) if order.side is Side.SELL)
+
+    def may_have_filled(self, ended_since: float) -> Counter[tuple[str, Side]]:
+        """By token and side, the shares that our orders could have traded without our having heard."""
+        lately = (order for order, at in self._finished.values() if at >= ended_since and not order.claim_is_final)
+        shares: Counter[tuple[str, Side]] = Counter()
+        for order in (*self.open_orders.values(), *lately):
+            shares[order.token_id, order.side] += order.remaining
+        return shares
+
     def stakes(self) -> list[Lineage]:
         """Everything that has money in it."""
         return [*self.positions.values(), *self.open_orders.values(), *self.unconfirmed.values()]
@@ -70,7 +88,7 @@ class Ledger:
             self._keep_order(order, now)
         for fill in fills:
             if fill.order_id in new:
-                self._keep_fill(fill, now)
+                self._keep_fill(fill)
 
     def put(self, order: Order, now: float) -> Order:
         order = attrs.evolve(order, updated_at=now)
@@ -91,10 +109,11 @@ class Ledger:
             if fill.settlement is Settlement.FAILED:
                 fill = self._match(fill, now)
             self._change(arithmetic.confirmed(self.positions[fill.token_id], fill), now)
-            fill = self._put_fill(attrs.evolve(fill, settlement=Settlement.CONFIRMED), now)
+            fill = self._put_fill(attrs.evolve(fill, settlement=Settlement.CONFIRMED))
+            self._raise_peak()
         elif trade.settlement is Settlement.FAILED and fill.settlement is Settlement.MATCHED:
             self._change(arithmetic.failed(self.positions[fill.token_id], fill), now, -fill.flow, -fill.fee, -1)
-            fill = self._put_fill(attrs.evolve(fill, settlement=Settlement.FAILED, realized=0), now)
+            fill = self._put_fill(attrs.evolve(fill, settlement=Settlement.FAILED, realized=0))
         return None if fill is before else fill
 
     def dispose(self, position: Position, shares: int, cash: int, cause: str, now: float) -> None:
@@ -109,6 +128,7 @@ class Ledger:
             at=now,
         )
         self._journal.publish(disposal)
+        self._raise_peak()
 
     def mark(self, prices: Mapping[str, int]) -> None:
         for token_id, price in prices.items():
@@ -126,14 +146,15 @@ class Ledger:
 
     def forget_old(self, now: float) -> None:
         for fill in list(self.unconfirmed.values()):
-            if fill.settlement is Settlement.FAILED and now - fill.at >= FAILED_MAY_CONFIRM:
-                self._keep_fill(fill, now)
+            if fill.settlement is Settlement.FAILED and not self._may_revive(fill):
+                self._keep_fill(fill)
         while self._finished and now - next(iter(self._finished.values()))[1] >= REMEMBER_FINISHED:
             order_id, (order, _) = self._finished.popitem(last=False)
             if any((order_id, trade_id) in self.unconfirmed for trade_id in self._fills.get(order_id, ())):
                 self._finished[order_id] = order, now
             else:
                 self._fills.pop(order_id, None)
+                del self._by_signal[order.signal_id]
 
     def _new_fill(self, order: Order, trade: Traded, fees: FeeSchedule, now: float) -> Fill:
         shares = sum(shares for _, shares in trade.legs)
@@ -158,7 +179,7 @@ class Ledger:
     def _match(self, fill: Fill, now: float) -> Fill:
         before = self.positions.get(fill.token_id) or Position(
             **fill.fields_of(Lineage),
-            id=f"{fill.signal_id}:{fill.trade_id}:{round(now * 1000)}",
+            id="p-" + hashlib.sha256(f"{fill.order_id} {fill.trade_id} {now}".encode()).hexdigest()[:16],
             mark=fill.price,
             opened_at=now,
             changed_at=now,
@@ -166,32 +187,32 @@ class Ledger:
         position = self._change(arithmetic.matched(before, fill), now, fill.flow, fill.fee, 1)
         realized = position.realized - before.realized
         fill = attrs.evolve(fill, position_id=position.id, realized=realized, settlement=Settlement.MATCHED)
-        return self._put_fill(fill, now)
+        return self._put_fill(fill)
 
     def _change(self, position: Position, now: float, flow: int = 0, fee: int = 0, fills: int = 0) -> Position:
-        before, position, account = (
-            self.positions.get(position.token_id),
-            arithmetic.stamped(position, now),
-            self.account,
-        )
+        before, account = self.positions.get(position.token_id), self.account
+        position = arithmetic.stamped(position, now)
         self._keep_position(position)
         self._journal.publish(position)
-        realized = account.realized + position.realized - (before.realized if before else 0)
-        self.set_account(
-            attrs.evolve(
-                account,
-                cash_flow=account.cash_flow + flow,
-                realized=realized,
-                # A profit that is reversed was never there to be given back.
-                peak_realized=max(account.peak_realized + min(realized - account.realized, 0) * (fills < 0), realized),
-                fees=account.fees + fee,
-                fills=account.fills + fills,
-            )
+        gain, owner = position.realized - (before.realized if before else 0), position.strategy
+        changed = attrs.evolve(
+            account,
+            cash_flow=account.cash_flow + flow,
+            realized=account.realized + gain,
+            realized_by={**account.realized_by, owner: account.realized_by.get(owner, 0) + gain},
+            fees=account.fees + fee,
+            fills=account.fills + fills,
         )
+        self.set_account(changed)
         return position
 
-    def _put_fill(self, fill: Fill, now: float) -> Fill:
-        self._keep_fill(fill, now)
+    def _raise_peak(self) -> None:
+        """Only on profit that can no longer be reversed."""
+        if (sure := self.account.realized - sum(fill.realized for fill in self.unsettled)) > self.account.peak_realized:
+            self.set_account(attrs.evolve(self.account, peak_realized=sure))
+
+    def _put_fill(self, fill: Fill) -> Fill:
+        self._keep_fill(fill)
         self._journal.publish(fill)
         return fill
 
@@ -199,34 +220,41 @@ class Ledger:
         before = self.open_orders.get(order.id)
         change = order.reserved - (before.reserved if before else 0)
         self.reserved += change
-        self._expose(order.market_id, change)
+        self._expose(order, change)
+        self._by_signal[order.signal_id] = order.id
         siblings = self._by_token.setdefault(order.token_id, {})
         if order.open:
             self.open_orders[order.id] = siblings[order.id] = order
             return
-        self.open_orders.pop(order.id, None)
+        self.orders_closed += bool(self.open_orders.pop(order.id, None))
         siblings.pop(order.id, None)
         if not siblings:
             del self._by_token[order.token_id]
         self._finished[order.id] = order, now
         self._finished.move_to_end(order.id)
 
-    def _keep_fill(self, fill: Fill, now: float) -> None:
+    def _keep_fill(self, fill: Fill) -> None:
         key = fill.order_id, fill.trade_id
         self._fills.setdefault(fill.order_id, {})[fill.trade_id] = fill
-        self._expose(fill.market_id, -_may_yet_cost(self.unconfirmed.pop(key, None)))
-        lately_failed = fill.settlement is Settlement.FAILED and now - fill.at < FAILED_MAY_CONFIRM
-        if fill.settlement is Settlement.MATCHED or lately_failed:
+        self._expose(fill, -_may_yet_cost(self.unconfirmed.pop(key, None)))
+        if fill.settlement is Settlement.MATCHED or (fill.settlement is Settlement.FAILED and self._may_revive(fill)):
             self.unconfirmed[key] = fill
-            self._expose(fill.market_id, _may_yet_cost(fill))
+            self._expose(fill, _may_yet_cost(fill))
+
+    def _may_revive(self, failed: Fill) -> bool:
+        """Counted in time that the engine has watched, so that downtime cannot hide a revival."""
+        return (self.account.swept_at or 0) - failed.at < FAILED_MAY_CONFIRM
 
     def _keep_position(self, position: Position) -> None:
-        before = self.positions.pop(position.token_id, None)
-        self._expose(position.market_id, position.cost - (before.cost if before else 0))
+        if before := self.positions.pop(position.token_id, None):
+            self._expose(before, -before.cost)
+        self._expose(position, position.cost)
         if position.closed_at is None:
             self.positions[position.token_id] = position
 
-    def _expose(self, market_id: str, change: int) -> None:
+    def _expose(self, stake: Lineage, change: int) -> None:
+        market_id = stake.market_id
+        self.strategy_exposure[stake.strategy] += change
         self.exposure += change
         self.market_exposure[market_id] += change
         if not self.market_exposure[market_id]:
@@ -234,4 +262,7 @@ class Ledger:
 
 
 def _may_yet_cost(fill: Fill | None) -> int:
-    return -fill.flow if fill and fill.side is Side.BUY and fill.settlement is Settlement.FAILED else 0
+    """A failed buy may confirm after all, and an unconfirmed sale may bring its shares back."""
+    if fill is None or (fill.side is Side.BUY) != (fill.settlement is Settlement.FAILED):
+        return 0
+    return -fill.flow if fill.side is Side.BUY else fill.flow - fill.realized

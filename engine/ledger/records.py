@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+
 import attrs
 
 from engine.amounts import CENT, worth
@@ -81,8 +83,10 @@ class Account:
     opening_cash: int = 0  # with every deposit and withdrawal since
     cash_flow: int = 0
     realized: int = 0
+    realized_by: Mapping[str, int] = attrs.Factory(dict)  # strategy
     fees: int = 0
     fills: int = 0
     peak_realized: int = 0  # since the loss breaker was last reset
     loss_baseline: int = 0  # the profit at which the kill switch was last cleared
-    trades_read_at: float | None = None  # the venue's trades are booked up to here
+    swept_at: float | None = None
+    trades_read_to: float | None = None  # in the venue's time, as ours may be set anew between runs

@@ -27,7 +27,7 @@ class Book:
     """Levels are keyed by float prices: equal decimals always parse to the same float."""
 
     __slots__ = (
-        "_ask", "_bid", "asks", "bids", "epoch", "heard", "market", "quote", "seq", "sequenced", "shown",
+        "_ask", "_bid", "asks", "bids", "epoch", "heard", "market", "quote", "restored_at", "seq", "sequenced", "shown",
         "tick", "token_id", "trouble", "trusted", "watchers",
     )  # fmt: skip
 
@@ -38,6 +38,7 @@ class Book:
         self.bids: dict[float, float] = {}
         self.asks: dict[float, float] = {}
         self.trouble: Trouble | None = Trouble.UNFOLLOWED
+        self.restored_at = 0.0  # since when its stream has been unbroken
         self.trusted = False
         self.quote = NO_QUOTE  # empty unless trusted
         self.shown = NO_QUOTE  # the quote that strategies were last told of

@@ -61,6 +61,13 @@ class Resolution(Bulletin):
 
 
 @attrs.define
+class Announcement(Bulletin):
+    """A market was listed somewhere on the venue."""
+
+    market_id: str
+
+
+@attrs.define
 class Unreadable(Bulletin):
     """A frame that was not understood, and the books that may have missed something because of it."""
 

@@ -62,7 +62,7 @@ class BookHealth:
     def replace(self, book: Book, snapshot: Snapshot, now: float) -> None:
         if chart := self._charts.get(book):
             if book.trouble:
-                chart.restored_seq, chart.unanswered = snapshot.seq, 0
+                chart.restored_seq, chart.unanswered, book.restored_at = snapshot.seq, 0, now
             chart.vouched_at = now
             book.replace(snapshot)
 

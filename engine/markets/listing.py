@@ -61,6 +61,7 @@ class Event:
     title: str = ""
     neg_risk: bool = False
     tags: tuple[str, ...] = ()
+    tag_ids: tuple[str, ...] = attrs.field(default=(), repr=False)
     markets: tuple[Market, ...]
     complete: bool = True  # False when one of its rows could not be read
 

@@ -1,7 +1,7 @@
 """Which events the engine follows, and for how long their listings hold."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container
 
 import attrs
 
@@ -12,7 +12,7 @@ from engine.markets.listing import Event, Market
 class Listing:
     event: Event
     fresh_until: float = -math.inf  # ranks are withheld after this
-    entries_until: float = -math.inf  # only a full discovery pass extends this
+    entries_until: float = -math.inf  # a lookup by id does not extend this
 
 
 class Universe:
@@ -27,11 +27,11 @@ class Universe:
     def restore(self, event: Event) -> Listing:
         return self._keep(Listing(self._claim(event)))
 
-    def update(self, event: Event, now: float, *, in_full_pass: bool) -> Listing:
+    def update(self, event: Event, now: float, *, enterable: bool) -> Listing:
         event = self._claim(event)
         before = self.listings.get(event.id) or Listing(event)
         until = now + self._max_age
-        entries_until = until if in_full_pass else before.entries_until
+        entries_until = until if enterable else before.entries_until
         return self._keep(Listing(_merge(before.event, event), until, entries_until))
 
     def close_market(self, event_id: str, market_id: str) -> Listing:
@@ -78,7 +78,8 @@ def _merge(old: Event, new: Event) -> Event:
     return attrs.evolve(new, markets=(*markets, *lost))
 
 
-def matches(event: Event, slug_parts: Iterable[str]) -> bool:
-    """Events are kept or dropped whole, so that a filter never changes a rank."""
+def matches(event: Event, tags: Collection[str], slug_parts: Collection[str]) -> bool:
+    """An empty filter passes all. Events are kept or dropped whole, so that a filter never changes a rank."""
     slugs = [event.slug, *(market.slug for market in event.markets)]
-    return any(part in slug for part in slug_parts for slug in slugs)
+    tagged = not tags or any(tag in event.tags or tag in event.tag_ids for tag in tags)
+    return tagged and (not slug_parts or any(part in slug for part in slug_parts for slug in slugs))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from engine.amounts import CENT, plain
-from engine.orders.refusals import Reason
+from engine.orders.refusals import Reason, Refusal
 from engine.orders.states import OPEN, Ending, State
 
 
@@ -76,6 +76,7 @@ class Ticket(Lineage):
     max_fee: int
     created_at: float
     expires_at: float | None
+    batch: str = ""  # shared by legs that are admitted and sent together
 
     @property
     def slot(self) -> Slot:
@@ -98,8 +99,13 @@ class Signal(Ticket):
     seen_bid: int | None
     seen_ask: int | None
     seen_rank: int | None
+    replaces: str = ""  # the signal of the order that it waits to replace
+    seen_filled: int = 0  # of that order
     refusal: Reason | None = None
     detail: str = ""
+
+    def refused(self, refusal: Refusal) -> "Signal":
+        return attrs.evolve(self, refusal=refusal.reason, detail=refusal.detail)
 
 
 @attrs.frozen(kw_only=True)
@@ -109,6 +115,7 @@ class Order(Ticket):
     filled: int = 0
     traded: int = 0  # the cash of its fills
     fees: int = 0
+    rested: bool = False
     claimed: int = 0  # the most that the venue has said is filled
     claim_is_final: bool = False
     ending: Ending | None = None  # the venue says that it no longer rests

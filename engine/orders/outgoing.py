@@ -53,33 +53,35 @@ class Outgoing:
         # A little under the standard tier, as requests bunch up on their way.
         self.budgets = {"orders": Budget(rate=38, burst=50), "cancels": Budget(rate=76, burst=100)}
         self.due = math.inf  # when `pop` next has something
-        self._unsent: set[str] = set()
-        self._submits: list[tuple[int, int, Order]] = []
+        self._unsent: dict[str, tuple[Order, ...]] = {}  # each with the legs that it leaves with
+        self._submits: list[tuple[int, int, tuple[Order, ...]]] = []
         self._arrivals = itertools.count()
         self._cancels: dict[str, Order] = {}
         self._cancelled_at: dict[str, float] = {}
 
-    def expect(self, order: Order) -> None:
-        self._unsent.add(order.id)
+    def expect(self, legs: tuple[Order, ...]) -> None:
+        self._unsent |= {order.id: legs for order in legs}
 
-    def recall(self, order: Order) -> bool:
-        """Take back an order that has never left."""
-        unsent = order.id in self._unsent
-        self._unsent.discard(order.id)
-        return unsent
+    def recall(self, order: Order) -> tuple[Order, ...]:
+        """Take back an order that has never left. Its other legs come back with it."""
+        legs = self._unsent.get(order.id, ())
+        for leg in legs:
+            del self._unsent[leg.id]
+        return legs
 
     def stored(self, order: Order, now: float) -> None:
         """Queue whatever the order's stored state calls for."""
         if not order.open:
             self._cancels.pop(order.id, None)
             self._cancelled_at.pop(order.id, None)
-        elif order.id in self._unsent:
-            self.submit(order)
+        elif legs := self._unsent.get(order.id):
+            if order.id == legs[-1].id:  # legs are stored in one commit
+                self.submit(*legs)
         else:
             self.chase(order, now)
 
-    def submit(self, order: Order) -> None:
-        heapq.heappush(self._submits, (order.role.urgency, next(self._arrivals), order))
+    def submit(self, *legs: Order) -> None:
+        heapq.heappush(self._submits, (min(order.role.urgency for order in legs), next(self._arrivals), legs))
         self._plan()
 
     def withdraw(self, order: Order) -> None:
@@ -92,7 +94,7 @@ class Outgoing:
         if order.cancel_reason and not order.ending and order.state is not State.NEW and due:
             self.withdraw(order)
 
-    def pop(self, now: float, may_leave: Callable[[Order, float], bool]) -> Request | None:
+    def pop(self, now: float, may_leave: Callable[[tuple[Order, ...], float], bool]) -> Request | None:
         request = self._pop_cancels(now) or self._pop_submits(now, may_leave)
         self._plan()
         return request
@@ -106,20 +108,23 @@ class Outgoing:
                 self._cancelled_at[order.id] = now
         return Withdraw(tuple(orders)) if orders else None
 
-    def _pop_submits(self, now: float, may_leave: Callable[[Order, float], bool]) -> Submit | None:
+    def _pop_submits(self, now: float, may_leave: Callable[[tuple[Order, ...], float], bool]) -> Submit | None:
         orders: list[Order] = []
-        while self._submit_due() <= now and len(orders) < ORDERS_A_BATCH:
-            *_, order = heapq.heappop(self._submits)
-            self._unsent.discard(order.id)
-            if may_leave(order, now):
-                orders.append(order)
-                self.budgets["orders"].spend(now)
+        while self._submit_due() <= now and len(orders) + len(self._submits[0][2]) <= ORDERS_A_BATCH:
+            *_, legs = heapq.heappop(self._submits)
+            leaving = may_leave(legs, now)
+            for order in legs:
+                self._unsent.pop(order.id, None)
+                if leaving:
+                    orders.append(order)
+                    self.budgets["orders"].spend(now)
         return Submit(tuple(orders)) if orders else None
 
     def _submit_due(self) -> float:
         if not self._submits:
             return math.inf
-        return self.budgets["orders"].ready_at(keep=KEPT_FOR_EXITS if self._submits[0][0] == ENTRY else 0)
+        urgency, _, legs = self._submits[0]
+        return self.budgets["orders"].ready_at(keep=len(legs) - 1 + KEPT_FOR_EXITS * (urgency == ENTRY))
 
     def _plan(self) -> None:
         self.due = min(self._submit_due(), self.budgets["cancels"].ready_at() if self._cancels else math.inf)

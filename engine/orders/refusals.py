@@ -11,6 +11,7 @@ class Reason(StrEnum):
     NOT_ACCEPTING_ORDERS = auto()
     STRATEGY_FAILED = auto()
     EXIT_ONLY = auto()
+    LEAVING = auto()
     UNTRUSTED_BOOK = auto()
     BAD_PRICE = auto()
     BAD_EXPIRY = auto()
@@ -18,6 +19,9 @@ class Reason(StrEnum):
     # Found by admission
     SUPERSEDED = auto()
     DUPLICATE = auto()
+    OTHER_LEG = auto()
+    WAITED_TOO_LONG = auto()
+    WITHDRAWN = auto()
     HALTED = auto()
     STOPPING = auto()
     VENUE_RESTRICTED = auto()
@@ -32,6 +36,8 @@ class Reason(StrEnum):
     MAX_ORDER = auto()
     MAX_MARKET = auto()
     MAX_TOTAL = auto()
+    BUDGET = auto()
+    POSITION_LIMIT = auto()
     CANNOT_SIGN = auto()
 
 

@@ -30,6 +30,7 @@ class Seen:
 
     order_id: str
     matched: int = 0
+    resting: bool = False  # on the book, so past any delay
 
 
 @attrs.frozen
@@ -82,6 +83,11 @@ class Notice:
 
     code: str
     text: str
+
+
+@attrs.frozen
+class Unread(Notice):
+    """A row of a reading could not be read, so the reading proves no absence."""
 
 
 OrderReport: TypeAlias = Moved | Seen | Ended | Traded

@@ -20,6 +20,7 @@ LOOKBACK = 600
 QUIET_PERIOD = 30  # seconds after a submit, on top of the market's delay, in which it may show nowhere
 TRADES_LAG = 10  # how long an order is missing from the listing before its trades count as complete
 LISTING_LAG = 10
+OBJECTION_LASTS = 300
 OLD_TRADES_A_SWEEP = 10
 ATTEMPTS_BEFORE_ALERT = 5
 SLOW_TO_SETTLE = 120
@@ -34,7 +35,6 @@ class Sweep:
     outgoing: Outgoing
     sent_at: dict[str, float]
     _missing_since: dict[str, float] = attrs.Factory(dict)
-    _seen_resting: set[str] = attrs.Factory(set)
     _attempts: Counter[str] = attrs.Factory(Counter)
     _turn: int = 0
 
@@ -46,14 +46,18 @@ class Sweep:
             order.unknown or order.ending or not order.fills_known for order in orders
         )
 
-    def trades_wanted(self, now: float) -> tuple[float, list[str]]:
-        """The time from which to read all trades, and some older ones that are still unconfirmed."""
-        since = min(self.ledger.account.trades_read_at or now, now) - LOOKBACK
-        old = [fill.trade_id for fill in self.ledger.unconfirmed.values() if fill.at < since + LOOKBACK / 2]
+    def trades_wanted(self, venue_now: float, now: float) -> tuple[float, list[str]]:
+        """The venue's time from which to read all trades, and some older ones that are still unconfirmed."""
+        account = self.ledger.account
+        long_ago = min(account.swept_at or now, now) - LOOKBACK / 2
+        old = [fill.trade_id for fill in self.ledger.unconfirmed.values() if fill.at < long_ago]
         self._turn = self._turn + OLD_TRADES_A_SWEEP if self._turn + OLD_TRADES_A_SWEEP < len(old) else 0
+        since = min(account.trades_read_to or venue_now, venue_now) - LOOKBACK
         return since, old[self._turn : self._turn + OLD_TRADES_A_SWEEP]
 
-    def take(self, listing: Sequence[Listed], trades: Sequence[Traded], began: float, now: float) -> list[Order]:
+    def take(
+        self, listing: Sequence[Listed], trades: Sequence[Traded], began: float, venue_began: float, now: float
+    ) -> list[Order]:
         """Take in the open orders and then the trades. Returns the orders that `judge` should look at."""
         known = self.tracker.known
         for trade in trades:
@@ -61,15 +65,14 @@ class Sweep:
                 self.tracker.apply(trade, now)
         for row in listing:
             if order := known(row.order_id):
-                self.tracker.apply(Seen(order.id, row.matched), now)
+                self.tracker.apply(Seen(order.id, row.matched, resting=True), now)
                 self._cancel_if_undead(order, began, now)
         outside_trades = (trade for trade in trades if not known(trade.order_id))
         self.holdings.note_outside((row for row in listing if not known(row.order_id)), outside_trades, now)
-        self.ledger.set_account(attrs.evolve(self.ledger.account, trades_read_at=began))
+        self.ledger.set_account(attrs.evolve(self.ledger.account, swept_at=began, trades_read_to=venue_began))
         self._note_slow_settlement(now)
 
         listed, unfinished = {row.order_id for row in listing}, self.ledger.open_orders
-        self._seen_resting = (self._seen_resting | listed) & unfinished.keys()
         self._attempts = Counter({order_id: n for order_id, n in self._attempts.items() if order_id in unfinished})
         self._missing_since = {
             order.id: self._missing_since.get(order.id, began)
@@ -83,27 +86,29 @@ class Sweep:
 
     def needs_delay(self, order: Order) -> bool:
         """A delayed order shows nowhere. One that has rested or ended is past that."""
-        return not (order.ending or order.id in self._seen_resting)
+        return not (order.ending or order.rested)
 
     def judge(self, missed: Order, delay: float | None, balance: int | None, began: float, now: float) -> None:
         """Decide on an order that was in neither reading. `delay` and `balance` are None if they could not be had."""
         if (order := self.ledger.open_orders.get(missed.id)) is not missed:
             return  # news of it has come since
+        # The balance also moves with trades by hand, which we may never hear of. So its objection does not last.
+        objection_lasts = began - self._missing_since[order.id] < OBJECTION_LASTS
         if not order.fills_known:
-            self.tracker.apply(Moved(order.id, "cancel_unclear", "the venue counts fills that we have not seen"), now)
-            self._inconclusive(order, f"the venue counts {plain(order.claimed)} filled, but lists fewer trades", now)
+            cause = f"the venue counts {plain(order.claimed)} filled, but lists trades for {plain(order.filled)}"
+            self.journal.alert(Alert("cancel_fill_divergence", f"{order.label}: {cause}.", now, subject=order.id))
+            self._inconclusive(order, cause, now)
         elif self.needs_delay(order) and delay is None:
             self._inconclusive(order, "the market's delay could not be read", now)
         elif self.needs_delay(order) and began < self._quiet_until(order, delay or 0):
             return
-        elif order.state is not State.AMBIGUOUS_SUBMIT:
-            self.tracker.on_change(
-                order, self.tracker.close(order, order.detail or "the venue no longer lists it", now), now
-            )
-        elif balance is not None and self.holdings.objects_to_absence(order, balance):
+        elif balance is not None and objection_lasts and self.holdings.objects_to_absence(order, balance):
             self._inconclusive(order, "the wallet's balance moved, but no trade says why", now)
-        else:
+        elif order.state is State.AMBIGUOUS_SUBMIT:
             self.tracker.apply(Moved(order.id, "absent", "it never reached the venue"), now)
+        else:
+            closed = self.tracker.close(order, order.detail or "the venue no longer lists it", now)
+            self.tracker.on_change(order, closed, now)
 
     def _quiet_until(self, order: Order, delay: float) -> float:
         return self.sent_at.get(order.id, order.created_at) + delay + QUIET_PERIOD
@@ -116,6 +121,7 @@ class Sweep:
             self.journal.alert(Alert("order_came_back", text, now, subject=order.id))
 
     def _inconclusive(self, order: Order, cause: str, now: float) -> None:
+        self.tracker.apply(Moved(order.id, "cancel_unclear", cause), now)
         self._attempts[order.id] += 1
         if self._attempts[order.id] >= ATTEMPTS_BEFORE_ALERT:
             text = (

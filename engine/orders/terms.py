@@ -2,7 +2,7 @@
 
 import attrs
 
-from engine.amounts import CENT, MICRO, ceil_to, dollars, floor_to, micros, plain, worth
+from engine.amounts import CENT, LARGEST, MICRO, ceil_to, dollars, floor_to, micros, plain, worth
 from engine.markets.listing import Market
 from engine.orders.order import OrderType, Side
 from engine.orders.refusals import Reason, Refusal
@@ -32,7 +32,8 @@ class Wish:
     def as_asked(self) -> Terms:
         if self.shares is None:
             cash = self.cash or 0
-            return Terms(self.price, cash * MICRO // self.price if 0 < self.price < MICRO else 0, cash)
+            shares = cash * MICRO // self.price if 0 < self.price < MICRO else 0
+            return Terms(self.price, min(max(shares, 0), LARGEST * MICRO), cash)
         return Terms(self.price, self.shares, worth(self.shares, min(max(self.price, 0), MICRO)))
 
 

@@ -11,7 +11,7 @@ from engine.ledger.ledger import Ledger
 from engine.markets.universe import Universe
 from engine.orders.order import Order
 from engine.orders.reports import Ended, Moved, OrderReport, Seen, Settlement, Traded
-from engine.orders.states import Move
+from engine.orders.states import Move, after
 from engine.records import Alert
 
 MOST_STRAYS = 10_000
@@ -40,8 +40,8 @@ class Tracker:
         match report:
             case Moved(_, move, detail):
                 order = self.ledger.move(before, move, detail, now)
-            case Seen(_, matched):
-                order = self._raise_claim(self.ledger.move(before, "accepted", "", now), matched, now)
+            case Seen(_, matched, resting):
+                order = self._raise_claim(self._accept(before, resting, now), matched, now)
             case Ended():
                 order = self._end(before, report, now)
             case Traded():
@@ -61,6 +61,11 @@ class Tracker:
         elif order.cancel_reason:
             detail = order.cancel_reason
         return self.ledger.move(order, ending, detail, now)
+
+    def _accept(self, order: Order, resting: bool, now: float) -> Order:
+        if not (resting and order.open and not order.rested):
+            return self.ledger.move(order, "accepted", "", now)
+        return self.ledger.put(attrs.evolve(order, state=after(order.state, "accepted"), rested=True), now)
 
     def _end(self, order: Order, report: Ended, now: float) -> Order:
         if not order.open:

@@ -82,9 +82,13 @@ class Pool:
 
     def printed(self, trade: Print, book: Book, now: float) -> None:
         hit, volume = Bid.of(book, trade.side, micros(trade.price)).counterpart, micros(trade.size)
+        level, taken = 0, 0
         for working in self._by_priority(now):
             if working.bid.leg == hit.leg and working.bid.price >= hit.price and working.book.trusted:
-                reaching = working.place.reached_by(volume, now) if working.bid == hit else volume
+                if working.bid.price != level:  # the real queue at the better price took its share
+                    level, volume, taken = working.bid.price, volume - taken, 0
+                reaching = working.place.reached_by(volume, now)
+                taken = max(taken, volume - reaching)
                 if shares := min(reaching, working.left):
                     volume -= shares
                     self._fill(working, working.order.price, shares, now, maker=True)

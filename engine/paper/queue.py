@@ -21,7 +21,7 @@ class QueuePlace:
             self.ahead, self._shrank_at = shares, now
 
     def reached_by(self, traded: int, now: float) -> int:
-        """How much of a trade at our price gets past the queue. The book may have shown part of it already."""
+        """How much of a trade at or through our price gets past the queue. The book may have shown it already."""
         explained = min(traded, self._recently_left(now))
         served = min(traded - explained, self.ahead)
         self._unexplained -= explained

@@ -1,7 +1,7 @@
 """The class that a strategy extends, and the context that its hooks are given."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
@@ -9,6 +9,7 @@ import attrs
 
 from engine.amounts import MICRO
 from engine.markets.listing import Event, Market
+from engine.strategy.inputs import Input, Reading
 from engine.strategy.intents import Intents
 from engine.strategy.state import KeptState
 from engine.strategy.views import OrderView, Outcome, Scene, Trade
@@ -20,6 +21,7 @@ class Call:
 
     outcomes: Sequence[Outcome] = ()
     changed: Sequence[Outcome] = ()
+    inputs: dict[str, tuple[Any, float]] = attrs.Factory(dict)  # each value, and when it was fetched
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -54,6 +56,10 @@ class Context:
         return self._scene.moment.free_cash / MICRO
 
     @property
+    def inputs(self) -> Mapping[str, Reading]:
+        return {name: Reading(value, self._scene.moment.now - at) for name, (value, at) in self._call.inputs.items()}
+
+    @property
     def state(self) -> dict[str, Any]:
         """This strategy's memory for this event. It is stored as JSON and restored after a restart."""
         return self._state.mapping
@@ -67,6 +73,9 @@ class Strategy:
 
     depth: ClassVar[bool] = False
     """Call `on_market` for a change at any level, not only the best."""
+
+    inputs: ClassVar[Mapping[str, Input]] = {}
+    """Outside data to fetch, read from `ctx.inputs`. A new value calls `on_market` for every outcome."""
 
     def on_market(self, ctx: Context) -> Intents:
         """A best price or its size changed. Changes that came meanwhile are merged into one call."""

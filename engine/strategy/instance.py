@@ -1,41 +1,48 @@
 """One strategy in one event: its object, its views and its memory."""
 
+import math
 import traceback
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
 from engine.markets.book import Book
 from engine.markets.books import Books
-from engine.orders.order import Side, Signal
-from engine.orders.refusals import Reason
-from engine.records import Alert, StrategyState
+from engine.orders.order import OrderType, Role, Side, Signal
+from engine.orders.refusals import Reason, Refusal
+from engine.records import Alert, Skipped, StrategyState
+from engine.stops.rule import StopRule
 from engine.strategy.base import Call, Context, Strategy, overridden_hooks
-from engine.strategy.intents import Buy, Cancel, Intent, Intents, Sell
+from engine.strategy.intents import Buy, Cancel, Exit, Intent, Intents, Replace, Sell, Skip, Stop, Together
+from engine.strategy.recipe import Recipe
 from engine.strategy.signals import make_signal, storable
 from engine.strategy.state import KeptState
 from engine.strategy.views import Outcome, Scene, Stake, view_order
 
 MOST_INTENTS = 10_000  # in one call; more is an endless loop
-
-
-@attrs.frozen
-class Recipe:
-    """How to make a configured strategy, once for each event."""
-
-    name: str
-    make: Callable[[], Strategy]
+MOST_SKIP_REASONS = 100
+STORE_SKIPS_EVERY = 5  # seconds for each outcome, and only when the reason changes
 
 
 @attrs.frozen
 class CancelWanted:
-    token_id: str
     signal_id: str
     reason: str
 
 
-Output: TypeAlias = Signal | CancelWanted | StrategyState | Alert
+Output: TypeAlias = Signal | CancelWanted | StrategyState | StopRule | Skipped | Alert
+
+
+@attrs.frozen
+class House:
+    """What an instance needs from its shard."""
+
+    run: int
+    output: list[Output]
+    skips: Counter[str]
+    set_stop: Callable[["Seat", StopRule | None, float], None]
 
 
 @attrs.frozen(eq=False)
@@ -49,7 +56,7 @@ class Seat:
 
 
 class Instance:
-    def __init__(self, recipe: Recipe, scene: Scene, state: KeptState, run: int, output: list[Output]) -> None:
+    def __init__(self, recipe: Recipe, scene: Scene, state: KeptState, house: House) -> None:
         self.name = recipe.name
         self.scene = scene
         self.seats: dict[str, Seat] = {}
@@ -57,9 +64,11 @@ class Instance:
         self.failed = False
         self.retired = False  # its event was released
         self._outcomes: dict[str, Outcome] = {}
-        self._state, self._call, self._output = state, Call(), output
+        self._state, self._call, self._output = state, Call(), house.output
         self._context = Context(scene, self._call, state)
-        self._run, self._signals = run, 0
+        self._recipe, self._house, self._signals = recipe, house, 0
+        self.inputs = self._call.inputs
+        self.inputs |= dict.fromkeys(recipe.inputs, (None, -math.inf))
         try:
             strategy = recipe.make()
         except Exception as error:
@@ -110,42 +119,94 @@ class Instance:
     def cancel_buys(self, seat: Seat, reason: str) -> None:
         for order in seat.outcome.orders:
             if order.side is Side.BUY and not order.cancelling:
-                self._cancel(seat, order.signal_id, reason)
+                self.cancel(seat, order.signal_id, reason)
+
+    def propose(self, intent: Buy | Sell, hook: str, **links: Any) -> None:
+        seat = self._seat_of(intent.outcome)
+        made = make_signal(
+            intent, seat.book, self.scene, signal_id=self._new_id(), strategy=self.name, hook=hook, bar=self._bar(seat)
+        )
+        signal = attrs.evolve(made, **links) if links else made
+        if not signal.refusal:
+            seat.stake.orders[signal.signal_id] = view_order(signal, seat.outcome)
+        self._output.append(signal)
 
     def _take(self, intent: object, hook: str) -> None:
-        if isinstance(intent, Cancel):
-            reason = storable(intent.reason) or "the strategy asked"
-            self._cancel(self._seat_of(intent.order.outcome), intent.order.signal_id, reason)
-        elif isinstance(intent, Buy | Sell):
-            seat = self._seat_of(intent.outcome)
-            self._signals += 1
-            # Made from the event and the time alone, so that no id depends on how events are sharded.
-            milliseconds = round(self.scene.moment.now * 1000)
-            signal_id = f"{self._run}-{self.name}-{self.scene.listing.event.id}-{milliseconds}-{self._signals}"
-            signal = make_signal(
-                intent,
-                seat.book,
-                self.scene,
-                signal_id=signal_id,
-                strategy=self.name,
-                hook=hook,
-                failed=self.failed,
-            )
-            if not signal.refusal:
-                seat.stake.orders[signal_id] = view_order(signal, seat.outcome)
-            self._output.append(signal)
-        else:
-            raise TypeError(f"a hook may yield Buy, Sell or Cancel, not {intent!r}")
+        match intent:
+            case Skip(outcome, reason):
+                self._skip(self._seat_of(outcome), str(reason))
+            case Buy() | Sell():
+                self.propose(intent, hook)
+            case Cancel(order):
+                seat = self._seat_of(order.outcome)
+                for view in seat.outcome.orders:  # with whatever waits to replace it
+                    if order.signal_id in (view.signal_id, view.standing_for[0]):
+                        self.cancel(seat, view.signal_id, storable(intent.reason) or "the strategy asked")
+            case Replace(order):
+                if order.signal_id in self._seat_of(order.outcome).stake.orders:
+                    replaces, seen_filled = order.standing_for
+                    self.propose(intent.successor(), hook, replaces=replaces, seen_filled=seen_filled)
+            case Together():
+                batch = self._new_id()
+                for leg in [leg for leg in intent.legs if self._seat_of(leg.outcome)]:
+                    self.propose(leg, hook, batch=batch)
+            case Stop() | Exit():
+                seat = self._seat_of(intent.outcome)
+                self._house.set_stop(seat, self._stop_rule(intent), self.scene.moment.now)
+            case _:
+                raise TypeError(f"a hook may yield intents such as Buy, Sell or Cancel, not {intent!r}")
+
+    def _stop_rule(self, intent: Stop | Exit) -> StopRule | None:
+        outcome = intent.outcome
+        below = intent.below if isinstance(intent, Stop) else 0
+        if below is None:
+            return None
+        worth = below or outcome.bid or outcome.cost / max(outcome.held, 0.01)
+        return StopRule(
+            token_id=outcome.token_id,
+            event_id=self.scene.listing.event.id,
+            strategy=self.name,
+            label=outcome.market.label(outcome.token_id),
+            below=below,
+            role=Role(intent.role) if isinstance(intent, Exit) else Role.STOP_EXIT,
+            order_type=OrderType(intent.order_type),
+            slippage=intent.slippage,
+            floor=max(float(worth / 2 if intent.floor is None else intent.floor), outcome.tick),
+            patience=intent.patience if isinstance(intent, Stop) else 0,
+            max_fee=intent.max_fee and float(intent.max_fee),
+            latched=(storable(intent.reason) or "the strategy asked") if isinstance(intent, Exit) else "",
+        )
+
+    def _skip(self, seat: Seat, reason: str) -> None:
+        skips, stake, now = self._house.skips, seat.stake, self.scene.moment.now
+        skips[reason if reason in skips or len(skips) < MOST_SKIP_REASONS else "other reasons"] += 1
+        if reason != stake.skipped and now - stake.skipped_at >= STORE_SKIPS_EVERY:
+            stake.skipped, stake.skipped_at, market = reason, now, seat.book.market
+            token_id = seat.book.token_id
+            self._output.append(Skipped(self.name, market.id, token_id, market.label(token_id), storable(reason), now))
+
+    def _bar(self, seat: Seat) -> Refusal | None:
+        if self.failed:
+            return Refusal(Reason.STRATEGY_FAILED, "the strategy raised an error in this event")
+        if not self._recipe.wants(self.scene.listing.event):
+            return Refusal(Reason.EXIT_ONLY, "the strategy's filter no longer takes this event")
+        return Refusal(Reason.LEAVING, "the position is being left") if seat.outcome.leaving else None
+
+    def _new_id(self) -> str:
+        """Made from the event and the time alone, so that no id depends on how events are sharded."""
+        self._signals += 1
+        milliseconds = round(self.scene.moment.now * 1000)
+        return f"{self._house.run}-{self.name}-{self.scene.listing.event.id}-{milliseconds}-{self._signals}"
 
     def _seat_of(self, outcome: Outcome) -> Seat:
         if (seat := self.seats.get(outcome.token_id)) is None or seat.outcome is not outcome:
             raise ValueError(f"{outcome!r} is not one of this event's ctx.outcomes")
         return seat
 
-    def _cancel(self, seat: Seat, signal_id: str, reason: str) -> None:
+    def cancel(self, seat: Seat, signal_id: str, reason: str) -> None:
         if (order := seat.stake.orders.get(signal_id)) and not order.cancelling:
             seat.stake.orders[signal_id] = attrs.evolve(order, cancelling=True)
-            self._output.append(CancelWanted(seat.book.token_id, signal_id, reason))
+            self._output.append(CancelWanted(signal_id, reason))
 
     def _keep_state(self) -> None:
         if (text := self._state.take_change()) is not None:
@@ -156,7 +217,7 @@ class Instance:
         self.failed = True
         for seat in self.seats.values():
             self.cancel_buys(seat, "the strategy raised an error")
-        fault = f"{self.name} failed in {where}{_place_of(error)}: {type(error).__name__}"
+        fault = f"{self.name} failed in {where}{place_of(error)}: {type(error).__name__}"
         advice = f"It buys no more in {self.scene.listing.event.slug} until a restart, and may still sell."
         text = f"{fault}: {storable(str(error))}. {advice}"
         self._output.append(Alert("strategy_failed", text, self.scene.moment.now, subject=fault))
@@ -164,12 +225,12 @@ class Instance:
 
 def _refused_if_buy(output: Output) -> Output:
     if isinstance(output, Signal) and output.side is Side.BUY and not output.refusal:
-        return attrs.evolve(output, refusal=Reason.STRATEGY_FAILED, detail="the same call raised an error")
+        return output.refused(Refusal(Reason.STRATEGY_FAILED, "the same call raised an error"))
     return output
 
 
-def _place_of(error: BaseException) -> str:
-    """The deepest line in the file of the hook that raised."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
-    own = [frame for frame in frames if frame.filename == frames[0].filename]
+def place_of(error: BaseException) -> str:
+    """The deepest line in the file of the user's code that was called."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]  # the first is where it was caught
+    own = [frame for frame in frames if frame.filename == frames[0].filename != __file__]
     return f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import attrs
 
 from engine.amounts import Number, parse_micros
-from engine.orders.order import ENTRY, OrderType, Role
+from engine.orders.order import ENTRY, OrderType, Role, Side
 from engine.strategy.views import OrderView, Outcome
 
 LONGEST_TAG = 100
@@ -87,5 +87,87 @@ class Cancel:
     reason: str = attrs.field(kw_only=True, default="", converter=str)
 
 
-Intent: TypeAlias = Buy | Sell | Cancel
+@attrs.frozen
+class Replace:
+    """Cancel a resting order and, once that is confirmed, place it again with another price or size.
+
+    Whatever fills in between is taken off the new size, which by default is what the order has left.
+    """
+
+    order: OrderView = attrs.field(validator=attrs.validators.instance_of(OrderView))
+    price: Number | None = attrs.field(kw_only=True, default=None)
+    shares: Number | None = attrs.field(kw_only=True, default=None)
+    reason: str = attrs.field(kw_only=True, default="")
+
+    def __attrs_post_init__(self) -> None:
+        if not self.order.order_type.rests:
+            raise ValueError("only a GTC or GTD order can be replaced")
+        self.successor()
+
+    def successor(self) -> Buy | Sell:
+        order = self.order
+        return (Buy if order.side is Side.BUY else Sell)(
+            order.outcome,
+            price=order.price if self.price is None else self.price,
+            shares=order.remaining if self.shares is None else self.shares,
+            role=order.role,
+            tag=order.tag,
+            post_only=order.post_only,
+            expires=order.lifetime,
+            reason=self.reason,
+        )
+
+
+@attrs.frozen(init=False)
+class Together:
+    """Buys and sells that are admitted all or none, and sent as one batch. The venue still fills each alone."""
+
+    MOST: ClassVar[int] = 15
+    legs: tuple[Buy | Sell, ...]
+
+    def __init__(self, *legs: Buy | Sell) -> None:
+        if not 0 < len(legs) <= self.MOST or not all(isinstance(leg, Buy | Sell) for leg in legs):
+            raise ValueError(f"Together takes from 1 to {self.MOST} Buy or Sell intents, each as its own argument")
+        object.__setattr__(self, "legs", legs)
+
+
+_FRACTION = [attrs.validators.ge(0.0), attrs.validators.le(1.0)]
+
+
+@attrs.frozen(kw_only=True)
+class Departure:
+    outcome: Outcome = attrs.field(kw_only=False, validator=attrs.validators.instance_of(Outcome))
+    order_type: str = attrs.field(default="FAK", validator=attrs.validators.in_(("FAK", "FOK")))
+    slippage: float = attrs.field(default=0.03, converter=float, validator=_FRACTION)
+    floor: float | None = attrs.field(default=None, validator=attrs.validators.optional(_FRACTION))
+    max_fee: float | None = attrs.field(default=None, validator=attrs.validators.optional(_FRACTION))
+
+
+@attrs.frozen(kw_only=True)
+class Stop(Departure):
+    """Have the engine leave the position once it really trades at or `below` this price. None lifts the stop."""
+
+    below: float | None = attrs.field(
+        converter=attrs.converters.optional(float), validator=attrs.validators.optional(_FRACTION)
+    )
+    patience: float = attrs.field(default=30.0, converter=float, validator=attrs.validators.ge(0.0))
+
+
+@attrs.frozen(kw_only=True)
+class Exit(Departure):
+    """Have the engine leave the position now, as a stop that has fired does."""
+
+    role: str = attrs.field(default="stop_exit", validator=attrs.validators.in_(("stop_exit", "rank_exit")))
+    reason: str = attrs.field(default="", converter=str)
+
+
+@attrs.frozen
+class Skip:
+    """Say why an outcome was passed over, for the funnel and `pm-engine explain`. Use few, fixed reasons."""
+
+    outcome: Outcome
+    reason: str
+
+
+Intent: TypeAlias = Buy | Sell | Cancel | Replace | Together | Stop | Exit | Skip
 Intents: TypeAlias = Iterable[Intent] | Intent | None

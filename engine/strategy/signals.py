@@ -18,12 +18,13 @@ LONGEST_TEXT = 500
 
 
 def make_signal(
-    intent: Buy | Sell, book: Book, scene: Scene, *, signal_id: str, strategy: str, hook: str, failed: bool
+    intent: Buy | Sell, book: Book, scene: Scene, *, signal_id: str, strategy: str, hook: str, bar: Refusal | None
 ) -> Signal:
+    """`bar` is why this strategy may not buy here, if it may not."""
     now, outcome, wish = scene.moment.now, intent.outcome, _wish(intent)
     life = _seconds_to_live(intent, now)
     verdict = (
-        _check_market(wish.side, book, scene, failed)
+        _check_market(wish.side, book, scene, bar)
         or _check_life(life)
         or settle_terms(wish, book.market, micros(book.tick))
     )
@@ -92,14 +93,14 @@ def _check_life(life: float | None) -> Refusal | None:
     return Refusal(Reason.BAD_EXPIRY, f"it expires in {life:g} s; the range is {SHORTEST_LIFE} s to a year")
 
 
-def _check_market(side: Side, book: Book, scene: Scene, failed: bool) -> Refusal | None:
+def _check_market(side: Side, book: Book, scene: Scene, bar: Refusal | None) -> Refusal | None:
     """Only closure stops a sell: its own limit protects it, whatever we know of the market."""
     if book.market.closed:
         return Refusal(Reason.MARKET_CLOSED, "the venue has closed this market")
     if side is Side.SELL:
         return None
-    if failed:
-        return Refusal(Reason.STRATEGY_FAILED, "the strategy raised an error in this event")
+    if bar:
+        return bar
     if not book.market.tradable:
         return Refusal(Reason.NOT_ACCEPTING_ORDERS, "the venue takes no orders in this market")
     if scene.moment.now > scene.listing.entries_until:

@@ -13,6 +13,7 @@ from engine.markets.listing import Market
 from engine.markets.universe import Listing
 from engine.orders.order import Order, OrderType, Role, Side, Signal
 from engine.orders.refusals import Refusal
+from engine.stops.rule import StopRule
 
 
 @attrs.define
@@ -40,6 +41,10 @@ class Stake:
     position: Position | None = None
     orders: dict[str, "OrderView"] = attrs.Factory(dict)  # by signal
     refusal: Refusal | None = None
+    selling: bool = False  # a sale has yet to settle, so its shares may come back
+    stop: StopRule | None = None
+    skipped: str = ""  # the reason last stored
+    skipped_at: float = 0
 
 
 class Level(NamedTuple):
@@ -153,6 +158,16 @@ class Outcome:
         """Why the latest intent for this outcome was refused, if it was."""
         return self._stake.refusal
 
+    @property
+    def stop(self) -> float | None:
+        """The price of its stop, until that fires."""
+        return self._stake.stop.below if self._stake.stop and not self._stake.stop.latched else None
+
+    @property
+    def leaving(self) -> bool:
+        """A stop has fired or an `Exit` was asked for, and the engine is selling."""
+        return bool(self._stake.stop and self._stake.stop.latched)
+
     def fee(self, price: Number, shares: Number) -> float:
         """What taking these shares at this price costs in fees."""
         return self.market.fees.charge(parse_micros(price), parse_micros(shares)) / MICRO
@@ -177,6 +192,9 @@ class OrderView:
     cancelling: bool
     reason: str  # why it was refused, rejected or cancelled
     created_at: datetime
+    post_only: bool
+    lifetime: float | None  # seconds, for a GTD order
+    standing_for: tuple[str, int] = attrs.field(repr=False)  # the signal whose order a Replace waits on, and its fill
 
     @property
     def remaining(self) -> float:
@@ -202,6 +220,13 @@ def view_order(ticket: Signal | Order, outcome: Outcome) -> OrderView:
         cancelling=bool(order and order.open and order.cancel_reason),
         reason=f"{refusal}: {ticket.detail}" if refusal else ticket.detail,
         created_at=datetime.fromtimestamp(ticket.created_at, UTC),
+        post_only=ticket.post_only,
+        lifetime=ticket.expires_at and round(ticket.expires_at - ticket.created_at, 3),
+        standing_for=(
+            (ticket.signal_id, ticket.filled)
+            if isinstance(ticket, Order)
+            else (ticket.replaces or ticket.signal_id, ticket.seen_filled)
+        ),
     )
 
 

@@ -15,7 +15,6 @@ from pm_engine.settings_file import read_settings
 
 SETTINGS = """mode = "live"  # against the simulator, with a key that is thrown away
 
-{venue}
 [risk]
 max_order = 25
 max_market = 50
@@ -26,10 +25,8 @@ max_loss = 100
 listen = "127.0.0.1:0"
 
 [[strategy]]
-use = "dip"
-
-[[strategy]]
-use = "patient"
+use = "harvester"
+params = { opens_hours = 96, closes_hours = 0, max_per_event = 4 }  # whatever the time of day
 """
 
 
@@ -42,8 +39,8 @@ def run_demo(seconds: float | None, seed: int, json_logs: bool) -> int:
 
 async def _demo(config: Path, seconds: float | None, seed: int, json_logs: bool) -> int:
     async with trio.open_nursery() as nursery:
-        address = await nursery.start(sim.serve, sim.generated(seed, now=time.time()))
-        await trio.Path(config).write_text(SETTINGS.format(venue=venue_table(address)))
+        address = await nursery.start(sim.serve, sim.generated(seed, now=time.time(), story=True))
+        await trio.Path(config).write_text(SETTINGS + venue_table(address))
         file = read_settings(config)
         code = await trade(
             file, load_strategies(file), read_secrets(file, {KEY: secrets.token_hex(32)}), seconds, json_logs

@@ -17,7 +17,7 @@ from adapters.store.sqlite import open_store
 from engine.errors import StoreError
 from engine.instructions import LiftHalt, SetHalt
 from engine.records import HaltKind
-from engine.strategy.instance import Recipe
+from engine.strategy.recipe import Recipe
 from lifecycle.control import Controls
 from lifecycle.phases import Lifecycle
 from lifecycle.watchdog import watch
@@ -32,15 +32,20 @@ from pm_engine.wiring import build_engine, check_runnable, open_network
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP)
 
 
-def run_engine(config: Path, seconds: float | None, json_logs: bool) -> int:
+def run_engine(config: Path, seconds: float | None, json_logs: bool, position_limit: int | None) -> int:
     file = read_settings(config)
     check_runnable(file)
     secrets = read_secrets(file, os.environ) if file.settings.mode == "live" else None
-    return trio.run(trade, file, load_strategies(file), secrets, seconds, json_logs)
+    return trio.run(trade, file, load_strategies(file), secrets, seconds, json_logs, position_limit)
 
 
 async def trade(
-    file: SettingsFile, recipes: Sequence[Recipe], secrets: Secrets | None, seconds: float | None, json_logs: bool
+    file: SettingsFile,
+    recipes: Sequence[Recipe],
+    secrets: Secrets | None,
+    seconds: float | None,
+    json_logs: bool,
+    position_limit: int | None = None,
 ) -> int:
     with (
         trio.open_signal_receiver(*SIGNALS) as signals,
@@ -50,7 +55,7 @@ async def trade(
     ):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         async with open_network() as network:
-            engine = build_engine(file, recipes, store, network, secrets)
+            engine = build_engine(file, recipes, store, network, secrets, position_limit)
             how = f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"
             logger.info("Trading {} {}, with the store in {}", ", ".join(r.name for r in recipes), how, file.data_dir)
             gc.freeze()  # what the imports made need never be scanned again

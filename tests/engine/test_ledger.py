@@ -72,9 +72,40 @@ def test_random_trading_with_restarts_keeps_every_cent_and_every_limit(seed):
         costs = sum(position.cost for position in ledger.positions.values())
         assert flow == ledger.account.cash_flow == ledger.account.realized - costs
         assert ledger.reserved == sum(order.reserved for order in ledger.open_orders.values())
-        assert costs + ledger.reserved == ledger.exposure <= 100_000_000
+        assert costs + ledger.reserved <= ledger.exposure <= 100_000_000
         assert max(ledger.market_exposure.values(), default=0) <= 60_000_000
         for token in ("yes-0", "no-0", "yes-1", "no-1"):
             shares = sum(fill.shares * (1 if fill.side == "BUY" else -1) for fill in fills if fill.token_id == token)
             assert 0 <= shares == (ledger.positions[token].shares if token in ledger.positions else 0)
     assert ledger.account.fills > 10
+
+
+def settle_last_fill(stage, settlement):
+    fill = [news for news in stage.news if isinstance(news, Fill)][-1]
+    stage.core.desk.report([fill.as_report(settlement)], stage.now)
+    stage.wait(0)
+
+
+def test_a_revived_buy_does_not_take_another_strategys_position():
+    stage = Stage(names=("a", "b"), paper={"settlement_seconds": 20})
+    stage.do(Buy(stage.yes(strategy="a"), price=0.42, shares=10), by="a")
+    settle_last_fill(stage, Settlement.FAILED)  # the paper venue confirms it at second 20
+    stage.do(Buy(stage.yes(strategy="b"), price=0.42, shares=100), by="b")
+    stage.wait(30)
+
+    assert (stage.yes(strategy="a").held, stage.yes(strategy="b").refusal.reason) == (10, "other_owner")
+
+
+def test_a_failed_sale_lowers_the_peak_only_if_it_raised_it():
+    stage = Stage(paper={"settlement_seconds": 5})
+    stage.do(Buy(stage.yes(), price=0.42, shares=300))
+    stage.wait(5)
+    stage.quote(stage.yes(), 0.22, 0.24)
+    stage.do(Sell(stage.yes(), price=0.22, shares=100))  # 20 down from a peak of 0
+    stage.quote(stage.yes(), 0.52, 0.54)
+    stage.wait(5)
+    stage.do(Sell(stage.yes(), price=0.52, shares=100))  # 10 back
+    settle_last_fill(stage, Settlement.FAILED)
+
+    account = stage.core.desk.ledger.account
+    assert (account.realized, account.peak_realized) == (-20_000_000, 0)

@@ -105,3 +105,9 @@ def test_terms_are_on_the_grid_and_never_worse_than_asked(tick, side, order_type
         assert terms.price * terms.shares <= terms.cash * 10**6 < (terms.price + 100) * terms.shares
     else:
         assert (terms.shares % 10_000, terms.cash * 10**6) == (0, terms.shares * terms.price)
+
+
+def test_a_refused_intent_with_absurd_numbers_does_not_fail_the_commit():
+    stage = Stage()
+    stage.do(Buy(stage.yes(), price=0.0001, cash=1e9))
+    assert stage.refusals == ["bad_price"]

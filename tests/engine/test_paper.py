@@ -103,7 +103,7 @@ def test_cancels_move_us_up_only_when_too_little_is_left_to_be_ahead(stage):
 
 def test_a_trade_through_our_prices_fills_the_best_first_and_no_more_than_its_size(stage):
     stage.do(Buy(stage.yes(), price=0.39, shares=10), Buy(stage.yes(), price=0.40, shares=10, tag="top"))
-    stage.trade(stage.yes(), "SELL", 0.38, 14)
+    stage.trade(stage.yes(), "SELL", 0.38, 114)
     assert ([order.filled for order in stage.orders], stage.yes().cost) == ([4, 10], 5.56)
 
 
@@ -173,7 +173,7 @@ def test_the_markets_own_fee_is_reserved_and_charged_to_takers_only():
 def test_a_schedule_may_have_another_exponent_and_charge_makers():
     stage = Stage(make_event(fees=FeeSchedule(0.25, 2, taker_only=False)))
     stage.do(Buy(stage.yes(), price=0.40, shares=100, post_only=True))
-    stage.trade(stage.yes(), "SELL", 0.39, 100)
+    stage.trade(stage.yes(), "SELL", 0.39, 1100)
     assert stage.yes().cost == 41.44
 
 
@@ -205,3 +205,12 @@ def test_a_paused_market_takes_no_order(stage):
     stage.relist(attrs.evolve(stage.event, markets=(attrs.evolve(stage.event.markets[0], accepting_orders=False),)))
     stage.do(Buy(stage.yes(), price=0.43, shares=10), Sell(stage.yes(), price=0.40))
     assert (stage.refusals, stage.orders[-1].state) == (["not_accepting_orders"], "REJECTED")
+
+
+def test_a_sweep_through_our_price_first_serves_the_queue_ahead():
+    stage = Stage()
+    stage.book(stage.yes(), {0.40: 1000, 0.39: 1000}, {0.42: 1000})
+    stage.do(Buy(stage.yes(), price=0.40, shares=500))
+    stage.book(stage.yes(), {0.39: 995}, {0.42: 1000})
+    stage.trade(stage.yes(), "SELL", 0.39, 1005)  # as the simulator prints it: the total, at the last price
+    assert stage.yes().held == 5

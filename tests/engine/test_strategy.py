@@ -136,7 +136,9 @@ def test_after_an_exception_a_strategy_can_only_leave(crash):
     assert f"Fragile failed in on_trade at {__file__}, line" in alert
 
 
-@pytest.mark.parametrize(("result", "message"), [(["buy"], "may yield Buy, Sell or Cancel"), (5, "not iterable")])
+@pytest.mark.parametrize(
+    ("result", "message"), [(["buy"], "may yield intents such as Buy, Sell or Cancel"), (5, "not iterable")]
+)
 def test_a_hook_that_returns_something_else_is_told_so(result, message):
     class Confused(Strategy):
         def on_tick(self, ctx):

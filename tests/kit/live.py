@@ -17,6 +17,10 @@ WALLETS = wallets_of(Identity(bytes.fromhex(PRIVATE_KEY[2:])).address)
 LIMITS = {"max_order": 500, "max_market": 1000, "max_total": 5000, "max_loss": 5000}
 
 
+def outcome_of(intent):
+    return intent.legs[0].outcome if hasattr(intent, "legs") else getattr(intent, "order", intent).outcome
+
+
 class Remote(Strategy):
     """Yields at the next tick whatever the test has queued."""
 
@@ -27,7 +31,7 @@ class Remote(Strategy):
         return self
 
     def on_tick(self, ctx):
-        mine = [intent for intent in self.todo if getattr(intent, "order", intent).outcome in ctx.outcomes]
+        mine = [intent for intent in self.todo if outcome_of(intent) in ctx.outcomes]
         self.todo[:] = [intent for intent in self.todo if intent not in mine]
         return mine
 

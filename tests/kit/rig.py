@@ -13,7 +13,7 @@ import trio
 from adapters.store.sqlite import open_store
 from engine.instructions import LiftHalt, SetHalt
 from engine.records import HaltKind
-from engine.strategy.instance import Recipe
+from engine.strategy.recipe import Recipe
 from lifecycle.clock import Clock
 from lifecycle.control import Controls
 from pm_engine import Buy, Strategy
@@ -55,11 +55,13 @@ class Rig:
         self.before_commit = trio.lowlevel.checkpoint  # replace it to slow the disk, or to break it
 
     @asynccontextmanager
-    async def engine(self, strategy=None, *, name="test", ports=lambda ports: ports, **tables):
+    async def engine(self, strategy=None, *, name="test", recipes=None, ports=lambda ports: ports, **tables):
         """Leaving the block before the engine has stopped is a kill: nothing more is stored."""
         self.file = SettingsFile(self.folder / "pm-engine.toml", parse_settings(self.settings | tables))
         secrets = read_secrets(self.file, self.environment) if self.file.settings.mode == "live" else None
-        recipes = [Recipe(name, functools.partial(copy.deepcopy, strategy or Idle()))]
+        recipes = recipes or [
+            Recipe(name, functools.partial(copy.deepcopy, strategy or Idle()), getattr(strategy, "inputs", {}))
+        ]
         self._stop, stops = trio.open_memory_channel(math.inf)
         self._ended, self.finished = trio.Event(), None
         with open_store(self.file.data_dir, self.file.settings.mode, self._on_the_loop) as store:

@@ -149,7 +149,7 @@ async def test_a_market_listed_under_two_events_stays_with_the_first(autojump_cl
     assert rig.query("select event_id, token_id from orders order by 1") == [("a", "yesa"), ("b", "yesb")]
 
 
-async def test_under_drain_full_passes_are_ten_times_rarer_but_held_events_stay_fresh(autojump_clock, rig, venue):
+async def test_under_draenterablees_are_ten_times_rarer_but_held_events_stay_fresh(autojump_clock, rig, venue):
     async with rig.engine(BuyOnce(), universe=OFTEN):
         await trio.sleep(1)
         rig.drain()

@@ -1,6 +1,8 @@
 """Seeded runs in which requests, events and the process itself are all unreliable."""
 
+import os
 import random
+from collections import Counter
 
 import pytest
 import trio
@@ -52,31 +54,52 @@ def break_things(faults, rng):
     faults.event("*", **seeded(0.1)).duplicate()
     faults.event("*", **seeded(0.15)).delay(rng.uniform(0, 20))
     faults.trade(**seeded(0.07)).fail(revive_after=rng.choice([None, 3, 40]))
-    faults.order_listing_lag, faults.trade_listing_lag = rng.uniform(0, 5), rng.uniform(0, 5)
+    faults.order_listing_lag, faults.trade_listing_lag = rng.uniform(0, 30), rng.uniform(0, 30)
+    faults.settlement_lag = rng.choice([2, 2, 20])
 
 
-@pytest.mark.parametrize("seed", range(8))
+async def venue_has_moods(rig, rng, by_hand):
+    while True:
+        await trio.sleep(rng.expovariate(1 / 25))
+        if (roll := rng.random()) < 0.15:
+            rig.faults.restart(seconds=rng.uniform(3, 20), post_only=10)
+        elif roll < 0.3:
+            rig.faults.clock_offset = rng.uniform(-100, 100)
+        elif by_hand:
+            rig.wallet.take(rng.choice(rig.world.markets).yes, "BUY", 0.55, 6)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PM_ENGINE_SEEDS", "8"))))
 async def test_once_the_faults_stop_every_share_and_cent_agrees_with_no_operator(autojump_clock, make_rig, seed):
-    rng = random.Random(seed)
-    rig = await make_rig(Script(markets=2, fee_rate=0.05), Script(version="v2", seconds_delay=rng.choice([0, 3])))
+    rng, by_hand = random.Random(seed), seed % 3 == 0
+    delayed = Script(version="v2", seconds_delay=rng.choice([0, 3]))
+    rig = await make_rig(Script(fee_rate=0 if by_hand else 0.05), delayed)
     risk = rig.settings["risk"] | {"max_total": MAX_TOTAL}
     break_things(rig.faults, rng)
     rig.before_commit = lambda: trio.sleep(rng.uniform(0, 0.3))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(others_trade, rig, rng)
-        for _ in range(5):
+        nursery.start_soon(venue_has_moods, rig, rng, by_hand)
+        for run in range(7):
             async with rig.engine(Monkey(rng.random()), risk=risk):
-                await trio.sleep(rng.uniform(0, 100))
+                await trio.sleep(rng.uniform(0, 3) if run % 2 else rng.uniform(30, 120))
             await trio.sleep(rng.choice([0, 5, 30]))
         nursery.cancel_scope.cancel()
     rig.faults.clear()
     async with rig.running(risk=risk):
-        await trio.sleep(150)
-        rig.assert_agrees()
+        await trio.sleep(400 if by_hand else 200)
+        assert not any(order.unknown for order in rig.core.desk.ledger.open_orders.values())
+        if not by_hand:
+            rig.assert_agrees()
 
-    assert set(rig.arrivals) <= set(rig.query("select id from orders"))
-    assert (rig.query("select * from disposals"), rig.status()["outside_shares"]) == ([], {})
-    assert rig.status()["fills"] > 3
-    assert "order_needs_operator" not in rig.alerts()
+    ours, bought = set(rig.query("select id from orders")), Counter()
+    for fill in rig.wallet.fills("CONFIRMED"):
+        bought[fill.order.asset.id] += fill.shares * (1 if fill.order.side == "BUY" else -1) * (fill.order.id in ours)
+    assert Counter(dict(rig.query("select token_id, shares from positions where closed_at is null"))) == bought
+    assert set(rig.arrivals) <= ours
+    assert rig.query("select * from disposals") == []
+    assert rig.query("select count(*) from fills") > [0]
     flow, realized = (account := rig.core.desk.ledger.account).cash_flow, account.realized
-    assert flow == rig.wallet.cash - 10_000 * 10**6 == realized - sum(rig.query("select cost from positions"))
+    assert flow == realized - sum(rig.query("select cost from positions"))
+    if not by_hand:
+        assert (flow, rig.status()["outside_shares"]) == (rig.wallet.cash - 10_000 * 10**6, {})

@@ -72,7 +72,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         ("[[strategy]]", r"strategy\[1\].use is missing"),
         ("", r"strategy is missing. Add a \[\[strategy\]\]"),
         ('[[strategy]]\nuse = "dip"\n' * 2, r"strategy\[2\].name is needed"),
-        ('[[strategy]]\nuse = "dipp"', "names no built-in strategy. Use dip, "),
+        ('[[strategy]]\nuse = "dipp"', "names no built-in strategy. Use basket, dip, harvester"),
         ('[[strategy]]\nuse = "yours.py:Mine"', r"yours.py, which does not exist"),
         (
             '[[strategy]]\nuse = "mine.py"\nparams = { limt = 1 }',

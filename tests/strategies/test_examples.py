@@ -1,6 +1,13 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
 from pm_engine.testing import Sandbox, make_event
+from strategies.basket import Basket
 from strategies.dip import BuyTheDip
 from strategies.patient import PatientBidder
+from strategies.quoter import Quoter
 
 
 def test_dip_takes_a_cheap_yes_and_offers_it_again_after_a_restart():
@@ -24,9 +31,9 @@ def test_patient_follows_the_bid_on_the_favourites_and_stops_after_its_entries()
     box.wait(2)
     box.quote(box.no(1), 0.21, 0.23)
     box.wait(13)
-    box.trade(box.no(1), "SELL", 0.20, 50)
+    box.trade(box.no(1), "SELL", 0.20, 1050)
     box.wait(4)
-    box.trade(box.no(1), "BUY", 0.24, 50)
+    box.trade(box.no(1), "BUY", 0.24, 1050)
     box.restart()
     box.wait(5)
     assert [(order.price, order.state) for order in box.orders] == [
@@ -34,3 +41,59 @@ def test_patient_follows_the_bid_on_the_favourites_and_stops_after_its_entries()
         (0.21, "FILLED"),
         (0.23, "FILLED"),
     ]
+
+
+def working(box):
+    return sorted((o.outcome.name, o.side, o.price) for outcome in (box.yes(), box.no()) for o in outcome.orders)
+
+
+def test_the_quoter_quotes_both_sides_leans_from_its_inventory_and_sells_what_it_holds():
+    box = Sandbox(Quoter(max_inventory=20))
+    box.quote(box.yes(), 0.45, 0.55)
+    box.wait(3)
+    assert working(box) == [("No", "BUY", 0.48), ("Yes", "BUY", 0.48)]
+    box.trade(box.yes(), "SELL", 0.47, 10)
+    box.wait(6)
+    assert working(box) == [("Yes", "BUY", 0.47), ("Yes", "SELL", 0.51)]
+    box.trade(box.yes(), "SELL", 0.46, 10)
+    box.wait(6)
+    assert (working(box), box.refusals) == ([("Yes", "SELL", 0.50)], [])
+    box.quote(box.yes(), 0.05, 0.07)
+    box.wait(1)
+    assert working(box) == []
+
+
+def basket(fee_rate=0.0):
+    box = Sandbox(Basket(max_sets=20), make_event({"a": 0.5, "b": 0.3, "c": 0.2}, fee_rate=fee_rate))
+    for market, ask in enumerate([0.48, 0.29, 0.20]):
+        box.quote(box.yes(market), ask - 0.02, ask)
+    return box
+
+
+def holdings(box):
+    return [round(box.yes(market).held) for market in range(3)]
+
+
+@pytest.mark.parametrize(("fee_rate", "held"), [(0.01, 20), (0.05, 0)])
+def test_the_basket_is_bought_only_if_it_is_cheap_after_fees(fee_rate, held):
+    box = basket(fee_rate)
+    box.wait(30)
+    assert (holdings(box), len(box.orders)) == ([held] * 3, 3 * bool(held))
+
+
+@pytest.mark.parametrize(("new_ask", "held"), [(0.22, 20), (0.40, 0)])
+def test_a_basket_with_a_killed_leg_is_completed_or_sold_off(new_ask, held):
+    box = basket()
+    box.quote(box.yes(2), 0.18, new_ask)  # while the orders are on their way
+    box.wait(30)
+    assert holdings(box) == [held] * 3
+
+
+def test_the_forecaster_buys_the_bucket_of_a_fresh_forecast_and_guards_it():
+    forecaster = runpy.run_path(Path(__file__).parents[2] / "examples/forecast.py")["Forecaster"]
+    box = Sandbox(forecaster(), make_event({"19°C or below": 0.3, "20°C": 0.3, "21°C or higher": 0.4}))
+    for market in range(3):
+        box.quote(box.yes(market), 0.38, 0.40)
+    box.supply("high", 22)
+    box.wait(1)
+    assert ([box.yes(market).held for market in range(3)], box.yes(2).stop) == ([0, 0, 12.5], 0.2)

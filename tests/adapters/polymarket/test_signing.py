@@ -85,7 +85,7 @@ def test_orders_equal_both_sdks_byte_for_byte(wallet_type, version, neg_risk, ke
     draft = OrderDraft(
         chain_id=137,
         exchange_address=exchange,
-        expiration=second + 262 if ticket.expires_at else 0,
+        expiration=second + 265 if ticket.expires_at else 0,
         funder_address=funder,
         offered_amount=gives,
         order_type=str(wish.order_type),

@@ -1,0 +1,68 @@
+"""The venue-wide stream of public trades."""
+
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Literal
+
+import attrs
+import msgspec
+
+from adapters.polymarket.frames import Price, Size
+from adapters.polymarket.websocket import Dial, WebSocket, open_websocket
+from engine.markets.facts import Print
+
+SUBSCRIBE = b'{"action":"subscribe","subscriptions":[{"topic":"activity","type":"trades"}]}'
+REMEMBERED = 2000
+
+
+class _Trade(msgspec.Struct, rename="camel"):
+    asset: str
+    side: Literal["BUY", "SELL"]
+    price: Price
+    size: Size
+    transaction_hash: str = ""
+
+
+class _Frame(msgspec.Struct):
+    payload: _Trade
+
+
+_decode = msgspec.json.Decoder(_Frame, strict=False).decode
+
+
+@attrs.frozen
+class Rtds:
+    url: str
+    dial: Dial
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator["RtdsSocket"]:
+        async with open_websocket(self.url, self.dial) as socket:
+            await socket.send(SUBSCRIBE)
+            yield RtdsSocket(socket)
+
+
+class RtdsSocket:
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._transactions: OrderedDict[str, None] = OrderedDict()
+
+    async def ping(self) -> None:
+        await self._socket.send(b"PING")
+
+    async def receive(self) -> list[Print]:
+        """One trade may be told once for each party. Counted twice, it would corroborate itself."""
+        prints = []
+        for payload in await self._socket.receive():
+            try:
+                trade = _decode(payload).payload
+            except (ValueError, RecursionError):
+                continue  # PONG, or a frame that opens no coverage
+            if trade.transaction_hash not in self._transactions:
+                prints.append(Print(trade.asset, trade.side, trade.price, trade.size))
+            if trade.transaction_hash:
+                self._transactions[trade.transaction_hash] = None
+        while len(self._transactions) > REMEMBERED:
+            self._transactions.popitem(last=False)
+        return prints

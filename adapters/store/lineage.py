@@ -1,0 +1,54 @@
+"""Reads back why something happened, by ids alone."""
+
+import json
+import sqlite3
+from typing import Any, TypeAlias
+
+Row: TypeAlias = dict[str, Any]
+MOST_MATCHES = 20
+LATEST = 20
+
+
+class Lineage:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def orders_starting(self, prefix: str) -> list[Row]:
+        return self._rows("select * from orders where id >= ?1 and id < ?1 || '~' limit ?2", prefix, MOST_MATCHES)
+
+    def position(self, position_id: str) -> Row | None:
+        return next(iter(self._rows("select * from positions where id = ?", position_id)), None)
+
+    def markets_named(self, name: str) -> list[Row]:
+        """By id, token or slug if any is exact; otherwise by all the words, in the question or the slug."""
+        exact = "select * from markets where ?1 in (id, yes_token, no_token, slug)"
+        words = name.lower().split()
+        holds_all = " and ".join(["instr(lower(question || ' ' || slug), ?)"] * len(words)) or "0"
+        return self._rows(exact, name) or self._rows(
+            f"select * from markets where {holds_all} limit ?", *words, MOST_MATCHES
+        )
+
+    def signal(self, signal_id: str) -> Row:
+        return self._rows("select * from signals where signal_id = ?", signal_id)[0]
+
+    def history(self, signal_id: str) -> list[tuple[str, Row]]:
+        """Every stored state of an order and of its fills, in the order in which they were learnt."""
+        rows = self._rows("select kind, body from outbox where signal_id = ? order by seq", signal_id)
+        return [(row["kind"], json.loads(row["body"])) for row in rows if row["kind"] in ("order", "fill")]
+
+    def orders_of_position(self, position_id: str) -> list[Row]:
+        filled = "select order_id from fills where position_id = ?"
+        return self._rows(f"select * from orders where id in ({filled}) order by rowid", position_id)
+
+    def disposals(self, position_id: str) -> list[Row]:
+        return self._rows("select * from disposals where position_id = ? order by rowid", position_id)
+
+    def stop(self, token_id: str) -> Row | None:
+        return next(iter(self._rows("select * from stops where token_id = ? and active", token_id)), None)
+
+    def of_market(self, table: str, market_id: str, condition: str = "1") -> list[Row]:
+        sql = f"select * from {table} where market_id = ? and {condition} order by rowid desc limit ?"
+        return self._rows(sql, market_id, LATEST)[::-1]
+
+    def _rows(self, sql: str, *values: object) -> list[Row]:
+        return [dict(row) for row in self._connection.execute(sql, values)]

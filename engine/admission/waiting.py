@@ -1,0 +1,81 @@
+"""Signals that wait for a confirmed cancel: a replacement, or a stop whose shares are tied up."""
+
+import attrs
+
+from engine.amounts import plain
+from engine.ledger.ledger import Ledger
+from engine.markets.universe import Universe
+from engine.orders.order import STOP, Order, Side, Signal, Slot
+from engine.orders.refusals import Reason, Refusal
+from engine.orders.terms import Wish, settle_terms
+
+LONGEST_WAIT = 15
+FINEST_TICK = 100
+
+
+@attrs.define
+class WaitingRoom:
+    ledger: Ledger
+    universe: Universe
+    _signals: dict[Slot, Signal] = attrs.Factory(dict)
+    _closed_seen: int = 0
+
+    @property
+    def stirred(self) -> bool:
+        """Whether an order has closed since the last look."""
+        return bool(self._signals) and self.ledger.orders_closed != self._closed_seen
+
+    def stir(self) -> None:
+        self._closed_seen = -1
+
+    def blockers(self, signal: Signal) -> list[Order]:
+        orders = self.ledger.orders_on(signal.token_id)
+        if signal.replaces:
+            return [order for order in orders if order.slot == signal.slot]
+        if signal.role.urgency == STOP and not signal.batch and signal.shares > self._free(signal):
+            own = (order for order in orders if order.strategy == signal.strategy and order.side is Side.SELL)
+            return [order for order in own if order.role.urgency != STOP]
+        return []
+
+    def hold(self, signal: Signal) -> None:
+        self._signals[signal.slot] = signal
+
+    def drop(self, signal_id: str) -> Signal | None:
+        slot = next((slot for slot, signal in self._signals.items() if signal.signal_id == signal_id), None)
+        return self._signals.pop(slot) if slot else None
+
+    def release(self, crowded: set[Slot], now: float) -> list[Signal]:
+        """Those whose turn has come, or whose time is up, or whose slot a fresher signal wants."""
+        self._closed_seen, released = self.ledger.orders_closed, []
+        for slot, signal in list(self._signals.items()):
+            if slot in crowded:
+                released.append(signal)
+            elif now - signal.created_at > LONGEST_WAIT:
+                released.append(signal.refused(Refusal(Reason.WAITED_TOO_LONG, "the cancel was not confirmed in time")))
+            elif not self.blockers(signal):
+                released.append(self.resized(signal, now))
+            else:
+                continue
+            del self._signals[slot]
+        return released
+
+    def resized(self, signal: Signal, now: float) -> Signal:
+        """What filled while we waited has been bought or sold already, so it is not asked for again."""
+        if old := self.ledger.order_of_signal(signal.replaces):
+            shares = signal.shares - (old.filled - signal.seen_filled)
+        else:
+            shares = signal.shares if signal.replaces else min(signal.shares, self._free(signal))
+        expires_at = signal.expires_at and signal.expires_at + now - signal.created_at
+        signal = attrs.evolve(signal, created_at=now, expires_at=expires_at)
+        if shares == signal.shares:
+            return signal
+        form = {name: getattr(signal, name) for name in ("side", "order_type", "post_only", "price")}
+        market = self.universe.market(signal.event_id, signal.market_id)
+        terms = settle_terms(Wish(**form, shares=shares), market, FINEST_TICK)
+        if isinstance(terms, Refusal):
+            return signal.refused(Refusal(terms.reason, f"fills during the cancel left {plain(max(shares, 0))} shares"))
+        return attrs.evolve(signal, **attrs.asdict(terms))
+
+    def _free(self, sell: Signal) -> int:
+        position = self.ledger.positions.get(sell.token_id)
+        return (position.sellable if position else 0) - self.ledger.offered(sell.token_id)

@@ -1,0 +1,102 @@
+"""Every stop of a shard. They are served from frames and ticks directly, so no backlog of hooks delays one."""
+
+from collections.abc import Iterable
+
+import attrs
+
+from engine.markets.book import Book
+from engine.markets.facts import Print, Snapshot
+from engine.orders.order import STOP
+from engine.stops.evidence import Source
+from engine.stops.guard import Guard
+from engine.stops.rule import StopRule
+from engine.strategy.instance import Output, Seat
+
+
+class Stops:
+    def __init__(self, output: list[Output]) -> None:
+        self.guards: dict[str, Guard] = {}  # by token
+        self.running = False
+        self._output = output
+        self._rtds: tuple[float, float] | None = None  # the span for which it has been heard without a break
+
+    def restore(self, seat: Seat, rule: StopRule, now: float) -> Guard:
+        if (guard := self.guards.get(rule.token_id)) is None:
+            guard = self.guards[rule.token_id] = Guard(seat, rule)
+            seat.book.watchers += 1
+        guard.seat, guard.rule, seat.stake.stop = seat, rule, rule
+        if rule.latched:
+            guard.latched_at = now
+        return guard
+
+    def set(self, seat: Seat, rule: StopRule | None, now: float) -> None:
+        """A latched stop is past changing, and only a strategy with a stake can have one."""
+        old = seat.stake.stop
+        if rule == old or (old and old.latched):
+            return
+        if rule is None:
+            self.remove(seat.book.token_id)
+        elif seat.stake.position or any(order.id for order in seat.stake.orders.values()):
+            self.restore(seat, rule, now)
+            self._output.append(rule)
+            self._serve(self.guards[rule.token_id], now)
+
+    def remove(self, token_id: str) -> None:
+        if guard := self.guards.pop(token_id, None):
+            guard.seat.stake.stop = None
+            guard.seat.book.watchers -= 1
+            self._output.append(attrs.evolve(guard.rule, active=False))
+
+    def book_moved(self, book: Book, now: float) -> None:
+        if guard := self.guards.get(book.token_id):
+            self._serve(guard, now)
+
+    def printed(self, trade: Print, book: Book, source: Source, now: float) -> None:
+        for token_id in book.market.token_ids:
+            if guard := self.guards.get(token_id):
+                guard.printed(trade, source, now)
+                self._serve(guard, now)
+
+    def rtds_heard(self, now: float | None) -> None:
+        """None marks a gap. Coverage opens with a delivered frame, not with a subscription."""
+        self._rtds = None if now is None else (self._rtds[0] if self._rtds else now, now)
+
+    def blind(self) -> list[str]:
+        """The tokens whose books have to be read over REST."""
+        books = (guard.seat.book for guard in self.guards.values())
+        return [book.token_id for book in books if not book.trusted and not book.market.closed]
+
+    def read_over_rest(self, books: Iterable[Snapshot], now: float) -> None:
+        for book in books:
+            if guard := self.guards.get(book.token_id):
+                guard.read_over_rest(book, now)
+
+    def tick(self, now: float) -> None:
+        for token_id, guard in list(self.guards.items()):
+            stake = guard.seat.stake
+            if stake.position or stake.selling or stake.orders:
+                self._serve(guard, now)
+            else:
+                self.remove(token_id)
+
+    def _serve(self, guard: Guard, now: float) -> None:
+        seat = guard.seat
+        if not self.running:
+            return
+        seat.instance.scene.moment.now = now
+        if not guard.rule.latched:
+            if not seat.stake.position or not (cause := guard.trigger(self._coverage(seat, now), now)):
+                return
+            self._output.append(self.restore(seat, attrs.evolve(guard.rule, latched=cause), now).rule)
+        for order in seat.outcome.orders:  # a target would tie up the shares, and a buy would add to them
+            if order.role.urgency != STOP:
+                seat.instance.cancel(seat, order.signal_id, "the position is being left")
+        if alert := guard.sell(now):
+            self._output.append(alert)
+
+    def _coverage(self, seat: Seat, now: float) -> dict[Source, tuple[float, float]]:
+        coverage: dict[Source, tuple[float, float]] = {"RTDS": self._rtds} if self._rtds else {}
+        books = [seat.instance.seats[token_id].book for token_id in seat.book.market.token_ids]
+        if not any(book.trouble for book in books):
+            coverage["the market channel"] = max(book.restored_at for book in books), now
+        return coverage

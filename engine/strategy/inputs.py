@@ -1,0 +1,38 @@
+"""Outside data that a strategy declares, and the engine fetches for it."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+
+@attrs.frozen
+class Input:
+    """`fetch` runs in a thread `every` so many seconds, and returns anything that JSON can hold.
+
+    If it takes an argument, it is called for each event, and given the event.
+    """
+
+    fetch: Callable[..., Any] = attrs.field(validator=attrs.validators.is_callable())
+    every: float = attrs.field(kw_only=True, converter=float, validator=attrs.validators.ge(1))
+
+    def __attrs_post_init__(self) -> None:
+        if inspect.iscoroutinefunction(self.fetch):
+            raise TypeError("fetch must be a plain function, not an async one")
+
+    @property
+    def per_event(self) -> bool:
+        return any(
+            each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            for each in inspect.signature(self.fetch).parameters.values()
+        )
+
+
+@attrs.frozen
+class Reading:
+    """An input's latest value, and its age in seconds. Until the first fetch works: None, and infinity."""
+
+    value: Any = None
+    age: float = math.inf

@@ -1,0 +1,23 @@
+from collections.abc import Callable, Mapping, Sequence
+
+import attrs
+
+from engine.markets.listing import Event
+from engine.markets.universe import matches
+from engine.strategy.base import Strategy
+from engine.strategy.inputs import Input
+
+
+@attrs.frozen
+class Recipe:
+    """How to make a configured strategy, once for each event that it wants."""
+
+    name: str
+    make: Callable[[], Strategy]
+    inputs: Mapping[str, Input] = attrs.Factory(dict)
+    tags: Sequence[str] = ()
+    slug_parts: Sequence[str] = ()
+    budget: int | None = None
+
+    def wants(self, event: Event) -> bool:
+        return matches(event, self.tags, self.slug_parts)

@@ -1,0 +1,44 @@
+"""RTDS, a second source of public trades. It carries the whole venue's, so it is open only while a stop exists."""
+
+import trio
+
+from engine.ports import TradeFeed, TradeSocket
+from lifecycle.redial import Dialler
+from lifecycle.runtime import Runtime
+
+PING_EVERY = 5
+SILENCE = 10  # without one trade on the whole venue; it is known to stall while still answering
+LINGER = 60
+
+
+async def hear_trades(runtime: Runtime, feed: TradeFeed, dialler: Dialler) -> None:
+    shard = runtime.core.shard
+
+    async def converse() -> str:
+        try:
+            async with feed.connect() as socket, trio.open_nursery() as nursery:
+                nursery.start_soon(_ping, socket)
+                nursery.cancel_scope.relative_deadline = SILENCE
+                while True:
+                    if prints := await socket.receive():
+                        nursery.cancel_scope.relative_deadline = SILENCE
+                        shard.rtds_read(prints, runtime.now())
+                        runtime.pump()
+        finally:
+            shard.stops.rtds_heard(None)
+        return f"no trade for {SILENCE} s"
+
+    while True:
+        await trio.sleep(1)
+        if shard.stops.guards:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(dialler.keep_up, "The RTDS socket", converse)
+                while shard.stops.guards:
+                    await trio.sleep(LINGER)
+                nursery.cancel_scope.cancel()
+
+
+async def _ping(socket: TradeSocket) -> None:
+    while True:
+        await trio.sleep(PING_EVERY)
+        await socket.ping()

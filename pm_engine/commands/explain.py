@@ -1,0 +1,149 @@
+"""Tells the story of an order, a position or a market from what was stored."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from adapters.store.folder import reading
+from adapters.store.lineage import LATEST, Lineage, Row
+from engine.amounts import dollars, plain
+from pm_engine.display import printable
+from pm_engine.settings_file import read_settings
+
+SETTLEMENTS = {"CONFIRMED": "settled", "FAILED": "failed to settle, and was reversed"}
+
+
+def explain(config: Path, subject: str) -> bool:
+    with reading(read_settings(config).data_dir) as connection:
+        found, lines = _tell(Lineage(connection), subject.strip()) if connection else (False, ["Nothing has run yet."])
+    print(*map(printable, lines), sep="\n")
+    return found
+
+
+def _tell(store: Lineage, subject: str) -> tuple[bool, list[str]]:
+    if position := store.position(subject):
+        return True, list(_position(store, position))
+    orders = store.orders_starting(subject.lower()) if subject.lower().startswith("0x") else []
+    markets = (
+        [] if orders else store.markets_named(subject.rstrip("/").rpartition("/")[2] if "://" in subject else subject)
+    )
+    if len(orders) + len(markets) == 1:
+        return True, list(_order(store, orders[0]) if orders else _market(store, markets[0]))
+    if orders or markets:
+        names = [f"  {row['id']}  {row['label']}" for row in orders] + [f"  {row['slug']}" for row in markets]
+        return False, ["Several match. Name one:", *names]
+    never = "A market that was never listed here is outside [universe]; `pm-engine markets` shows what is inside."
+    return False, [f"No order, position or market matches {subject!r}.", never]
+
+
+def _order(store: Lineage, order: Row) -> Iterator[str]:
+    yield f"Order {order['id'][:12]}: {_terms(order)} of {order['label']}"
+    signal = store.signal(order["signal_id"])
+    yield from _signal(signal)
+    reserve = f", reserving {dollars(order['cash'] + order['max_fee'])}" if order["side"] == "BUY" else ""
+    yield _at(signal["created_at"], f"Admission passed it{reserve}, and it was stored before it was sent.")
+    before: Row = {"state": "NEW", "cancel_reason": "", "ending": None}
+    told: set[str] = set()
+    for kind, record in store.history(order["signal_id"]):
+        if kind == "order":
+            yield from (_at(record["updated_at"], text) for text in _changes(before, record))
+            before = record
+        elif record["settlement"] in SETTLEMENTS:
+            yield f"  {'':19}  The fill of {plain(record['shares'])} {SETTLEMENTS[record['settlement']]}."
+        elif record["trade_id"] not in told:
+            told.add(record["trade_id"])
+            yield _at(record["at"], _fill(record))
+    yield f"  It is {order['state']}, with {plain(order['filled'])} filled."
+
+
+def _signal(signal: Row) -> Iterator[str]:
+    bid, ask = (plain(signal[key]) if signal[key] else "none" for key in ("seen_bid", "seen_ask"))
+    rank = f", rank {signal['seen_rank']}" if signal["seen_rank"] else ""
+    who = f"{signal['strategy']}'s stop" if signal["hook"] == "stop" else f"{signal['strategy']}.{signal['hook']}"
+    yield _at(
+        signal["created_at"], f"{who} saw bid {bid}, ask {ask}{rank} (revision {signal['revision']} of the event)."
+    )
+    why = f": {signal['reason']}" if signal["reason"] else ", and gave no reason"
+    yield f"  {'':19}  It asked for {_terms(signal)} as {signal['role']}{why}."
+
+
+def _changes(before: Row, order: Row) -> Iterator[str]:
+    if order["cancel_reason"] and not before["cancel_reason"]:
+        yield f"A cancel was asked for: {order['cancel_reason']}."
+    if order["ending"] and not before["ending"]:
+        yield "The venue said that it no longer rests."
+    detail = order["detail"].rstrip(".")
+    texts = {
+        "PLACED": "The venue accepted it.",
+        "AMBIGUOUS_SUBMIT": f"No clear answer came ({detail}), so its reserve was kept.",
+        "AMBIGUOUS_CANCEL": f"The cancel had no clear answer ({detail}), so its reserve was kept.",
+        "REJECTED": f"It was rejected: {detail}.",
+        "CANCELLED": f"It was cancelled: {detail}.",
+        "EXPIRED": "It expired.",
+    }
+    if order["state"] != before["state"] and order["state"] in texts:
+        yield texts[order["state"]]
+
+
+def _fill(fill: Row) -> str:
+    profit = (
+        f", for a {'loss' if fill['realized'] < 0 else 'profit'} of {dollars(abs(fill['realized']))}"
+        if fill["side"] == "SELL"
+        else ""
+    )
+    part = "maker" if fill["maker"] else "taker"
+    shares, price, fee = (plain(fill[key]) for key in ("shares", "price", "fee"))
+    return f"{shares} filled at {price} as {part}, with a fee of ${fee}{profit}."
+
+
+def _position(store: Lineage, position: Row) -> Iterator[str]:
+    yield from _holding(store, position)
+    for order in store.orders_of_position(position["id"]):
+        yield ""
+        yield from _order(store, order)
+
+
+def _holding(store: Lineage, position: Row) -> Iterator[str]:
+    state = (
+        "closed"
+        if position["closed_at"]
+        else f"{plain(position['shares'])} held at a cost of {dollars(position['cost'])}"
+    )
+    yield f"Position {position['id']}: {position['strategy']} in {position['label']}"
+    yield f"  {state.capitalize()}, with {dollars(position['realized'])} realized."
+    if not position["closed_at"] and (stop := store.stop(position["token_id"])):
+        yield f"  It is being left: {stop['latched']}." if stop["latched"] else f"  It has a stop at {stop['below']:g}."
+    for gone in store.disposals(position["id"]):
+        yield _at(gone["at"], f"{plain(gone['shares'])} shares brought {dollars(gone['cash'])}: {gone['cause']}.")
+
+
+def _market(store: Lineage, market: Row) -> Iterator[str]:
+    yield f"{market['question']}  ({market['slug']})"
+    yield _at(market["at"], market["note"])
+    orders, skips = store.of_market("orders", market["id"]), store.of_market("skips", market["id"])
+    refusals = store.of_market("signals", market["id"], "refusal is not null")
+    for skip in skips:
+        yield _at(
+            skip["at"], f"{skip['strategy']} last passed over {skip['label'].partition(' ·')[0]}: {skip['reason']}."
+        )
+    for signal in {(row["strategy"], row["token_id"], row["refusal"]): row for row in refusals}.values():
+        yield from _signal(signal)
+        yield f"  {'':19}  It was refused by {signal['refusal']}: {signal['detail']}."
+    if not (orders or skips or refusals):
+        yield "  No strategy has asked for anything here."
+    for position in store.of_market("positions", market["id"]):
+        yield ""
+        yield from _holding(store, position)
+    if len(orders) == LATEST:
+        yield f"These are its latest {LATEST} orders."
+    for order in orders:
+        yield ""
+        yield from _order(store, order)
+
+
+def _terms(ticket: Row) -> str:
+    return f"{ticket['side']} {plain(ticket['shares'])} @ {plain(ticket['price'])} {ticket['order_type']}"
+
+
+def _at(seconds: float, text: str) -> str:
+    return f"  {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}  {text}"

@@ -1,0 +1,59 @@
+"""Buys Yes on every market of a neg-risk event when the whole set costs less than the dollar that it must pay.
+
+The venue fills each leg by itself, so one can fill while another is killed. The set is then completed if that
+still costs no more than it pays, and otherwise sold off. An example of the API, not of an edge.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+
+from pm_engine import Buy, Context, Exit, Intent, Outcome, Skip, Strategy, Together
+
+
+@attrs.define
+class Basket(Strategy):
+    min_edge: float = 0.02  # dollars a set, after fees
+    max_sets: float = 50
+    repair_seconds: float = 10  # how long a broken set may wait for its missing legs
+
+    def on_market(self, ctx: Context) -> Iterator[Intent]:
+        legs = self.legs(ctx)
+        if not legs or ctx.state.get("broke") or any(leg.held or leg.orders for leg in legs):
+            return
+        sets = min(self.max_sets, *(leg.ask_size or 0 for leg in legs))
+        if not all(leg.ask for leg in legs) or sum(self.price_of(leg) for leg in legs) > 1 - self.min_edge:
+            yield Skip(legs[0], "the set costs too much")
+        elif any((leg.ask or 0) * sets < 1 for leg in legs):
+            yield Skip(legs[0], "a leg would be under the venue's $1")
+        else:
+            yield Together(*(self.buy(leg, sets, "the set costs less than it pays") for leg in legs))
+
+    def on_tick(self, ctx: Context) -> Iterator[Intent]:
+        legs = [outcome for outcome in ctx.outcomes if outcome.name == "Yes" and not outcome.market.closed]
+        sets = max((leg.held for leg in legs), default=0)
+        missing = [leg for leg in legs if leg.held < sets / 2]  # each leg is all or nothing
+        if not missing or any(leg.orders for leg in legs):
+            if not missing:
+                ctx.state.pop("broken_at", None)
+            return
+        sets = min(leg.held for leg in legs if leg not in missing)
+        broken_for = ctx.now.timestamp() - ctx.state.setdefault("broken_at", ctx.now.timestamp())
+        cost = sum(self.price_of(leg) if leg in missing else leg.cost / leg.held for leg in legs)
+        if ctx.state.get("broke") or broken_for >= self.repair_seconds:
+            ctx.state["broke"] = True  # once is enough for one event
+            yield from (Exit(leg, reason="the set could not be completed") for leg in legs if leg.held)
+        elif cost <= 1:
+            yield Together(*(self.buy(leg, sets, "it completes the set") for leg in missing))
+
+    def legs(self, ctx: Context) -> list[Outcome]:
+        """Empty unless exactly one of them must win. A placeholder could win too, and cannot be bought."""
+        markets = ctx.event.markets
+        whole = ctx.event.neg_risk and ctx.event.complete and all(market.tradable for market in markets)
+        return [o for o in ctx.outcomes if o.name == "Yes"] if whole and 2 <= len(markets) <= Together.MOST else []
+
+    def price_of(self, leg: Outcome) -> float:
+        return leg.ask + leg.fee(leg.ask, 100) / 100 if leg.ask else float("inf")
+
+    def buy(self, leg: Outcome, sets: float, reason: str) -> Buy:
+        return Buy(leg, price=leg.ask or 0, shares=sets, order_type="FOK", reason=reason)

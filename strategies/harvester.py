@@ -1,0 +1,206 @@
+"""Buys No on the unlikely buckets of neg-risk weather events.
+
+Many small wins pay for a rare large loss, or fail to: the defaults are cautious, and nobody has shown that they
+make money.
+"""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+import attrs
+
+from pm_engine import (
+    Buy,
+    Cancel,
+    Context,
+    Exit,
+    Intent,
+    Market,
+    OrderView,
+    Outcome,
+    Replace,
+    Role,
+    Sell,
+    Skip,
+    Stop,
+    Strategy,
+)
+
+
+@attrs.frozen
+class Policy:
+    """How one role's orders are placed. A decision sets the time, price and size, never this."""
+
+    order_type: Literal["GTC", "GTD", "FAK", "FOK"]
+    post_only: bool = False
+    seconds: float = 600  # how long a GTD order rests
+    max_fee: float | None = None  # as a share of the order's cash
+
+    def __attrs_post_init__(self) -> None:
+        if self.post_only and not self.rests:
+            raise ValueError("post_only needs order_type GTC or GTD")
+        if self.seconds < 120:
+            raise ValueError("seconds must be at least 120")
+
+    @property
+    def rests(self) -> bool:
+        return self.order_type in ("GTC", "GTD")
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        expires = self.seconds if self.order_type == "GTD" else None
+        return {"order_type": self.order_type, "post_only": self.post_only, "expires": expires}
+
+    def too_dear(self, outcome: Outcome, price: float) -> bool:
+        free = self.post_only and outcome.market.fees.taker_only
+        return not free and self.max_fee is not None and outcome.fee(price, 100) > self.max_fee * price * 100
+
+
+@attrs.define
+class Harvester(Strategy):
+    anchor: Literal["day_end", "day_start", "end_date"] = "day_end"
+    opens_hours: float = 45
+    closes_hours: float = 18
+    min_rank: int = 4
+    min_price: float = 0.85
+    max_price: float = 0.97
+    max_spread: float = 0.03
+    cash: float = 10
+    max_per_event: int = 2
+    reprice_seconds: float = 30
+    dca_drop: float = 0.04
+    dca_times: int = 1
+    target_price: float = 0.99
+    target_gain: float | None = None
+    stop_drop: float = 0.20
+    slippage: float = 0.03
+    exit_rank: int = 2
+    initial_entry: Policy = Policy("FAK", max_fee=0.01)
+    dca: Policy = Policy("GTD", post_only=True, max_fee=0.01)
+    target_exit: Policy = Policy("GTC")
+    stop_exit: Policy = Policy("FAK")
+    rank_exit: Policy = Policy("FAK")
+
+    def __attrs_post_init__(self) -> None:
+        if self.stop_exit.rests or self.rank_exit.rests:
+            raise ValueError("stop_exit and rank_exit must be FAK or FOK, or they would not follow a falling price")
+        if not 0 < self.stop_drop < self.min_price <= self.max_price < self.target_price < 1:
+            raise ValueError("these must rise from 0 to 1: stop_drop, min_price, max_price, target_price")
+        if self.exit_rank >= self.min_rank or self.closes_hours >= self.opens_hours:
+            raise ValueError("exit_rank must be below min_rank, and closes_hours below opens_hours")
+
+    def on_market(self, ctx: Context) -> Iterator[Intent]:
+        for outcome in sorted(ctx.changed, key=lambda outcome: -(outcome.rank or 0)):  # the least likely first
+            if outcome.name == "No":
+                yield from self.tend(ctx, outcome) if outcome.held or outcome.orders else self.enter(ctx, outcome)
+
+    def on_tick(self, ctx: Context) -> Iterator[Intent]:
+        for outcome in ctx.outcomes if ctx.state else ():
+            if outcome.held or outcome.orders:
+                yield from self.tend(ctx, outcome)
+
+    def on_position(self, ctx: Context, outcome: Outcome) -> Iterator[Intent]:
+        if outcome.held:
+            yield from self.tend(ctx, outcome)
+
+    def enter(self, ctx: Context, no: Outcome) -> Iterator[Intent]:
+        price = self.bid_for(no, self.initial_entry)
+        siblings = sum(bool(other.held or other.orders) for other in ctx.outcomes)
+        if "entry" in ctx.state.get(no.token_id, {}):
+            yield Skip(no, "already traded once")
+        elif objection := self.objection(ctx, no, self.initial_entry):
+            yield Skip(no, objection)
+        elif not price or not self.min_price <= price <= self.max_price:
+            yield Skip(no, "price out of range")
+        elif siblings >= self.max_per_event:
+            yield Skip(no, "enough in this event")
+        else:
+            self.memory(ctx, no)
+            yield Buy(no, price=price, cash=self.cash, reason=f"rank {no.rank} is unlikely", **self.initial_entry.terms)
+
+    def tend(self, ctx: Context, no: Outcome) -> Iterator[Intent]:
+        if no.market.closed or no.leaving:
+            return
+        for order in no.orders:
+            if order.role == Role.INITIAL_ENTRY and order.state in ("PLACED", "PARTIAL") and not order.cancelling:
+                yield from self.keep_entry_fresh(ctx, order)
+        if not no.held:
+            return
+        entry = self.memory(ctx, no).setdefault("entry", round(no.cost / no.held, 4))
+        if no.rank is not None and no.rank <= self.exit_rank:
+            yield Exit(no, role=Role.RANK_EXIT, reason=f"it rose to rank {no.rank}", **self.leaving(self.rank_exit))
+            return
+        yield Stop(no, below=max(round(entry - self.stop_drop, 4), no.tick), **self.leaving(self.stop_exit))
+        yield from self.average_in(ctx, no, entry)
+        yield from self.keep_target(no)
+
+    def keep_entry_fresh(self, ctx: Context, order: OrderView) -> Iterator[Intent]:
+        no, price = order.outcome, self.bid_for(order.outcome, self.initial_entry)
+        if objection := self.objection(ctx, no, self.initial_entry):
+            yield Cancel(order, reason=objection)
+        elif price and price > order.price and (ctx.now - order.created_at).total_seconds() >= self.reprice_seconds:
+            worth_it = price <= self.max_price and order.remaining >= no.market.min_size
+            shares = order.remaining * order.price / price
+            yield Replace(order, price=price, shares=shares) if worth_it else Cancel(order, reason="the price ran away")
+
+    def average_in(self, ctx: Context, no: Outcome, entry: float) -> Iterator[Intent]:
+        """A resting order of this role is pinned: it is never repriced."""
+        times = max(math.ceil(no.cost / self.cash - 1.1), 0)  # read off the cost, which no restart can forget
+        price = self.bid_for(no, self.dca)
+        if not price or times >= self.dca_times or any(order.side == "BUY" for order in no.orders):
+            return
+        if entry - self.stop_drop < price <= entry - self.dca_drop * (times + 1) and not self.objection(
+            ctx, no, self.dca
+        ):
+            yield Buy(
+                no, price=price, cash=self.cash, role=Role.DCA, reason="cheaper, and still unlikely", **self.dca.terms
+            )
+
+    def keep_target(self, no: Outcome) -> Iterator[Intent]:
+        policy, price = self.target_exit, min(self.target_price, 1 - no.tick)
+        if self.target_gain is not None:
+            price = min(price, no.cost / no.held + self.target_gain)
+        if policy.post_only and no.bid:
+            price = max(price, no.bid + no.tick)
+        targets = [order for order in no.orders if order.role == Role.TARGET_EXIT]
+        reachable = no.sellable >= no.market.min_size if policy.rests else no.sellable and (no.bid or 0) >= price
+        if not reachable or price >= 1 or policy.too_dear(no, price):
+            return
+        if not targets:
+            yield Sell(no, price=price, reason="the target", **policy.terms)
+        elif len(targets) == 1 and (order := targets[0]).state in ("PLACED", "PARTIAL") and not order.cancelling:
+            outdated = no.sellable - order.remaining >= 0.01 or abs(order.price - price) > 0.999 * no.tick
+            if outdated:
+                yield Replace(order, price=price, shares=no.sellable, reason="the position changed")
+
+    def objection(self, ctx: Context, no: Outcome, policy: Policy) -> str | None:
+        """Why not to buy this now, at whatever price."""
+        if (anchor := self.anchor_of(no.market)) is None or no.market.bucket is None:
+            return "not a weather bucket"
+        if not timedelta(hours=self.closes_hours) <= anchor - ctx.now <= timedelta(hours=self.opens_hours):
+            return "outside the entry window"
+        if no.rank is None:
+            return no.why_unranked
+        if no.rank < self.min_rank:
+            return "too likely"
+        if no.spread is None or no.spread > self.max_spread:
+            return "spread too wide"
+        return "fee too high" if no.ask and policy.too_dear(no, no.ask) else None
+
+    def anchor_of(self, market: Market) -> datetime | None:
+        """`starts_at` is midnight at the station. The listed end date is only noon UTC of that day."""
+        if self.anchor == "end_date":
+            return market.ends_at
+        return market.starts_at and market.starts_at + timedelta(days=self.anchor == "day_end")
+
+    def bid_for(self, no: Outcome, policy: Policy) -> float | None:
+        return no.bid if policy.rests else no.ask
+
+    def leaving(self, policy: Policy) -> dict[str, Any]:
+        return {"order_type": policy.order_type, "max_fee": policy.max_fee, "slippage": self.slippage}
+
+    def memory(self, ctx: Context, outcome: Outcome) -> dict[str, Any]:
+        kept: dict[str, Any] = ctx.state.setdefault(outcome.token_id, {})
+        return kept

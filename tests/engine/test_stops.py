@@ -1,0 +1,200 @@
+import pytest
+
+from engine.markets.facts import Print, Snapshot
+from pm_engine import Buy, Exit, Sell, Stop
+from tests.kit.stage import Stage
+
+
+@pytest.fixture
+def stage():
+    """Holds 50 Yes from 0.90, with a target at 0.99 and a stop at 0.70."""
+    stage = Stage()
+    stage.quote(stage.yes(), 0.89, 0.90)
+    stage.do(Buy(stage.yes(), price=0.90, shares=50))
+    stage.do(Sell(stage.yes(), price=0.99), Stop(stage.yes(), below=0.70))
+    return stage
+
+
+def sells(stage, *prices, shares=20):
+    for price in prices:
+        stage.trade(stage.yes(), "SELL", price, shares)
+
+
+def lose_feed(stage):
+    stage.core.shard.books.disconnected(["yes-0", "no-0"], stage.now)
+
+
+def rtds(stage, *prints):
+    stage.core.shard.rtds_read([Print("elsewhere", "BUY", 0.5, 1), *prints], stage.now)
+
+
+def test_a_real_collapse_cancels_the_target_and_sells(stage):
+    stage.quote(stage.yes(), 0.64, 0.66)
+    sells(stage, 0.68, 0.65)
+    assert stage.yes().leaving
+    stage.wait(1)
+    assert [(order.role, order.state) for order in stage.orders[1:]] == [
+        ("target_exit", "CANCELLED"),
+        ("stop_exit", "FILLED"),
+    ]
+    stage.wait(4)
+    assert (stage.realized, stage.yes().leaving, stage.yes().stop) == (-13, False, None)
+
+
+def test_buyers_of_the_other_outcome_are_evidence_too_even_just_before_the_quote_moves(stage):
+    for _ in range(2):
+        stage.trade(stage.no(), "BUY", 0.34, 20)
+    stage.wait(3)
+    stage.quote(stage.yes(), 0.64, 0.75)
+    assert stage.yes().leaving
+
+
+@pytest.mark.parametrize("bid", [0.10, None])
+def test_a_spoofed_quote_fires_nothing(stage, bid):
+    stage.quote(stage.yes(), bid, 0.90)
+    stage.wait(300)
+    assert (stage.yes().held, stage.yes().stop, len(stage.yes().orders)) == (50, 0.70, 1)
+
+
+@pytest.mark.parametrize("bid", [0.89, 0.10])
+def test_a_lone_stray_print_fires_nothing_even_beside_a_spoofed_quote(stage, bid):
+    stage.quote(stage.yes(), bid, 0.90)
+    sells(stage, 0.10, shares=500)
+    stage.wait(60)
+    assert not stage.yes().leaving
+    assert stage.yes().held == 50
+
+
+def test_prints_of_dust_or_prints_that_later_ones_outweigh_fire_nothing(stage):
+    stage.quote(stage.yes(), 0.10, 0.90)
+    sells(stage, 0.10, 0.10, 0.10, shares=1)
+    sells(stage, 0.88, shares=30)
+    sells(stage, 0.10, shares=10)
+    stage.wait(10)
+    assert not stage.yes().leaving
+
+
+def test_one_print_is_enough_when_the_ask_agrees_and_nothing_contradicts_it(stage):
+    stage.quote(stage.yes(), 0.64, 0.66)
+    sells(stage, 0.65)
+    stage.wait(1.5)
+    assert not stage.yes().leaving
+    stage.wait(2)
+    assert stage.yes().held == 0
+
+
+def test_recovery_ends_the_episode_and_old_prints_do_not_count_in_the_next(stage):
+    stage.quote(stage.yes(), 0.64, 0.80)
+    sells(stage, 0.65)
+    stage.quote(stage.yes(), 0.89, 0.90)
+    stage.wait(20)
+    stage.quote(stage.yes(), 0.64, 0.80)
+    sells(stage, 0.65)
+    stage.wait(5)
+    assert not stage.yes().leaving
+
+
+def test_measured_buying_vetoes_until_the_safety_net_takes_over(stage):
+    stage.quote(stage.yes(), 0.64, 0.66)
+    for _ in range(3):
+        stage.trade(stage.yes(), "BUY", 0.66, 100)
+    sells(stage, 0.64, 0.64)
+    stage.wait(28)
+    assert not stage.yes().leaving
+    stage.wait(4)
+    assert stage.yes().held == 0
+
+
+def test_a_gap_cannot_confirm(stage):
+    stage.quote(stage.yes(), 0.64, 0.66)
+    sells(stage, 0.65)
+    lose_feed(stage)
+    stage.wait(120)
+    assert not stage.yes().leaving
+    stage.quote(stage.yes(), 0.64, 0.66)
+    stage.wait(10)
+    assert not stage.yes().leaving
+
+
+def test_a_gap_cannot_veto(stage):
+    stage.quote(stage.yes(), 0.64, 0.80)
+    stage.wait(1)
+    lose_feed(stage)
+    stage.wait(1)
+    stage.quote(stage.yes(), 0.64, 0.80)
+    stage.trade(stage.yes(), "BUY", 0.80, 1000)
+    sells(stage, 0.64, 0.64)
+    assert stage.yes().leaving
+
+
+def test_one_trade_heard_from_both_sources_does_not_corroborate_itself(stage):
+    rtds(stage)
+    stage.quote(stage.yes(), 0.64, 0.80)
+    sells(stage, 0.65)
+    rtds(stage, Print("yes-0", "SELL", 0.65, 20))
+    stage.wait(5)
+    assert not stage.yes().leaving
+
+
+def test_with_no_book_at_all_it_sells_at_its_floor_after_a_wait_and_says_so(stage):
+    rtds(stage)
+    stage.quote(stage.yes(), 0.64, 0.80)
+    lose_feed(stage)
+    rtds(stage, Print("yes-0", "SELL", 0.65, 20), Print("no-0", "BUY", 0.36, 20))
+    stage.wait(9)
+    assert (stage.yes().leaving, len(stage.orders)) == (True, 2)
+    stage.wait(2)
+    assert (stage.orders[-1].role, stage.orders[-1].price) == ("stop_exit", 0.35)
+    assert "with no book" in stage.alerts[0]
+
+
+def test_rest_books_arm_the_safety_net_while_the_socket_is_down(stage):
+    lose_feed(stage)
+    for _ in range(11):
+        stage.core.shard.stops.read_over_rest([Snapshot("yes-0", {0.60: 99}, {0.62: 99})], stage.now)
+        stage.wait(3)
+    assert (stage.orders[-1].role, stage.orders[-1].price) == ("stop_exit", 0.59)
+
+
+def test_it_tries_again_until_the_position_is_gone_and_does_not_dump_into_pulled_bids(stage):
+    stage.book(stage.yes(), {0.64: 20, 0.50: 20, 0.01: 1000}, {0.66: 10})
+    sells(stage, 0.66, 0.65)
+    stage.wait(5)
+    assert stage.yes().held == 30
+    stage.book(stage.yes(), {0.50: 20, 0.01: 1000}, {0.66: 10})
+    stage.wait(45)
+    assert stage.yes().held == 10
+    stage.quote(stage.yes(), 0.85, 0.86)  # once latched, a recovery changes nothing
+    stage.wait(2)
+    assert stage.yes().held == 0
+
+
+def test_a_stop_survives_a_restart_set_or_latched(stage):
+    stage.restart()
+    assert stage.yes().stop == 0.70
+    stage.quote(stage.yes(), None, 0.66)
+    sells(stage, 0.66, 0.65)
+    stage.quote(stage.yes(), None, 0.90)
+    stage.restart()
+    stage.do(Buy(stage.yes(), price=0.90, shares=10), Stop(stage.yes(), below=None))
+    assert (stage.yes().leaving, stage.refusals) == (True, ["leaving"])
+    stage.quote(stage.yes(), 0.89, 0.90)
+    stage.wait(2)
+    assert stage.yes().held == 0
+
+
+def test_a_stop_can_be_moved_or_lifted_and_needs_a_stake(stage):
+    stage.do(Stop(stage.yes(), below=0.80), Stop(stage.no(), below=0.05))
+    assert (stage.yes().stop, stage.no().stop) == (0.80, None)
+    stage.do(Stop(stage.yes(), below=None))
+    stage.restart()
+    assert stage.yes().stop is None
+
+
+def test_exit_leaves_at_once_with_shares_that_are_still_settling_and_cancels_buys(stage):
+    stage.do(Buy(stage.yes(), price=0.50, shares=10, tag="rests"))
+    stage.ask(Buy(stage.yes(), price=0.90, shares=10))
+    stage.wait(0.5)
+    stage.do(Exit(stage.yes(), role="rank_exit", reason="enough"))
+    stage.wait(1)
+    assert (stage.yes().held, stage.yes().orders, stage.last.role) == (0, (), "rank_exit")
