@@ -3,7 +3,7 @@
 from typing import Literal
 
 from engine.core import Core
-from engine.instructions import Instruction, LiftHalt, Resolve, SetHalt
+from engine.instructions import Instruction, LiftHalt, Redeem, Resolve, SetHalt
 from engine.orders.order import Order
 from engine.orders.reports import Moved
 from engine.orders.states import State
@@ -21,6 +21,12 @@ def perform(core: Core, instruction: Instruction, who: str, now: float) -> Act:
             done, what = desk.lift(kind, f"{who} asked", now), f"lift {kind}"
             left = ", ".join(desk.gate.halts) or "none"
             result = f"{kind} {'is lifted' if done else 'was not set'}. Halts in force: {left}."
+        case Redeem(with_outside):
+            count, what = (
+                core.settlement.hurry(with_outside=with_outside),
+                "redeem" + " with outside shares" * with_outside,
+            )
+            done, result = count > 0, f"Looking at {count} closed markets now. `pm-engine status` shows how it goes."
         case Resolve(order_id, outcome):
             what = f"resolve {order_id} as {outcome}"
             matches = [order for order in desk.ledger.open_orders.values() if order.id.startswith(order_id.lower())]

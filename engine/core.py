@@ -17,21 +17,24 @@ from engine.admission.limits import Limits
 from engine.desk import Desk
 from engine.journal import Batch, Journal
 from engine.ledger.records import Position
+from engine.ledger.settlement import Settlement
 from engine.markets.facts import Fact
 from engine.markets.listing import Event, Market
+from engine.markets.sightings import sightings
 from engine.markets.universe import Listing, Universe
 from engine.orders.order import Lineage, Order, Signal
 from engine.paper.matcher import PaperRules
 from engine.ports import Signer
-from engine.records import Alert, Phase, PhaseChange, Recovered, Sighting, Skipped, StrategyState, Vitals
+from engine.records import Alert, Phase, PhaseChange, Prune, Recovered, Skipped, StrategyState, Vitals
 from engine.shard import Shard
 from engine.stops.rule import StopRule
 from engine.strategy.instance import CancelWanted
 from engine.strategy.recipe import Recipe
 from engine.strategy.signals import storable
+from engine.work import Work
 
 TICK = 1
-SAVE_VITALS_EVERY = 5
+SAVE_VITALS_EVERY = PRUNE_EVERY = 5
 T = TypeVar("T")
 
 
@@ -44,6 +47,8 @@ class Rules:
     keep_exits: bool = False  # whether resting exits stay through a stop
     position_limit: int | None = None
     listing_max_age: float
+    rows_a_cycle: int
+    retention: float | None = None  # seconds for which records that hold no money are kept
 
 
 class Core:
@@ -52,23 +57,33 @@ class Core:
         self.journal = Journal()
         self.universe = Universe(rules.listing_max_age)
         self.shard = Shard(rules.recipes, rules.paper, recovered.run, now)
+        self.work = Work(rules.rows_a_cycle, self.journal, {cursor.name: cursor for cursor in recovered.cursors})
         self.desk = Desk(
             self.journal,
             self.universe,
             recovered,
+            work=self.work,
             limits=rules.limits,
             strategies=[recipe.name for recipe in rules.recipes],
             signer=signer,
             now=now,
         )
+        self.settlement = Settlement(
+            self.journal,
+            self.desk.ledger,
+            self.universe,
+            self.work,
+            recovered.redemptions,
+            live=rules.paper_cash is None,
+        )
         if rules.paper_cash is not None:
             self.desk.ledger.set_account(attrs.evolve(recovered.account, opening_cash=rules.paper_cash))
-        self._keep_exits, self._position_limit = rules.keep_exits, rules.position_limit
+        self._rules = rules
         self.counts: Counter[str] = Counter()
         self.frames = 0
         self._next_tick = now + TICK
         self._vitals: Vitals | None = None
-        self._vitals_at = -math.inf
+        self._vitals_at = self._prune_at = -math.inf
         self.recall(recovered, now)
         self.shard.paper.remember(recovered.position_fills)
         self._show([*recovered.positions, *self.desk.ledger.open_orders.values()])
@@ -93,12 +108,12 @@ class Core:
         self.phase = phase
         self.journal.publish(PhaseChange(phase, now))
         self.shard.stops.running = phase is Phase.RUNNING
-        if phase is Phase.RUNNING and self._position_limit:
-            self.desk.limit_positions(self._position_limit)
+        if phase is Phase.RUNNING and self._rules.position_limit:
+            self.desk.limit_positions(self._rules.position_limit)
         if phase is Phase.DRAINING:
             self.shard.driver.save_states()
             self.flush(now)
-            self.desk.stop(now, keep_exits=self._keep_exits)
+            self.desk.stop(now, keep_exits=self._rules.keep_exits)
         self._save_vitals(now)
 
     def recall(self, stored: Recovered, now: float) -> None:
@@ -116,9 +131,17 @@ class Core:
         self.shard.books.apply(facts, now)
 
     def listed(self, event: Event, states: Iterable[StrategyState], now: float, *, enterable: bool) -> None:
-        before, listing = self.universe.listings.get(event.id), self.universe.update(event, now, enterable=enterable)
-        self._note_sightings(before, listing.event, now)
-        self._follow(listing, states, now)
+        before = self.universe.listings.get(event.id)
+        self._relist(before, self.universe.update(event, now, enterable=enterable), states, now)
+
+    def resolved(self, market_id: str, payouts: tuple[float, float] | None, now: float) -> Market | None:
+        """The socket or the chain says that a market is over. Returns it as it now stands, if it is followed."""
+        if (event_id := self.universe.event_of(market_id)) is None:
+            return None
+        before = self.universe.listings[event_id]
+        if (listing := self.universe.close_market(event_id, market_id, payouts)) is not before:
+            self._relist(before, listing, (), now)
+        return self.universe.market(event_id, market_id)
 
     def pass_ended(self, found: Collection[str] | None, now: float) -> None:
         """Events that a complete pass did not find are released, or kept only to be left.
@@ -173,7 +196,7 @@ class Core:
         for signal in refused:
             shard.refused(signal, now)
         for closure in closures:
-            self._follow(self.universe.close_market(closure.event_id, closure.market_id), (), now)
+            self.resolved(closure.market_id, closure.payouts, now)
         shard.moment.free_cash = min(shard.moment.free_cash, desk.ledger.free_cash)
         return True
 
@@ -204,6 +227,8 @@ class Core:
                 self.shard.order_changed(record)
             elif isinstance(record, Position):
                 self.shard.position_changed(record)
+                if record.closed_at is None and record.event_id in self.universe.listings:
+                    self.settlement.notice(self.universe.market(record.event_id, record.market_id))
         self.shard.moment.free_cash = self.desk.ledger.free_cash
 
     def _follow(
@@ -214,20 +239,21 @@ class Core:
         stakes = [*also, *filter(None, map(ledger.positions.get, token_ids))]
         if stakes or any(market.id in ledger.market_exposure for market in event.markets):
             self.journal.save(event)
+        for market in event.markets if stakes else ():
+            self.settlement.notice(market)
         own_states = {state.strategy: state.json for state in states if state.event_id == event.id}
         self.shard.follow(listing, own_states, {stake.strategy for stake in stakes}, now)
 
-    def _note_sightings(self, before: Listing | None, event: Event, now: float) -> None:
-        """So that `explain` can speak of markets that were never traded."""
-        if before and before.event is event:
-            return
-        names = ", ".join(recipe.name for recipe in self.shard.recipes if recipe.wants(event))
-        known = {market.id: _standing(market, names) for market in before.event.markets} if before else {}
-        for market in event.markets:
-            if (note := _standing(market, names)) != known.get(market.id):
-                self.journal.save(
-                    Sighting(market.id, event.id, market.slug, market.question, *market.token_ids, note, now)
-                )
+    def _relist(self, before: Listing | None, listing: Listing, states: Iterable[StrategyState], now: float) -> None:
+        if not before or before.event is not listing.event:
+            shown_to = ", ".join(recipe.name for recipe in self.shard.recipes if recipe.wants(listing.event))
+            for sighting in sightings(before.event if before else None, listing.event, shown_to, now):
+                self.journal.save(sighting)
+                self.settlement.look_now(sighting.id)
+                if sighting.state == "disputed" and sighting.id in self.desk.ledger.market_exposure:
+                    text = f"The result of {sighting.question} is disputed, so its payout will take longer."
+                    self.journal.alert(Alert("disputed", text, now, subject=sighting.id))
+        self._follow(listing, states, now)
 
     def _warm_up(self, now: float) -> None:
         self.desk.warmup.observe(*self.shard.books.health.coverage, now)
@@ -241,24 +267,24 @@ class Core:
         if self.phase is Phase.RUNNING:
             self.shard.tick(now)
             self.flush(now)  # a stop's sale waits for no hook
+            self._do_chores(now)
         if missed:
             self.counts["ticks_skipped"] += missed
         self.desk.tick(self.shard.marks(self.desk.ledger.positions), now)
         if now - self._vitals_at >= SAVE_VITALS_EVERY:
             self._save_vitals(now)
 
+    def _do_chores(self, now: float) -> None:
+        if self._rules.paper_cash is not None:
+            self.settlement.settle_on_paper(now)
+        if self._rules.retention and now >= self._prune_at:
+            self._prune_at = now + PRUNE_EVERY
+            self.journal.save(Prune(now - self._rules.retention, self.work.rows_a_cycle))
+
     def _save_vitals(self, now: float) -> None:
         if (vitals := self.vitals()) != self._vitals:
             self._vitals, self._vitals_at = vitals, now
             self.journal.save(vitals)
-
-
-def _standing(market: Market, strategies: str) -> str:
-    if market.closed:
-        return "The venue has closed it."
-    if not market.tradable:
-        return "The venue takes no orders in it."
-    return f"It was shown to {strategies}." if strategies else "No strategy's filter takes its event."
 
 
 def _drain(items: list[T]) -> list[T]:

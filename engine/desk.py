@@ -24,6 +24,7 @@ from engine.orders.sweep import Sweep
 from engine.orders.tracker import Tracker
 from engine.ports import Signer
 from engine.records import Alert, HaltKind, Recovered
+from engine.work import Work
 
 MAX_WAIT_TO_SEND = 5  # seconds; after that an order's price is no longer the strategy's opinion
 REPEAT_WITHIN, MAX_REPEAT_AGE = 1, 20
@@ -38,6 +39,7 @@ class Desk:
         universe: Universe,
         recovered: Recovered,
         *,
+        work: Work,
         limits: Limits,
         strategies: Sequence[str],
         signer: Signer,
@@ -70,7 +72,9 @@ class Desk:
             holdings=self.holdings,
             outgoing=self.outgoing,
             sent_at=self._sent_at,
+            work=work,
         )
+        self.doubts_listing = False
         access = self.gate.halts.get(HaltKind.EXCHANGE_ACCESS)
         self._denied_at = access.at if access else -math.inf
         for order in list(ledger.open_orders.values()):
@@ -213,6 +217,7 @@ class Desk:
             # An exit cannot wait for a verdict. The same signed bytes can only ever be one order.
             self.outgoing.submit(order)
         elif before.open and order.state in (State.REJECTED, State.CANCELLED) and not order.cancel_reason:
+            self.doubts_listing = True  # the market may have closed
             tries = backoff.turned_down(order, now)
             if tries >= BLOCKED_EXIT_AFTER and order.side is Side.SELL:
                 text = f"An exit from {order.label} keeps being turned down: {order.detail}"

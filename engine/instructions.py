@@ -25,4 +25,9 @@ class Resolve:
     outcome: Literal["gone", "live"]
 
 
-Instruction: TypeAlias = SetHalt | LiftHalt | Resolve
+@attrs.frozen
+class Redeem:
+    with_outside: bool = False
+
+
+Instruction: TypeAlias = SetHalt | LiftHalt | Resolve | Redeem

@@ -15,6 +15,7 @@ class Batch:
 
     rows: list[Row] = attrs.Factory(list)
     news: list[News] = attrs.Factory(list)
+    at: float = 0
 
 
 class Journal:
@@ -49,6 +50,7 @@ class Journal:
 
     def take(self, now: float) -> Batch:
         batch, self.pending, self._writing_since = self.pending, Batch(), now
+        batch.at = now
         return batch
 
     def written(self) -> None:

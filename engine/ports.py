@@ -1,6 +1,6 @@
 """What the engine needs from the outside. Each is implemented under `adapters/`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -102,15 +102,29 @@ class Wallet(Protocol):
     async def delay_of(self, market_id: str) -> float: ...
 
     async def tokens_held(self) -> Sequence[str]:
-        """From an index that may lag, so it only says which balances to read."""
+        """Those of unresolved markets, from an index that may lag. So it only says which balances to read."""
 
     async def chain_balances(self, token_ids: Sequence[str]) -> dict[str, int]: ...
+
+    async def payouts(self, market: Market) -> tuple[float, float] | None:
+        """From the chain. None until the market is resolved."""
 
     async def venue_balance(self, token_id: str | None) -> int:
         """None asks for cash."""
 
     async def sales(self, market_id: str, token_id: str, since: float) -> Sequence[tuple[int, int]]:
         """The price and shares of the wallet's sales, by whomever, from the same index."""
+
+
+class Redeemer(Protocol):
+    async def obstacle(self, market: Market) -> str:
+        """What the wallet lacks to redeem this market, and the fix. Empty if nothing."""
+
+    async def redeem(self, market: Market, shares: Mapping[str, int]) -> str:
+        """Returns the hash of a mined transaction. After an error, one may still be mined."""
+
+    async def received(self, market: Market, transactions: Sequence[str]) -> int:
+        """The cash that these, and any other redemptions of the market, brought the wallet."""
 
 
 class Store(Protocol):

@@ -103,8 +103,39 @@ class Sighting:
     question: str
     yes_token: str
     no_token: str
-    note: str
+    state: str
+    shown_to: str  # the strategies whose filters take its event
     at: float
+
+
+@attrs.frozen
+class Redemption:
+    """The job of redeeming one market. It is stored before each transaction, and lasts until the cash has come."""
+
+    market_id: str
+    event_id: str
+    label: str
+    at: float  # of the last attempt
+    attempts: int = 0
+    transactions: tuple[str, ...] = ()
+    outside: Mapping[str, int] = attrs.Factory(dict)  # shares that are to stay in the wallet
+    obstacle: str = ""
+    done: bool = False
+
+
+@attrs.frozen
+class Cursor:
+    name: str
+    since: float
+    key: str
+
+
+@attrs.frozen
+class Prune:
+    """Asks the store to look at this many of its oldest records, and to delete those that may go."""
+
+    before: float
+    rows: int
 
 
 @attrs.frozen
@@ -119,9 +150,9 @@ class Vitals:
 
 
 News: TypeAlias = (
-    Signal | Order | Fill | Disposal | Position | StopRule | Halt | PhaseChange | Alert | Act
+    Signal | Order | Fill | Disposal | Position | StopRule | Redemption | Halt | PhaseChange | Alert | Act
 )  # these also enter the outbox
-Row: TypeAlias = News | Account | Outside | Event | StrategyState | Skipped | Sighting | Vitals
+Row: TypeAlias = News | Account | Outside | Event | StrategyState | Skipped | Sighting | Cursor | Prune | Vitals
 
 
 @attrs.frozen(kw_only=True)
@@ -136,6 +167,8 @@ class Recovered:
     positions: Sequence[Position] = ()
     position_fills: Sequence[Fill] = ()  # the latest that built those positions
     halts: Sequence[Halt] = ()
+    redemptions: Sequence[Redemption] = ()
+    cursors: Sequence[Cursor] = ()
     stops: Sequence[StopRule] = ()
     events: Sequence[Event] = ()  # those with money in them
     states: Sequence[StrategyState] = ()  # in those events

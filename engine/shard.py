@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from engine.amounts import CENT, MICRO, micros
+from engine.amounts import CENT, micros
 from engine.ledger.records import Position
 from engine.markets.book import Book
 from engine.markets.books import Books
@@ -36,8 +36,8 @@ MOST_ANNOUNCED = 5000
 
 @attrs.frozen
 class Closure:
-    event_id: str
     market_id: str
+    payouts: tuple[float, float] | None
 
 
 @attrs.frozen
@@ -61,7 +61,6 @@ class Shard:
         self._house = House(run, self.output, self.skips, self.stops.set)
         self._stages: dict[str, _Stage] = {}
         self._seats: dict[str, list[Seat]] = {}  # by token
-        self._payouts: dict[str, int] = {}
         self._shared_inputs: dict[str, dict[str, tuple[Any, float]]] = {recipe.name: {} for recipe in recipes}
         self._announced: list[str] = []
         self._second_chances: dict[Seat, None] = {}
@@ -98,7 +97,6 @@ class Shard:
             for token_id in market.token_ids:
                 self.stops.remove(token_id)
                 del self._seats[token_id]
-                self._payouts.pop(token_id, None)
 
     def events_of(self, strategy: str) -> list[Event]:
         return [instance.scene.listing.event for instance in self._instances(strategy)]
@@ -184,9 +182,10 @@ class Shard:
         """What a share would fetch now. With no trusted book, or a cleared one, the last mark stays."""
         marks = {}
         for token_id in token_ids:
-            if token_id in self._payouts:
-                marks[token_id] = self._payouts[token_id]
-            elif (book := self.books.by_token[token_id]).trusted and any(book.quote):
+            market = (book := self.books.by_token[token_id]).market
+            if market.payouts:
+                marks[token_id] = micros(market.payouts[market.token_ids.index(token_id)])
+            elif book.trusted and any(book.quote):
                 marks[token_id] = micros(book.quote[0] or 0)
         return marks
 
@@ -240,11 +239,9 @@ class Shard:
                         trade = Trade(seat.outcome, Side(side), price, size)
                         self.driver.tell(seat.instance, "on_trade", (seat.outcome,), trade)
             case Resolution(token_ids, winner):
-                for token_id in token_ids:
-                    if seats := self._seats.get(token_id):
-                        if winner in token_ids:
-                            self._payouts[token_id] = MICRO * (token_id == winner)
-                        self.closures.append(Closure(seats[0].instance.scene.listing.event.id, seats[0].book.market.id))
+                for book in filter(None, map(self.books.by_token.get, token_ids[:1])):
+                    first, second = (float(token_id == winner) for token_id in book.market.token_ids)
+                    self.closures.append(Closure(book.market.id, (first, second) if first or second else None))
             case Announcement(market_id) if self._announcements.allows(market_id, now):  # every socket tells of it
                 if len(self._announced) < MOST_ANNOUNCED:
                     self._announced.append(market_id)

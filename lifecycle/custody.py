@@ -8,9 +8,10 @@ import trio
 
 from engine.errors import VenueError
 from engine.paper.downtime import after_downtime
-from engine.ports import LiveVenue, Store, Wallet
+from engine.ports import LiveVenue, Redeemer, Store, Wallet
 from engine.records import Phase
 from lifecycle.holdings import check_holdings
+from lifecycle.redemption import keep_redeeming
 from lifecycle.redial import Dialler
 from lifecycle.runtime import Runtime
 from lifecycle.sweep import Sweeper
@@ -31,7 +32,7 @@ class Custody(Protocol):
         """Runs from after the first reconcile until Draining ends."""
 
     def start_audit(self, nursery: trio.Nursery) -> None:
-        """Called before the first hook runs. The audit lasts while Running."""
+        """Called before the first hook runs. Holdings checks and redemption last while Running."""
 
 
 @attrs.frozen
@@ -59,6 +60,7 @@ class LiveCustody:
         runtime: Runtime,
         venue: LiveVenue,
         wallet: Wallet,
+        redeemer: Redeemer,
         store: Store,
         *,
         heartbeat: bool,
@@ -66,6 +68,7 @@ class LiveCustody:
     ) -> None:
         self._runtime, self._venue, self._wallet = runtime, venue, wallet
         self._heartbeat, self._holdings_deadline = heartbeat, holdings_deadline
+        self._redeemer = redeemer
         self._feed = UserFeed(runtime, wallet)
         self._sweeper = Sweeper(runtime, wallet, store, self._feed)
         runtime.core.desk.gate.account_known_until = -math.inf
@@ -88,6 +91,7 @@ class LiveCustody:
     def start_audit(self, nursery: trio.Nursery) -> None:
         self._runtime.core.desk.holdings.expect_check(self._runtime.now())
         nursery.start_soon(check_holdings, self._runtime, self._wallet, self._holdings_deadline)
+        nursery.start_soon(keep_redeeming, self._runtime, self._wallet, self._redeemer)
 
     async def _keep_alive(self) -> None:
         """An engine that cannot hear or store its fills stops beating, and the venue pulls its orders."""

@@ -14,6 +14,7 @@ from lifecycle.runtime import Runtime
 
 RARER_WHEN_DRAINED = 10
 LOOK_EVERY = 0.5
+AFTER_A_REFUSAL = 5
 
 
 class Discovery:
@@ -38,7 +39,9 @@ class Discovery:
             now, desk = trio.current_time(), self._core.desk
             period = self._refresh * (RARER_WHEN_DRAINED if HaltKind.DRAIN in desk.gate.halts else 1)
             full = not desk.warmup.discovered or now - self._passed_at >= period
-            if now >= self._retry_at and (full or now - self._round_at >= self._refresh):
+            pause = min(self._refresh, AFTER_A_REFUSAL) if desk.doubts_listing else self._refresh
+            if now >= self._retry_at and (full or now - self._round_at >= pause):
+                desk.doubts_listing = False
                 await self._round(full=full)
 
     async def take_announced(self, found: Found) -> None:

@@ -31,10 +31,12 @@ async def _check(runtime: Runtime, wallet: Wallet, *, thorough: bool) -> None:
     desk = runtime.core.desk
     await _compare(runtime, wallet, list(desk.ledger.positions))  # first, as their sells may be waiting
     if thorough:
-        others = set(desk.holdings.outside.shares)
         with suppress(VenueError):  # the index only adds to what is shown
-            others.update(await wallet.tokens_held())
-        await _compare(runtime, wallet, sorted(others - desk.ledger.positions.keys()))
+            listed = set(await wallet.tokens_held())
+            desk.holdings.show_only(listed)
+            await _compare(
+                runtime, wallet, sorted({*listed, *desk.holdings.outside.shares} - desk.ledger.positions.keys())
+            )
 
 
 async def _compare(runtime: Runtime, wallet: Wallet, token_ids: list[str]) -> None:
@@ -48,5 +50,9 @@ async def _compare(runtime: Runtime, wallet: Wallet, token_ids: list[str]) -> No
         sales: Sequence[tuple[int, int]] = ()
         with suppress(VenueError):
             sales = await wallet.sales(position.market_id, position.token_id, position.changed_at)
+        market = runtime.core.universe.market(position.event_id, position.market_id)
+        if not sales and (payouts := await wallet.payouts(market)):  # redeemed, before we heard that it resolved
+            runtime.core.resolved(market.id, payouts, runtime.now())
+            continue
         holdings.write_down(position.token_id, sales, read_at, runtime.now())
         runtime.core.desk.ledger.set_cash(await wallet.venue_balance(None))  # it already holds the proceeds

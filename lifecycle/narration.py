@@ -6,11 +6,11 @@ from loguru import logger
 
 from engine.amounts import dollars, plain
 from engine.core import Core
-from engine.ledger.records import Fill
-from engine.orders.order import Order, Side, Signal
+from engine.ledger.records import Disposal, Fill
+from engine.orders.order import Lineage, Order, Side, Signal
 from engine.orders.reports import Settlement
 from engine.orders.states import State
-from engine.records import Act, Alert, Halt, News, PhaseChange
+from engine.records import Act, Alert, Halt, News, PhaseChange, Redemption
 from engine.stops.rule import StopRule
 
 HOUR = 3600
@@ -47,6 +47,11 @@ def _tell(news: News) -> tuple[str, str] | None:
             return "INFO", _about(news, "refused", news.describe(), f"{news.refusal}: {news.detail}")
         case StopRule(active=True) if news.latched:
             return "WARNING", f"{'leaving':<9} {news.strategy}  {news.role}  {news.label}  ({news.latched})"
+        case Disposal():
+            money = f"{dollars(news.cash)}, profit {dollars(news.realized)}"
+            return "SUCCESS", _about(news, "settled", f"{plain(news.shares)} shares", f"{news.cause}: {money}")
+        case Redemption(done=False, obstacle="") if news.attempts > len(news.transactions):
+            return "INFO", f"{'redeeming':<9} {news.label}"
         case Halt():
             return "WARNING", f"halt {news.kind} {'set' if news.active else 'lifted'}: {news.cause}"
         case Act() if news.what.startswith("resolve"):
@@ -58,5 +63,5 @@ def _tell(news: News) -> tuple[str, str] | None:
     return None
 
 
-def _about(record: Order | Fill | Signal, what: str, terms: str, note: str) -> str:
+def _about(record: Lineage, what: str, terms: str, note: str) -> str:
     return f"{what:<9} {record.strategy}  {terms}  {record.label}" + (f"  ({note})" if note else "")

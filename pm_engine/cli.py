@@ -152,6 +152,20 @@ def resolve(
 
 
 @app.command()
+def redeem(
+    config: Config = DEFAULT_CONFIG,
+    with_outside: Annotated[
+        bool, typer.Option("--with-outside", help="Let it take shares bought by hand too.")
+    ] = False,
+) -> None:
+    """Redeem resolved positions now. A running engine does so by itself."""
+    with _until_the_engine_listens():
+        from pm_engine.commands import redeem
+
+        raise typer.Exit(redeem.redeem(config, with_outside=with_outside))
+
+
+@app.command()
 def sim(
     files: Annotated[list[Path] | None, typer.Argument(help="Captures to serve in place of generated markets.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 31380,

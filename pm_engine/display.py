@@ -36,22 +36,15 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         keys = ("realized_pnl", "unrealized_pnl", "cost")
         rows = ([name, *(_money(own[key]) for key in keys)] for name, own in status["strategies"].items())
         yield from table(("name", "realized", "open", "held"), rows)
-    if positions := status["positions"]:
+    if positions := [position for position in status["positions"] if abs(float(position["shares"])) >= 0.01]:
         yield "\nPositions"
         yield from table(
-            ("strategy", "shares", "cost", "bid", "profit", "outcome"),
-            (
-                (
-                    p["strategy"],
-                    p["shares"],
-                    _money(p["cost"]),
-                    p["mark"],
-                    _money(p["unrealized_pnl"]),
-                    p["label"],
-                )
-                for p in positions
-            ),
+            ("strategy", "shares", "cost", "bid", "profit", "market", "outcome"), map(_position, positions)
         )
+    if dust := len(status["positions"]) - len(positions):
+        yield f"  {dust} remainders, each under the 0.01 share that can be sold, wait for their markets to resolve."
+    for obstacle in dict.fromkeys(position["obstacle"] for position in positions if position["obstacle"]):
+        yield f"  Not redeemed: {obstacle}."
     finished = [order for order in status["orders"] if not order["open"]][-FINISHED_SHOWN:]
     if orders := [*finished, *(order for order in status["orders"] if order["open"])]:
         yield "\nLatest orders"
@@ -75,6 +68,12 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     if status["alerts"]:
         yield "\nLatest alerts"
         yield from (f"  {alert['at']}  {printable(alert['text'])}" for alert in status["alerts"])
+
+
+def _position(held: dict[str, Any]) -> list[str]:
+    market = "redeemable" if held["redeemable"] else held["market"]
+    cost, profit = _money(held["cost"]), _money(held["unrealized_pnl"])
+    return [held["strategy"], held["shares"], cost, held["mark"], profit, market, held["label"]]
 
 
 def _money(amount: str) -> str:

@@ -85,6 +85,14 @@ class DeadlinesTable(Table):
     stall_seconds: Seconds = 30
 
 
+class WorkTable(Table):
+    rows_per_cycle: Annotated[int, Meta(ge=100, le=100_000, description="a whole number from 100 to 100000")] = 500
+
+
+class RetentionTable(Table):
+    days: Annotated[float, Meta(ge=1, le=36_500, description="a number of days, at least 1")] | None = None
+
+
 class OperatorTable(Table):
     listen: Listen = "127.0.0.1:31342"
     metrics_listen: Listen = "127.0.0.1:31340"
@@ -109,5 +117,7 @@ class Settings(Table):
     risk: RiskTable = field(default_factory=RiskTable)
     paper: PaperTable = field(default_factory=PaperTable)
     deadlines: DeadlinesTable = field(default_factory=DeadlinesTable)
+    work: WorkTable = field(default_factory=WorkTable)
+    retention: RetentionTable = field(default_factory=RetentionTable)
     operator: OperatorTable = field(default_factory=OperatorTable)
     strategy: list[StrategyTable] = []

@@ -142,8 +142,13 @@ class Sandbox:
         self.core.pass_ended({event.id}, self._now)
         self._loop.settle(self._now)
 
-    def close(self, outcome: Outcome) -> None:
-        markets = tuple(attrs.evolve(m, closed=m.closed or m.id == outcome.market.id) for m in self.event.markets)
+    def close(self, outcome: Outcome, *, pays: float | None = None) -> None:
+        """Close its market. With `pays`, resolve it too: 1 if this outcome wins, 0 if it loses, or 0.5."""
+        payouts = None if pays is None else (pays, 1 - pays)
+        if payouts and outcome.token_id != outcome.market.token_ids[0]:
+            payouts = payouts[1], payouts[0]
+        closed = attrs.evolve(outcome.market, closed=True, payouts=payouts)
+        markets = tuple(closed if market.id == closed.id else market for market in self.event.markets)
         self.relist(attrs.evolve(self.event, markets=markets))
 
     def wait(self, seconds: float) -> None:

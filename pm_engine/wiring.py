@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
+from importlib.util import find_spec
 from random import Random, SystemRandom
 
 import attrs
 import httpx
+import trio
 
 from adapters.paper.venue import PaperSigner, PaperVenue
 from adapters.polymarket.account import PolymarketWallet
@@ -15,7 +17,9 @@ from adapters.polymarket.gamma import Gamma
 from adapters.polymarket.http import Http
 from adapters.polymarket.market_data import PolymarketData
 from adapters.polymarket.orders import ORDER_DEADLINE, PolymarketOrders
+from adapters.polymarket.redeeming import PolymarketRedeemer, Transact
 from adapters.polymarket.rtds import Rtds
+from adapters.polymarket.sdk import Transactor
 from adapters.polymarket.session import Session
 from adapters.polymarket.websocket import Dial, dial_tcp
 from adapters.store.sqlite import SqliteStore
@@ -30,7 +34,7 @@ from lifecycle.clock import Clock
 from lifecycle.custody import Custody, LiveCustody, PaperCustody
 from lifecycle.phases import Lifecycle, Ports, Timing
 from lifecycle.runtime import Runtime
-from pm_engine.secrets import Secrets
+from pm_engine.secrets import RELAYER_KEY, Secrets
 from pm_engine.settings import PAPER_LIMITS, Settings
 from pm_engine.settings_file import SettingsFile
 
@@ -49,6 +53,7 @@ class Network:
     dial: Dial = dial_tcp
     now: Callable[[], float] = attrs.Factory(Clock)
     random: Random = attrs.Factory(SystemRandom)
+    transact: Transact | None = None  # in place of the SDK
 
 
 @asynccontextmanager
@@ -65,6 +70,8 @@ def check_runnable(file: SettingsFile) -> None:
             raise file.refusal(f"risk.{key}", "is missing. Live trading has no default limits: set it, in dollars")
     for key in PUBLIC_URLS + PRIVATE_URLS * live:
         file.url(key)
+    if live and not find_spec("polymarket"):
+        raise file.refusal("mode", 'is "live", which needs the package polymarket-client. Run `make install`')
 
 
 def build_catalog(file: SettingsFile, http: Http) -> Gamma:
@@ -81,6 +88,25 @@ def build_wallet(file: SettingsFile, secrets: Secrets, network: Network) -> Poly
         socket_url=file.url("user_ws_url"),
         dial=network.dial,
     )
+
+
+def lacking_to_transact(file: SettingsFile, secrets: Secrets) -> str:
+    if secrets.identity.wallet_type == "eoa":
+        return ""
+    if not secrets.relayer_key:
+        return f"{RELAYER_KEY} is not set, and this wallet acts through Polymarket's relayer. Set it, and start again"
+    return "" if file.settings.venue.url("relayer_url") else "venue.relayer_url is not set"
+
+
+def build_transact(file: SettingsFile, secrets: Secrets, wallet: PolymarketWallet) -> Transact:
+    keys = ("clob_url", "gamma_url", "data_url", "rpc_url", "relayer_url")
+    urls = {key: file.url(key) for key in keys if file.settings.venue.url(key)}
+
+    async def transact(calls: Sequence[tuple[str, bytes]]) -> str:
+        transactor = Transactor(secrets.identity, await wallet.session.credentials(), secrets.relayer_key, urls)
+        return await trio.to_thread.run_sync(transactor.transact, calls, abandon_on_cancel=True)
+
+    return transact
 
 
 def build_core(
@@ -101,6 +127,8 @@ def build_core(
         paper_cash=None if live else parse_micros(paper.cash),
         keep_exits=live and not settings.wallet.heartbeat,
         position_limit=position_limit,
+        rows_a_cycle=settings.work.rows_per_cycle,
+        retention=settings.retention.days and settings.retention.days * 86_400,
         listing_max_age=max(LISTINGS_LAST * settings.universe.refresh_seconds, SHORTEST_LISTING_LIFE),
     )
     return Core(rules, recovered, signer or PaperSigner(), now)
@@ -116,7 +144,8 @@ def build_engine(
 ) -> Lifecycle:
     """`secrets` are given in live mode, and only then."""
     settings, recovered, now = file.settings, store.recover(), network.now
-    _check_owners(file, recipes, recovered)
+    if recipes:  # with none, it only settles
+        _check_owners(file, recipes, recovered)
     venue: Venue
     custody: Custody
     if secrets:
@@ -124,8 +153,10 @@ def build_engine(
         wallet = build_wallet(file, secrets, network)
         venue = orders = PolymarketOrders(wallet.session, network.orders, network.random)
         runtime = Runtime(build_core(settings, recipes, recovered, now(), orders, position_limit), now)
+        transact = network.transact or build_transact(file, secrets, wallet)
+        redeemer = PolymarketRedeemer(wallet, transact, lacking_to_transact(file, secrets))
         heartbeat, deadline = settings.wallet.heartbeat, settings.deadlines.holdings_seconds
-        custody = LiveCustody(runtime, orders, wallet, store, heartbeat=heartbeat, holdings_deadline=deadline)
+        custody = LiveCustody(runtime, orders, wallet, redeemer, store, heartbeat=heartbeat, holdings_deadline=deadline)
     else:
         runtime = Runtime(build_core(settings, recipes, recovered, now(), None, position_limit), now)
         venue, custody = PaperVenue(runtime.core.shard.paper, now), PaperCustody(runtime)

@@ -2,26 +2,31 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 
-from engine.instructions import Instruction, LiftHalt, Resolve, SetHalt
+from engine.instructions import Instruction, LiftHalt, Redeem, Resolve, SetHalt
 from engine.records import HaltKind
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
 
 
 class ActRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    act: Literal["halt", "resume", "resolve"]
+    act: Literal["halt", "resume", "resolve", "redeem"]
     who: Name
     halt: HaltKind = HaltKind.DRAIN
     order_id: Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{6,64}\Z")] | None = None
     outcome: Literal["gone", "live"] | None = None
+    with_outside: bool = False
 
     @classmethod
     def of(cls, instruction: Instruction, who: str) -> Self:
+        if isinstance(instruction, Redeem):
+            return cls("redeem", who, with_outside=instruction.with_outside)
         if isinstance(instruction, Resolve):
             return cls("resolve", who, order_id=instruction.order_id, outcome=instruction.outcome)
         return cls("halt" if isinstance(instruction, SetHalt) else "resume", who, instruction.kind)
 
     def instruction(self) -> Instruction:
+        if self.act == "redeem":
+            return Redeem(self.with_outside)
         if self.act != "resolve":
             return SetHalt(self.halt) if self.act == "halt" else LiftHalt(self.halt)
         if not (self.order_id and self.outcome):

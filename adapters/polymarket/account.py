@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import attrs
 import msgspec
@@ -15,6 +15,7 @@ from adapters.polymarket.session import Session, denying
 from adapters.polymarket.websocket import Dial, WebSocket, open_websocket
 from engine.amounts import parse_micros
 from engine.errors import VenueError
+from engine.markets.listing import Market
 from engine.orders.reports import Listed, Report, Unread
 
 T = TypeVar("T")
@@ -38,16 +39,22 @@ class _Balance(msgspec.Struct):
 class _IndexRow(msgspec.Struct):
     token_id: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,78}\Z")]
     side: str = ""
+    redeemable: bool = False
     size: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 0
     price: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
+
+
+class _Activity(msgspec.Struct):
+    type: str
+    transaction_hash: str = ""
 
 
 class _Paging(msgspec.Struct):
     next_cursor: str | None = None
 
 
-class _IndexPage(msgspec.Struct):
-    data: list[_IndexRow]
+class _IndexPage(msgspec.Struct, Generic[T]):
+    data: list[T]
     pagination: _Paging
 
 
@@ -103,11 +110,21 @@ class PolymarketWallet:
         return await self.chain.balances(self.session.identity.funder, token_ids)
 
     async def tokens_held(self) -> Sequence[str]:
-        return [row.token_id for row in await self._read_index("/v2/positions")]
+        rows = await self._read_index("/v2/positions", _IndexPage[_IndexRow])
+        return [row.token_id for row in rows if not row.redeemable and int(row.token_id) < 2**256]
+
+    async def payouts(self, market: Market) -> tuple[float, float] | None:
+        return await self.chain.payouts(market)
+
+    async def redemptions(self, market_id: str) -> list[str]:
+        rows = await self._read_index("/v2/activity", _IndexPage[_Activity], condition_id=market_id, type="REDEEM")
+        return [row.transaction_hash for row in rows if row.type == "REDEEM" and row.transaction_hash]
 
     async def sales(self, market_id: str, token_id: str, since: float) -> Sequence[tuple[int, int]]:
         start = int(since + self.session.clock_offset)
-        rows = await self._read_index("/v2/trades", condition_id=market_id, start=start, taker_only="false")
+        rows = await self._read_index(
+            "/v2/trades", _IndexPage[_IndexRow], condition_id=market_id, start=start, taker_only="false"
+        )
         sold = (row for row in rows if row.token_id == token_id and row.side.upper() == "SELL")
         return [(parse_micros(row.price), parse_micros(row.size)) for row in sold]
 
@@ -134,11 +151,11 @@ class PolymarketWallet:
             cursors.add(page.next_cursor)
             query["next_cursor"] = page.next_cursor
 
-    async def _read_index(self, path: str, **query: Any) -> list[_IndexRow]:
+    async def _read_index(self, path: str, shape: type[_IndexPage[T]], **query: Any) -> list[T]:
         rows, query = [], {"user": self.session.identity.funder, "limit": 1000, **query}
         for _ in range(MOST_INDEX_PAGES):
-            page = await self.http.json("GET", self.data_url + path, _IndexPage, params=query)
-            rows += [row for row in page.data if int(row.token_id) < 2**256]
+            page = await self.http.json("GET", self.data_url + path, shape, params=query)
+            rows += page.data
             if not page.pagination.next_cursor:
                 break
             query["cursor"] = page.pagination.next_cursor

@@ -14,6 +14,12 @@ class Approval:
     spender: str
     purpose: str
 
+    @property
+    def call(self) -> tuple[str, bytes]:
+        if self.asset == at.PUSD:
+            return self.asset, at.calldata("approve(address,uint256)", self.spender, 2**256 - 1)
+        return self.asset, at.calldata("setApprovalForAll(address,bool)", self.spender, 1)
+
 
 NEEDED = (
     Approval(at.PUSD, at.EXCHANGE, "the exchange may spend pUSD"),

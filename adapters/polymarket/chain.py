@@ -1,18 +1,41 @@
 """Reads Polygon over JSON-RPC."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 
-from adapters.polymarket.contracts import CTF, POSITION_MANAGER, is_position_id, keccak, words
+from adapters.polymarket.contracts import CTF, POSITION_MANAGER, PUSD, calldata, is_position_id, keccak
 from adapters.polymarket.http import Http
+from engine.amounts import MICRO
 from engine.errors import VenueError
+from engine.markets.listing import Market
 
 TOKENS_A_CALL = 200
+TRANSFER = int.from_bytes(keccak(b"Transfer(address,address,uint256)"))
+Word = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{64}\Z")]
 
 
 class _Answer(msgspec.Struct):
     result: str | None = None
+
+
+class _Log(msgspec.Struct):
+    address: str
+    topics: list[Word]
+    data: Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]*\Z")]
+
+
+class _Receipt(msgspec.Struct):
+    logs: list[_Log]
+
+
+class _ReceiptAnswer(msgspec.Struct):
+    result: _Receipt | None = None
+
+
+class _CallRefusedError(VenueError):
+    """The node answered, but with no result: as it does when a call reverts."""
 
 
 class Chain:
@@ -30,9 +53,33 @@ class Chain:
                 balances |= dict(zip(batch, answer[2:], strict=True))
         return balances
 
+    async def payouts(self, market: Market) -> tuple[float, float] | None:
+        if market.version == "v2":
+            try:
+                function = "getPayout(uint256,uint256)"
+                parts = [(await self.call(POSITION_MANAGER, function, int(t), MICRO))[0] for t in market.token_ids]
+            except _CallRefusedError:
+                return None
+        elif await self.call(CTF, "payoutDenominator(bytes32)", market.id) == [0]:
+            return None
+        else:
+            parts = [(await self.call(CTF, "payoutNumerators(bytes32,uint256)", market.id, leg))[0] for leg in (0, 1)]
+        return (parts[0] / whole, parts[1] / whole) if (whole := sum(parts)) else None
+
+    async def cash_received(self, wallet: str, transaction: str) -> int:
+        """Nothing for a transaction that is pending or was reverted, as neither has logs."""
+        request = {"jsonrpc": "2.0", "id": 1, "method": "eth_getTransactionReceipt", "params": [transaction]}
+        receipt = (await self._http.json("POST", self._url, _ReceiptAnswer, json=request)).result
+        cash = (log for log in (receipt.logs if receipt else ()) if log.address.lower() == PUSD.lower())
+        wanted = [TRANSFER, int(wallet, 16)]
+        return sum(
+            int(log.data[2:] or "0", 16) for log in cash if [int(word, 16) for word in log.topics[::2]] == wanted
+        )
+
     async def call(self, contract: str, function: str, *arguments: int | str, returns: int = 1) -> list[int]:
-        data = keccak(function.encode())[:4] + words(*arguments)
-        answer = await self.ask("eth_call", {"to": contract, "data": "0x" + data.hex()}, "latest")
+        answer = await self.ask(
+            "eth_call", {"to": contract, "data": "0x" + calldata(function, *arguments).hex()}, "latest"
+        )
         if len(answer) != 32 * returns:  # an empty answer must never read as a zero balance
             raise VenueError(f"the RPC node gave no proper answer to {function}. Is it a Polygon node?")
         return [int.from_bytes(answer[start : start + 32]) for start in range(0, len(answer), 32)]
@@ -44,4 +91,4 @@ class Chain:
             digits = (result or "none").removeprefix("0x")
             return bytes.fromhex("0" * (len(digits) % 2) + digits)
         except ValueError:
-            raise VenueError(f"the RPC node refused {method}") from None
+            raise _CallRefusedError(f"the RPC node refused {method}") from None

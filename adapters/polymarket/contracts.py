@@ -40,6 +40,10 @@ def words(*values: int | str | bytes) -> bytes:
     )
 
 
+def calldata(function: str, *arguments: int | str) -> bytes:
+    return keccak(function.encode())[:4] + words(*arguments)
+
+
 def checksummed(address: str) -> str:
     digits = address.lower().removeprefix("0x")
     marks = keccak(digits.encode()).hex()

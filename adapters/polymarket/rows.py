@@ -14,6 +14,9 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Id = Annotated[str, msgspec.Meta(min_length=1)]
 
+RESOLVED = ("resolved", "settled")
+PAYOUTS = ((1, 0), (0, 1), (0.5, 0.5))
+
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _BUCKET = re.compile(
     rf"(?P<low>{_NUMBER})(?: ?(?:-|\N{{EN DASH}}|to) ?(?P<high>{_NUMBER}))? ?[°º] ?(?P<unit>[CF])"
@@ -56,6 +59,8 @@ class _MarketRow(msgspec.Struct, rename="camel"):
     seconds_delay: Amount | None = None
     fees_enabled: bool | None = None
     fee_schedule: _Fees | None = None
+    uma_resolution_status: str | None = None
+    resolution_status: str | None = None
     end_date: str | None = None
     event_start_time: str | None = None
     game_start_time: str | None = None
@@ -114,7 +119,8 @@ def read_event(raw: msgspec.Raw | bytes) -> tuple[Event, list[str]]:
 def read_market(raw: msgspec.Raw | bytes, *, live: bool = True, closed: bool = False) -> Market | None:
     """None for a market that has no tokens yet. `live` and `closed` are what its event says."""
     row = msgspec.json.decode(raw, type=_MarketRow, strict=False)
-    closed = closed or bool(row.closed)
+    status = ((row.resolution_status if row.version == "v2" else row.uma_resolution_status) or "").lower()
+    closed = closed or bool(row.closed) or status in RESOLVED
     active = live and bool(row.active) and not (row.archived or row.neg_risk_other or row.enable_order_book is False)
     tradable = active and bool(row.accepting_orders) and not closed
     # A row may carry both lists of ids. Its version says which one trades.
@@ -155,6 +161,9 @@ def read_market(raw: msgspec.Raw | bytes, *, live: bool = True, closed: bool = F
         active=active,
         accepting_orders=bool(row.accepting_orders),
         closed=closed,
+        verdict="proposed" if status == "proposed" else "disputed" if status == "disputed" else "",
+        # Prices alone prove nothing: they show 1 and 0 before a result is final, and 0 and 0 in old rows.
+        payouts=prices if status in RESOLVED and prices in PAYOUTS else None,
     )
 
 

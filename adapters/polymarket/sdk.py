@@ -7,8 +7,6 @@ from typing import Any, cast
 
 import attrs
 
-from adapters.polymarket.approvals import Approval
-from adapters.polymarket.contracts import PUSD
 from adapters.polymarket.session import Credentials
 from adapters.polymarket.signing import Identity, WalletType
 from engine.errors import VenueError
@@ -44,22 +42,17 @@ class Transactor:
     relayer_key: RelayerKey | None
     urls: Mapping[str, str]
 
-    def grant(self, approvals: Sequence[Approval]) -> None:
-        from polymarket import calls
+    def transact(self, calls: Sequence[tuple[str, bytes]]) -> str:
+        """Waits until it is mined, and returns the hash. An EOA sends each call by itself, and this is the last."""
+        from polymarket.calls import TransactionCall
 
-        approve, allow = cast(Any, calls.erc20_approval_call), cast(Any, calls.erc1155_set_approval_for_all_call)
-        transaction = [
-            approve(token_address=each.asset, spender=each.spender, amount=2**256 - 1)
-            if each.asset == PUSD
-            else allow(token_address=each.asset, operator=each.spender, approved=True)
-            for each in approvals
-        ]
+        made = [TransactionCall(to=cast(Any, to), data=cast(Any, "0x" + data.hex())) for to, data in calls]
         with self._client() as client:
-            client.execute_transaction(calls=transaction, metadata="Trading approvals").wait()
+            return str(client.execute_transaction(calls=made, metadata="pm-engine").wait().transaction_hash)
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
-        from polymarket import ApiKeyCreds, PolymarketError, RelayerApiKey, SecureClient
+        from polymarket import ApiKeyCreds, RelayerApiKey, SecureClient
         from polymarket._internal.environment import PRODUCTION_CONFIG, create_environment
 
         # Services that we never use get the CLOB's URL, so that no default can lead to production.
@@ -77,8 +70,8 @@ class Transactor:
                 validate_credentials=False,
             ) as client:
                 yield client
-        except PolymarketError as error:
-            text = str(error)
-            for url in self.urls.values():
-                text = text.replace(url, "")
+        except Exception as error:  # whatever goes wrong in there must not stop the trading
+            text = f"{type(error).__name__}: {error}"
+            for secret in filter(None, (*self.urls.values(), relayer and relayer.key)):
+                text = text.replace(str(secret), "...")
             raise VenueError(text[:300]) from None

@@ -13,6 +13,7 @@ import trio
 from sqlite_utils import Database
 
 from adapters.store.folder import database_in, lock, refusing_damage, stored_format
+from adapters.store.retention import prune
 from adapters.store.schema import migrations
 from engine.errors import RefusedError, StoreError
 from engine.journal import Batch
@@ -20,7 +21,21 @@ from engine.ledger.ledger import FAILED_MAY_CONFIRM
 from engine.ledger.records import Account, Disposal, Fill, Position
 from engine.markets.listing import Event
 from engine.orders.order import Order, Signal
-from engine.records import Act, Halt, Outside, PhaseChange, Recovered, Row, Sighting, Skipped, StrategyState, Vitals
+from engine.records import (
+    Act,
+    Cursor,
+    Halt,
+    Outside,
+    PhaseChange,
+    Prune,
+    Recovered,
+    Redemption,
+    Row,
+    Sighting,
+    Skipped,
+    StrategyState,
+    Vitals,
+)
 from engine.stops.rule import StopRule
 
 T = TypeVar("T")
@@ -36,6 +51,7 @@ TABLES: dict[type, tuple[str, str]] = {  # the table and its key
     StopRule: ("stops", "token_id"),
     Skipped: ("skips", "market_id, token_id, strategy"),
     Sighting: ("markets", "id"),
+    Cursor: ("cursors", "name"),
     Halt: ("halts", "kind"),
     StrategyState: ("strategy_states", "event_id, strategy"),
 }
@@ -87,6 +103,7 @@ class SqliteStore:
             account = self._meta("account", Account, Account())
             failed_since = (account.swept_at or 0) - FAILED_MAY_CONFIRM
             positions = self._select(Position, "select * from positions where closed_at is null")
+            unredeemed = self._connection.execute("select body from redemptions where not done").fetchall()
             latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
             return attrs.evolve(
                 self._load([row[0] for row in self._connection.execute(UNFINISHED, [failed_since])], positions),
@@ -95,6 +112,8 @@ class SqliteStore:
                 outside=self._meta("outside", Outside, Outside()),
                 position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],
                 halts=self._select(Halt, "select * from halts where active"),
+                redemptions=[msgspec.json.decode(body, type=Redemption) for (body,) in unredeemed],
+                cursors=self._select(Cursor, "select * from cursors"),
                 stops=self._select(StopRule, "select * from stops where active"),
             )
 
@@ -112,8 +131,11 @@ class SqliteStore:
             for row in batch.rows:
                 self._write(row)
             self._connection.executemany(
-                "insert into outbox (kind, signal_id, body) values (?, ?, ?)",
-                [(type(news).__name__.lower(), getattr(news, "signal_id", None), _json(news)) for news in batch.news],
+                "insert into outbox (at, kind, signal_id, body) values (?, ?, ?, ?)",
+                [
+                    (batch.at, type(news).__name__.lower(), getattr(news, "signal_id", None), _json(news))
+                    for news in batch.news
+                ],
             )
 
     async def _in_turn(self, work: Callable[[], T]) -> T:
@@ -129,6 +151,12 @@ class SqliteStore:
             self._upsert("events", "id", {"id": row.id, "listing": _json(row)})
         elif isinstance(row, Account | Outside | PhaseChange):
             self._set_meta(type(row).__name__.lower(), row)
+        elif isinstance(row, Redemption):
+            self._upsert("redemptions", "market_id", {"market_id": row.market_id, "done": row.done, "body": _json(row)})
+        elif isinstance(row, Prune):
+            cursor = self._meta("pruned_to", int, 0)
+            if (moved := prune(self._connection, row, cursor)) != cursor:
+                self._set_meta("pruned_to", moved)
         elif isinstance(row, Vitals):
             vitals = msgspec.to_builtins(row)
             marks = [(mark, position_id) for position_id, mark in vitals.pop("marks").items()]

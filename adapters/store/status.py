@@ -15,7 +15,9 @@ LATEST_ALERTS = 5
 QUERIES = {
     "meta": "select key, value from meta",
     "halts": "select * from halts where active order by at",
-    "positions": "select * from positions where closed_at is null and shares != 0 order by opened_at",
+    "positions": """select positions.*, markets.state as market, json_extract(body, '$.obstacle') as obstacle
+        from positions left join markets on markets.id = positions.market_id left join redemptions using (market_id)
+        where closed_at is null and shares != 0 order by opened_at""",
     "orders": f"""select * from orders where rowid in (select rowid from orders where open
         union select * from (select rowid from orders where not open order by rowid desc limit {LATEST_ORDERS}))
         order by rowid""",
@@ -69,7 +71,9 @@ def _unrealized(position: sqlite3.Row) -> int:
 
 def _position(row: sqlite3.Row) -> dict[str, Any]:
     return {
-        **{key: row[key] for key in ("id", "token_id", "strategy", "label")},
+        **{key: row[key] for key in ("id", "token_id", "strategy", "label", "market")},
+        "redeemable": row["market"] == "resolved" and row["mark"] > 0,
+        "obstacle": row["obstacle"] or None,
         **{key: plain(row[key]) for key in ("shares", "cost", "mark")},
         "sellable": plain(row["shares"] - row["unsettled"]),
         "unrealized_pnl": plain(_unrealized(row)),

@@ -1,7 +1,7 @@
 """Compares the ledger with the wallet, which its owner may also trade by hand."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 import attrs
 
@@ -96,6 +96,11 @@ class Holdings:
             price, cause = position.mark, "left the wallet, and is valued at its last bid"
         self._dispose(position, missing, worth(missing, price), cause, now)
         self._show(check="discrepancies" if self._shortfalls else "clean")
+
+    def show_only(self, token_ids: Container[str]) -> None:
+        """Worthless shares stay in a wallet for ever, and would crowd the list."""
+        in_use = {stake.token_id for stake in self._ledger.stakes()}
+        self._show(shares={t: n for t, n in self.outside.shares.items() if t in token_ids or t in in_use})
 
     def not_checked(self, cause: str, now: float) -> None:
         """A chain that cannot be reached never holds up an exit."""

@@ -1,6 +1,7 @@
 """Events and markets as the venue lists them. Strategies read these directly."""
 
 from datetime import datetime
+from typing import Literal
 
 import attrs
 
@@ -43,6 +44,15 @@ class Market:
     active: bool = True  # False for a placeholder
     accepting_orders: bool = True
     closed: bool = False
+    verdict: Literal["", "proposed", "disputed"] = ""  # how far the oracle has come
+    payouts: tuple[float, float] | None = None  # dollars a share of each outcome, once it is resolved
+
+    @property
+    def state(self) -> str:
+        """One of inactive, paused, open, closed, proposed, disputed and resolved."""
+        if self.payouts or self.verdict or self.closed:
+            return "resolved" if self.payouts else self.verdict or "closed"
+        return "open" if self.tradable else "paused" if self.active else "inactive"
 
     @property
     def tradable(self) -> bool:

@@ -34,10 +34,19 @@ class Universe:
         entries_until = until if enterable else before.entries_until
         return self._keep(Listing(_merge(before.event, event), until, entries_until))
 
-    def close_market(self, event_id: str, market_id: str) -> Listing:
+    def event_of(self, market_id: str) -> str | None:
+        return self._claims[market_id][0] if market_id in self._claims else None
+
+    def close_market(self, event_id: str, market_id: str, payouts: tuple[float, float] | None) -> Listing:
         before = self.listings[event_id]
-        markets = tuple(attrs.evolve(m, closed=True) if m.id == market_id else m for m in before.event.markets)
-        return self._keep(attrs.evolve(before, event=attrs.evolve(before.event, markets=markets)))
+        markets = tuple(
+            attrs.evolve(market, closed=True, payouts=payouts or market.payouts) if market.id == market_id else market
+            for market in before.event.markets
+        )
+        unchanged = markets == before.event.markets
+        return (
+            before if unchanged else self._keep(attrs.evolve(before, event=attrs.evolve(before.event, markets=markets)))
+        )
 
     def bar_entries(self, event_id: str) -> Listing:
         return self._keep(attrs.evolve(self.listings[event_id], entries_until=-math.inf))
@@ -71,11 +80,14 @@ def _merge(old: Event, new: Event) -> Event:
     """A listing can lag or lose a row, but a closed market never reopens and a known one never vanishes."""
     if new == old:
         return old
-    closed = {market.id for market in old.markets if market.closed}
-    markets = [attrs.evolve(m, closed=True) if m.id in closed else m for m in new.markets]
+    closed = {market.id: market.payouts for market in old.markets if market.closed}
+    markets = [
+        attrs.evolve(m, closed=True, payouts=closed[m.id] or m.payouts) if m.id in closed else m for m in new.markets
+    ]
     listed = {market.id for market in markets}
     lost = [attrs.evolve(m, active=False, no_price=None) for m in old.markets if m.id not in listed]
-    return attrs.evolve(new, markets=(*markets, *lost))
+    merged = attrs.evolve(new, markets=(*markets, *lost))
+    return old if merged == old else merged
 
 
 def matches(event: Event, tags: Collection[str], slug_parts: Collection[str]) -> bool:

@@ -15,13 +15,14 @@ from engine.orders.reports import Listed, Moved, Seen, Traded
 from engine.orders.states import State
 from engine.orders.tracker import Tracker
 from engine.records import Alert
+from engine.work import Backlog, Work
 
 LOOKBACK = 600
 QUIET_PERIOD = 30  # seconds after a submit, on top of the market's delay, in which it may show nowhere
 TRADES_LAG = 10  # how long an order is missing from the listing before its trades count as complete
 LISTING_LAG = 10
 OBJECTION_LASTS = 300
-OLD_TRADES_A_SWEEP = 10
+OLD_TRADES_A_SWEEP, VERDICTS_A_SWEEP = 10, 200
 ATTEMPTS_BEFORE_ALERT = 5
 SLOW_TO_SETTLE = 120
 
@@ -36,7 +37,13 @@ class Sweep:
     sent_at: dict[str, float]
     _missing_since: dict[str, float] = attrs.Factory(dict)
     _attempts: Counter[str] = attrs.Factory(Counter)
-    _turn: int = 0
+    work: Work
+    _old_trades: Backlog = attrs.Factory(
+        lambda self: self.work.backlog("old trades", OLD_TRADES_A_SWEEP), takes_self=True
+    )
+    _to_judge: Backlog = attrs.Factory(
+        lambda self: self.work.backlog("missing orders", VERDICTS_A_SWEEP), takes_self=True
+    )
 
     @property
     def urgent(self) -> bool:
@@ -50,19 +57,20 @@ class Sweep:
         """The venue's time from which to read all trades, and some older ones that are still unconfirmed."""
         account = self.ledger.account
         long_ago = min(account.swept_at or now, now) - LOOKBACK / 2
-        old = [fill.trade_id for fill in self.ledger.unconfirmed.values() if fill.at < long_ago]
-        self._turn = self._turn + OLD_TRADES_A_SWEEP if self._turn + OLD_TRADES_A_SWEEP < len(old) else 0
+        self._old_trades.keep_only({f.trade_id: f.at for f in self.ledger.unconfirmed.values() if f.at < long_ago})
         since = min(account.trades_read_to or venue_now, venue_now) - LOOKBACK
-        return since, old[self._turn : self._turn + OLD_TRADES_A_SWEEP]
+        return since, self._old_trades.take()
 
     def take(
         self, listing: Sequence[Listed], trades: Sequence[Traded], began: float, venue_began: float, now: float
     ) -> list[Order]:
         """Take in the open orders and then the trades. Returns the orders that `judge` should look at."""
         known = self.tracker.known
+        fills_before = self.ledger.account.fills
         for trade in trades:
             if known(trade.order_id):
                 self.tracker.apply(trade, now)
+        self.work.unmetered("Booking the fills that a sweep found", self.ledger.account.fills - fills_before, now)
         for row in listing:
             if order := known(row.order_id):
                 self.tracker.apply(Seen(order.id, row.matched, resting=True), now)
@@ -82,7 +90,9 @@ class Sweep:
         missing = (
             unfinished[order_id] for order_id, since in self._missing_since.items() if began - since >= TRADES_LAG
         )
-        return [order for order in missing if order.ending or began >= self._quiet_until(order, 0)]
+        ripe = (order for order in missing if order.ending or began >= self._quiet_until(order, 0))
+        self._to_judge.keep_only({order.id: order.created_at for order in ripe})
+        return [unfinished[order_id] for order_id in self._to_judge.take()]
 
     def needs_delay(self, order: Order) -> bool:
         """A delayed order shows nowhere. One that has rested or ended is past that."""

@@ -1,4 +1,3 @@
-import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -6,11 +5,11 @@ from pathlib import Path
 import trio
 
 from adapters.polymarket.approvals import Approval, missing_approvals
-from adapters.polymarket.sdk import Transactor, wallets_of
+from adapters.polymarket.sdk import wallets_of
 from engine.errors import RefusedError, VenueError
-from pm_engine.secrets import RELAYER_KEY, Secrets, read_secrets
+from pm_engine.secrets import Secrets, read_secrets
 from pm_engine.settings_file import SettingsFile, read_settings
-from pm_engine.wiring import build_wallet, open_network
+from pm_engine.wiring import build_transact, build_wallet, lacking_to_transact, open_network
 
 
 def approve(config: Path, confirm: Callable[[str], bool]) -> int:
@@ -22,10 +21,8 @@ def approve(config: Path, confirm: Callable[[str], bool]) -> int:
     if not (missing := trio.run(_missing, file, secrets)):
         print(f"Wallet {identity.funder} has every approval that the engine needs.")
         return 0
-    if identity.wallet_type != "eoa" and not secrets.relayer_key:
-        raise RefusedError(
-            f"{RELAYER_KEY} is not set. This wallet acts through Polymarket's relayer, which needs a key."
-        )
+    if lacking := lacking_to_transact(file, secrets):
+        raise RefusedError(f"{lacking}.")
     print(f"For wallet {identity.funder}, without limit and until you revoke it:")
     print(*(f"  {approval.purpose} ({approval.spender})" for approval in missing), sep="\n")
     print("Each is one transaction, paid in POL." if identity.wallet_type == "eoa" else "The relayer pays the gas.")
@@ -45,10 +42,7 @@ async def _missing(file: SettingsFile, secrets: Secrets) -> list[Approval]:
 
 
 async def _grant(file: SettingsFile, secrets: Secrets, approvals: list[Approval]) -> None:
-    keys = ["clob_url", "gamma_url", "data_url", "rpc_url"] + ["relayer_url"] * (secrets.identity.wallet_type != "eoa")
     async with open_network() as network:
         wallet = build_wallet(file, secrets, network)
-        credentials, urls = await wallet.session.credentials(), {key: file.url(key) for key in keys}
-        transactor = Transactor(secrets.identity, credentials, secrets.relayer_key, urls)
-        await trio.to_thread.run_sync(functools.partial(transactor.grant, approvals))
+        await build_transact(file, secrets, wallet)([approval.call for approval in approvals])
         await wallet.venue_balance(None)  # which makes the venue look at the allowances again

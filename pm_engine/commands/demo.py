@@ -2,12 +2,14 @@ import secrets
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from adapters import sim
-from pm_engine.commands.run import trade
+from pm_engine.commands.run import lasting, trade
 from pm_engine.commands.sim import venue_table
 from pm_engine.loader import load_strategies
 from pm_engine.secrets import KEY, read_secrets
@@ -39,11 +41,20 @@ def run_demo(seconds: float | None, seed: int, json_logs: bool) -> int:
 
 async def _demo(config: Path, seconds: float | None, seed: int, json_logs: bool) -> int:
     async with trio.open_nursery() as nursery:
-        address = await nursery.start(sim.serve, sim.generated(seed, now=time.time(), story=True))
+        world = sim.generated(seed, now=time.time(), story=True)
+        address = await nursery.start(sim.serve, world)
         await trio.Path(config).write_text(SETTINGS + venue_table(address))
         file = read_settings(config)
-        code = await trade(
-            file, load_strategies(file), read_secrets(file, {KEY: secrets.token_hex(32)}), seconds, json_logs
-        )
+        keys = read_secrets(file, {KEY: secrets.token_hex(32)})
+        transact = partial(_transact, world.wallet(keys.identity.funder))
+        code = await trade(file, load_strategies(file), keys, lasting(seconds), json_logs, transact=transact)
         nursery.cancel_scope.cancel()
     return code
+
+
+async def _transact(wallet: sim.Wallet, calls: Sequence[tuple[str, bytes]]) -> str:
+    """In place of the wallet SDK, which `make demo` does not wait to install."""
+    transaction = wallet.transact(calls)
+    while transaction.status == "pending":
+        await trio.sleep(0.5)
+    return transaction.hash

@@ -15,6 +15,7 @@ from adapters.polymarket.approvals import missing_approvals
 from adapters.polymarket.contracts import CHAIN_ID
 from adapters.polymarket.market_data import PolymarketData
 from adapters.polymarket.orders import CLOCK_TOLERANCE
+from adapters.polymarket.redeeming import PolymarketRedeemer
 from adapters.polymarket.sdk import wallets_of
 from engine.amounts import MICRO, dollars
 from engine.errors import RefusedError, VenueError
@@ -24,7 +25,15 @@ from pm_engine.display import printable
 from pm_engine.loader import load_strategies
 from pm_engine.secrets import KEY, Secrets, read_secrets
 from pm_engine.settings_file import SettingsFile, read_settings
-from pm_engine.wiring import Network, build_catalog, build_wallet, check_runnable, open_network
+from pm_engine.wiring import (
+    Network,
+    build_catalog,
+    build_transact,
+    build_wallet,
+    check_runnable,
+    lacking_to_transact,
+    open_network,
+)
 
 DEADLINE = 30
 LEAST_DISK = 2**30
@@ -68,6 +77,7 @@ async def _examine(file: SettingsFile) -> int:
                 await _report("user feed", live.user_feed, "Check user_ws_url and the credentials."),
                 await _report("balance", live.balance, "Fix the credentials first."),
                 await _report("allowances", live.allowances, "Check rpc_url: it must be a Polygon node."),
+                await _report("redeeming", live.redeeming, "Check rpc_url: it must be a Polygon node."),
             ]
     return 0 if all(passed) else 1
 
@@ -186,3 +196,12 @@ class _Live:
         if missing := await missing_approvals(self.wallet.chain, self.secrets.identity.funder):
             return Finding("FAIL", f"{len(missing)} are missing. Run `pm-engine approve`.")
         return Finding("ok", "all are granted")
+
+    async def redeeming(self) -> Finding:
+        transact, lacking = (
+            build_transact(self.file, self.secrets, self.wallet),
+            lacking_to_transact(self.file, self.secrets),
+        )
+        if obstacle := await PolymarketRedeemer(self.wallet, transact, lacking).cannot_transact():
+            return Finding("warn", f"winnings would wait, as {obstacle}.")
+        return Finding("ok", "the wallet can send transactions")

@@ -8,7 +8,7 @@ import trio
 
 from adapters.polymarket.http import Http
 from engine.errors import VenueError
-from engine.markets.listing import Event, Market
+from engine.markets.listing import Event
 from engine.ports import Found
 from pm_engine.display import printable, table
 from pm_engine.settings_file import SettingsFile, read_settings
@@ -48,13 +48,9 @@ def _describe(event: Event) -> Iterator[str]:
                 "-" if market.no_price is None else f"{1 - market.no_price:.4g}",
                 market.tick,
                 market.fees.rate,
-                _state(market),
+                market.state,
                 market.title or market.question,
             )
             for market in event.markets
         ),
     )
-
-
-def _state(market: Market) -> str:
-    return "closed" if market.closed else "open" if market.tradable else "paused" if market.active else "inactive"

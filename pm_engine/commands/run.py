@@ -6,13 +6,15 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
+import attrs
 import trio
 from loguru import logger
 
 from adapters.operator.api import bind, serve_operator
+from adapters.polymarket.redeeming import Transact
 from adapters.store.sqlite import open_store
 from engine.errors import StoreError
 from engine.instructions import LiftHalt, SetHalt
@@ -29,6 +31,7 @@ from pm_engine.secrets import Secrets, read_secrets
 from pm_engine.settings_file import SettingsFile, read_settings
 from pm_engine.wiring import build_engine, check_runnable, open_network
 
+Errand = Callable[[Controls], Awaitable[None]]  # the engine stops by itself when this returns
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP)
 
 
@@ -36,16 +39,24 @@ def run_engine(config: Path, seconds: float | None, json_logs: bool, position_li
     file = read_settings(config)
     check_runnable(file)
     secrets = read_secrets(file, os.environ) if file.settings.mode == "live" else None
-    return trio.run(trade, file, load_strategies(file), secrets, seconds, json_logs, position_limit)
+    return trio.run(trade, file, load_strategies(file), secrets, lasting(seconds), json_logs, position_limit)
+
+
+def lasting(seconds: float | None) -> Errand:
+    async def wait(controls: Controls) -> None:
+        await trio.sleep(math.inf if seconds is None else seconds)
+
+    return wait
 
 
 async def trade(
     file: SettingsFile,
     recipes: Sequence[Recipe],
     secrets: Secrets | None,
-    seconds: float | None,
+    errand: Errand,
     json_logs: bool,
     position_limit: int | None = None,
+    transact: Transact | None = None,
 ) -> int:
     with (
         trio.open_signal_receiver(*SIGNALS) as signals,
@@ -55,11 +66,14 @@ async def trade(
     ):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         async with open_network() as network:
-            engine = build_engine(file, recipes, store, network, secrets, position_limit)
+            engine = build_engine(
+                file, recipes, store, attrs.evolve(network, transact=transact), secrets, position_limit
+            )
+            names = ", ".join(recipe.name for recipe in recipes) or "nothing"
             how = f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"
-            logger.info("Trading {} {}, with the store in {}", ", ".join(r.name for r in recipes), how, file.data_dir)
+            logger.info("Trading {} {}, with the store in {}", names, how, file.data_dir)
             gc.freeze()  # what the imports made need never be scanned again
-            finished = await _supervise(engine, file, listener, signals, seconds)
+            finished = await _supervise(engine, file, listener, signals, errand)
     if not json_logs:
         print("", *describe_status(status_of(file)), sep="\n")
     return 0 if finished else 1
@@ -75,10 +89,10 @@ def _listen(file: SettingsFile) -> socket.socket:
 
 
 async def _supervise(
-    engine: Lifecycle, file: SettingsFile, listener: socket.socket, signals: AsyncIterator[int], seconds: float | None
+    engine: Lifecycle, file: SettingsFile, listener: socket.socket, signals: AsyncIterator[int], errand: Errand
 ) -> bool:
     stop, stops = trio.open_memory_channel[None](math.inf)
-    timer = trio.CancelScope(relative_deadline=math.inf if seconds is None else seconds)
+    unprompted = trio.CancelScope()
     controls = Controls(engine.runtime, engine.ports.custody)
 
     async def obey_signals() -> None:
@@ -91,19 +105,19 @@ async def _supervise(
                 case signal.SIGHUP:
                     logger.warning("HUP changes nothing: restart the engine to apply new settings")
                 case _:
-                    timer.deadline = math.inf  # or it would count as a second stop
+                    unprompted.cancel()  # or the end of the errand would count as a second stop
                     stop.send_nowait(None)
 
-    async def stop_on_time() -> None:
-        with timer:
-            await trio.sleep_forever()
-        stop.send_nowait(None)
+    async def stop_when_done() -> None:
+        with unprompted:
+            await errand(controls)
+            stop.send_nowait(None)
 
     finished = False
     try:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(obey_signals)
-            nursery.start_soon(stop_on_time)
+            nursery.start_soon(stop_when_done)
             nursery.start_soon(watch, file.settings.deadlines.stall_seconds)
             nursery.start_soon(serve_operator, listener, file.data_dir, controls)
             finished = await engine.run(stops)

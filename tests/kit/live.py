@@ -10,6 +10,7 @@ import trio
 
 from adapters.polymarket.signing import Identity
 from adapters.sim import scripted, serve_in_memory, wallets_of
+from engine.errors import VenueError
 from pm_engine import Strategy
 from tests.kit.rig import PRIVATE_KEY, Rig, wall
 
@@ -55,6 +56,23 @@ class LiveRig(Rig):
         self.wallet = self.world.wallet(getattr(WALLETS, wallet))
         self.yes_id, self.no_id = self.world.markets[0].yes, self.world.markets[0].no
         return self
+
+    async def transact(self, calls):
+        """Stands in for the SDK, which needs a thread and a socket."""
+        await self.before_transaction()
+        transaction = self.wallet.transact(calls)
+        await self.after_transaction()
+        while transaction.status in ("pending", "dropped"):
+            await trio.sleep(2)
+        if transaction.status == "reverted":
+            raise VenueError("the transaction was reverted")
+        return transaction.hash
+
+    async def before_transaction(self):
+        pass
+
+    async def after_transaction(self):
+        pass
 
     @asynccontextmanager
     async def running(self, strategy=None, **tables):

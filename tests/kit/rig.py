@@ -49,6 +49,8 @@ def wall():
 
 
 class Rig:
+    transact = None
+
     def __init__(self, folder, venue):
         self.folder, self.venue = folder, venue
         self.settings, self.environment, self._random = {"venue": URLS}, {KEY: PRIVATE_KEY}, Random(1)
@@ -66,7 +68,9 @@ class Rig:
         self._ended, self.finished = trio.Event(), None
         with open_store(self.file.data_dir, self.file.settings.mode, self._on_the_loop) as store:
             async with open_network(self.venue.transport) as network:
-                network = attrs.evolve(network, dial=self.venue.dial, now=Clock(wall), random=self._random)
+                network = attrs.evolve(
+                    network, dial=self.venue.dial, now=Clock(wall), random=self._random, transact=self.transact
+                )
                 engine = build_engine(self.file, recipes, store, network, secrets)
                 engine.ports = ports(engine.ports)
                 self.core, self._name = engine.runtime.core, name

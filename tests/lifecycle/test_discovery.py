@@ -104,9 +104,7 @@ async def test_closure_is_learnt_by_polling_even_when_the_row_still_accepts_orde
         assert (subscribed(venue), rig.outcome("yesa").held, rig.outcome("yesa").bid) == ({"yesb", "nob"}, 10, None)
 
 
-async def test_a_resolution_on_the_socket_closes_the_market_for_good_and_marks_it_at_its_payout(
-    autojump_clock, rig, venue
-):
+async def test_a_resolution_on_the_socket_closes_the_market_for_good_and_settles_it(autojump_clock, rig, venue):
     async with rig.engine(Trader(), universe=OFTEN):
         await trio.sleep(1)
         resolved = {"event_type": "market_resolved", "assets_ids": ["yesa", "noa"], "winning_asset_id": "noa"}
@@ -114,7 +112,7 @@ async def test_a_resolution_on_the_socket_closes_the_market_for_good_and_marks_i
         await trio.sleep(20)  # Gamma goes on listing it as open
 
         assert rig.query("select json from strategy_states") == ['{"closed": ["0xa"]}']
-        assert (subscribed(venue), rig.status()["unrealized_pnl"]) == (set(), "-4.2")
+        assert (subscribed(venue), rig.status()["realized_pnl"]) == (set(), "-4.2")
 
 
 async def test_an_event_that_comes_back_finds_its_state(autojump_clock, rig, venue):

@@ -139,7 +139,7 @@ async def test_live_mode_needs_explicit_limits_and_a_key(project, key, wallet, r
 
 async def test_doctor_passes_a_sound_set_up_and_gives_the_fix_for_each_fault(project):
     result = await project.run("doctor")
-    assert (result.returncode, [line[:2] for line in result.stdout.splitlines()]) == (0, ["ok"] * 11)
+    assert (result.returncode, [line[:2] for line in result.stdout.splitlines()]) == (0, ["ok"] * 12)
 
     project.configure(f'type = "proxy"\nfunder = "{WALLETS.safe}"')
     project.faults.geoblocked, project.faults.clock_offset = True, -30
@@ -150,7 +150,7 @@ async def test_doctor_passes_a_sound_set_up_and_gives_the_fix_for_each_fault(pro
     troubles = {line[6:19].strip(): line[19:] for line in result.stdout.splitlines() if not line.startswith("ok")}
     assert (result.returncode, list(troubles)) == (
         1,
-        ["wallet", "clock", "region", "user feed", "balance", "allowances"],
+        ["wallet", "clock", "region", "user feed", "balance", "allowances", "redeeming"],
     )
     assert 'Set type = "safe"' in troubles["wallet"]
     assert "pm-engine approve" in troubles["allowances"]
@@ -168,3 +168,16 @@ async def test_approve_shows_what_it_will_grant_and_asks_first(project, kind):
     assert "Grant these 9 approvals? [y/N]: Granted." in (await project.run("approve", input="y\n")).stdout
     async with project.engine() as engine:
         await trio.to_thread.run_sync(engine.shows, " fill ")
+
+
+@pytest.mark.parametrize("kind", ["eoa", "proxy", "safe", "deposit"])
+async def test_redeem_pays_out_through_the_sdk_with_the_engine_stopped(project, kind):
+    project.configure(f'type = "{kind}"\nfunder = "{getattr(WALLETS, kind)}"')
+    project.env["POLYMARKET_RELAYER_API_KEY"] = "any"
+    async with project.engine():
+        await project.status_when(lambda status: status["positions"] and at_rest(status))
+    project.world.resolve(project.world.markets[0], (1, 0))
+
+    result = await project.run("redeem")
+    assert (result.returncode, "redeemed: $10.00" in result.stderr) == (0, True)
+    assert_agrees(await project.status_when(bool), project.world.wallet(getattr(WALLETS, kind)))

@@ -1,0 +1,197 @@
+import pytest
+import trio
+
+from adapters.polymarket import contracts
+from adapters.sim import Script
+from engine.instructions import Redeem
+from pm_engine import Buy
+
+KINDS = {"v1": Script(), "neg-risk": Script(neg_risk=True), "v2": Script(version="v2")}
+every_kind = pytest.mark.parametrize("kind", KINDS)
+
+
+async def holder(make_rig, kind="v1", outside=0, **options):
+    """A stopped engine that holds 10 Yes, bought for $4."""
+    rig = await make_rig(KINDS[kind], **options)
+    rig.market = rig.world.markets[0]
+    rig.wallet.set_shares(rig.yes_id, outside)
+    rig.outsider.rest(rig.yes_id, "SELL", 0.40, 10)
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.40, shares=10))
+    return rig
+
+
+def assert_paid_once(rig, dollars=10):
+    assert rig.query("select cash from disposals") == [dollars * 10**6]
+    assert (rig.status()["positions"], rig.status()["realized_pnl"]) == ([], str(dollars - 4))
+    assert float(rig.status()["cash"]) * 10**6 == rig.wallet.cash
+
+
+@every_kind
+@pytest.mark.parametrize(("payouts", "dollars"), [((1, 0), 10), ((0.5, 0.5), 5), ((0, 1), 0)])
+@pytest.mark.parametrize("news", ["heard", "dropped", "while down"])
+async def test_a_result_is_paid_out_and_a_loser_needs_no_transaction(
+    autojump_clock, make_rig, kind, payouts, dollars, news
+):
+    rig = await holder(make_rig, kind)
+    if news == "while down":
+        rig.world.resolve(rig.market, payouts)
+    elif news == "dropped":
+        rig.faults.announcement("market_resolved").drop()
+    async with rig.running():
+        if news != "while down":
+            rig.world.resolve(rig.market, payouts)
+        await trio.sleep(70 if news == "dropped" else 5)
+
+    assert_paid_once(rig, dollars)
+    assert (len(rig.wallet.transactions), rig.status()["outside_shares"]) == (bool(dollars), {})
+
+
+@every_kind
+async def test_closed_proposed_and_disputed_are_told_apart_and_no_price_makes_a_winner(autojump_clock, make_rig, kind):
+    rig, states = await holder(make_rig, kind), []
+    async with rig.running(universe={"refresh_seconds": 5}):
+        for step in (rig.world.close, rig.world.propose, rig.world.dispute):
+            step(rig.market, price=0)
+            await trio.sleep(40)
+            states += [position["market"] for position in rig.status()["positions"]]
+        rig.world.resolve(rig.market, (1, 0))
+        await trio.sleep(10)
+
+    assert states == (["closed"] * 3 if kind == "v2" else ["closed", "proposed", "disputed"])
+    assert_paid_once(rig)
+
+
+@pytest.mark.parametrize("wrong", [contracts.CTF, contracts.NEG_RISK_COLLATERAL_ADAPTER])
+async def test_a_redemption_that_succeeds_but_burns_and_pays_nothing_books_nothing(autojump_clock, make_rig, wrong):
+    rig = await holder(make_rig)
+    right = rig.transact
+    rig.transact = lambda calls: right(
+        [(wrong if len(rig.wallet.transactions) < 3 else to, data) for to, data in calls]
+    )
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        await trio.sleep(400)
+        assert ({t.status for t in rig.wallet.transactions}, rig.yes.held) == ({"confirmed"}, 10)
+        assert "redemption_failed" in rig.alerts()
+        await trio.sleep(480)
+    assert_paid_once(rig)
+
+
+async def test_shares_that_vanish_with_no_payout_are_not_booked_as_paid(autojump_clock, make_rig):
+    rig = await holder(make_rig)
+    rig.world.resolve(rig.market, (1, 0))
+    rig.wallet.set_shares(rig.yes_id, 0)
+    async with rig.running():
+        await trio.sleep(320)
+    assert (rig.query("select * from disposals"), "payout_missing" in rig.alerts()) == ([], True)
+
+
+@every_kind
+@pytest.mark.parametrize("step", ["recording", "sending", "pending", "mined", "booking"])
+async def test_a_kill_at_each_step_pays_exactly_once(autojump_clock, make_rig, kind, step):
+    rig, reached = await holder(make_rig, kind), trio.Event()
+
+    async def hang():
+        reached.set()
+        await trio.sleep_forever()
+
+    async def hang_at_commit():
+        if step == "recording" and rig.core.settlement.redemptions:
+            await hang()
+        if step == "booking" and not rig.core.desk.ledger.positions:
+            await hang()
+
+    healthy = rig.before_commit, rig.before_transaction, rig.after_transaction
+    rig.before_commit = hang_at_commit
+    if step == "sending":
+        rig.before_transaction = hang
+    elif step in ("pending", "mined"):
+        rig.after_transaction = hang
+        rig.faults.transaction().delay(200 if step == "pending" else 0)
+    async with rig.running():
+        rig.world.resolve(rig.market, (1, 0))
+        with trio.fail_after(60):
+            await reached.wait()
+    assert bool(rig.query("select * from redemptions")) == (step != "recording")
+    assert bool(rig.wallet.transactions) == (step not in ("recording", "sending"))
+
+    rig.before_commit, rig.before_transaction, rig.after_transaction = healthy
+    async with rig.running():
+        await trio.sleep({"sending": 130, "pending": 220}.get(step, 10))
+    assert_paid_once(rig)
+    assert rig.wallet.cash == 10_006 * 10**6
+
+
+@pytest.mark.parametrize("fault", ["revert", "drop"])
+async def test_a_transaction_that_fails_is_told_of_and_tried_again(autojump_clock, make_rig, fault):
+    rig = await holder(make_rig, "v2")
+    getattr(rig.faults.transaction(), fault)()
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        await trio.sleep(260)
+    assert "redemption_failed" in rig.alerts()
+    assert_paid_once(rig)
+
+
+@every_kind
+@pytest.mark.parametrize("who", ["the venue", "by hand"])
+@pytest.mark.parametrize("gamma_works", [True, False])
+async def test_a_redemption_by_someone_else_is_noticed(autojump_clock, make_rig, kind, who, gamma_works):
+    rig = await holder(make_rig, kind)
+    rig.faults.data_api_lag = 20
+    if who == "the venue":
+        rig.wallet.auto_redeem()
+    rig.world.resolve(rig.market, (1, 0))
+    if who == "by hand":
+        rig.wallet.redeem(rig.market)
+    await trio.sleep(1)
+    if not gamma_works:
+        rig.faults.request("GET", "/gamma/*", rate=1).answer(500, {})
+    async with rig.running():
+        await trio.sleep(40)
+    assert_paid_once(rig)
+    assert (rig.query("select * from redemptions"), "holdings_mismatch" in rig.alerts()) == ([], False)
+
+
+@pytest.mark.parametrize(("lack", "words"), [("gas", "no gas"), ("key", "RELAYER_API_KEY"), ("approval", "approve`")])
+async def test_without_the_means_it_shows_as_redeemable_with_one_alert(autojump_clock, make_rig, lack, words):
+    rig = await holder(make_rig, wallet="safe" if lack == "key" else "eoa")
+    rig.wallet.set_gas(lack != "gas" and 10)
+    rig.wallet.set_approved(lack != "approval", contracts.COLLATERAL_ADAPTER)
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        await trio.sleep(700)
+        (position,) = rig.status()["positions"]
+        assert (position["redeemable"], words in position["obstacle"], rig.wallet.transactions) == (True, True, [])
+        assert rig.alerts().count("cannot_redeem") == 1
+    rig.wallet.set_gas(10)
+    rig.wallet.set_approved(True)
+    rig.environment["POLYMARKET_RELAYER_API_KEY"] = "any"
+    async with rig.running():
+        await trio.sleep(5)
+    assert_paid_once(rig)
+
+
+async def test_outside_shares_make_a_v1_redemption_wait_for_the_operator(autojump_clock, make_rig):
+    rig = await holder(make_rig, outside=7)
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        for instruction, transactions in [(Redeem(), 0), (Redeem(with_outside=True), 1)]:
+            await trio.sleep(40)
+            await rig.controls.act(instruction, "ada")
+            await trio.sleep(5)
+            assert len(rig.wallet.transactions) == transactions
+    assert_paid_once(rig)
+    assert rig.wallet.cash == 10_013 * 10**6
+
+
+@pytest.mark.parametrize("mined_after", [0, 600])
+async def test_v2_never_redeems_outside_shares_even_when_its_first_try_hangs(autojump_clock, make_rig, mined_after):
+    rig = await holder(make_rig, "v2", outside=70)
+    rig.faults.transaction().delay(mined_after)
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        await trio.sleep(mined_after + 40)
+    assert_paid_once(rig)
+    assert (rig.wallet.shares[rig.yes_id], len(rig.wallet.transactions)) == (70 * 10**6, 1)
