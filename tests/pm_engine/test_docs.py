@@ -1,0 +1,71 @@
+"""The manual's examples run as printed. A block whose first line is a comment with a file name is that file."""
+
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from pm_engine.loader import load_strategies
+from pm_engine.settings import Settings, StrategyTable
+from pm_engine.settings_file import read_settings
+from strategies.harvester import Harvester
+from tests.kit.process import simulator, started
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return [textwrap.dedent(block) for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+def save_files(page, folder):
+    for block in blocks(page, "(?:python|toml)"):
+        if named := re.match(r"# (\S+\.\w+)\n", block):
+            (folder / named[1]).write_text(block)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/strategies.md"])
+def test_the_first_strategy_of_a_page_trades(page, tmp_path):
+    save_files(ROOT / page, tmp_path)
+    config = tmp_path / "pm-engine.toml"
+    with simulator(cwd=tmp_path) as pasted:
+        config.write_text(f'{pasted}{config.read_text()}\n[operator]\nlisten = "127.0.0.1:0"')
+        with started("run", cwd=tmp_path) as engine:
+            engine.shows(" fill ")
+            engine.shows(" SELL ")
+
+
+def test_the_tests_in_the_guide_pass(tmp_path):
+    save_files(ROOT / "docs/strategies.md", tmp_path)
+    result = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (result.returncode, "2 passed" in result.stdout) == (0, True), result.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.name)
+def test_every_settings_example_loads(page, tmp_path):
+    save_files(page, tmp_path)
+    for block in blocks(page, "toml"):
+        (config := tmp_path / "example.toml").write_text(block)
+        assert load_strategies(read_settings(config))
+
+
+def test_every_setting_and_every_field_of_the_harvester_is_explained():
+    tables = [field.type for field in msgspec.structs.fields(Settings) if hasattr(field.type, "__struct_fields__")]
+    keys = {key for table in (*tables, StrategyTable) for key in table.__struct_fields__}
+    assert keys - set(re.findall(r"(\w+)`", (ROOT / "docs/settings.md").read_text())) == set()
+    fields = {field.name for field in Harvester.__attrs_attrs__}
+    assert fields - set(re.findall(r"`(\w+)`", (ROOT / "docs/built-ins.md").read_text())) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            assert anchor.replace("-", " ") in re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
