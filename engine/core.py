@@ -15,6 +15,7 @@ import attrs
 
 from engine.admission.limits import Limits
 from engine.desk import Desk
+from engine.gauges import Gauges
 from engine.journal import Batch, Journal
 from engine.ledger.records import Position
 from engine.ledger.settlement import Settlement
@@ -79,6 +80,7 @@ class Core:
         if rules.paper_cash is not None:
             self.desk.ledger.set_account(attrs.evolve(recovered.account, opening_cash=rules.paper_cash))
         self._rules = rules
+        self._gauges = Gauges(self.journal, self.desk.ledger, self.shard.books, now)
         self.counts: Counter[str] = Counter()
         self.frames = 0
         self._next_tick = now + TICK
@@ -114,6 +116,8 @@ class Core:
             self.shard.driver.save_states()
             self.flush(now)
             self.desk.stop(now, keep_exits=self._rules.keep_exits)
+        if phase is Phase.STOPPED:
+            self._gauges.sample(now)
         self._save_vitals(now)
 
     def recall(self, stored: Recovered, now: float) -> None:
@@ -204,6 +208,7 @@ class Core:
         """The batch is on disk, so its orders may leave and strategies may hear of it."""
         self.journal.written()
         self._show(batch.news)
+        self._gauges.stored(batch.news)
         for news in batch.news:
             if isinstance(news, Order):
                 self.desk.outgoing.stored(news, now)
@@ -212,12 +217,13 @@ class Core:
         shard, health = self.shard, self.shard.books.health
         trusted, followed = health.coverage
         resyncs = {f"resyncs_{trouble}": count for trouble, count in health.resyncs.items()}
+        mended = {"books_mended": times} if (times := health.mended) else {}
         skips = {f"skipped: {storable(reason)}": count for reason, count in shard.skips.items()}
         return Vitals(
             books=followed,
             trusted_books=trusted,
             funnel={"evaluations": shard.driver.evaluations, **skips, **self.desk.admission.funnel},
-            counts={"frames": self.frames, **self.counts, **shard.counts, **shard.driver.counts, **resyncs},
+            counts={"frames": self.frames, **mended, **self.counts, **shard.counts, **shard.driver.counts, **resyncs},
             marks={position.id: position.mark for position in self.desk.ledger.positions.values()},
         )
 
@@ -271,6 +277,7 @@ class Core:
         if missed:
             self.counts["ticks_skipped"] += missed
         self.desk.tick(self.shard.marks(self.desk.ledger.positions), now)
+        self._gauges.tick(now)
         if now - self._vitals_at >= SAVE_VITALS_EVERY:
             self._save_vitals(now)
 

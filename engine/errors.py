@@ -2,6 +2,10 @@ class RefusedError(Exception):
     """The settings or the store cannot be used, and restarting will not help. Its text gives the fix."""
 
 
+class CorruptHistoryError(RefusedError):
+    """A stored record is damaged, or of a format that this release does not know."""
+
+
 class VenueError(Exception):
     """Trouble that a later try may not meet. Its text is safe to log."""
 

@@ -139,6 +139,28 @@ class Prune:
 
 
 @attrs.frozen
+class Sample:
+    """How things stood from this time until the next sample."""
+
+    at: float
+    realized: int
+    unrealized: int
+    at_stake: int
+    books: int
+    broken_books: int  # those that wait for a snapshot
+
+
+@attrs.frozen
+class Markout:
+    """The midpoint of a fill's outcome, some seconds after it."""
+
+    order_id: str
+    trade_id: str
+    seconds: int
+    midpoint: int
+
+
+@attrs.frozen
 class Vitals:
     """This run's counters, and the figures that only a running engine can work out."""
 
@@ -152,7 +174,8 @@ class Vitals:
 News: TypeAlias = (
     Signal | Order | Fill | Disposal | Position | StopRule | Redemption | Halt | PhaseChange | Alert | Act
 )  # these also enter the outbox
-Row: TypeAlias = News | Account | Outside | Event | StrategyState | Skipped | Sighting | Cursor | Prune | Vitals
+Measure: TypeAlias = Sample | Markout | Vitals
+Row: TypeAlias = News | Measure | Account | Outside | Event | StrategyState | Skipped | Sighting | Cursor | Prune
 
 
 @attrs.frozen(kw_only=True)

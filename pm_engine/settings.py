@@ -93,6 +93,19 @@ class RetentionTable(Table):
     days: Annotated[float, Meta(ge=1, le=36_500, description="a number of days, at least 1")] | None = None
 
 
+class HistoryTable(Table):
+    record: Annotated[bool, Meta(description="true or false")] = False
+    dir: Annotated[str, Meta(pattern=r"^[^\x00]+\Z", description='a folder such as "history"')] = "history"
+    keep_days: Annotated[float, Meta(ge=1, le=36_500, description="a number of days, at least 1")] | None = None
+
+
+class AnalyticsTable(Table):
+    clickhouse_url: HttpUrl | None = None
+    table: Annotated[
+        str, Meta(pattern=r"^[A-Za-z_]\w{0,99}(\.[A-Za-z_]\w{0,99})?\Z", description='a name such as "trading.events"')
+    ] = "pm_engine_events"
+
+
 class OperatorTable(Table):
     listen: Listen = "127.0.0.1:31342"
     metrics_listen: Listen = "127.0.0.1:31340"
@@ -119,5 +132,7 @@ class Settings(Table):
     deadlines: DeadlinesTable = field(default_factory=DeadlinesTable)
     work: WorkTable = field(default_factory=WorkTable)
     retention: RetentionTable = field(default_factory=RetentionTable)
+    history: HistoryTable = field(default_factory=HistoryTable)
+    analytics: AnalyticsTable = field(default_factory=AnalyticsTable)
     operator: OperatorTable = field(default_factory=OperatorTable)
     strategy: list[StrategyTable] = []

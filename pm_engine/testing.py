@@ -25,8 +25,8 @@ from engine.records import Alert, News, Phase
 from engine.strategy.base import Strategy
 from engine.strategy.recipe import Recipe
 from engine.strategy.views import OrderView, Outcome, view_order
+from pm_engine.assembly import build_core
 from pm_engine.settings_file import parse_settings
-from pm_engine.wiring import build_core
 
 START = datetime(2030, 1, 1, 12, tzinfo=UTC)
 

@@ -10,7 +10,7 @@ import attrs
 import httpx
 import trio
 
-from adapters.paper.venue import PaperSigner, PaperVenue
+from adapters.paper.venue import PaperVenue
 from adapters.polymarket.account import PolymarketWallet
 from adapters.polymarket.chain import Chain
 from adapters.polymarket.gamma import Gamma
@@ -23,23 +23,18 @@ from adapters.polymarket.sdk import Transactor
 from adapters.polymarket.session import Session
 from adapters.polymarket.websocket import Dial, dial_tcp
 from adapters.store.sqlite import SqliteStore
-from engine.admission.limits import Limits
-from engine.amounts import parse_micros
-from engine.core import Core, Rules
-from engine.paper.matcher import PaperRules
-from engine.ports import Signer, Venue
+from engine.ports import Venue
 from engine.records import Recovered
 from engine.strategy.recipe import Recipe
 from lifecycle.clock import Clock
 from lifecycle.custody import Custody, LiveCustody, PaperCustody
 from lifecycle.phases import Lifecycle, Ports, Timing
 from lifecycle.runtime import Runtime
+from pm_engine.assembly import build_core
 from pm_engine.secrets import RELAYER_KEY, Secrets
-from pm_engine.settings import PAPER_LIMITS, Settings
+from pm_engine.settings import PAPER_LIMITS
 from pm_engine.settings_file import SettingsFile
 
-LISTINGS_LAST = 5  # refresh periods
-SHORTEST_LISTING_LIFE = 300
 PUBLIC_URLS = ("clob_url", "gamma_url", "market_ws_url")
 PRIVATE_URLS = ("user_ws_url", "data_url", "rpc_url")
 
@@ -107,31 +102,6 @@ def build_transact(file: SettingsFile, secrets: Secrets, wallet: PolymarketWalle
         return await trio.to_thread.run_sync(transactor.transact, calls, abandon_on_cancel=True)
 
     return transact
-
-
-def build_core(
-    settings: Settings,
-    recipes: Sequence[Recipe],
-    recovered: Recovered,
-    now: float,
-    signer: Signer | None = None,
-    position_limit: int | None = None,
-) -> Core:
-    paper, live = settings.paper, settings.mode == "live"
-    limits = {key: parse_micros(getattr(settings.risk, key) or default) for key, default in PAPER_LIMITS.items()}
-    drawdown = parse_micros(settings.risk.max_drawdown) if settings.risk.max_drawdown else limits["max_loss"]
-    rules = Rules(
-        recipes=recipes,
-        limits=Limits(**limits, max_drawdown=drawdown, budgets={r.name: r.budget for r in recipes if r.budget}),
-        paper=PaperRules(paper.latency_ms / 1000, paper.settlement_seconds),
-        paper_cash=None if live else parse_micros(paper.cash),
-        keep_exits=live and not settings.wallet.heartbeat,
-        position_limit=position_limit,
-        rows_a_cycle=settings.work.rows_per_cycle,
-        retention=settings.retention.days and settings.retention.days * 86_400,
-        listing_max_age=max(LISTINGS_LAST * settings.universe.refresh_seconds, SHORTEST_LISTING_LIFE),
-    )
-    return Core(rules, recovered, signer or PaperSigner(), now)
 
 
 def build_engine(

@@ -6,13 +6,22 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 
-from engine.markets.facts import Announcement, Bulletin, Fact, Print, Resolution, Snapshot, TickChange, Unreadable
+from engine.markets.facts import (
+    Announcement,
+    Bulletin,
+    Fact,
+    Payload,
+    Print,
+    Resolution,
+    Snapshot,
+    TickChange,
+    Unreadable,
+)
 
 Price = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 Best = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Size = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Tick = Annotated[float, msgspec.Meta(ge=0.0001, le=0.1)]
-Payload: TypeAlias = bytes | bytearray | memoryview
 
 EXCERPT = 200
 HARMLESS = {b"PONG", b"NO NEW ASSETS", b""}
@@ -63,9 +72,10 @@ class _Trade(_Frame, tag="last_trade_price"):
     side: Literal["BUY", "SELL"]
     price: Price
     size: Size = 0
+    timestamp: float = 0  # milliseconds
 
     def fact(self) -> Print:
-        return Print(self.asset_id, self.side, self.price, self.size)
+        return Print(self.asset_id, self.side, self.price, self.size, self.timestamp / 1000)
 
 
 class _TickChange(_Frame, tag="tick_size_change"):

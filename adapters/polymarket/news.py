@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from adapters.polymarket.frames import Payload, tidy
+from adapters.polymarket.frames import tidy
 from adapters.polymarket.replies import order_id_of
 from engine.amounts import CENT, MICRO, parse_micros
+from engine.markets.facts import Payload
 from engine.orders.reports import Ended, Listed, Notice, Report, Seen, Settlement, Traded
 
 SETTLEMENTS = {

@@ -15,9 +15,9 @@ from websockets.http11 import Response
 from websockets.protocol import State
 from websockets.uri import WebSocketURI, parse_uri
 
-from adapters.polymarket.frames import Payload
 from adapters.polymarket.http import retry_after
 from engine.errors import VenueError
+from engine.markets.facts import Payload
 
 Dial: TypeAlias = Callable[[WebSocketURI], Awaitable[trio.abc.Stream]]
 WHOLE_TEXT = 0x81  # the first byte of an unfragmented text frame

@@ -27,8 +27,8 @@ class Book:
     """Levels are keyed by float prices: equal decimals always parse to the same float."""
 
     __slots__ = (
-        "_ask", "_bid", "asks", "bids", "epoch", "heard", "market", "quote", "restored_at", "seq", "sequenced", "shown",
-        "tick", "token_id", "trouble", "trusted", "watchers",
+        "_ask", "_bid", "asks", "bids", "epoch", "heard", "market", "mended", "quote", "restored_at", "seq",
+        "sequenced", "shown", "tick", "token_id", "trouble", "trusted", "watchers",
     )  # fmt: skip
 
     def __init__(self, token_id: str, market: Market) -> None:
@@ -44,6 +44,7 @@ class Book:
         self.shown = NO_QUOTE  # the quote that strategies were last told of
         self.watchers = 0  # how many parties care about levels behind the top
         self.heard = False  # whether a change came since the last audit
+        self.mended = 0  # how often levels past the stated best had to be dropped
         self.sequenced = True
         self.epoch = ""
         self.seq = 0
@@ -103,9 +104,11 @@ class Book:
         if stated_bid is not None and bid > stated_bid:
             self.bids = {price: size for price, size in self.bids.items() if price <= stated_bid}
             bid = max(self.bids, default=0.0)
+            self.mended += 1
         if stated_ask is not None and ask < stated_ask:
             self.asks = {price: size for price, size in self.asks.items() if price >= stated_ask}
             ask = min(self.asks, default=1.0)
+            self.mended += 1
         self._bid, self._ask = bid, ask
         self.trusted = bid < ask and stated_bid in (None, bid) and stated_ask in (None, ask)
         if self.trusted:

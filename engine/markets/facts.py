@@ -46,6 +46,7 @@ class Print(Bulletin):
     side: str
     price: float
     size: float
+    at: float = attrs.field(default=0, eq=False)  # by the venue's clock, if it says
 
 
 @attrs.define
@@ -77,3 +78,4 @@ class Unreadable(Bulletin):
 
 
 Fact: TypeAlias = Change | Bulletin
+Payload: TypeAlias = bytes | bytearray | memoryview

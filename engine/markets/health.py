@@ -36,11 +36,16 @@ class BookHealth:
         self.resyncs: Counter[str] = Counter()
         self.doubted_at: float | None = None  # when the sequence rule was set aside
         self._charts: dict[Book, _Chart] = {}
+        self._mended_before = 0  # in books no longer followed
 
     @property
     def coverage(self) -> tuple[int, int]:
         """Trusted books, out of those followed."""
         return len(self._charts) - len(self.untrusted_since), len(self._charts)
+
+    @property
+    def mended(self) -> int:
+        return self._mended_before + sum(book.mended for book in self._charts)
 
     def follow(self, book: Book, now: float) -> None:
         book.distrust(Trouble.DISCONNECTED)
@@ -50,6 +55,7 @@ class BookHealth:
 
     def drop(self, book: Book) -> None:
         book.distrust(Trouble.UNFOLLOWED)
+        self._mended_before, book.mended = self._mended_before + book.mended, 0
         self._charts.pop(book, None)
         self.untrusted_since.pop(book, None)
 

@@ -16,8 +16,8 @@ from engine.offline import Offline
 from engine.records import Phase
 from engine.strategy.recipe import Recipe
 from pm_engine import Buy, Context, Event, Market, Strategy
+from pm_engine.assembly import build_core
 from pm_engine.settings_file import parse_settings
-from pm_engine.wiring import build_core
 
 POSITIONS, NOW = 5000, 1_900_000_000.0
 LIMITS = {"max_order": 25, "max_market": 50, "max_total": 10**6, "max_loss": 10**6}

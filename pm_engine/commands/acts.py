@@ -51,7 +51,7 @@ def _act(config: Path, instruction: Instruction) -> bool:
 def _act_on_store(file: SettingsFile, instruction: Instruction, who: str) -> Act:
     from adapters.store.sqlite import open_store
     from engine.acts import perform
-    from pm_engine.wiring import build_core
+    from pm_engine.assembly import build_core
 
     with open_store(file.data_dir, file.settings.mode) as store:
         core = build_core(file.settings, [], store.recover(), now := time.time())

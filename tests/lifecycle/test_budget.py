@@ -13,8 +13,8 @@ from engine.offline import Offline
 from engine.records import Phase
 from engine.strategy.recipe import Recipe
 from pm_engine import Event, Market, Stop
+from pm_engine.assembly import build_core
 from pm_engine.settings_file import parse_settings
-from pm_engine.wiring import build_core
 from tests.kit.payloads import event_row, market_row
 from tests.kit.rig import EPOCH, BuyOnce
 

@@ -1,39 +1,22 @@
-"""The command line. Each command imports its own machinery, so that `--help` and `status` answer at once."""
+"""The commands that run and steer an engine."""
 
 import json
-import signal
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from engine.errors import RefusedError, VenueError
+from pm_engine.cli.common import DEFAULT_CONFIG, Config, For, Json, JsonLogs, plain_errors, until_the_engine_listens
 
-EXIT_REFUSED = 78
-
-app = typer.Typer(
-    help="Runs trading strategies on Polymarket, unattended.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # they can print the values of variables
-)
-
-Config = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The settings file.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-JsonLogs = Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")]
-For = Annotated[float | None, typer.Option("--for", min=0, metavar="SECONDS", help="Stop after this long.")]
 Seed = Annotated[int, typer.Option(help="Chooses the simulated markets and their moves.")]
-DEFAULT_CONFIG = Path("pm-engine.toml")
+
+app = typer.Typer()
 
 
 @app.command()
 def demo(seconds: For = None, seed: Seed = 1, json_logs: JsonLogs = False) -> None:
     """Trade a simulated venue, with no account, key or network."""
-    with _until_the_engine_listens():
+    with until_the_engine_listens():
         from pm_engine.commands.demo import run_demo
 
         raise typer.Exit(run_demo(seconds, seed, json_logs))
@@ -49,7 +32,7 @@ def run(
     ] = None,
 ) -> None:
     """Trade until stopped. Ctrl-C drains; a second one exits at once."""
-    with _until_the_engine_listens():
+    with until_the_engine_listens():
         from pm_engine.commands.run import run_engine
 
         raise typer.Exit(run_engine(config, seconds, json_logs, position_limit))
@@ -62,7 +45,7 @@ def status(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
     from pm_engine.display import describe_status
     from pm_engine.settings_file import read_settings
 
-    with _plain_errors():
+    with plain_errors():
         state = status_of(read_settings(config))
     print(json.dumps(state) if as_json else "\n".join(describe_status(state)))
 
@@ -75,7 +58,7 @@ def explain(
     """Tell why an order was, or was not, placed."""
     from pm_engine.commands import explain
 
-    with _plain_errors():
+    with plain_errors():
         raise typer.Exit(0 if explain.explain(config, " ".join(subject)) else 1)
 
 
@@ -84,7 +67,7 @@ def markets(config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
     """List the markets that the settings select."""
     from pm_engine.commands.markets import list_markets
 
-    with _plain_errors():
+    with plain_errors():
         list_markets(config, as_json)
 
 
@@ -93,7 +76,7 @@ def doctor(config: Config = DEFAULT_CONFIG) -> None:
     """Check the set-up and say how to fix it. Places nothing."""
     from pm_engine.commands.doctor import examine
 
-    with _plain_errors():
+    with plain_errors():
         raise typer.Exit(examine(config))
 
 
@@ -104,7 +87,7 @@ def approve(
     """Grant the allowances that trading needs, after showing them."""
     from pm_engine.commands import approve
 
-    with _plain_errors():
+    with plain_errors():
         raise typer.Exit(approve.approve(config, lambda question: yes or typer.confirm(question)))
 
 
@@ -113,7 +96,7 @@ def drain(config: Config = DEFAULT_CONFIG) -> None:
     """Stop new entries and cancel resting ones. Exits go on."""
     from pm_engine.commands.acts import set_halt
 
-    with _plain_errors():
+    with plain_errors():
         set_halt(config, "Drain")
 
 
@@ -122,7 +105,7 @@ def halt(config: Config = DEFAULT_CONFIG) -> None:
     """Stop every new order, exits too."""
     from pm_engine.commands.acts import set_halt
 
-    with _plain_errors():
+    with plain_errors():
         set_halt(config, "LifecycleHalt")
 
 
@@ -134,7 +117,7 @@ def resume(
     """Lift a halt."""
     from pm_engine.commands.acts import lift_halt
 
-    with _plain_errors():
+    with plain_errors():
         lift_halt(config, halt)
 
 
@@ -147,7 +130,7 @@ def resolve(
     """Settle an unknown order that the venue's records cannot."""
     from pm_engine.commands.acts import resolve_order
 
-    with _plain_errors():
+    with plain_errors():
         raise typer.Exit(0 if resolve_order(config, order_id, outcome) else 1)
 
 
@@ -159,7 +142,7 @@ def redeem(
     ] = False,
 ) -> None:
     """Redeem resolved positions now. A running engine does so by itself."""
-    with _until_the_engine_listens():
+    with until_the_engine_listens():
         from pm_engine.commands import redeem
 
         raise typer.Exit(redeem.redeem(config, with_outside=with_outside))
@@ -176,26 +159,5 @@ def sim(
     """Serve a simulated Polymarket on this machine."""
     from pm_engine.commands.sim import run_simulator
 
-    with _plain_errors():
+    with plain_errors():
         run_simulator(files or [], port, seed, events, speed)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (RefusedError, VenueError) as error:
-        print(f"pm-engine: {error}", file=sys.stderr)
-        raise typer.Exit(EXIT_REFUSED if isinstance(error, RefusedError) else 1) from None
-
-
-@contextmanager
-def _until_the_engine_listens() -> Iterator[None]:
-    """While imports run there is nothing to drain, so a stop is clean. Other signals wait their turn."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP})
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with _plain_errors():
-            yield
-    except KeyboardInterrupt:
-        raise typer.Exit(0) from None

@@ -1,0 +1,103 @@
+"""Entries as MessagePack. A read is kept as the frames that came or, with none, as what it said."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, cast
+
+import msgspec
+
+from engine import entries
+from engine.entries import Entry, Read, Timed
+from engine.markets import facts
+from engine.markets.facts import Bulletin, Change, Fact, Payload
+
+ReadFrames: TypeAlias = Callable[[Iterable[Payload]], list[Fact]]
+
+# These numbers, and the fields of the classes, are the stored format.
+FRAMES, FACTS = 0, 1
+ENTRIES: dict[int, type] = {
+    2: entries.Lost,
+    3: entries.Sequenced,
+    4: entries.Listed,
+    5: entries.PassEnded,
+    6: entries.RestBooks,
+    7: entries.RtdsRead,
+    8: entries.InputRead,
+    9: entries.Entered,
+    10: entries.Stalled,
+}
+BULLETINS: dict[int, type] = {
+    2: facts.Snapshot,
+    3: facts.Print,
+    4: facts.TickChange,
+    5: facts.Resolution,
+    6: facts.Announcement,
+    7: facts.Unreadable,
+}
+
+
+class StoredChange(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    token_id: str
+    price: float
+    size: float
+    side: str
+    best_bid: float | None = None
+    best_ask: float | None = None
+    epoch: str = ""
+    seq: int = 0
+
+
+class _Bulletin(msgspec.Struct, gc=False, rename={"kind": "k", "body": "b"}):
+    kind: int
+    body: msgspec.Raw
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_NUMBERS = {shape: number for table in (ENTRIES, BULLETINS) for number, shape in table.items()}
+_DECODERS: dict[type, Callable[[Any], Any]] = {shape: msgspec.msgpack.Decoder(shape).decode for shape in _NUMBERS}
+_decode_block = msgspec.msgpack.Decoder(list[tuple[float, int, msgspec.Raw]]).decode
+_decode_frames = msgspec.msgpack.Decoder(list[bytes]).decode
+_decode_facts = msgspec.msgpack.Decoder(tuple[int, list[list[StoredChange] | _Bulletin]]).decode
+
+
+def encode(at: float, entry: Entry) -> bytes:
+    if not isinstance(entry, Read):
+        return _encode((at, _NUMBERS[type(entry)], entry))
+    if entry.payloads:
+        return _encode((at, FRAMES, entry.payloads))
+    return _encode((at, FACTS, (entry.frames, list(_runs(entry.facts)))))
+
+
+def join(encoded: Sequence[bytes]) -> bytes:
+    return _encode([msgspec.Raw(each) for each in encoded])
+
+
+def decode(block: bytes, read_frames: ReadFrames) -> Iterator[Timed]:
+    """A malformed block raises ValueError or KeyError."""
+    for at, kind, body in _decode_block(block):
+        if kind == FRAMES:
+            payloads = _decode_frames(body)
+            yield at, Read(len(payloads), read_frames(payloads), payloads)
+        elif kind == FACTS:
+            frames, runs = _decode_facts(body)
+            said: list[Fact] = []
+            for run in runs:
+                if isinstance(run, list):
+                    said += run
+                else:
+                    said.append(_DECODERS[BULLETINS[run.kind]](run.body))
+            yield at, Read(frames, said)
+        else:
+            yield at, _DECODERS[ENTRIES[kind]](body)
+
+
+def _runs(said: Iterable[Fact]) -> Iterator[object]:
+    """Changes are kept in runs, which are read back with no step of Python for each."""
+    for bulletins, run in itertools.groupby(said, lambda fact: isinstance(fact, Bulletin)):
+        if bulletins:
+            yield from (_Bulletin(_NUMBERS[type(fact)], msgspec.Raw(_encode(fact))) for fact in run)
+        else:
+            yield [
+                StoredChange(c.token_id, c.price, c.size, c.side, c.best_bid, c.best_ask, c.epoch, c.seq)
+                for c in cast(Iterable[Change], run)
+            ]

@@ -1,0 +1,50 @@
+"""Measures what a report shows and the ledger does not hold: profit over time, and where prices went after fills."""
+
+import heapq
+import math
+from collections.abc import Iterable
+
+from engine.amounts import micros
+from engine.journal import Journal
+from engine.ledger.ledger import Ledger
+from engine.ledger.records import Fill
+from engine.markets.books import Books
+from engine.orders.reports import Settlement
+from engine.records import Markout, Sample
+
+HORIZONS = (10, 60, 300)
+SAMPLES_A_RUN, LONGEST_PAUSE = 500, 60  # so a short run is drawn in detail, and a long one stays small
+
+
+class Gauges:
+    def __init__(self, journal: Journal, ledger: Ledger, books: Books, now: float) -> None:
+        self._journal, self._ledger, self._books = journal, ledger, books
+        self._began = now
+        self._last = Sample(-math.inf, 0, 0, 0, -1, -1)
+        self._due: list[tuple[float, str, str, str, int]] = []
+
+    def stored(self, news: Iterable[object]) -> None:
+        for fill in news:
+            if isinstance(fill, Fill) and fill.settlement is Settlement.MATCHED:
+                for seconds in HORIZONS:
+                    heapq.heappush(self._due, (fill.at + seconds, fill.order_id, fill.trade_id, fill.token_id, seconds))
+
+    def tick(self, now: float) -> None:
+        while self._due and self._due[0][0] <= now:
+            _, order_id, trade_id, token_id, seconds = heapq.heappop(self._due)
+            if (book := self._books.by_token.get(token_id)) and book.quote[0] and book.quote[1]:
+                self._journal.save(Markout(order_id, trade_id, seconds, micros((book.quote[0] + book.quote[1]) / 2)))
+        pause = min((now - self._began) / SAMPLES_A_RUN, LONGEST_PAUSE)
+        if now - self._last.at >= pause or self._coverage() != (self._last.books, self._last.broken_books):
+            self.sample(now)
+
+    def sample(self, now: float) -> None:
+        ledger, last = self._ledger, self._last
+        figures = ledger.account.realized, ledger.unrealized, ledger.exposure, *self._coverage()
+        if Sample(last.at, *figures) != last:
+            self._last = Sample(now, *figures)
+            self._journal.save(self._last)
+
+    def _coverage(self) -> tuple[int, int]:
+        health = self._books.health
+        return health.coverage[1], sum(book.trouble is not None for book in health.untrusted_since)

@@ -1,0 +1,41 @@
+"""Builds the core from its settings. It imports little, so that a backtest starts at once."""
+
+from collections.abc import Sequence
+
+from adapters.paper.venue import PaperSigner
+from engine.admission.limits import Limits
+from engine.amounts import parse_micros
+from engine.core import Core, Rules
+from engine.paper.matcher import PaperRules
+from engine.ports import Signer
+from engine.records import Recovered
+from engine.strategy.recipe import Recipe
+from pm_engine.settings import PAPER_LIMITS, Settings
+
+LISTINGS_LAST = 5  # refresh periods
+SHORTEST_LISTING_LIFE = 300
+
+
+def build_core(
+    settings: Settings,
+    recipes: Sequence[Recipe],
+    recovered: Recovered,
+    now: float,
+    signer: Signer | None = None,
+    position_limit: int | None = None,
+) -> Core:
+    paper, live = settings.paper, settings.mode == "live"
+    limits = {key: parse_micros(getattr(settings.risk, key) or default) for key, default in PAPER_LIMITS.items()}
+    drawdown = parse_micros(settings.risk.max_drawdown) if settings.risk.max_drawdown else limits["max_loss"]
+    rules = Rules(
+        recipes=recipes,
+        limits=Limits(**limits, max_drawdown=drawdown, budgets={r.name: r.budget for r in recipes if r.budget}),
+        paper=PaperRules(paper.latency_ms / 1000, paper.settlement_seconds),
+        paper_cash=None if live else parse_micros(paper.cash),
+        keep_exits=live and not settings.wallet.heartbeat,
+        position_limit=position_limit,
+        rows_a_cycle=settings.work.rows_per_cycle,
+        retention=settings.retention.days and settings.retention.days * 86_400,
+        listing_max_age=max(LISTINGS_LAST * settings.universe.refresh_seconds, SHORTEST_LISTING_LIFE),
+    )
+    return Core(rules, recovered, signer or PaperSigner(), now)

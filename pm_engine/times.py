@@ -1,0 +1,24 @@
+"""Times as users give them. One with no zone is refused, since it could mean any of two dozen."""
+
+from datetime import UTC, date, datetime
+
+from engine.errors import RefusedError
+
+
+def seconds_of(time: datetime | str, name: str) -> float:
+    """A bare date is midnight UTC."""
+    example = "Write it as 2026-07-03 or 2026-07-03T14:30Z."
+    if isinstance(time, str):
+        text = time.strip().upper()
+        try:
+            day = len(text) <= len("2026-07-03") and date.fromisoformat(text)
+            time = datetime(day.year, day.month, day.day, tzinfo=UTC) if day else datetime.fromisoformat(text)
+        except ValueError:
+            raise RefusedError(f"{name} is not a time: {time!r}. {example}") from None
+    if time.tzinfo is None:
+        raise RefusedError(f"{name} has no time zone. {example}")
+    return time.timestamp()
+
+
+def text_of(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
