@@ -37,6 +37,7 @@ class Source:
 class Label:
     kind: Literal["recorded", "imported"]
     start: float
+    keyframe: int = 0  # how many of the first entries restate what went before, so that the tape can stand alone
     continues: str = ""  # the name of a tape that this one follows without a break
     after_gap: str = ""  # why recording was interrupted before this tape, if it was
     sources: tuple[Source, ...] = ()
