@@ -1,0 +1,1 @@
+"""An optional copy of the outbox in ClickHouse, for queries. Trading never reads it."""
