@@ -1,0 +1,87 @@
+"""Streams all that changed the ledger's money, with its lineage, in the order in which it was booked."""
+
+import functools
+import heapq
+import sqlite3
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from decimal import Decimal
+from operator import itemgetter
+
+from adapters.store.results import event_title
+from engine.amounts import MICRO
+
+COLUMNS: dict[str, type] = {
+    "time": datetime,
+    **dict.fromkeys(("kind", "strategy", "event", "market", "outcome", "side"), str),
+    **dict.fromkeys(("price", "shares", "cash", "fee", "cash_flow", "realized"), Decimal),
+    "maker": bool,
+    **dict.fromkeys(("settlement", "role", "tag", "hook", "reason", "order_type"), str),
+    **dict.fromkeys(("limit_price", "seen_bid", "seen_ask"), Decimal),
+    **dict.fromkeys(("seen_rank", "revision"), int),
+    **dict.fromkeys(("event_id", "market_id", "token_id", "signal_id", "order_id", "trade_id", "position_id"), str),
+}
+LINEAGE = {
+    **{name: f"own.{name}" for name in ("strategy", "revision", "event_id", "market_id", "token_id", "signal_id")},
+    "event": "own.event_id",
+    "outcome": "substr(own.label, 1, instr(own.label, ' · ') - 1)",
+    "market": "substr(own.label, instr(own.label, ' · ') + 3)",
+}
+TITLES_KEPT = 4096
+
+
+def _select(source: str, **values: str) -> str:
+    """A column that is given no value is null."""
+    return f"select {', '.join((LINEAGE | values).get(name, 'null') for name in COLUMNS)} from {source}"
+
+
+FILLS = _select(
+    "fills own left join signals using (signal_id) order by own.rowid",
+    time="at",
+    kind="iif(settlement = 'FAILED', 'failed_fill', 'fill')",
+    cash="iif(settlement = 'FAILED', 0, own.cash)",
+    fee="iif(settlement = 'FAILED', 0, fee)",
+    cash_flow="iif(settlement = 'FAILED', 0, iif(own.side = 'BUY', -own.cash, own.cash) - fee)",
+    limit_price="signals.price",
+    **{name: f"own.{name}" for name in ("side", "price", "shares", "realized", "maker", "settlement")},
+    **{name: f"own.{name}" for name in ("order_id", "trade_id", "position_id")},
+    **{name: name for name in ("role", "tag", "hook", "reason", "order_type", "seen_bid", "seen_ask", "seen_rank")},
+)
+DISPOSALS = _select(
+    "disposals own order by rowid",
+    time="at",
+    kind="'disposal'",
+    fee="0",
+    cash_flow="cash",
+    reason="cause",
+    **{name: name for name in ("shares", "cash", "realized", "position_id")},
+)
+ADJUSTMENTS = _select(
+    """(select *, realized - (select ifnull(sum(realized), 0) from fills where position_id = id)
+        - (select ifnull(sum(realized), 0) from disposals where position_id = id) as rest
+        from positions where closed_at is not null) own where rest != 0 order by closed_at""",
+    time="closed_at",
+    kind="'adjustment'",
+    realized="rest",
+    reason="'the position closed with cost left over'",
+    position_id="id",
+    **dict.fromkeys(("shares", "cash", "fee", "cash_flow"), "0"),
+)
+
+
+def entries(connection: sqlite3.Connection) -> Iterator[list[object]]:
+    """Rows of `COLUMNS`. Their `cash_flow`, `fee` and `realized` sum to the account's."""
+    title = functools.lru_cache(TITLES_KEPT)(functools.partial(event_title, connection))
+    by_type = {datetime: functools.partial(datetime.fromtimestamp, tz=UTC), Decimal: _exact, bool: bool}
+    changes = [(place, by_type[kind]) for place, kind in enumerate(COLUMNS.values()) if kind in by_type]
+    changes.append((list(COLUMNS).index("event"), title))
+    for stored in heapq.merge(*map(connection.execute, (FILLS, DISPOSALS, ADJUSTMENTS)), key=itemgetter(0)):
+        row = list(stored)
+        for place, change in changes:
+            if row[place] is not None:
+                row[place] = change(row[place])
+        yield row
+
+
+def _exact(amount: int) -> Decimal:
+    return Decimal(amount) / MICRO

@@ -1,0 +1,118 @@
+"""Sums a store's trading, for a report. SQLite does the adding, so memory does not follow the count of fills."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from engine.amounts import worth
+from engine.ledger.records import Account
+from engine.orders.order import OrderType
+
+FILLS = """select strategy, event_id, count(*), sum(cash), sum(fee) from fills
+    where settlement != 'FAILED' group by event_id, strategy"""
+DISPOSALS = "select strategy, event_id, sum(cash) from disposals group by event_id, strategy"
+OPEN_POSITIONS = "select strategy, event_id, shares, mark, cost from positions where closed_at is null and shares != 0"
+# Not the sum of fills: a position that closes with cost left over books that as a loss of its own.
+REALIZED = "select event_id, sum(realized) from positions where realized != 0 group by event_id"
+FILL_RATES = """with failed as (select order_id as id, sum(shares) as lost from fills
+        where settlement != 'CONFIRMED' and settlement = 'FAILED' group by order_id)
+    select order_type, count(*), sum(filled > ifnull(lost, 0)), sum(shares), sum(min(filled - ifnull(lost, 0), shares))
+    from orders left join failed using (id) group by order_type"""
+MOVES = """select maker, seconds, count(*),
+    total(iif(side = 'BUY', 1.0, -1.0) * (midpoint - price) * shares) / total(shares)
+    from fills cross join markouts using (order_id, trade_id) where settlement != 'FAILED' group by maker, seconds"""
+
+
+@attrs.define
+class Tally:
+    """What a strategy, an event or the whole account came to."""
+
+    fills: int = 0
+    traded: int = 0
+    fees: int = 0
+    paid_out: int = 0  # by disposals
+    realized: int = 0
+    unrealized: int = 0
+    held: int = 0  # the cost of open positions
+
+    @property
+    def profit(self) -> int:
+        return self.realized + self.unrealized
+
+    @classmethod
+    def of(cls, tallies: Iterable["Tally"]) -> "Tally":
+        return cls(*map(sum, zip(*map(attrs.astuple, tallies), strict=True)))
+
+
+@attrs.frozen
+class FillRate:
+    order_type: OrderType
+    orders: int
+    orders_filled: int  # in whole or in part
+    shares: int
+    shares_filled: int
+
+
+@attrs.frozen
+class Move:
+    """How far the midpoint stood in our favour, some seconds after fills."""
+
+    fills: int
+    per_share: float
+
+
+@attrs.frozen(kw_only=True)
+class Results:
+    mode: str = ""
+    account: Account = attrs.Factory(Account)
+    strategies: dict[str, Tally] = attrs.Factory(dict)
+    events: dict[str, Tally] = attrs.Factory(dict)
+    fill_rates: list[FillRate] = attrs.Factory(list)
+    moves: dict[tuple[bool, int], Move] = attrs.Factory(dict)  # by whether we made, and by seconds
+    funnel: dict[str, int] = attrs.Factory(dict)
+    counts: dict[str, int] = attrs.Factory(dict)
+    pruned: bool = False  # retention has deleted orders that never filled
+
+
+def read_results(connection: sqlite3.Connection) -> Results:
+    meta: dict[str, Any] = {key: json.loads(value) for key, value in connection.execute("select key, value from meta")}
+    account, vitals = Account(**meta.get("account", {})), meta.get("vitals", {})
+    strategies, events = _tallies(connection, account)
+    return Results(
+        mode=meta.get("mode", ""),
+        account=account,
+        strategies=strategies,
+        events=events,
+        fill_rates=[FillRate(OrderType(kind), *sums) for kind, *sums in connection.execute(FILL_RATES)],
+        moves={(bool(maker), seconds): Move(*sums) for maker, seconds, *sums in connection.execute(MOVES)},
+        funnel=vitals.get("funnel", {}),
+        counts=vitals.get("counts", {}),
+        pruned="pruned_to" in meta,
+    )
+
+
+def event_title(connection: sqlite3.Connection, event_id: str) -> str:
+    names = "select json_extract(listing, '$.title'), json_extract(listing, '$.slug') from events where id = ?"
+    return str(next(filter(None, connection.execute(names, [event_id]).fetchone() or ()), event_id))
+
+
+def _tallies(connection: sqlite3.Connection, account: Account) -> tuple[dict[str, Tally], dict[str, Tally]]:
+    strategies = defaultdict(Tally, {name: Tally(realized=amount) for name, amount in account.realized_by.items()})
+    events = defaultdict(Tally, {name: Tally(realized=amount) for name, amount in connection.execute(REALIZED)})
+    for strategy, event_id, fills, cash, fees in connection.execute(FILLS):
+        for tally in (strategies[strategy], events[event_id]):
+            tally.fills += fills
+            tally.traded += cash
+            tally.fees += fees
+    for strategy, event_id, cash in connection.execute(DISPOSALS):
+        for tally in (strategies[strategy], events[event_id]):
+            tally.paid_out += cash
+    for strategy, event_id, shares, mark, cost in connection.execute(OPEN_POSITIONS):
+        for tally in (strategies[strategy], events[event_id]):
+            tally.unrealized += worth(shares, mark) - cost
+            tally.held += cost
+    return dict(strategies), dict(events)

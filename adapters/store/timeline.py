@@ -1,0 +1,51 @@
+"""Reads when a store's engine ran, and how things stood meanwhile."""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import pairwise
+
+import attrs
+
+from engine.records import Phase
+
+ENDS = """select min(at), max(at) from (
+    select min(at) as at from samples union all select max(at) from samples
+    union all select at from outbox where seq in (select min(seq) from outbox union select max(seq) from outbox))"""
+PHASES = """select seq, json_extract(body, '$.phase') as phase, json_extract(body, '$.at') as at from outbox
+    where kind = 'phasechange' order by seq"""
+LAST_SIGN_OF_LIFE = """select max(at) from (select :known as at
+    union all select max(at) from samples where at < :at
+    union all select * from (select at from outbox where seq < :seq and at < :at order by seq desc limit 1))"""
+
+
+@attrs.frozen
+class Downtime:
+    start: float
+    end: float
+    killed: bool  # so `start` is only when the run last stored something
+
+
+def period(connection: sqlite3.Connection) -> tuple[float, float] | None:
+    start, end = connection.execute(ENDS).fetchone()
+    return None if start is None else (start, end)
+
+
+def profits(connection: sqlite3.Connection) -> Iterator[tuple[float, int]]:
+    return connection.execute("select at, realized + unrealized from samples order by at")
+
+
+def broken_books(connection: sqlite3.Connection) -> Iterator[tuple[float, int, int]]:
+    """From each time on, how many books were broken, and out of how many."""
+    return connection.execute("select at, broken_books, books from samples order by at")
+
+
+def downtimes(connection: sqlite3.Connection) -> Iterator[Downtime]:
+    """Phases only move forward in a run, so one that does not begins the next run."""
+    order = list(Phase)
+    for before, after in pairwise(connection.execute(PHASES)):
+        if order.index(after["phase"]) <= order.index(before["phase"]):
+            start = before["at"]
+            if killed := before["phase"] != Phase.STOPPED:
+                (start,) = connection.execute(LAST_SIGN_OF_LIFE, {**after, "known": start}).fetchone()
+            if start < after["at"]:
+                yield Downtime(start, after["at"], killed)

@@ -1,0 +1,10 @@
+from pathlib import Path
+
+from adapters.store.entries import COLUMNS, entries
+from adapters.store.folder import reading
+from pm_engine.tables import write_table
+
+
+def export_entries(store: Path, out: Path) -> int:
+    with reading(store) as connection:
+        return write_table(out, COLUMNS, entries(connection) if connection else ())

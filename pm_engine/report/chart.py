@@ -1,0 +1,78 @@
+"""The geometry of a step chart. Places are percentages, so the drawing stretches and its labels do not."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import attrs
+
+from engine.amounts import CENT, MICRO, ceil_to, dollars, floor_to
+from pm_engine.report.wording import moment
+
+Point: TypeAlias = tuple[float, int]  # a time and an amount
+Tick: TypeAlias = tuple[float, str]  # a place and its label
+
+COLUMNS = 800
+MOST_TIME_TICKS = 5
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+TIME_STEPS = {
+    "%H:%M:%S": [1, 2, 5, 10, 15, 30],
+    "%H:%M": [*(n * MINUTE for n in (1, 2, 5, 10, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6))],
+    "%b %d %H:%M": [12 * HOUR],
+    "%b %d": [n * DAY for n in (1, 2, 4, 7, 14, 30, 60)],
+}
+
+
+@attrs.frozen
+class TimeAxis:
+    start: float
+    end: float
+
+    @property
+    def length(self) -> float:
+        return self.end - self.start
+
+    def place(self, at: float) -> float:
+        return 100 * (at - self.start) / self.length if self.length else 0
+
+    def column(self, at: float) -> int:
+        return min(max(int(self.place(at) * COLUMNS / 100), 0), COLUMNS - 1)
+
+    @property
+    def ticks(self) -> list[Tick]:
+        least = self.length / MOST_TIME_TICKS
+        steps = ((step, pattern) for pattern, steps in TIME_STEPS.items() for step in steps if step >= least)
+        step, pattern = next(steps, (math.ceil(least), "%b %Y"))
+        times = range(ceil_to(math.ceil(self.start), step), int(self.end) + 1, step)
+        return [(self.place(at), moment(at, pattern)) for at in times]
+
+
+@attrs.frozen
+class Chart:
+    line: str  # an SVG path that starts at the left end of the zero line
+    zero: float
+    ticks: list[Tick]
+
+
+def draw(points: Sequence[Point], axis: TimeAxis, lines: int = 5) -> Chart:
+    """`lines` is about how many grid lines to have. Zero is always one of them."""
+    amounts = [0, *(amount for _, amount in points)]
+    step = _round_step((max(amounts) - min(amounts)) / lines)
+    top = ceil_to(max(amounts), step)
+    bottom = min(floor_to(min(amounts), step), top - step)
+
+    def height(amount: int) -> float:
+        return 100 * (top - amount) / (top - bottom)
+
+    def label(amount: int) -> str:
+        return dollars(amount).removesuffix(".00" if step >= MICRO else "")
+
+    steps = "".join(f"H{axis.place(at):.2f}V{height(amount):.2f}" for at, amount in points)
+    ticks = [(height(amount), label(amount)) for amount in range(bottom, top + 1, step)]
+    return Chart(f"M0 {height(0):.2f}{steps}H100", height(0), ticks)
+
+
+def _round_step(least: float) -> int:
+    """One, two or five times a power of ten, and no less than a cent."""
+    power: int = 10 ** int(math.log10(max(least, CENT)))
+    return next(power * times for times in (1, 2, 5, 10) if power * times >= least)

@@ -1,0 +1,46 @@
+"""Follows profit and drawdown through every sample, and keeps only what a chart can show."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
+
+import attrs
+
+from pm_engine.report.chart import Point, TimeAxis
+
+
+@attrs.frozen
+class Drawdown:
+    depth: int = 0
+    peak_at: float = 0
+    trough_at: float = 0
+
+
+@attrs.frozen
+class Curve:
+    profit: list[Point]
+    drawdown: list[Point]  # at or below zero
+    worst: Drawdown
+
+
+def trace(profits: Iterable[Point], axis: TimeAxis) -> Curve:
+    profit: list[Point] = []
+    drawdown: list[Point] = []
+    peak, peak_at, worst = 0, axis.start, Drawdown()
+    for _, column in groupby(profits, key=lambda point: axis.column(point[0])):
+        points, falls = list(column), []
+        for at, amount in points:
+            if amount >= peak:
+                peak, peak_at = amount, at
+            elif peak - amount > worst.depth:
+                worst = Drawdown(peak - amount, peak_at, at)
+            falls.append((at, amount - peak))
+        profit += _extremes(points)
+        drawdown += _extremes(falls)
+    return Curve(profit, drawdown, worst)
+
+
+def _extremes(points: list[Point]) -> list[Point]:
+    """The lowest and the highest in their order, then the last, which holds until the next column."""
+    low, high = min(points, key=itemgetter(1)), max(points, key=itemgetter(1))
+    return [*sorted({low, high} - {points[-1]}), points[-1]]

@@ -1,0 +1,94 @@
+"""Gathers the figures from one snapshot of a store, and fills the template."""
+
+import sqlite3
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from adapters.store import timeline
+from adapters.store.folder import reading
+from adapters.store.results import Results, Tally, event_title, read_results
+from engine.amounts import dollars, plain
+from engine.errors import RefusedError
+from engine.gauges import HORIZONS
+from pm_engine.display import printable
+from pm_engine.report import wording
+from pm_engine.report.chart import TimeAxis, draw
+from pm_engine.report.curve import trace
+from pm_engine.report.gaps import find_gaps
+from pm_engine.tables import replacing
+
+ROWS_AT_EACH_END = 25  # of a ranking; those between them share one row
+
+
+def write_report(store: Path, out: Path) -> None:
+    check_report_name(out)
+    with replacing(out) as draft:
+        with reading(store) as connection:
+            figures = _figures(connection) if connection else {}
+        draft.write_text(_template().render(figures), encoding="utf-8")
+
+
+def check_report_name(out: Path) -> None:
+    """So that a slip cannot put a page in place of a store or a settings file."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise RefusedError(f"{out}: a report's name must end in .html.")
+
+
+def _figures(connection: sqlite3.Connection) -> dict[str, Any]:
+    if not (period := timeline.period(connection)):
+        return {}
+    results, axis = read_results(connection), TimeAxis(*period)
+    account, total = results.account, Tally.of(results.strategies.values())
+    curve = trace(chain([(axis.start, 0)], timeline.profits(connection), [(axis.end, total.profit)]), axis)
+    return {
+        "results": results,
+        "total": total,
+        "equity": account.opening_cash + account.cash_flow + total.held + total.unrealized,
+        "axis": axis,
+        "worst": curve.worst,
+        "profit_chart": draw(curve.profit, axis),
+        "drawdown_chart": draw(curve.drawdown, axis, lines=2),
+        "gaps": find_gaps(timeline.broken_books(connection), list(timeline.downtimes(connection)), axis),
+        "strategies": _ranking(results.strategies, str),
+        "events": _ranking(results.events, lambda event_id: event_title(connection, event_id)),
+        "events_total": Tally.of(results.events.values()),
+        "horizons": HORIZONS,
+        **_counters(results),
+    }
+
+
+def _ranking(tallies: dict[str, Tally], name_of: Callable[[str], str]) -> list[tuple[str, Tally]]:
+    ranked = sorted(tallies, key=lambda key: (-tallies[key].profit, key))
+
+    def rows(keys: list[str]) -> list[tuple[str, Tally]]:
+        return [(name_of(key), tallies[key]) for key in keys]
+
+    if len(between := ranked[ROWS_AT_EACH_END:-ROWS_AT_EACH_END]) < 2:
+        return rows(ranked)
+    others = f"{len(between):,} others", Tally.of(tallies[key] for key in between)
+    return [*rows(ranked[:ROWS_AT_EACH_END]), others, *rows(ranked[-ROWS_AT_EACH_END:])]
+
+
+def _counters(results: Results) -> dict[str, dict[str, int]]:
+    rest = dict(sorted(results.funnel.items(), key=lambda line: -line[1]))
+    stages = {name: rest.pop(name, 0) for name in ("evaluations", "intents", "admitted", "ended_unfilled")}
+    skips = {name.removeprefix("skipped: "): rest.pop(name) for name in list(rest) if name.startswith("skipped: ")}
+    counts = {"frames": 0, "books_mended": 0} | results.counts
+    return {"stages": stages, "skips": skips, "refusals": rest, "counts": counts}
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pm_engine.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    own = (wording.count, wording.cents, wording.percent, wording.duration, wording.moment)
+    environment.filters |= {spell.__name__: spell for spell in (dollars, plain, printable, *own)}
+    return environment.get_template("page.html")
