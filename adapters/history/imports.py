@@ -1,0 +1,79 @@
+"""Adds an imported tape to a history: whole, or not at all."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from adapters.history import codec
+from adapters.history.tape import FINISHED, Label, TapeWriter, tapes_in
+from engine.entries import Read, Timed
+from engine.errors import RefusedError
+
+BLOCK = 2**20
+PARTIAL = "import.partial"  # the next import writes over what a killed one left
+SHORTEST_SEAM, LONGEST_SEAM = 5, 60
+
+
+def imported_sources(folder: Path) -> dict[str, str]:
+    """The name of the tape that holds each file, by its sha256."""
+    return {source.sha256: tape.path.name for tape in tapes_in(folder) for source in tape.label.sources}
+
+
+def write_import(folder: Path, label: Label, end: float, entries: Iterable[Timed]) -> Path:
+    stamp = f"{datetime.fromtimestamp(label.start, UTC):%Y%m%dT%H%M%SZ}"
+    path, partial = folder / f"{stamp}-import-{label.sources[0].sha256[:12]}{FINISHED}", folder / PARTIAL
+    try:
+        with _only_import(folder):
+            _refuse_overlap(folder, label, end)
+            try:
+                with partial.open("wb") as file:
+                    _write(TapeWriter(file, label), entries)
+                partial.rename(path)
+            finally:
+                partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise RefusedError(f"{folder} cannot be written: {error.strerror}. Nothing was imported.") from None
+    return path
+
+
+@contextmanager
+def _only_import(folder: Path) -> Iterator[None]:
+    """Imports take turns, so that each sees the other's tape."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+        os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
+def _refuse_overlap(folder: Path, label: Label, end: float) -> None:
+    for tape in tapes_in(folder):
+        shared = sorted(set(tape.label.market_ids) & set(label.market_ids))
+        overlap = min(end, tape.end) - max(label.start, tape.label.start)
+        shorter = min(end - label.start, tape.end - tape.label.start)
+        seam = min(max(SHORTEST_SEAM, shorter / 60), LONGEST_SEAM, shorter / 2)
+        if shared and overlap >= seam:
+            raise RefusedError(
+                f"{tape.path} already covers market {shared[0]} for {overlap:,.1f} s of this time. "
+                "Delete that tape and import all the files together, or use another --history."
+            )
+
+
+def _write(tape: TapeWriter, entries: Iterable[Timed]) -> None:
+    block, size, frames, at = [], 0, 0, 0.0
+    for at, entry in entries:
+        block.append(codec.encode(at, entry))
+        size += len(block[-1])
+        frames += entry.frames if isinstance(entry, Read) else 0
+        if size >= BLOCK:
+            tape.append(block, at, frames)
+            block, size, frames = [], 0, 0
+    if block:
+        tape.append(block, at, frames)
+    tape.finish()

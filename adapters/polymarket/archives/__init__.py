@@ -1,0 +1,1 @@
+"""Reads market data that others recorded, and makes the entries of a history from it."""

@@ -1,0 +1,98 @@
+"""Imports market data that was recorded elsewhere, as one tape."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from adapters.history.imports import imported_sources, write_import
+from adapters.history.spool import spooling
+from adapters.history.tape import Label, Source
+from adapters.polymarket.archives.catalogue import check_catalogue, read_catalogue
+from adapters.polymarket.archives.composing import SILENCE, Composer, Silence, silence_of, window_end
+from adapters.polymarket.archives.files import sha256_of
+from adapters.polymarket.archives.messages import SECOND, Message
+from adapters.polymarket.archives.plan import Plan, some_of
+from adapters.polymarket.archives.reading import Reader
+from adapters.polymarket.archives.survey import Survey
+from adapters.polymarket.archives.timing import Timing
+from engine.errors import RefusedError
+from engine.markets.facts import Fact
+from pm_engine.times import text_of
+
+PROGRESS_EVERY = 50_000
+
+
+def import_files(paths: Sequence[Path], markets: Sequence[Path], folder: Path) -> list[str]:
+    """Returns the lines that tell the user what was done."""
+    check_catalogue(markets)
+    sources, report = _new_sources(paths, folder)
+    if not sources:
+        return [*report, "Nothing was added. To import a file afresh, delete its tape first."]
+    reader, timing, survey = Reader(paths), Timing(), Survey()
+    with spooling() as spool:
+        for path in sources:
+            spool.extend(_surveyed(timing.place(reader.messages(path)), survey))
+        skipped = [f"Skipped {what}: {count:,}" for what, count in reader.skipped.items()]
+        if not (span := spool.span()):
+            raise RefusedError(". ".join([f"No market frames are in {', '.join(map(str, sources))}", *skipped]) + ".")
+        plan = Plan(survey, read_catalogue(markets, survey.tokens), spool.sorted, span[1])
+        silences = [silence_of(plan, since, until) for since, until in spool.gaps(SILENCE)]
+        start, end = (window_end(at) / SECOND for at in span)
+        label = Label(
+            kind="imported",
+            start=start,
+            sources=tuple(sources.values()),
+            market_ids=tuple(sorted(plan.markets)),
+            assumed=(*_about_times(timing), *plan.assumed, *_about_silences(silences)),
+        )
+        tape = write_import(folder, label, end, Composer(plan, silences).entries(spool.sorted()))
+    return [
+        *report,
+        f"Imported {_count(survey.messages, 'message')} of {_count(len(plan.markets), 'market')}, "
+        f"from {text_of(start)} to {text_of(end)}",
+        f"Wrote {tape} ({tape.stat().st_size:,} bytes)",
+        *skipped,
+        *(["Assumed:", *(f"  - {each}" for each in label.assumed)] if label.assumed else []),
+    ]
+
+
+def _new_sources(paths: Sequence[Path], folder: Path) -> tuple[dict[Path, Source], list[str]]:
+    known = {sha256: f"is already in {tape}" for sha256, tape in imported_sources(folder).items()}
+    sources, report = {}, []
+    for path in paths:
+        if (sha256 := sha256_of(path)) in known:
+            report.append(f"{path} {known[sha256]}")
+        else:
+            name = path.name.encode(errors="replace").decode()
+            sources[path], known[sha256] = Source(name, sha256), f"is the same as {path}"
+    return sources, report
+
+
+def _surveyed(messages: Iterable[Message], survey: Survey) -> Iterator[tuple[int, int, list[Fact]]]:
+    for message in messages:
+        survey.note(message)
+        if survey.messages % PROGRESS_EVERY == 0 and sys.stderr.isatty():
+            print(f"Read {survey.messages:,} messages", end="\r", file=sys.stderr)
+        yield message.at, message.sent or message.at, message.facts
+
+
+def _about_times(timing: Timing) -> Iterator[str]:
+    if timing.unreceived:
+        yield f"No receive time, so the venue's time stands in, with no delay: {_count(timing.unreceived, 'message')}"
+    if timing.held_back:
+        yield f"The receive time steps back, so the file's order holds: {_count(timing.held_back, 'message')}"
+
+
+def _about_silences(silences: Sequence[Silence]) -> Iterator[str]:
+    for lost, verdict in (
+        (True, "Silent, then fresh snapshots, so the connection was lost"),
+        (False, "Silent, with no snapshots after, so the books stood still"),
+    ):
+        found = [each for each in silences if bool(each.lost) is lost]
+        spans = [f"{text_of(each.since / SECOND)} to {text_of(each.until / SECOND)}" for each in found]
+        if spans:
+            yield f"{verdict}: {some_of(spans)}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
