@@ -31,12 +31,12 @@ def period(connection: sqlite3.Connection) -> tuple[float, float] | None:
 
 
 def profits(connection: sqlite3.Connection) -> Iterator[tuple[float, int]]:
-    return connection.execute("select at, realized + unrealized from samples order by at")
+    return map(tuple, connection.execute("select at, realized + unrealized from samples order by at"))
 
 
 def broken_books(connection: sqlite3.Connection) -> Iterator[tuple[float, int, int]]:
     """From each time on, how many books were broken, and out of how many."""
-    return connection.execute("select at, broken_books, books from samples order by at")
+    return map(tuple, connection.execute("select at, broken_books, books from samples order by at"))
 
 
 def downtimes(connection: sqlite3.Connection) -> Iterator[Downtime]:

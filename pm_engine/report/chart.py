@@ -13,12 +13,11 @@ Point: TypeAlias = tuple[float, int]  # a time and an amount
 Tick: TypeAlias = tuple[float, str]  # a place and its label
 
 COLUMNS = 800
-MOST_TIME_TICKS = 5
+MOST_TIME_TICKS = 4.5  # so that their labels fit on a phone
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 TIME_STEPS = {
     "%H:%M:%S": [1, 2, 5, 10, 15, 30],
-    "%H:%M": [*(n * MINUTE for n in (1, 2, 5, 10, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6))],
-    "%b %d %H:%M": [12 * HOUR],
+    "%H:%M": [*(n * MINUTE for n in (1, 2, 5, 10, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6, 12))],
     "%b %d": [n * DAY for n in (1, 2, 4, 7, 14, 30, 60)],
 }
 
@@ -44,7 +43,7 @@ class TimeAxis:
         steps = ((step, pattern) for pattern, steps in TIME_STEPS.items() for step in steps if step >= least)
         step, pattern = next(steps, (math.ceil(least), "%b %Y"))
         times = range(ceil_to(math.ceil(self.start), step), int(self.end) + 1, step)
-        return [(self.place(at), moment(at, pattern)) for at in times]
+        return [(self.place(at), moment(at, "%b %d" if step < DAY and at % DAY == 0 else pattern)) for at in times]
 
 
 @attrs.frozen
@@ -54,8 +53,8 @@ class Chart:
     ticks: list[Tick]
 
 
-def draw(points: Sequence[Point], axis: TimeAxis, lines: int = 5) -> Chart:
-    """`lines` is about how many grid lines to have. Zero is always one of them."""
+def draw(points: Sequence[Point], axis: TimeAxis, lines: int = 7) -> Chart:
+    """`lines` is about the most grid lines to have. Zero is always one of them."""
     amounts = [0, *(amount for _, amount in points)]
     step = _round_step((max(amounts) - min(amounts)) / lines)
     top = ceil_to(max(amounts), step)

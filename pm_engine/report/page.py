@@ -51,7 +51,7 @@ def _figures(connection: sqlite3.Connection) -> dict[str, Any]:
         "axis": axis,
         "worst": curve.worst,
         "profit_chart": draw(curve.profit, axis),
-        "drawdown_chart": draw(curve.drawdown, axis, lines=2),
+        "drawdown_chart": draw(curve.drawdown, axis, lines=3),
         "gaps": find_gaps(timeline.broken_books(connection), list(timeline.downtimes(connection)), axis),
         "strategies": _ranking(results.strategies, str),
         "events": _ranking(results.events, lambda event_id: event_title(connection, event_id)),
