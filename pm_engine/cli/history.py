@@ -1,3 +1,142 @@
+"""The commands that ask a history what it holds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from pm_engine.cli.common import DEFAULT_CONFIG, Config, History, Json, history_folder, plain_errors
+
+if TYPE_CHECKING:
+    import pm_engine.history
+
+Name = Annotated[str, typer.Argument(metavar="OUTCOME", help="A token id, or a market's slug or id.")]
+Outcome = Annotated[str | None, typer.Option(metavar="NAME", help="Such as No. By default, the market's first.")]
+Start = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, such as 2026-07-03T14:30Z.")]
+End = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but without, this time.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", help="Rows on a page. By default 100, or all with --out.")]
+Cursor = Annotated[str | None, typer.Option(metavar="TEXT", help="Go on from the page that gave this.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv or .parquet file.")]
+
 app = typer.Typer()
+queries = typer.Typer()
+app.add_typer(queries, name="history")
+
+
+@contextmanager
+def _opened(ctx: typer.Context, folder: Path | None, config: Path) -> Iterator["pm_engine.history.History"]:
+    """The shared options may stand before the subcommand or after it."""
+    from pm_engine.history import History as Tapes
+
+    outer_folder, outer_config, _ = ctx.obj
+    with plain_errors():
+        yield Tapes(history_folder(folder or outer_folder, outer_config if config == DEFAULT_CONFIG else config))
+
+
+def _json(ctx: typer.Context, as_json: bool) -> bool:
+    return as_json or bool(ctx.obj[2])
+
+
+@queries.callback(invoke_without_command=True)
+def coverage(
+    ctx: typer.Context, history: History = None, config: Config = DEFAULT_CONFIG, as_json: Json = False
+) -> None:
+    """Show what a history covers, or read its trades, quotes and candles."""
+    ctx.obj = history, config, as_json
+    if ctx.invoked_subcommand is None:
+        from pm_engine.commands.history import show_coverage
+
+        with _opened(ctx, history, config) as tapes:
+            show_coverage(tapes, as_json)
+
+
+@queries.command()
+def markets(
+    ctx: typer.Context, history: History = None, config: Config = DEFAULT_CONFIG, as_json: Json = False
+) -> None:
+    """List the markets, with their first and last data."""
+    from pm_engine.commands.history import show_markets
+
+    with _opened(ctx, history, config) as tapes:
+        show_markets(tapes, _json(ctx, as_json))
+
+
+@queries.command()
+def gaps(ctx: typer.Context, history: History = None, config: Config = DEFAULT_CONFIG, as_json: Json = False) -> None:
+    """List the gaps between and inside tapes, with their causes."""
+    from pm_engine.commands.history import show_gaps
+
+    with _opened(ctx, history, config) as tapes:
+        show_gaps(tapes, _json(ctx, as_json))
+
+
+@queries.command()
+def trades(
+    ctx: typer.Context,
+    name: Name,
+    outcome: Outcome = None,
+    start: Start = None,
+    end: End = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    out: Out = None,
+    history: History = None,
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """An outcome's trades, by the venue's time."""
+    from pm_engine.commands.history import show_rows
+    from pm_engine.history import Trade
+
+    with _opened(ctx, history, config) as tapes:
+        query = tapes.trades(name, start, end, outcome=outcome)
+        show_rows(query, Trade, limit, cursor, out, _json(ctx, as_json))
+
+
+@queries.command()
+def quotes(
+    ctx: typer.Context,
+    name: Name,
+    outcome: Outcome = None,
+    start: Start = None,
+    end: End = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    out: Out = None,
+    history: History = None,
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Each change of an outcome's best prices or sizes."""
+    from pm_engine.commands.history import show_rows
+    from pm_engine.history import Quote
+
+    with _opened(ctx, history, config) as tapes:
+        query = tapes.quotes(name, start, end, outcome=outcome)
+        show_rows(query, Quote, limit, cursor, out, _json(ctx, as_json))
+
+
+@queries.command()
+def candles(
+    ctx: typer.Context,
+    name: Name,
+    outcome: Outcome = None,
+    start: Start = None,
+    end: End = None,
+    every: Annotated[int, typer.Option(metavar="SECONDS", help="How long a candle lasts.")] = 60,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    out: Out = None,
+    history: History = None,
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """An outcome's candles, made from its trades."""
+    from pm_engine.commands.history import show_rows
+    from pm_engine.history import Candle
+
+    with _opened(ctx, history, config) as tapes:
+        query = tapes.candles(name, start, end, every=every, outcome=outcome)
+        show_rows(query, Candle, limit, cursor, out, _json(ctx, as_json))

@@ -1,0 +1,1 @@
+"""Answers questions about a history. Nothing here writes to one."""

@@ -1,0 +1,75 @@
+"""What a history covers, told from the labels of its tapes alone."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import attrs
+
+from adapters.history.queries.rows import Gap, time_of
+from adapters.history.stretches import Stretch, stretches
+from adapters.history.tape import Source, Tape
+
+
+@attrs.frozen
+class Span:
+    """An unbroken stretch of time."""
+
+    start: datetime
+    end: datetime
+    kinds: tuple[str, ...]  # recorded, imported or both
+    tapes: int
+    frames: int
+    size: int  # bytes on disk
+    unfinished: bool  # one of its tapes is being recorded, or was cut off
+
+
+@attrs.frozen
+class Coverage:
+    spans: list[Span]
+    gaps: list[Gap]  # between the spans
+    frames: int
+    size: int
+    sources: tuple[Source, ...]
+    assumed: tuple[str, ...]
+
+
+def coverage(tapes: Sequence[Tape]) -> Coverage:
+    found = stretches(tapes)
+    spans = [_span(stretch) for stretch in found]
+    return Coverage(
+        spans,
+        gaps_between(found),
+        sum(span.frames for span in spans),
+        sum(span.size for span in spans),
+        tuple(dict.fromkeys(source for tape in tapes for source in tape.label.sources)),
+        tuple(dict.fromkeys(assumption for tape in tapes for assumption in tape.label.assumed)),
+    )
+
+
+def gaps_between(found: Iterable[Stretch]) -> list[Gap]:
+    return [
+        Gap(time_of(before.end), time_of(after.start), None, _cause(before.tapes[-1], after.tapes[0]))
+        for before, after in itertools.pairwise(found)
+    ]
+
+
+def _cause(before: Tape, after: Tape) -> str:
+    if after.label.after_gap:
+        return after.label.after_gap
+    if after.label.continues:
+        return f"the tape {after.label.continues} is missing"
+    return "nothing was recorded or imported" if before.finished else "the recording was cut off"
+
+
+def _span(stretch: Stretch) -> Span:
+    tapes = stretch.tapes
+    return Span(
+        time_of(stretch.start),
+        time_of(stretch.end),
+        tuple(dict.fromkeys(tape.label.kind for tape in tapes)),
+        len(tapes),
+        sum(tape.frames for tape in tapes),
+        sum(tape.size for tape in tapes),
+        not all(tape.finished for tape in tapes),
+    )

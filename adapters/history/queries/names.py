@@ -1,0 +1,107 @@
+"""Finds the outcome that a user means, reading as little of the history as will do."""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+
+import attrs
+
+from adapters.history.queries.paging import BadQueryError
+from adapters.history.tape import Tape
+from engine.entries import Entry, Listed, Read
+from engine.markets.listing import Event, Market
+
+SHOWN = 12
+LONGEST_NAME = 300
+
+
+@attrs.frozen
+class Outcome:
+    market: Market
+    token_id: str
+
+    def may_be_on(self, tape: Tape) -> bool:
+        return not tape.label.market_ids or self.market.id in tape.label.market_ids
+
+
+def find_outcome(name: str, side: str | None, likely: Sequence[Tape], others: Sequence[Tape], sure: bool) -> Outcome:
+    """`sure` says that the name has been found before, so no second market need be looked for."""
+    if not 0 < len(name := name.strip()) <= LONGEST_NAME:
+        raise BadQueryError("Name a token id, or a market's slug or id. `pm-engine history markets` lists them.")
+    search = _Search(name)
+    for tape in likely:
+        search.read(itertools.takewhile(lambda entry: not isinstance(entry, Read), _skim(tape)))
+        if search.by_id or (sure and search.found):
+            break
+    for tape in (*likely, *others):
+        if search.found:
+            break
+        search.read(_skim(tape))
+    return _choose(search.market(), name, side)
+
+
+@attrs.define
+class _Search:
+    name: str
+    found: dict[str, Market] = attrs.Factory(dict)
+    by_id: bool = False
+    _seen: set[str] = attrs.Factory(set)  # what each market can be called
+
+    def read(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if isinstance(entry, Listed):
+                self._look_in(entry.event)
+                if self.by_id:
+                    return
+
+    def market(self) -> Market:
+        if len(self.found) == 1:
+            return next(iter(self.found.values()))
+        if self.found:
+            slugs = [market.slug for market in self.found.values()]
+            names = slugs if all(slugs) and len(set(slugs)) == len(slugs) else list(self.found)
+            raise BadQueryError(f"{self.name!r} could mean {len(names)} markets. Name one of {_some(names)}.")
+        if not self._seen:
+            raise BadQueryError("The history holds no market yet. `pm-engine record` or `import` adds some.")
+        nearest = heapq.nlargest(SHOWN, sorted(self._seen), key=self._likeness)
+        raise BadQueryError(
+            f"The history has no market or token {self.name!r}. It has {_some(nearest, len(self._seen))}. "
+            "`pm-engine history markets` lists them all."
+        )
+
+    def _look_in(self, event: Event) -> None:
+        name = self.name.lower()
+        for market in event.markets:
+            self._seen.add(market.slug or market.id)
+            if name == market.id.lower() or self.name in market.token_ids:
+                self.found, self.by_id = {market.id: market}, True
+                return
+            if name == market.slug.lower():
+                self.found[market.id] = market
+        if name == event.slug.lower() and all(name != market.slug.lower() for market in event.markets):
+            self.found |= {market.id: market for market in event.markets}
+
+    def _likeness(self, other: str) -> tuple[bool, float]:
+        return self.name.lower() in other.lower(), SequenceMatcher(None, self.name, other).quick_ratio()
+
+
+def _choose(market: Market, name: str, side: str | None) -> Outcome:
+    tokens = {called.lower(): token for called, token in zip(market.outcome_names, market.token_ids, strict=True)}
+    named = name if name in market.token_ids else None
+    if side is None:
+        return Outcome(market, named or market.token_ids[0])
+    if (token_id := tokens.get(side.lower())) is None:
+        raise BadQueryError(f"That market has no outcome {side!r}. It has {_some(market.outcome_names)}.")
+    if named not in (None, token_id):
+        raise BadQueryError(f"That token is not the outcome {side!r}. A token id needs no outcome, so leave it out.")
+    return Outcome(market, token_id)
+
+
+def _skim(tape: Tape) -> Iterator[Entry]:
+    return (entry for _, entry in tape.entries(lambda _: []))
+
+
+def _some(names: Sequence[str], total: int = 0) -> str:
+    more = max(total, len(names)) - SHOWN
+    return ", ".join(map(repr, names[:SHOWN])) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,56 @@
+"""The engine's own books, kept from a history's entries with no strategy or ledger around them."""
+
+import math
+from collections.abc import Callable
+
+import attrs
+
+from engine.entries import Entry, Listed, Lost, PassEnded, Read, Sequenced
+from engine.markets.book import Book
+from engine.markets.books import Books
+from engine.markets.facts import Bulletin, Resolution
+from engine.markets.universe import Listing, Universe
+
+
+class Rebuilt:
+    """With `only`, it keeps that one market, and keeps it once delisted, as an engine with money in it does."""
+
+    def __init__(self, on_touch: Callable[[Book, float], None], only: str | None = None) -> None:
+        self._books = Books(on_touch, self._bulletin)
+        self._universe = Universe(math.inf)
+        self._only = only
+        self._resolved: list[str] = []
+
+    def take(self, entry: Entry, now: float) -> None:
+        match entry:
+            case Read():
+                if entry.facts:
+                    self._books.apply(entry.facts, now)
+                while self._resolved:
+                    self._close(self._resolved.pop(), now)
+            case Lost(token_ids, trouble):
+                self._books.lose(token_ids, trouble, now)
+            case Sequenced(believed):
+                self._books.health.set_doubt(None if believed else now)
+            case Listed(event):
+                if markets := tuple(market for market in event.markets if self._only in (None, market.id)):
+                    self._follow(self._universe.update(attrs.evolve(event, markets=markets), now, enterable=True), now)
+            case PassEnded(found) if found is not None and self._only is None:
+                for event_id in self._universe.absent_from(set(found)):
+                    for market in self._universe.listings[event_id].event.markets:
+                        self._books.remove_market(market, now)
+                    self._universe.release(event_id)
+
+    def _follow(self, listing: Listing, now: float) -> None:
+        for market in listing.event.markets:
+            self._books.list_market(market, now)
+        self._books.subscriptions.clear()  # there is no feed to take them
+
+    def _close(self, market_id: str, now: float) -> None:
+        if (event_id := self._universe.event_of(market_id)) is not None:
+            self._follow(self._universe.close_market(event_id, market_id, None), now)
+
+    def _bulletin(self, bulletin: Bulletin, now: float) -> None:
+        if isinstance(bulletin, Resolution):
+            books = filter(None, map(self._books.by_token.get, bulletin.token_ids[:1]))
+            self._resolved += [book.market.id for book in books]

@@ -1,0 +1,127 @@
+"""One outcome's trades, quotes and candles, each in order of its key. Ranges are half-open, in microseconds."""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+import attrs
+
+from adapters.history.codec import ReadFrames
+from adapters.history.queries.names import Outcome
+from adapters.history.queries.paging import Key, Keyed
+from adapters.history.queries.rebuild import Rebuilt
+from adapters.history.queries.rows import Candle, Quote, Trade, time_of_micros
+from adapters.history.stretches import Stretch, stretches
+from adapters.history.tape import Tape
+from engine.amounts import MICRO, micros
+from engine.entries import Read, Timed
+from engine.markets.book import NO_QUOTE, Book
+from engine.markets.book import Quote as Best
+from engine.markets.facts import Fact, Payload, Print
+
+MOST_SKEW = 600 * MICRO  # a venue time further than this from the receive time is not believed
+OTHER_SIDE = {"BUY": "SELL", "SELL": "BUY"}
+
+Top: TypeAlias = tuple[int, Best, bool]  # when, the best prices and sizes, and whether they are trusted
+
+
+@attrs.frozen
+class Series:
+    tapes: Sequence[Tape]
+    read_frames: ReadFrames
+    outcome: Outcome
+
+    def trades(self, start: int, end: int) -> Keyed[Trade]:
+        """Each waits until no print still to come could be older."""
+        waiting: list[tuple[Key, Trade]] = []
+        for received, ties in itertools.groupby(self._prints(start - MOST_SKEW, end + MOST_SKEW), lambda p: p[0]):
+            while waiting and waiting[0][0][0] < received - MOST_SKEW:
+                yield heapq.heappop(waiting)
+            for place, (_, trade) in enumerate(ties):
+                believed = abs(trade.at * MICRO - received) < MOST_SKEW and trade.at
+                if start <= (at := micros(trade.at) if believed else received) < end:
+                    heapq.heappush(waiting, ((at, received, place), self._trade(trade, at, received)))
+        yield from sorted(waiting)
+
+    def candles(self, start: int, end: int, every: int) -> Keyed[Candle]:
+        """Those that open in the range, each with all of its trades."""
+        trades = self.trades(start + -start % every, end + -end % every)
+        for opens, keyed in itertools.groupby(trades, lambda each: each[0][0] // every * every):
+            yield (opens, 0, 0), _candle(opens, (trade for _, trade in keyed))
+
+    def quotes(self, start: int, end: int) -> Keyed[Quote]:
+        for at, ties in itertools.groupby(self._tops(start, end), lambda top: top[0]):
+            if at >= start:
+                for place, (_, quote, trusted) in enumerate(ties):
+                    yield (at, 0, place), Quote(time_of_micros(at), *quote, trusted)
+
+    def _prints(self, start: int, end: int) -> Iterator[tuple[int, Print]]:
+        tokens = self.outcome.market.token_ids
+        tapes = [tape for tape in self._holding(self.tapes, end) if micros(tape.end) >= start]
+        for stretch in stretches(tapes):
+            for at, entry in _before(end, stretch.entries(self._read_own_frames)):
+                if isinstance(entry, Read):
+                    for fact in entry.facts:
+                        if type(fact) is Print and fact.token_id in tokens:
+                            yield micros(at), fact
+
+    def _trade(self, trade: Print, at: int, received: int) -> Trade:
+        times = time_of_micros(at), time_of_micros(received)
+        if trade.token_id == self.outcome.token_id:
+            return Trade(*times, trade.side, trade.price, trade.size, mirrored=False)
+        return Trade(*times, OTHER_SIDE[trade.side], (MICRO - micros(trade.price)) / MICRO, trade.size, mirrored=True)
+
+    def _tops(self, start: int, end: int) -> Iterator[Top]:
+        """They begin at or before `start`. What a stretch last showed ends with it, if the history goes on."""
+        found = stretches(self.tapes)
+        for stretch in found:
+            if (ends := micros(stretch.end)) >= start and (tapes := self._holding(stretch.tapes, end)):
+                needed = Stretch(self._from_last_snapshot(tapes, start), stretch.end)
+                trusted = False
+                for top in self._changes(needed, start, end):
+                    trusted = top[2]
+                    yield top
+                if trusted and ends < end and stretch is not found[-1]:
+                    yield ends, NO_QUOTE, False
+
+    def _from_last_snapshot(self, tapes: list[Tape], start: int) -> list[Tape]:
+        """An import has no keyframe, but one that restores the book before `start` serves as well."""
+        if all(tape.label.kind == "imported" for tape in tapes):
+            for tape in reversed(self._holding(tapes[1:], start)):
+                if any(self._changes(Stretch([tape], tape.end), start, start)):
+                    return [each for each in tapes if each.end >= tape.label.start]
+        return tapes
+
+    def _changes(self, stretch: Stretch, start: int, end: int) -> Iterator[Top]:
+        token_id = self.outcome.token_id
+        touched: dict[str, Book] = {}
+        rebuilt = Rebuilt(lambda book, _: touched.__setitem__(book.token_id, book), only=self.outcome.market.id)
+        shown = NO_QUOTE, False
+        for at, entry in _before(end, stretch.entries(self._read_own_frames, since=(start - 1) / MICRO)):
+            rebuilt.take(entry, at)
+            if (book := touched.pop(token_id, None)) and (book.quote, book.trusted) != shown:
+                shown = book.quote, book.trusted
+                yield micros(at), *shown
+
+    def _holding(self, tapes: Iterable[Tape], end: int) -> list[Tape]:
+        return [tape for tape in tapes if micros(tape.label.start) < end and self.outcome.may_be_on(tape)]
+
+    def _read_own_frames(self, payloads: Iterable[Payload]) -> list[Fact]:
+        """Most frames are about other markets, and to look for a token is quicker than to parse them."""
+        first, second = map(str.encode, self.outcome.market.token_ids)
+        return self.read_frames([frame for frame in map(bytes, payloads) if first in frame or second in frame])
+
+
+def _before(end: int, entries: Iterable[Timed]) -> Iterator[Timed]:
+    return itertools.takewhile(lambda timed: micros(timed[0]) < end, entries)
+
+
+def _candle(opens: int, trades: Iterator[Trade]) -> Candle:
+    first = next(trades)
+    high = low = close = first.price
+    volume, count = micros(first.size), 1
+    for trade in trades:
+        high, low, close = max(high, trade.price), min(low, trade.price), trade.price
+        volume, count = volume + micros(trade.size), count + 1
+    return Candle(time_of_micros(opens), first.price, high, low, close, volume / MICRO, count)

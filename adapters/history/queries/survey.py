@@ -1,0 +1,86 @@
+"""What only a reading of every tape can tell: the markets, and the gaps in their books."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from adapters.history.codec import ReadFrames
+from adapters.history.queries.coverage import gaps_between
+from adapters.history.queries.rebuild import Rebuilt
+from adapters.history.queries.rows import Gap, MarketSeen, time_of
+from adapters.history.stretches import Stretch, stretches
+from adapters.history.tape import Tape
+from engine.entries import Listed, Read, Stalled
+from engine.markets.book import Book, Trouble
+from engine.markets.health import MEND_WAIT
+
+
+def markets(tapes: Sequence[Tape], read_frames: ReadFrames) -> list[MarketSeen]:
+    """In the order of their first listing, each under its latest names."""
+    listed: dict[str, MarketSeen] = {}
+    first: dict[str, float] = {}
+    last: dict[str, float] = {}
+    for stretch in stretches(tapes):
+        for at, entry in stretch.entries(read_frames):
+            if isinstance(entry, Read):
+                for fact in entry.facts:
+                    token_id = getattr(fact, "token_id", "")
+                    if token_id not in last:
+                        first[token_id] = at
+                    last[token_id] = at
+            elif isinstance(entry, Listed):
+                for m in entry.event.markets:
+                    listed[m.id] = MarketSeen(m.id, m.slug, m.question, m.outcome_names, m.token_ids, None, None)
+    for market in listed.values():
+        if times := [time_of(seen[token]) for seen in (first, last) for token in market.token_ids if token in seen]:
+            listed[market.id] = market._replace(first_data=min(times), last_data=max(times))
+    return list(listed.values())
+
+
+def gaps(tapes: Sequence[Tape], read_frames: ReadFrames) -> list[Gap]:
+    found = stretches(tapes)
+    inside = [gap for stretch in found for gap in _gaps_inside(stretch, read_frames)]
+    return sorted([*gaps_between(found), *inside], key=lambda gap: (gap.start, gap.end))
+
+
+def _gaps_inside(stretch: Stretch, read_frames: ReadFrames) -> list[Gap]:
+    outages, stalls = _Outages(), []
+    rebuilt = Rebuilt(outages.touched)
+    for at, entry in stretch.entries(read_frames):
+        rebuilt.take(entry, at)
+        if isinstance(entry, Stalled):
+            stalls.append(Gap(time_of(entry.since), time_of(at), None, "the process stood still"))
+    return [*outages.ended(stretch.end), *stalls]
+
+
+@attrs.define
+class _Outages:
+    """Books that were lost at one time for one cause share a gap, which lasts until the last is back."""
+
+    _trusted: set[Book] = attrs.Factory(set)
+    _open: dict[Book, tuple[float, Trouble]] = attrs.Factory(dict)
+    _gaps: dict[tuple[float, Trouble], Gap] = attrs.Factory(dict)
+
+    def touched(self, book: Book, now: float) -> None:
+        if book.trusted:
+            self._trusted.add(book)
+        elif book in self._trusted:  # so the wait for a first snapshot is no gap
+            self._trusted.remove(book)
+            if book.trouble is not Trouble.UNFOLLOWED:
+                self._open[book] = now, book.trouble or Trouble.INCONSISTENT
+        if book in self._open and (book.trusted or book.trouble is Trouble.UNFOLLOWED):
+            self._close(book, now)
+
+    def ended(self, now: float) -> list[Gap]:
+        for book in list(self._open):
+            self._close(book, now)
+        return list(self._gaps.values())
+
+    def _close(self, book: Book, now: float) -> None:
+        since, trouble = key = self._open.pop(book)
+        if trouble is Trouble.INCONSISTENT and now - since < MEND_WAIT:
+            return
+        gap = self._gaps.get(key) or Gap(
+            time_of(since), time_of(now), 0, trouble.value, book.market.label(book.token_id)
+        )
+        self._gaps[key] = gap._replace(end=time_of(now), books=(gap.books or 0) + 1)

@@ -1,0 +1,140 @@
+import sys
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+import msgspec
+
+from pm_engine.display import printable, table
+from pm_engine.history import Coverage, Gap, History, Query
+from pm_engine.tables import write_table
+from pm_engine.times import text_of
+
+ROWS_PRINTED = 100
+LATEST_SHOWN = 20
+
+
+def show_coverage(history: History, as_json: bool) -> None:
+    covered = history.coverage()
+    if as_json:
+        _print_json({**msgspec.to_builtins(covered), "gaps": _objects(covered.gaps)})
+    else:
+        print(*_describe(covered, history.folder), sep="\n")
+
+
+def show_markets(history: History, as_json: bool) -> None:
+    markets = history.markets()
+    if as_json:
+        _print_json(_objects(markets))
+    else:
+        rows = [
+            (_second(m.first_data), _second(m.last_data), m.slug or m.id, " / ".join(m.outcomes), m.question)
+            for m in markets
+        ]
+        _print_table(("first data", "last data", "market", "outcomes", "question"), rows, "No markets.")
+
+
+def show_gaps(history: History, as_json: bool) -> None:
+    gaps = history.gaps()
+    if as_json:
+        _print_json(_objects(gaps))
+    else:
+        rows = [(_second(g.start), _lasted(g), g.books or "all", g.cause, g.example) for g in gaps]
+        _print_table(("from", "lasted", "books", "cause", "such as"), rows, "No gaps.")
+
+
+def show_rows(
+    query: Query[Any], shape: type, limit: int | None, cursor: str | None, out: Path | None, as_json: bool
+) -> None:
+    """A file takes the whole range unless a limit is given. The terminal takes a page."""
+    columns = {name: next(iter(get_args(kind)), kind) for name, kind in get_type_hints(shape).items()}
+    page = None if out and limit is None else query.page(ROWS_PRINTED if limit is None else limit, cursor)
+    next_cursor = page and page.next_cursor
+    if out:
+        count = write_table(out, columns, page.rows if page else query.after(cursor))
+        if as_json:
+            _print_json({"file": str(out), "written": count, "next_cursor": next_cursor})
+        else:
+            print(f"Wrote {_count(count, 'row')} to {out}")
+    elif page and as_json:
+        _print_json({"rows": _objects(page.rows), "next_cursor": next_cursor})
+    elif page:
+        _print_table(list(columns), [[_cell(value) for value in row] for row in page.rows], "Nothing in that range.")
+    if next_cursor and not as_json:
+        print(f"There is more. Go on with --cursor {next_cursor}", file=sys.stderr)
+
+
+def _describe(covered: Coverage, folder: Path) -> Iterator[str]:
+    if not covered.spans:
+        yield f"{folder} holds no tapes yet. `pm-engine record` or `import` adds some."
+        return
+    tapes = _count(sum(span.tapes for span in covered.spans), "tape")
+    yield f"{folder}: {_count(covered.frames, 'frame')} on {tapes}, {_size(covered.size)}"
+    spans = [
+        (
+            _second(span.start),
+            _second(span.end),
+            f"{span.frames:,}",
+            _size(span.size),
+            " and ".join(span.kinds) + (", still recording or cut off" if span.unfinished else ""),
+        )
+        for span in covered.spans
+    ]
+    yield from _section("Spans", ("from", "to", "frames", "size", "kind"), spans)
+    gaps = [(_second(gap.start), _lasted(gap), gap.cause) for gap in covered.gaps]
+    yield from _section("Gaps between them", ("from", "lasted", "cause"), gaps)
+    yield from _section("Sources", ("sha256", "file"), [(each.sha256[:12], each.name) for each in covered.sources])
+    if covered.assumed:
+        yield "\nAssumed"
+        yield from (f"  {printable(assumption)}" for assumption in covered.assumed)
+    yield "\n`pm-engine history markets` and `pm-engine history gaps` look inside the tapes."
+
+
+def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+    if rows:
+        cut = f": the latest {LATEST_SHOWN} of {len(rows):,}; --json has all" if len(rows) > LATEST_SHOWN else ""
+        yield f"\n{title}{cut}"
+        yield from table(headings, rows[-LATEST_SHOWN:])
+
+
+def _print_table(headings: Sequence[str], rows: Sequence[Sequence[object]], if_empty: str) -> None:
+    print("\n".join(table(headings, rows)) if rows else if_empty)
+
+
+def _print_json(value: object) -> None:
+    print(msgspec.json.encode(value).decode())
+
+
+def _objects(rows: Sequence[Any]) -> list[dict[str, object]]:
+    return [row._asdict() for row in rows]
+
+
+def _cell(value: object) -> str:
+    match value:
+        case datetime():
+            return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.6f}".rstrip("0").rstrip(".")
+    return "-" if value is None else str(value)
+
+
+def _second(time: datetime | None) -> str:
+    return text_of(time.timestamp()) if time else "-"
+
+
+def _lasted(gap: Gap) -> str:
+    seconds = (gap.end - gap.start).total_seconds()
+    units = (("days", 86_400), ("h", 3600), ("min", 60))
+    return next((f"{seconds / size:,.1f} {unit}" for unit, size in units if seconds >= 2 * size), f"{seconds:.3f} s")
+
+
+def _size(size: int) -> str:
+    units = (("GB", 10**9), ("MB", 10**6))
+    return next((f"{size / each:,.1f} {unit}" for unit, each in units if size >= each), f"{size / 1000:.1f} kB")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
