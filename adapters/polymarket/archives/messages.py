@@ -1,5 +1,6 @@
 """One message of the market channel, whichever kind of file held it."""
 
+import functools
 import re
 from datetime import datetime
 from typing import Any
@@ -8,7 +9,7 @@ import attrs
 import msgspec
 
 from adapters.polymarket.frames import Tick, read_frames
-from engine.markets.facts import Announcement, Fact, Resolution, Unreadable
+from engine.markets.facts import Announcement, Bulletin, Fact, Print, Resolution, Snapshot, TickChange, Unreadable
 from engine.markets.listing import Market
 
 SECOND = 1_000_000  # times are whole microseconds, so that a window's edge is exact
@@ -59,7 +60,12 @@ def read_message(frame: dict[str, Any], received: int | None) -> Message:
 
 def read_time(value: object) -> int | None:
     """Seconds, milliseconds, microseconds or nanoseconds since 1970, told apart by size; or ISO 8601."""
-    if value is None or not (text := str(value).strip()):
+    return None if value is None else _read_time(str(value).strip())
+
+
+@functools.lru_cache(maxsize=256)  # neighbours share their times
+def _read_time(text: str) -> int | None:
+    if not text:
         return None
     if number := _NUMBER.fullmatch(text):
         time = int((number[1] + (number[2] or "")).ljust(16, "0")[:16])
@@ -77,9 +83,9 @@ def read_time(value: object) -> int | None:
 
 
 def tokens_of(fact: Fact) -> tuple[str, ...]:
-    if isinstance(fact, Resolution):
-        return tuple(fact.token_ids)
-    return () if isinstance(fact, Announcement | Unreadable) else (fact.token_id,)  # type: ignore[union-attr]
+    if not isinstance(fact, Bulletin) or isinstance(fact, Snapshot | Print | TickChange):
+        return (fact.token_id,)
+    return tuple(fact.token_ids) if isinstance(fact, Resolution) else ()
 
 
 def _announced(frame: dict[str, Any]) -> Market | None:

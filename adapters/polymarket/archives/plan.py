@@ -37,8 +37,8 @@ class Plan:
         self.mirrored: dict[str, str] = {}  # a token, and the complement that borrows its snapshots
         self._assumed: dict[str, list[str]] = defaultdict(list)
         taken: set[str] = set()
-        for event in catalogue.events.values():
-            # A market that two rows put in different events stays with the first.
+        for event in sorted(catalogue.events.values(), key=lambda event: event.id not in catalogue.whole):
+            # A market that two rows put in different events stays with the first, and whole events come first.
             markets = tuple(market for market in event.markets if market.id not in taken)
             taken.update(market.id for market in markets)
             if any(self._seen(market) for market in markets):
@@ -97,14 +97,17 @@ class Plan:
         )
 
     def _first_tick(self, market: Market, listed: bool) -> float:
-        seen = self._seen(market)
+        if not (seen := self._seen(market)):
+            return market.tick
         if stated := [token.stated_tick for token in seen if token.stated_tick]:
             return min(stated)[1]
-        tick = market.tick
+        tick, finest = market.tick, min(token.finest for token in seen)
         if tick in TICKS and (books := [token.first_book for token in seen if token.first_book]):
             _, grid, extreme = min(books)
             tick = min(grid, tick) if extreme else grid  # the venue makes the tick finer near 0 and 1
-        if seen and (not listed or tick != market.tick or min(token.finest for token in seen) < tick in TICKS):
+        elif tick in TICKS:
+            tick = max(tick, finest)
+        if not listed or tick != market.tick or (tick in TICKS and finest < tick):
             self._assume(f"A tick of {tick:g} from the prices, until one is finer", market)
         return tick
 

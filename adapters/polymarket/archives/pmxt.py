@@ -22,6 +22,7 @@ ALIASES = {"timestamp_ms": "timestamp", "ts_init_ns": "timestamp_received"}
 KINDS = ("price_change", "book", "last_trade_price", "tick_size_change")
 USED = {*EXPORT, "market", "old_tick_size", "new_tick_size", "epoch", "seq"} - {"transaction_hash", "fee_rate_bps"}
 LONGEST_LINE, BATCH = 2**20, 4096
+_KINDS = frozenset(KINDS)
 _TOKEN_ID = re.compile(r"[\w-]+")
 _decode_levels = msgspec.json.Decoder(list[tuple[Any, Any] | dict[str, Any]]).decode
 
@@ -36,7 +37,7 @@ def read_csv(path: Path, headers: Sequence[Sequence[str]]) -> Iterator[Message]:
     columns: Sequence[str] | None = None
     for line, cells in _csv_rows(path):
         try:
-            if not any(kind in cells for kind in KINDS) and "event_type" in (names := list(map(_column, cells))):
+            if _KINDS.isdisjoint(cells) and "event_type" in (names := list(map(_column, cells))):
                 columns = _checked(names)
                 continue
             columns = columns or next((each for each in (*headers, EXPORT) if len(each) == len(cells)), None)

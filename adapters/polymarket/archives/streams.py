@@ -55,7 +55,8 @@ def _why_skipped(value: Any) -> str | None:
     if value.get("dir") in OUTGOING:
         return "outgoing messages and connection notes"
     if isinstance(kind := value.get("event_type"), str) and kind:
-        return None if kind in KINDS else f"frames of type {kind[:40]!r}"
-    if "topic" in value and "payload" in value:
+        envelope = any(isinstance(value.get(key), dict | list) for key in CONTENTS)
+        return None if kind in KINDS or envelope else f"{kind[:40]!r} frames"
+    if "topic" in value and "payload" in value and value["topic"] != "market":
         return "RTDS frames"
     return "outgoing messages and connection notes" if "assets_ids" in value else None

@@ -44,7 +44,10 @@ class Survey:
         for fact in message.facts:
             for token_id in tokens_of(fact):
                 token = self.tokens.get(token_id) or self.tokens.setdefault(token_id, Token(at, at))
-                token.first, token.last = min(token.first, at), max(token.last, at)
+                if at > token.last:
+                    token.last = at
+                elif at < token.first:
+                    token.first = at
                 token.market_id = token.market_id or message.market_id
                 stated = message.old_tick
                 if not isinstance(fact, Bulletin):
