@@ -3,10 +3,11 @@
 import functools
 import heapq
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
 from operator import itemgetter
+from typing import Any
 
 from adapters.store.results import event_title
 from engine.amounts import MICRO
@@ -26,6 +27,11 @@ LINEAGE = {
     "event": "own.event_id",
     "outcome": "substr(own.label, 1, instr(own.label, ' · ') - 1)",
     "market": "substr(own.label, instr(own.label, ' · ') + 3)",
+}
+FROM_STORED: dict[type, Callable[[Any], object]] = {
+    datetime: lambda seconds: datetime.fromtimestamp(seconds, UTC),
+    Decimal: lambda amount: Decimal(amount) / MICRO,
+    bool: bool,
 }
 TITLES_KEPT = 4096
 
@@ -72,8 +78,7 @@ ADJUSTMENTS = _select(
 def entries(connection: sqlite3.Connection) -> Iterator[list[object]]:
     """Rows of `COLUMNS`. Their `cash_flow`, `fee` and `realized` sum to the account's."""
     title = functools.lru_cache(TITLES_KEPT)(functools.partial(event_title, connection))
-    by_type = {datetime: functools.partial(datetime.fromtimestamp, tz=UTC), Decimal: _exact, bool: bool}
-    changes = [(place, by_type[kind]) for place, kind in enumerate(COLUMNS.values()) if kind in by_type]
+    changes = [(place, FROM_STORED[kind]) for place, kind in enumerate(COLUMNS.values()) if kind in FROM_STORED]
     changes.append((list(COLUMNS).index("event"), title))
     for stored in heapq.merge(*map(connection.execute, (FILLS, DISPOSALS, ADJUSTMENTS)), key=itemgetter(0)):
         row = list(stored)
@@ -81,7 +86,3 @@ def entries(connection: sqlite3.Connection) -> Iterator[list[object]]:
             if row[place] is not None:
                 row[place] = change(row[place])
         yield row
-
-
-def _exact(amount: int) -> Decimal:
-    return Decimal(amount) / MICRO

@@ -8,9 +8,11 @@ import attrs
 
 from engine.records import Phase
 
+# A record's own time, not its commit's: books are broken from the instant of a stop, and that is no gap.
 ENDS = """select min(at), max(at) from (
     select min(at) as at from samples union all select max(at) from samples
-    union all select at from outbox where seq in (select min(seq) from outbox union select max(seq) from outbox))"""
+    union all select ifnull(json_extract(body, '$.at'), at) from outbox
+    where seq in (select min(seq) from outbox union select max(seq) from outbox))"""
 PHASES = """select seq, json_extract(body, '$.phase') as phase, json_extract(body, '$.at') as at from outbox
     where kind = 'phasechange' order by seq"""
 LAST_SIGN_OF_LIFE = """select max(at) from (select :known as at

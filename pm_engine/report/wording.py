@@ -23,7 +23,8 @@ def duration(seconds: float) -> str:
     """In its two largest units."""
     if 0 < seconds < 1:
         return f"{max(seconds * 1000, 1):.0f} ms"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[tuple[int, str]] = []
     for unit, size in UNITS.items():
         number, left = divmod(left, size)
         if number or parts:

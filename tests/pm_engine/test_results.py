@@ -61,12 +61,12 @@ def saved(stage, folder):
     return folder
 
 
-def stored(folder, *records, mode="paper"):
+def stored(folder, *records, mode="paper", lag=0):
     with open_store(folder, mode) as store:
         store._connection.execute("pragma synchronous = off")
         for record in records:
             news = [record] if isinstance(record, PhaseChange | Alert) else []
-            store.commit_now(Batch(rows=[record], news=news, at=getattr(record, "at", T0)))
+            store.commit_now(Batch(rows=[record], news=news, at=getattr(record, "at", T0) + lag))
     return folder
 
 
@@ -234,6 +234,11 @@ def test_gaps_are_downtime_after_a_stop_or_a_kill_and_books_broken_while_running
         "2030-01-01 12:03:00": ["1 h", "Killed at or after this time"],
         "2030-01-01 13:03:10": ["5 s", "Up to 8 of 8 books broken"],
     }
+
+
+def test_feeds_that_close_with_a_stop_are_no_gap(tmp_path):
+    records = PhaseChange(Phase.RUNNING, T0), Sample(T0 + 60, 0, 0, 0, 8, 8), PhaseChange(Phase.STOPPED, T0 + 60)
+    assert Page(stored(tmp_path, *records, lag=0.01)).rows("gaps") == {}
 
 
 @pytest.mark.parametrize(

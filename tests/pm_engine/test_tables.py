@@ -27,8 +27,8 @@ def test_csv_spells_each_type_and_leaves_negative_numbers_alone(tmp_path):
 
 @pytest.mark.parametrize("copies", [0, ROWS_A_GROUP // 2 + 1])
 def test_parquet_gives_back_what_was_written(tmp_path, copies):
-    assert write_table(path := tmp_path / "a.Parquet", COLUMNS, ROWS * copies) == 2 * copies
-    table = pq.read_table(path)
+    assert write_table(tmp_path / "a.Parquet", COLUMNS, ROWS * copies) == 2 * copies
+    table = pq.read_table(tmp_path / "a.Parquet")
     assert table.column_names == list(COLUMNS)
     assert [tuple(row.values()) for row in table.to_pylist()] == ROWS * copies
 
