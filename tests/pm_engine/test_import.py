@@ -329,6 +329,7 @@ GOOD, ROW = lines([book(0), change(1)]), change_row(0, "11", 0.3, 5, "BUY")
         (f"{HEADER}\n{ROW}\n{ROW[:30]}\n", "line 3"),
         (f"{HEADER}\n\n{ROW.replace('BUY', 'HOLD')}\n", "line 3"),
         (f"{HEADER}\n{ROW.replace(',11,', ',3.9E+76,')}\n", "all its digits"),
+        (f"event_type,asset_id,timestamp\nbook,11,{T}\n", "bids and asks"),
         ("a,b\n1,2\n", "line 1"),
         (gzip.compress(GOOD.encode())[:-9], "cannot be read"),
         (b"PAR1 and no more", "row 1"),
@@ -362,7 +363,7 @@ def test_a_full_disk_leaves_the_history_as_it_was(run, monkeypatch):
 
 def test_a_spreadsheets_csv_and_a_part_without_a_header_are_read(run):
     header = "\ufeffSize;Event Type;Asset_ID;Price;Side;Timestamp\r\n"
-    run(f"5;price_change;11;0.3;BUY;{T + 1}000\r\n", f"{header};;;;;\r\n4; price_change;11;0.3;BUY;{T}000\r\n")
+    run(f"5;price_change;11;0.3;BUY;{T + 1}000\r\n", f"{header};;;;;\r\n4; price_change;11;0.3;buy;{T}000\r\n")
     assert run.sizes() == [4, 5]
 
 

@@ -4,7 +4,7 @@ import csv
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ def read_csv(path: Path, headers: Sequence[Sequence[str]]) -> Iterator[Message]:
                 raise ValueError("this is neither JSON nor a pmxt header, which names event_type and asset_id")
             if len(cells) != len(columns):
                 raise ValueError(f"it has {len(cells)} cells, not {len(columns)}")
-            yield _read_row(zip(columns, cells, strict=True))
+            yield _read_row(columns, cells)
         except (ValueError, RecursionError) as error:
             raise malformed(path, f"line {line}", error) from None
 
@@ -69,7 +69,7 @@ def read_parquet(path: Path) -> Iterator[Message]:
             columns = _checked([_column(name) for name in wanted])
             for batch in file.iter_batches(BATCH, columns=wanted, use_threads=False):
                 for cells in zip(*map(as_text, batch.columns), strict=True):
-                    yield _read_row(zip(columns, cells, strict=True))
+                    yield _read_row(columns, cells)
                     done += 1
     except (ValueError, RecursionError, OSError, pyarrow.ArrowException) as error:
         raise malformed(path, f"row {done + 1}", error) from None
@@ -107,17 +107,21 @@ def _checked(columns: list[str]) -> list[str]:
     return columns
 
 
-def _read_row(cells: Iterable[tuple[str, str]]) -> Message:
+def _read_row(columns: Sequence[str], cells: Sequence[str]) -> Message:
     """It is put as the frame that it came from, so that one decoder judges both."""
-    row: dict[str, Any] = {name: cell for name, cell in cells if cell}
+    row: dict[str, Any] = {name: cell for name, cell in zip(columns, cells, strict=True) if cell}
     if (kind := row.get("event_type", "")) not in KINDS:
         raise ValueError(f"its event_type is {kind!r}, not one of {', '.join(KINDS)}")
     if not _TOKEN_ID.fullmatch(token_id := row.get("asset_id", "")):
         raise ValueError(f"its asset_id is {token_id!r}, not a token's id in all its digits")
     received = read_time(row.get("timestamp_received"))
+    if "side" in row:
+        row["side"] = row["side"].upper()
     if kind == "price_change":
         row = {**row, "price_changes": [row]}
     elif kind == "book":
+        if "bids" not in columns or "asks" not in columns:
+            raise ValueError("a book needs the columns bids and asks")
         row["bids"], row["asks"] = _levels(row.get("bids")), _levels(row.get("asks"))
     return read_message(row, received)
 
