@@ -42,10 +42,10 @@ def broken_books(connection: sqlite3.Connection) -> Iterator[tuple[float, int, i
 
 
 def downtimes(connection: sqlite3.Connection) -> Iterator[Downtime]:
-    """Phases only move forward in a run, so one that does not begins the next run."""
+    """Phases only move forward in a run, so one that does not begins the next run. A stop may be told twice."""
     order = list(Phase)
     for before, after in pairwise(connection.execute(PHASES)):
-        if order.index(after["phase"]) <= order.index(before["phase"]):
+        if after["phase"] != Phase.STOPPED and order.index(after["phase"]) <= order.index(before["phase"]):
             start = before["at"]
             if killed := before["phase"] != Phase.STOPPED:
                 (start,) = connection.execute(LAST_SIGN_OF_LIFE, {**after, "known": start}).fetchone()

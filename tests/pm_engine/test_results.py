@@ -226,7 +226,8 @@ def test_gaps_are_downtime_after_a_stop_or_a_kill_and_books_broken_while_running
     first = [*phases("starting", "running", at=0), broken(1, 10), broken(3, 15), broken(0, 20), broken(2, 50)]
     second = [*phases("starting", "running", at=120), broken(0, 121), Alert("code", "text", T0 + 180)]
     third = [*phases("starting", at=3780), broken(8, 3790), *phases("running", at=3795)]
-    page = Page(stored(tmp_path, *first, *phases("draining", "stopped", at=60), *second, *third))
+    stop = [*phases("draining", "stopped", at=59), *phases("stopped", at=60)]
+    page = Page(stored(tmp_path, *first, *stop, *second, *third))
     assert page.rows("gaps") == {
         "2030-01-01 12:00:10": ["10 s", "Up to 3 of 8 books broken"],
         "2030-01-01 12:00:50": ["10 s", "Up to 2 of 8 books broken"],
