@@ -86,16 +86,19 @@ def _describe(covered: Coverage, folder: Path) -> Iterator[str]:
     yield from _section("Gaps between them", ("from", "lasted", "cause"), gaps)
     yield from _section("Sources", ("sha256", "file"), [(each.sha256[:12], each.name) for each in covered.sources])
     if covered.assumed:
-        yield "\nAssumed"
-        yield from (f"  {printable(assumption)}" for assumption in covered.assumed)
+        yield _title("Assumed", len(covered.assumed))
+        yield from (f"  {printable(assumption)}" for assumption in covered.assumed[-LATEST_SHOWN:])
     yield "\n`pm-engine history markets` and `pm-engine history gaps` look inside the tapes."
 
 
 def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
     if rows:
-        cut = f": the latest {LATEST_SHOWN} of {len(rows):,}; --json has all" if len(rows) > LATEST_SHOWN else ""
-        yield f"\n{title}{cut}"
+        yield _title(title, len(rows))
         yield from table(headings, rows[-LATEST_SHOWN:])
+
+
+def _title(title: str, rows: int) -> str:
+    return f"\n{title}" + (f": the latest {LATEST_SHOWN} of {rows:,}; --json has all" if rows > LATEST_SHOWN else "")
 
 
 def _print_table(headings: Sequence[str], rows: Sequence[Sequence[object]], if_empty: str) -> None:

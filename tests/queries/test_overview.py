@@ -6,8 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from adapters.history.tape import Source
-from engine.entries import Lost, PassEnded, Stalled
+from engine.entries import Entered, Lost, PassEnded, Stalled
 from engine.markets.book import Trouble
+from engine.records import Phase
 from pm_engine.cli import app
 from pm_engine.history import CorruptHistoryError, History
 from tests.kit.payloads import book, change
@@ -81,7 +82,9 @@ def test_gaps_inside_a_tape_last_until_the_books_are_back(folder):
         (70, PassEnded([])),
     ]
     put(folder, "a", entries, "recorded")
-    put(folder, "b", [(90, listed()), (91, read(snapshot("no-rain"))), (92, crossed), (99, read())], "recorded")
+    stopping = [(98, Entered(Phase.DRAINING)), (99, Lost(["yes-rain", "no-rain"], Trouble.DISCONNECTED))]
+    opening = [(90, listed()), (91, read(snapshot("yes-rain"), snapshot("no-rain")))]
+    put(folder, "b", [*opening, (92, crossed), *stopping], "recorded")
     assert plain(History(folder).gaps()) == [
         (10, 13, 2, "disconnected"),
         (30, 35, 1, Trouble.INCONSISTENT),

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import attrs
 
@@ -60,7 +60,7 @@ class Series:
         tokens = self.outcome.market.token_ids
         tapes = [tape for tape in self._holding(self.tapes, end) if micros(tape.end) >= start]
         for stretch in stretches(tapes):
-            for at, entry in _before(end, stretch.entries(self._read_own_frames)):
+            for at, entry in _before(end, stretch.entries(self.read_frames)):
                 if isinstance(entry, Read):
                     for fact in entry.facts:
                         if type(fact) is Print and fact.token_id in tokens:
@@ -98,7 +98,7 @@ class Series:
         touched: dict[str, Book] = {}
         rebuilt = Rebuilt(lambda book, _: touched.__setitem__(book.token_id, book), only=self.outcome.market.id)
         shown = NO_QUOTE, False
-        for at, entry in _before(end, stretch.entries(self._read_own_frames, since=(start - 1) / MICRO)):
+        for at, entry in _before(end, stretch.entries(self._own_frames_reader(), since=(start - 1) / MICRO)):
             rebuilt.take(entry, at)
             if (book := touched.pop(token_id, None)) and (book.quote, book.trusted) != shown:
                 shown = book.quote, book.trusted
@@ -107,14 +107,20 @@ class Series:
     def _holding(self, tapes: Iterable[Tape], end: int) -> list[Tape]:
         return [tape for tape in tapes if micros(tape.label.start) < end and self.outcome.may_be_on(tape)]
 
-    def _read_own_frames(self, payloads: Iterable[Payload]) -> list[Fact]:
-        """Most frames are about other markets, and to look for a token is quicker than to parse them."""
-        first, second = map(str.encode, self.outcome.market.token_ids)
-        return self.read_frames([frame for frame in map(bytes, payloads) if first in frame or second in frame])
+    def _own_frames_reader(self) -> ReadFrames:
+        """Most frames are about other books, and to look for a token is quicker than to parse and apply them."""
+        token, read_frames = self.outcome.token_id.encode(), self.read_frames
+
+        def read_own(payloads: Iterable[Payload]) -> list[Fact]:
+            own = [payload for payload in payloads if token in cast(bytes, payload)]  # as a tape gives them
+            return read_frames(own) if own else []
+
+        return read_own
 
 
 def _before(end: int, entries: Iterable[Timed]) -> Iterator[Timed]:
-    return itertools.takewhile(lambda timed: micros(timed[0]) < end, entries)
+    surely = end / MICRO - 1  # so that only the last few need rounding
+    return itertools.takewhile(lambda timed: timed[0] < surely or micros(timed[0]) < end, entries)
 
 
 def _candle(opens: int, trades: Iterator[Trade]) -> Candle:

@@ -1,5 +1,6 @@
 """What only a reading of every tape can tell: the markets, and the gaps in their books."""
 
+import math
 from collections.abc import Sequence
 
 import attrs
@@ -10,9 +11,10 @@ from adapters.history.queries.rebuild import Rebuilt
 from adapters.history.queries.rows import Gap, MarketSeen, time_of
 from adapters.history.stretches import Stretch, stretches
 from adapters.history.tape import Tape
-from engine.entries import Listed, Read, Stalled
+from engine.entries import Entered, Listed, Read, Stalled
 from engine.markets.book import Book, Trouble
 from engine.markets.health import MEND_WAIT
+from engine.records import Phase
 
 
 def markets(tapes: Sequence[Tape], read_frames: ReadFrames) -> list[MarketSeen]:
@@ -44,13 +46,15 @@ def gaps(tapes: Sequence[Tape], read_frames: ReadFrames) -> list[Gap]:
 
 
 def _gaps_inside(stretch: Stretch, read_frames: ReadFrames) -> list[Gap]:
-    outages, stalls = _Outages(), []
+    outages, stalls, stopping_at = _Outages(), [], math.inf
     rebuilt = Rebuilt(outages.touched)
     for at, entry in stretch.entries(read_frames):
         rebuilt.take(entry, at)
         if isinstance(entry, Stalled):
             stalls.append(Gap(time_of(entry.since), time_of(at), None, "the process stood still"))
-    return [*outages.ended(stretch.end), *stalls]
+        elif isinstance(entry, Entered):
+            stopping_at = min(stopping_at, at) if entry.phase in (Phase.DRAINING, Phase.STOPPED) else math.inf
+    return [*outages.ended(stretch.end, stopping_at), *stalls]
 
 
 @attrs.define
@@ -71,9 +75,11 @@ class _Outages:
         if book in self._open and (book.trusted or book.trouble is Trouble.UNFOLLOWED):
             self._close(book, now)
 
-    def ended(self, now: float) -> list[Gap]:
-        for book in list(self._open):
-            self._close(book, now)
+    def ended(self, now: float, stopping_at: float) -> list[Gap]:
+        """Hanging up at the end of a recording is no gap."""
+        for book, (since, _) in list(self._open.items()):
+            if since < stopping_at:
+                self._close(book, now)
         return list(self._gaps.values())
 
     def _close(self, book: Book, now: float) -> None:
