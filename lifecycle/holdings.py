@@ -47,12 +47,14 @@ async def _compare(runtime: Runtime, wallet: Wallet, token_ids: list[str]) -> No
         if position and balance < position.sellable:  # one node may lag or lie, so the venue has to agree
             balances[token_id] = max(balance, await wallet.venue_balance(token_id))
     for position in holdings.compare(balances, read_at, runtime.now()):
+        if position.token_id not in runtime.core.desk.ledger.positions:  # settled while we were reading
+            continue
+        market = runtime.core.universe.market(position.event_id, position.market_id)
+        if payouts := await wallet.payouts(market):  # perhaps redeemed, which is for settlement to find out
+            runtime.core.resolved(market.id, payouts, runtime.now())
+            continue
         sales: Sequence[tuple[int, int]] = ()
         with suppress(VenueError):
             sales = await wallet.sales(position.market_id, position.token_id, position.changed_at)
-        market = runtime.core.universe.market(position.event_id, position.market_id)
-        if not sales and (payouts := await wallet.payouts(market)):  # redeemed, before we heard that it resolved
-            runtime.core.resolved(market.id, payouts, runtime.now())
-            continue
         holdings.write_down(position.token_id, sales, read_at, runtime.now())
         runtime.core.desk.ledger.set_cash(await wallet.venue_balance(None))  # it already holds the proceeds

@@ -3,6 +3,7 @@
 import trio
 
 from engine.errors import VenueError
+from engine.ledger.records import Position
 from engine.markets.listing import Market
 from engine.ports import Redeemer, Wallet
 from engine.records import HaltKind
@@ -10,6 +11,7 @@ from lifecycle.runtime import Runtime
 
 CYCLE = 1
 TRANSACTION_DEADLINE = 240
+INDEX_LAG = 60
 
 
 async def keep_redeeming(runtime: Runtime, wallet: Wallet, redeemer: Redeemer) -> None:
@@ -26,19 +28,24 @@ async def keep_redeeming(runtime: Runtime, wallet: Wallet, redeemer: Redeemer) -
 async def _visit(runtime: Runtime, wallet: Wallet, redeemer: Redeemer, listed: Market) -> None:
     core, settlement = runtime.core, runtime.core.settlement
     if (payouts := await wallet.payouts(listed)) is None:
+        settlement.still_open(listed)
         return
     if not (market := core.resolved(listed.id, payouts, runtime.now())):
         return
-    if not settlement.write_off(market, runtime.now()):
-        return
     balances = await wallet.chain_balances(market.token_ids)
-    if settlement.shares_gone(market, balances):
+    if gone := settlement.shares_gone(market, balances):
         record = settlement.redemptions.get(market.id)
-        if settlement.book(
-            market, await redeemer.received(market, record.transactions if record else ()), runtime.now()
-        ):
+        received = await redeemer.received(market, record.transactions if record else ())
+        if settlement.book(market, received, runtime.now()):
             runtime.pump()
             core.desk.ledger.set_cash(await wallet.venue_balance(None))  # it may have been taken for a deposit
+            return
+    if short := settlement.short(market, balances):
+        if settlement.missed_for(market, runtime.now()) < INDEX_LAG:
+            return
+        for position in short:
+            await _book_missing(runtime, wallet, position, balances[position.token_id])
+    if not settlement.write_off(market, runtime.now()) or gone:
         return
     obstacle = "LifecycleHalt is set" if HaltKind.LIFECYCLE in core.desk.gate.halts else await redeemer.obstacle(market)
     if shares := settlement.plan(market, balances, obstacle, runtime.now()):
@@ -50,3 +57,14 @@ async def _visit(runtime: Runtime, wallet: Wallet, redeemer: Redeemer, listed: M
             except VenueError as error:
                 problem = str(error)
         settlement.sent(market, transaction, problem, runtime.now())
+
+
+async def _book_missing(runtime: Runtime, wallet: Wallet, position: Position, balance: int) -> None:
+    """With none left, only sales are booked here: the rest may have been redeemed."""
+    desk = runtime.core.desk
+    missing = position.shares - max(balance, await wallet.venue_balance(position.token_id))
+    sales = await wallet.sales(position.market_id, position.token_id, position.changed_at)
+    missing = missing if balance else min(missing, sum(shares for _, shares in sales))
+    if missing > 0 and (current := desk.ledger.positions.get(position.token_id)) and current.shares == position.shares:
+        desk.holdings.book_missing(current, missing, sales, runtime.now())
+        desk.ledger.set_cash(await wallet.venue_balance(None))

@@ -27,17 +27,17 @@ class Basket(Strategy):
         elif any((leg.ask or 0) * sets < 1 for leg in legs):
             yield Skip(legs[0], "a leg would be under the venue's $1")
         else:
+            ctx.state["sets"] = sets  # a leg that gets cheaper on the way brings more shares than this
             yield Together(*(self.buy(leg, sets, "the set costs less than it pays") for leg in legs))
 
     def on_tick(self, ctx: Context) -> Iterator[Intent]:
         legs = [outcome for outcome in ctx.outcomes if outcome.name == "Yes" and not outcome.market.closed]
-        sets = max((leg.held for leg in legs), default=0)
+        sets = min(max((leg.held for leg in legs), default=0), ctx.state.get("sets", self.max_sets))
         missing = [leg for leg in legs if leg.held < sets / 2]  # each leg is all or nothing
         if not missing or any(leg.orders for leg in legs):
             if not missing:
                 ctx.state.pop("broken_at", None)
             return
-        sets = min(leg.held for leg in legs if leg not in missing)
         broken_for = ctx.now.timestamp() - ctx.state.setdefault("broken_at", ctx.now.timestamp())
         cost = sum(self.price_of(leg) if leg in missing else leg.cost / leg.held for leg in legs)
         if ctx.state.get("broke") or broken_for >= self.repair_seconds:

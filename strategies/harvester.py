@@ -164,6 +164,7 @@ class Harvester(Strategy):
             price = min(price, no.cost / no.held + self.target_gain)
         if policy.post_only and no.bid:
             price = max(price, no.bid + no.tick)
+        price = round(math.ceil(round(price / no.tick, 6)) * no.tick, 6)  # as the order will have it
         targets = [order for order in no.orders if order.role == Role.TARGET_EXIT]
         reachable = no.sellable >= no.market.min_size if policy.rests else no.sellable and (no.bid or 0) >= price
         if not reachable or price >= 1 or policy.too_dear(no, price):
@@ -171,7 +172,7 @@ class Harvester(Strategy):
         if not targets:
             yield Sell(no, price=price, reason="the target", **policy.terms)
         elif len(targets) == 1 and (order := targets[0]).state in ("PLACED", "PARTIAL") and not order.cancelling:
-            outdated = no.sellable - order.remaining >= 0.01 or abs(order.price - price) > 0.999 * no.tick
+            outdated = no.sellable - order.remaining >= 0.01 or abs(order.price - price) > no.tick / 2
             if outdated:
                 yield Replace(order, price=price, shares=no.sellable, reason="the position changed")
 

@@ -11,7 +11,7 @@ from engine.admission.limits import Limits
 from engine.admission.position_cap import PositionCap
 from engine.admission.waiting import WaitingRoom
 from engine.admission.warmup import WarmUp
-from engine.amounts import plain
+from engine.amounts import CENT, floor_to, plain, worth
 from engine.journal import Journal
 from engine.ledger.holdings import Holdings
 from engine.ledger.ledger import Ledger
@@ -77,6 +77,8 @@ class Admission:
                 return []
             if fresh and first.replaces:  # its order ended just now, perhaps with a fill
                 legs = [self.waiting.resized(first, now)]
+            elif first.hook == "stop":
+                legs = [self._cut_to_fit(first)]
         for place, leg in enumerate(legs):
             if not leg.refusal and (refusal := self._check(leg, legs[:place], now)):
                 legs[place] = leg.refused(refusal)
@@ -87,6 +89,12 @@ class Admission:
             return [leg.refused(refusal) for leg in legs]
         self.funnel["admitted"] += len(legs)
         return []
+
+    def _cut_to_fit(self, stop: Signal) -> Signal:
+        """A few shares that cannot be sold yet must not keep the rest in."""
+        safe = self.holdings.surely_ours(stop.token_id) - self.ledger.offered(stop.token_id)
+        shares = floor_to(min(safe, stop.shares), CENT)
+        return attrs.evolve(stop, shares=shares, cash=worth(shares, stop.price)) if shares > 0 else stop
 
     def _check(self, signal: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
         check_side = self._check_entry if signal.side is Side.BUY else self._check_exit

@@ -2,7 +2,7 @@
 
 import attrs
 
-from engine.amounts import plain
+from engine.amounts import CENT, plain
 from engine.ledger.ledger import Ledger
 from engine.markets.universe import Universe
 from engine.orders.order import STOP, Order, Side, Signal, Slot
@@ -34,7 +34,8 @@ class WaitingRoom:
             return [order for order in orders if order.slot == signal.slot]
         if signal.role.urgency == STOP and not signal.batch and signal.shares > self._free(signal):
             own = (order for order in orders if order.strategy == signal.strategy and order.side is Side.SELL)
-            return [order for order in own if order.role.urgency != STOP]
+            slow = self._free(signal) >= CENT  # an unknown order takes long to end, so the other shares go first
+            return [order for order in own if order.role.urgency != STOP and not (slow and order.unknown)]
         return []
 
     def hold(self, signal: Signal) -> None:

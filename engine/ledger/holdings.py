@@ -56,6 +56,12 @@ class Holdings:
             return Refusal(Reason.CHECKING_HOLDINGS, detail)
         return None
 
+    def surely_ours(self, token_id: str) -> int:
+        """The most that `check` lets be on offer."""
+        position, short = self._ledger.positions.get(token_id), self._shortfalls.get(token_id)
+        ours = self._bounds(token_id)[0] if token_id in self.outside.shares else position.sellable if position else 0
+        return min(ours, short.balance) if short else ours
+
     def compare(self, balances: Mapping[str, int], read_at: float, now: float) -> list[Position]:
         """Take in one reading. Returns the positions whose shortfall has lasted, for `write_down`."""
         outside, lasting = dict(self.outside.shares), []
@@ -90,12 +96,15 @@ class Holdings:
             return
         del self._shortfalls[token_id]
         missing = self._bounds(token_id)[0] - short.balance
+        self.book_missing(position, missing, sales, now)
+        self._show(check="discrepancies" if self._shortfalls else "clean")
+
+    def book_missing(self, position: Position, missing: int, sales: Sequence[tuple[int, int]], now: float) -> None:
         if sold := sum(shares for _, shares in sales):
             price, cause = sum(worth(n, price) for price, n in sales) * MICRO // sold, "sold outside the engine"
         else:
             price, cause = position.mark, "left the wallet, and is valued at its last bid"
         self._dispose(position, missing, worth(missing, price), cause, now)
-        self._show(check="discrepancies" if self._shortfalls else "clean")
 
     def show_only(self, token_ids: Container[str]) -> None:
         """Worthless shares stay in a wallet for ever, and would crowd the list."""

@@ -50,6 +50,10 @@ class Settlement:
     def look_now(self, market_id: str) -> None:
         self._look_at.pop(market_id, None)
 
+    def still_open(self, market: Market) -> None:
+        """The operator's word was about what had resolved by then."""
+        self._asked.pop(market.id, None)
+
     def settle_on_paper(self, now: float) -> None:
         for position, market in self._visit():
             self._close(position, market, now)
@@ -72,8 +76,20 @@ class Settlement:
         return bool(self._held(market))
 
     def shares_gone(self, market: Market, balances: Mapping[str, int]) -> bool:
-        kept = self.redemptions[market.id].outside if market.id in self.redemptions else {}
-        return all(balances[p.token_id] <= kept.get(p.token_id, 0) for p in self._held(market))
+        """Those that pay. Before our own attempt, whatever is left in the wallet counts as ours."""
+        record = self.redemptions.get(market.id)
+        kept = record.outside if record and record.attempts else {}
+        winners = [p for p in self._held(market) if _value(market, p.token_id, p.shares) >= CENT]
+        return bool(winners) and all(balances[p.token_id] <= kept.get(p.token_id, 0) for p in winners)
+
+    def short(self, market: Market, balances: Mapping[str, int]) -> list[Position]:
+        """The positions from which someone else has taken shares."""
+        if self._in_flux(market) or (market.id in self.redemptions and self.redemptions[market.id].attempts):
+            return []
+        return [p for p in self._held(market) if p.shares - balances[p.token_id] >= CENT]
+
+    def missed_for(self, market: Market, now: float) -> float:
+        return now - self._gone_since.setdefault(market.id, now)
 
     def book(self, market: Market, received: int, now: float) -> bool:
         """The shares are gone. `received` is the cash that the receipts of this market's redemptions show."""
@@ -81,16 +97,23 @@ class Settlement:
         owed = sum(_value(market, position.token_id, position.shares) for position in held)
         if self._in_flux(market) or not held:
             return False
-        if received + ROUNDING < owed:
-            if now - self._gone_since.setdefault(market.id, now) >= PROOF_PATIENCE:
-                text = (
-                    f"The shares of {market.question} are gone, but only {dollars(received)} of {dollars(owed)} came."
-                )
-                self._journal.alert(Alert("payout_missing", text, now, subject=market.id))
+        if received + ROUNDING >= owed:
+            for position in held:
+                self._close(position, market, now)
+            return True
+        asked = self._asked.pop(market.id, None) is not None
+        if self.missed_for(market, now) < PROOF_PATIENCE:
             return False
-        for position in held:
-            self._close(position, market, now)
-        return True
+        if asked:
+            for position in held:
+                self._close(position, market, now, share=received / owed)
+        else:
+            text = (
+                f"The shares of {market.question} are gone, but only {dollars(received)} of {dollars(owed)} came. "
+                "If no more will, `pm-engine redeem` books that."
+            )
+            self._journal.alert(Alert("payout_missing", text, now, subject=market.id))
+        return asked
 
     def plan(self, market: Market, balances: Mapping[str, int], obstacle: str, now: float) -> dict[str, int] | None:
         """The shares to redeem now, recorded before they are sent. `obstacle` is what the wallet lacks, if anything."""
@@ -159,10 +182,11 @@ class Settlement:
         unsettled = any(position.unsettled or position.selling for position in self._held(market))
         return unsettled or any(map(self._ledger.orders_on, market.token_ids))
 
-    def _close(self, position: Position, market: Market, now: float) -> None:
-        value = _value(market, position.token_id, position.shares)
+    def _close(self, position: Position, market: Market, now: float, share: float = 1) -> None:
+        value = round(_value(market, position.token_id, position.shares) * share)
         paid = value >= CENT
         cause = "redeemed" if paid else "too little to redeem" if value else "it lost"
+        cause = cause if share == 1 else "its payout did not come in full"
         self._ledger.dispose(position, position.shares, value * paid, cause, now)
         self.backlog.remove(position.token_id)
         if not self._held(market):

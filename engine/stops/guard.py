@@ -65,33 +65,34 @@ class Guard:
     def sell(self, now: float) -> Alert | None:
         """Try once more, unless a try is under way. Returns what the operator should know."""
         rule, outcome = self.rule, self.seat.outcome
-        busy = any(order.role.urgency == STOP for order in outcome.orders)
-        if busy or now - self._tried_at < RETRY_AFTER or outcome.sellable < 0.01 or outcome.market.closed:
+        if now - self._tried_at < RETRY_AFTER or outcome.sellable < 0.01 or outcome.market.closed:
             return None
         label, alert = rule.label, None
+        if now - self.latched_at >= BLOCKED_AFTER:
+            cause = outcome.refusal or "no bid within its slippage and fee cap has taken the shares"
+            text = f"The {rule.role} of {label} is not done ({cause}). It keeps trying."
+            alert = Alert("exit_blocked", text, now, rule.token_id)
+        if any(order.role.urgency == STOP for order in outcome.orders):
+            return alert
         if quote := self._quote(now):
             if (limit := self._limit(*quote, now)) is None:
-                text = f"The {rule.role} of {label} finds no bid within its slippage and fee cap. It keeps trying."
-                return (
-                    Alert("exit_blocked", text, now, rule.token_id) if now - self.latched_at >= BLOCKED_AFTER else None
-                )
+                return alert
         elif now - max(self._sighted_at, self.latched_at) >= BLIND_WAIT:
             limit = rule.floor
             alert = Alert("blind_exit", f"Selling {label} with no book, at {limit:g} or better.", now, rule.token_id)
         else:
-            return None
+            return alert
         self._tried_at = now
         sale = Sell(outcome, price=limit, order_type=rule.order_type, role=rule.role, reason=rule.latched)
         self.seat.instance.propose(sale, "stop")
         return alert
 
     def _limit(self, bid: float | None, ask: float | None, now: float) -> float | None:
-        """Bids can be pulled for free, so the limit hangs from what sellers really ask, and sinks slowly."""
+        """Bids can be pulled for free, and a tiny print is cheap. So the limit hangs from the ask, and sinks slowly."""
         rule, outcome = self.rule, self.seat.outcome
-        last = self._prints[-1].price if self._prints else 1
-        worth = min(ask or 1, last, rule.below or 1)
+        worth = min(filter(None, (ask, rule.below)), default=outcome.cost / outcome.held)
         give = rule.slippage * (1 + (now - self.latched_at) // WIDEN_EVERY)
-        limit = max(round((bid if worth == 1 and bid else worth) - give, 6), outcome.tick)
+        limit = max(round(worth - give, 6), outcome.tick)
         if (
             bid is None
             or bid < limit

@@ -36,7 +36,11 @@ class Stops:
             return
         if rule is None:
             self.remove(seat.book.token_id)
-        elif seat.stake.position or any(order.id for order in seat.stake.orders.values()):
+        elif seat.stake.position or seat.stake.orders:
+            if (guard := self.guards.get(rule.token_id)) and guard.seat is not seat:
+                if not seat.stake.position and (guard.seat.stake.position or guard.seat.stake.selling):
+                    return  # its buy is about to be refused, as the outcome is another strategy's
+                self.remove(rule.token_id)
             self.restore(seat, rule, now)
             self._output.append(rule)
             self._serve(self.guards[rule.token_id], now)
@@ -89,7 +93,7 @@ class Stops:
                 return
             self._output.append(self.restore(seat, attrs.evolve(guard.rule, latched=cause), now).rule)
         for order in seat.outcome.orders:  # a target would tie up the shares, and a buy would add to them
-            if order.role.urgency != STOP:
+            if order.role.urgency != STOP or order.order_type.rests:
                 seat.instance.cancel(seat, order.signal_id, "the position is being left")
         if alert := guard.sell(now):
             self._output.append(alert)

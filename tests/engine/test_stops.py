@@ -1,7 +1,8 @@
 import pytest
 
+from engine.markets.book import Trouble
 from engine.markets.facts import Print, Snapshot
-from pm_engine import Buy, Exit, Sell, Stop
+from pm_engine import Buy, Cancel, Exit, Sell, Stop
 from tests.kit.stage import Stage
 
 
@@ -21,7 +22,7 @@ def sells(stage, *prices, shares=20):
 
 
 def lose_feed(stage):
-    stage.core.shard.books.disconnected(["yes-0", "no-0"], stage.now)
+    stage.core.shard.books.lose(["yes-0", "no-0"], Trouble.DISCONNECTED, stage.now)
 
 
 def rtds(stage, *prints):
@@ -162,7 +163,7 @@ def test_it_tries_again_until_the_position_is_gone_and_does_not_dump_into_pulled
     stage.wait(5)
     assert stage.yes().held == 30
     stage.book(stage.yes(), {0.50: 20, 0.01: 1000}, {0.66: 10})
-    stage.wait(45)
+    stage.wait(50)
     assert stage.yes().held == 10
     stage.quote(stage.yes(), 0.85, 0.86)  # once latched, a recovery changes nothing
     stage.wait(2)
@@ -198,3 +199,50 @@ def test_exit_leaves_at_once_with_shares_that_are_still_settling_and_cancels_buy
     stage.do(Exit(stage.yes(), role="rank_exit", reason="enough"))
     stage.wait(1)
     assert (stage.yes().held, stage.yes().orders, stage.last.role) == (0, (), "rank_exit")
+
+
+@pytest.mark.parametrize(("ask", "prints"), [(0.66, [20, 20, 0.01]), (0.90, [2.5, 2.5]), (None, [20, 20])])
+def test_cheap_prints_do_not_drag_the_limit_down_to_a_pulled_bid(stage, ask, prints):
+    stage.quote(stage.yes(), 0.02, ask)
+    for shares in prints:
+        sells(stage, 0.02, shares=shares)
+    stage.wait(5)
+    assert (stage.yes().leaving, stage.yes().held) == (True, 50)
+
+
+def test_an_exit_with_no_ask_starts_from_the_cost(stage):
+    stage.quote(stage.yes(), 0.02, None)
+    stage.do(Exit(stage.yes()))
+    assert stage.yes().held == 50
+    stage.quote(stage.yes(), 0.88, None)
+    stage.wait(2)
+    assert stage.yes().held == 0
+
+
+def test_a_resting_sell_in_the_role_of_a_stop_makes_way_too(stage):
+    stage.do(Cancel(stage.yes().orders[0]))
+    stage.do(Sell(stage.yes(), price=0.95, shares=10, role="stop_exit"))
+    stage.quote(stage.yes(), 0.64, 0.66)
+    stage.wait(35)
+    assert stage.yes().held == 0
+
+
+def test_a_stop_may_come_with_its_buy():
+    stage = Stage()
+    stage.do(Buy(stage.yes(), price=0.42, shares=50), Stop(stage.yes(), below=0.30))
+    assert (stage.yes().held, stage.yes().stop) == (50, 0.30)
+
+
+def test_another_strategy_takes_over_a_stop_only_once_its_owner_has_left():
+    stage = Stage(names=("puppet", "other"))
+    stage.do(Buy(stage.yes(), price=0.42, shares=50), Stop(stage.yes(), below=0.30))
+    theirs = stage.yes(strategy="other")
+    stage.ask(Buy(theirs, price=0.30, shares=10), Stop(theirs, below=0.1), by="other")
+    stage.wait(2.1)
+    assert (stage.yes().stop, theirs.stop) == (0.30, None)
+    stage.ask(Exit(stage.yes()))
+    while stage.core.desk.ledger.positions:
+        stage.wait(0.05)
+    stage.ask(Buy(theirs, price=0.30, shares=10), Stop(theirs, below=0.1), by="other")
+    stage.wait(5)
+    assert (stage.yes().leaving, theirs.stop) == (False, 0.1)

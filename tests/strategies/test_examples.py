@@ -97,3 +97,12 @@ def test_the_forecaster_buys_the_bucket_of_a_fresh_forecast_and_guards_it():
     box.supply("high", 22)
     box.wait(1)
     assert ([box.yes(market).held for market in range(3)], box.yes(2).stop) == ([0, 0, 12.5], 0.2)
+
+
+def test_a_leg_that_gets_cheaper_on_the_way_does_not_break_the_set():
+    box = Sandbox(Basket(max_sets=20), make_event({"a": 0.6, "b": 0.3, "c": 0.1}))
+    for market, ask in enumerate([0.58, 0.29, 0.10]):
+        box.quote(box.yes(market), ask - 0.02, ask)
+    box.quote(box.yes(2), 0.03, 0.04)
+    box.wait(30)
+    assert [box.yes(market).held for market in range(3)] == [20, 20, 50]

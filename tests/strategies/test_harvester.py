@@ -94,7 +94,7 @@ def test_a_collapse_is_stopped_out():
     for price in (0.66, 0.61):
         box.trade(no, "SELL", price, 30)
     box.wait(5)
-    assert (story(box)[-1], no.held) == (("stop_exit", 0.58, "FILLED"), 0)
+    assert (story(box)[-1], no.held) == (("stop_exit", 0.59, "FILLED"), 0)
 
 
 def test_a_bucket_that_becomes_a_favourite_is_left_even_if_its_rank_is_then_lost():
@@ -133,3 +133,11 @@ def test_it_ranks_every_real_weather_event_and_knows_when_its_day_ends(captures)
         day_ends.add((event.slug.split("-")[3], Harvester().anchor_of(event.markets[0]) - event.markets[0].ends_at))
     hours = {city: late / timedelta(hours=1) for city, late in day_ends}
     assert hours == {"tokyo": 3, "munich": 10, "london": 11, "nyc": 16}
+
+
+def test_a_target_just_above_a_tick_is_placed_once():
+    box = Sandbox(Harvester(target_gain=0.03), make_event(PRICES))
+    box.book(box.no(RANK_4), {0.89: 100}, {0.90: 100})
+    box.book(box.no(RANK_4), {0.88: 100}, {0.89: 11.23, 0.90: 100})
+    box.wait(60)
+    assert [order.price for order in box.orders] == [0.9, 0.93]
