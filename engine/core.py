@@ -109,7 +109,7 @@ class Core:
     def enter(self, phase: Phase, now: float) -> None:
         self.phase = phase
         self.journal.publish(PhaseChange(phase, now))
-        self.shard.stops.running = phase is Phase.RUNNING
+        self.shard.stops.running = self._gauges.trading = phase is Phase.RUNNING
         if phase is Phase.RUNNING and self._rules.position_limit:
             self.desk.limit_positions(self._rules.position_limit)
         if phase is Phase.DRAINING:

@@ -19,6 +19,7 @@ SAMPLES_A_RUN, LONGEST_PAUSE = 500, 60  # so a short run is drawn in detail, and
 class Gauges:
     def __init__(self, journal: Journal, ledger: Ledger, books: Books, now: float) -> None:
         self._journal, self._ledger, self._books = journal, ledger, books
+        self.trading = False  # before and after, no book is missed
         self._began = now
         self._last = Sample(-math.inf, 0, 0, 0, -1, -1)
         self._due: list[tuple[float, str, str, str, int]] = []
@@ -47,4 +48,5 @@ class Gauges:
 
     def _coverage(self) -> tuple[int, int]:
         health = self._books.health
-        return health.coverage[1], sum(book.trouble is not None for book in health.untrusted_since)
+        broken = sum(book.trouble is not None for book in health.untrusted_since) if self.trading else 0
+        return health.coverage[1], broken

@@ -1,24 +1,39 @@
 """Runs the core on paper in a plain loop, with time as an argument: no tasks, no waiting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from engine.core import Core
+from engine.entries import Entry, Stalled
+from engine.intake import take
 from engine.journal import Batch
+from engine.records import StrategyState
 
 
 class Offline:
+    """The same entries at the same times give the same orders, however fast the machine is."""
+
     def __init__(self, core: Core, commit: Callable[[Batch], None]) -> None:
         self.core = core
+        self.at = core.shard.moment.now
         self._commit = commit
+
+    @property
+    def due(self) -> float:
+        return min(self.core.due, self.core.desk.outgoing.due)
+
+    def take(self, entry: Entry, now: float, states: Iterable[StrategyState] = ()) -> None:
+        self.advance(entry.since if isinstance(entry, Stalled) else now)
+        take(self.core, entry, now, states)
+        self.settle(now)
 
     def advance(self, to: float) -> None:
         """Let every timer up to that time fire, each at its own time."""
-        while (due := min(self.core.due, self.core.desk.outgoing.due)) <= to:
-            self.settle(due)
+        while (due := self.due) <= to:
+            self.settle(max(due, self.at))
 
     def settle(self, now: float) -> None:
         """Do all that can be done without time passing."""
-        core = self.core
+        core, self.at = self.core, now
         while True:
             while core.step(now):
                 pass

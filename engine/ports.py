@@ -1,14 +1,15 @@
 """What the engine needs from the outside. Each is implemented under `adapters/`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 import attrs
 
+from engine.entries import Entry, Read
 from engine.instructions import Instruction
 from engine.journal import Batch
-from engine.markets.facts import Fact, Print, Snapshot
+from engine.markets.facts import Print, Snapshot
 from engine.markets.listing import Event, Market
 from engine.orders.order import Ticket
 from engine.orders.outgoing import Request
@@ -44,8 +45,7 @@ class MarketSocket(Protocol):
 
     async def ping(self) -> None: ...
 
-    async def receive(self) -> tuple[int, list[Fact]]:
-        """One read from the network: how many frames it held, and what they said."""
+    async def receive(self) -> Read: ...
 
 
 class MarketData(Protocol):
@@ -135,6 +135,17 @@ class Store(Protocol):
 
     async def orders(self, order_ids: Sequence[str]) -> Recovered:
         """Those of these orders that are ours, with their fills and events."""
+
+
+class Recorder(Protocol):
+    @property
+    def unresolved(self) -> Iterable[str]:
+        """The recorded events whose results are still to be recorded."""
+
+    async def run(self, until: Callable[[], Awaitable[None]]) -> None: ...
+
+    def record(self, entry: Entry, now: float) -> None:
+        """Called before the core takes the entry. It never waits and never fails."""
 
 
 class Control(Protocol):

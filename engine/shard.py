@@ -5,12 +5,13 @@ Only plain values cross its edge. It proposes, and never decides about money.
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from engine.amounts import CENT, micros
+from engine.entries import InputRead
 from engine.ledger.records import Position
 from engine.markets.book import Book
 from engine.markets.books import Books
@@ -103,12 +104,22 @@ class Shard:
 
     def input_read(self, strategy: str, name: str, event_id: str | None, text: str, now: float) -> None:
         """`event_id` is None for an input that all of a strategy's events share."""
+        if strategy not in self._shared_inputs:  # a history may hold those of other strategies
+            return
         reading = json.loads(text), now
         if event_id is None:
             self._shared_inputs[strategy][name] = reading
         for instance in self._instances(strategy, event_id):
             instance.inputs[name] = reading
             self._revisit([instance])
+
+    def inputs_read(self) -> Iterator[InputRead]:
+        for strategy, shared in self._shared_inputs.items():
+            holders = [(None, shared), *((i.scene.listing.event.id, i.inputs) for i in self._instances(strategy))]
+            for event_id, inputs in holders:
+                for name, (value, at) in inputs.items():
+                    if event_id is None or name not in shared:
+                        yield InputRead(strategy, name, event_id, json.dumps(value, default=repr), at)
 
     def rtds_read(self, prints: Iterable[Print], now: float) -> None:
         self.stops.rtds_heard(now)

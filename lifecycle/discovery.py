@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import attrs
 import trio
 from loguru import logger
 
+from engine.entries import Listed, PassEnded
 from engine.errors import VenueError
 from engine.markets.listing import Event
 from engine.ports import Catalog, Found, Store
@@ -58,11 +60,10 @@ class Discovery:
                 found = await self._full_pass()
             except VenueError as error:
                 trouble = error
-        if missing := sorted(self._core.events_at_stake() - found):
-            try:
-                await self._take(await self._catalog.events_by_id(missing), enterable=False)
-            except VenueError as error:
-                trouble = trouble or error
+        try:
+            await self._look_up(found, for_the_record=full and not trouble)
+        except VenueError as error:
+            trouble = trouble or error
         self._round_at = trio.current_time()
         self._failures = self._failures + 1 if trouble else 0
         if trouble:
@@ -70,15 +71,22 @@ class Discovery:
             self._retry_at = self._round_at + pause
             self._runtime.trouble("discovery_failed", "The listings are incomplete", trouble)
 
+    async def _look_up(self, found: set[str], *, for_the_record: bool) -> None:
+        """A recording also wants the result of each event that has left the listings."""
+        at_stake, recorder = self._core.events_at_stake(), self._runtime.recorder
+        if missing := sorted(at_stake.union(recorder.unresolved if recorder and for_the_record else ()) - found):
+            reading = await self._catalog.events_by_id(missing)
+            events = [e for e in reading.events if e.id in at_stake or all(market.closed for market in e.markets)]
+            await self._take(attrs.evolve(reading, events=events), enterable=False)
+
     async def _full_pass(self) -> set[str]:
         self._announced.clear()
         found = await self._catalog.open_events()
         await self._take(found, enterable=True)
         event_ids = {event.id for event in found.events}
         listed_any = found.events or found.filtered_out
-        self._core.pass_ended(
-            event_ids.union(found.unreadable_events, self._announced) if listed_any else None, self._runtime.now()
-        )
+        kept = sorted(event_ids.union(found.unreadable_events, self._announced))
+        self._runtime.take(PassEnded(kept if listed_any else None))
         self._passed_at = trio.current_time()
         self._runtime.pump()
         self._tell_of(found)
@@ -91,7 +99,7 @@ class Discovery:
             self._alert("unreadable_listing", text)
         states = await self._store.strategy_states(await self._new_among(found.events))
         for event in found.events:
-            self._core.listed(event, states, self._runtime.now(), enterable=enterable)
+            self._runtime.take(Listed(event, enterable), states)
             await trio.lowlevel.checkpoint()
         self._runtime.pump()
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import trio
 from loguru import logger
 
+from engine.entries import Lost, RestBooks, Sequenced
 from engine.errors import VenueError
 from engine.markets.book import Trouble
 from engine.ports import MarketData
@@ -39,7 +40,6 @@ class _Feeds:
         self._lines: list[Line] = []
         self._line_of: dict[tuple[str, str], Line] = {}
         self._warnings = Throttle(10)
-        self._doubted_at: float | None = None
 
     def tend(self, now: float) -> None:
         self._assign()
@@ -69,7 +69,7 @@ class _Feeds:
 
     def _resync(self, now: float) -> None:
         health = self._books.health
-        due = health.due_resyncs(now)
+        believed, due = health.doubted_at is None, health.due_resyncs(now)
         for book in due:
             line = self._line_of[book.market.token_ids]
             if health.keeps_freezing(book):
@@ -78,8 +78,8 @@ class _Feeds:
         for trouble, count in Counter(due.values()).items():
             if self._warnings.allows(trouble, now):
                 self._warn(trouble, count, next(b.market.label(b.token_id) for b in due if due[b] is trouble))
-        if health.doubted_at not in (None, self._doubted_at):
-            self._doubted_at = health.doubted_at
+        if believed and health.doubted_at is not None:
+            self._runtime.take(Sequenced(believed=False))
             text = (
                 "Sequence gaps outlast fresh snapshots, so the venue does not count as we assumed. "
                 "For an hour, books rest on its stated best prices and on REST checks."
@@ -97,7 +97,12 @@ async def _audit(runtime: Runtime, market_data: MarketData) -> None:
     while True:
         await trio.sleep(AUDIT_EVERY)
         read_at = runtime.now()
-        if not (quiet := books.audit(read_at, core.desk.ledger.market_exposure)):
+        if books.health.doubt_has_lapsed(read_at):
+            runtime.take(Sequenced(believed=True))
+        quiet, lapsed = books.health.audit(read_at, core.desk.ledger.market_exposure)
+        if lapsed:
+            runtime.take(Lost(lapsed, Trouble.UNVERIFIED))
+        if not quiet:
             continue
         try:
             snapshots = await market_data.books(quiet)
@@ -108,7 +113,8 @@ async def _audit(runtime: Runtime, market_data: MarketData) -> None:
             await trio.sleep(error.retry_after)
         else:
             await trio.sleep(SOCKET_LAG)
-            books.compare(snapshots, read_at, runtime.now())
+            if frozen := books.frozen(snapshots, read_at):
+                runtime.take(Lost(frozen, Trouble.FROZEN))
             runtime.pump()
 
 
@@ -118,4 +124,5 @@ async def _read_for_stops(runtime: Runtime, market_data: MarketData) -> None:
     while True:
         await trio.sleep(AUDIT_EVERY)
         with trio.move_on_after(AUDIT_EVERY), suppress(VenueError):
-            stops.read_over_rest(await market_data.books(stops.blind()), runtime.now())
+            if books := await market_data.books(stops.blind()):
+                runtime.take(RestBooks(books))

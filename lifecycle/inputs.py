@@ -5,6 +5,7 @@ import math
 
 import trio
 
+from engine.entries import InputRead
 from engine.markets.listing import Event
 from engine.records import Alert
 from engine.strategy.inputs import Input
@@ -55,7 +56,7 @@ class _Fetcher:
         if problem:
             self._alert(problem)
         else:
-            runtime.core.shard.input_read(self._strategy, self._name, key, text, runtime.now())
+            runtime.take(InputRead(self._strategy, self._name, key, text, runtime.now()))
             runtime.pump()
         self._next_at[key] = trio.current_time() + (min(every, RETRY_AFTER) if problem else every)
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import trio
 
+from engine.entries import Lost
+from engine.markets.book import Trouble
 from engine.ports import MarketData, MarketSocket
 from lifecycle.redial import PING_EVERY, SILENCE, Dialler
 from lifecycle.runtime import Bell, Runtime
@@ -31,7 +33,7 @@ class Line:
         self.tokens |= wanted
         if self._call:
             self._owed |= wanted
-            self._books.asked(wanted, self._runtime.now())
+            self._runtime.take(Lost(list(wanted), Trouble.NO_SNAPSHOT))
             self._bell.ring()
 
     def drop(self, token_ids: Iterable[str]) -> None:
@@ -74,15 +76,14 @@ class Line:
                     await self._listen(socket)
             finally:
                 self._call = None
-                self._books.disconnected(self.tokens, self._runtime.now())
+                self._runtime.take(Lost(list(self.tokens), Trouble.DISCONNECTED))
         return self._cause
 
     async def _listen(self, socket: MarketSocket) -> None:
         runtime = self._runtime
         while True:
-            frames, facts = await socket.receive()
+            runtime.take(await socket.receive())
             self._heard_at = runtime.now()
-            runtime.core.read(frames, facts, self._heard_at)
             runtime.pump()
 
     async def _talk(self, socket: MarketSocket) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 import attrs
 import trio
 
+from engine.entries import Entered
 from engine.ports import Catalog, MarketData, Store, TradeFeed, Venue
 from engine.records import Alert, Phase
 from lifecycle.custody import Custody
@@ -16,6 +17,7 @@ from lifecycle.inputs import fetch_inputs
 from lifecycle.listing import list_fast
 from lifecycle.narration import summarise_hourly
 from lifecycle.reconcile import reconcile
+from lifecycle.recording import recording
 from lifecycle.redial import Dialler
 from lifecycle.runtime import Runtime
 from lifecycle.sender import send
@@ -37,7 +39,7 @@ class Ports:
     catalog: Catalog
     market_data: MarketData
     trade_feed: TradeFeed | None
-    venue: Venue
+    venue: Venue | None  # None if the runtime serves its own paper orders
     custody: Custody
     store: Store
 
@@ -61,8 +63,8 @@ class Lifecycle:
     async def run(self, stops: AsyncIterable[object]) -> bool:
         """Run until told to stop. False means that something was left unfinished."""
         finished = False
-        self.runtime.core.enter(Phase.STARTING, self.runtime.now())
-        async with trio.open_nursery() as starting:
+        self.runtime.take(Entered(Phase.STARTING))
+        async with recording(self.runtime.recorder), trio.open_nursery() as starting:
             starting.start_soon(write, self.runtime, self.ports.store)
             starting.start_soon(self.runtime.drive)
             starting.start_soon(self._obey, stops, starting.cancel_scope)
@@ -81,7 +83,8 @@ class Lifecycle:
         async with trio.open_nursery() as bootstrapping:
             bootstrapping.start_soon(ports.custody.listen, dialler)
             bootstrapping.start_soon(keep_books, runtime, ports.market_data, dialler)
-            bootstrapping.start_soon(send, runtime, ports.venue)
+            if ports.venue:
+                bootstrapping.start_soon(send, runtime, ports.venue)
             with self._until_stopped:
                 await reconcile(runtime, ports.custody, self.timing.reconcile)
                 bootstrapping.start_soon(ports.custody.watch)
@@ -120,6 +123,5 @@ class Lifecycle:
                 self._turn("stop")
 
     def _turn(self, turn: Turn) -> None:
-        core = self.runtime.core
-        core.enter(NEXT[core.phase][turn], self.runtime.now())
+        self.runtime.take(Entered(NEXT[self.runtime.core.phase][turn]))
         self.runtime.pump()

@@ -1,15 +1,19 @@
 """Joins the synchronous core to Trio. A task hands the core a fact, then calls `pump`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import trio
 from loguru import logger
 
 from engine.core import Core
+from engine.entries import Entry
 from engine.errors import AccessDeniedError, VenueError
+from engine.intake import take
+from engine.journal import Batch
 from engine.orders.reports import Denied
-from engine.records import Alert
+from engine.ports import Recorder
+from engine.records import Alert, StrategyState
 
 SLICE = 0.001  # seconds of hooks before other tasks get a turn
 LONG_SLICE, BREATHER = 0.01, 0.002
@@ -32,13 +36,19 @@ class Bell:
 
 
 class Runtime:
-    def __init__(self, core: Core, now: Callable[[], float]) -> None:
+    def __init__(self, core: Core, now: Callable[[], float], recorder: Recorder | None = None) -> None:
         self.core = core
+        self.recorder = recorder
         self.now = now
         self.to_write, self.to_send, self.written = Bell(), Bell(), Bell()
         self._alarm = trio.CancelScope()
         self._alarm_for = math.inf
         self._behind = False
+
+    def take(self, entry: Entry, states: Iterable[StrategyState] = ()) -> None:
+        """All that comes from the market side comes through here, so that a recording misses nothing."""
+        self._record(entry, now := self.now())
+        take(self.core, entry, now, states)
 
     def pump(self) -> None:
         """Do the work that a fact has caused, unless older work already waits for the driver."""
@@ -72,6 +82,17 @@ class Runtime:
         commits = journal.commits_needed
         await self.written.until(lambda: journal.commits >= commits)
 
+    async def next_batch(self) -> Batch:
+        await self.to_write.until(lambda: self.core.journal.pending.rows)
+        return self.core.journal.take(self.now())
+
+    def batch_stored(self, batch: Batch) -> None:
+        self.core.committed(batch, self.now())
+
+    def _record(self, entry: Entry, now: float) -> None:
+        if self.recorder:
+            self.recorder.record(entry, now)
+
     def _work(self) -> None:
         core = self.core
         began = now = self.now()
@@ -84,9 +105,12 @@ class Runtime:
                 # A request needs many turns of the loop, and must not pay for a long hook in each.
                 self._alarm.deadline = trio.current_time() + (BREATHER if now - began > LONG_SLICE else 0)
                 return
-        if core.due < self._alarm_for:
-            self._alarm_for = core.due
-            self._alarm.deadline = trio.current_time() + max(core.due - now, 0)
+        self._wake_at(core.due, now)
+
+    def _wake_at(self, due: float, now: float) -> None:
+        if due < self._alarm_for:
+            self._alarm_for = due
+            self._alarm.deadline = trio.current_time() + max(due - now, 0)
 
     def _note_if_slow(self, seconds: float) -> None:
         if seconds >= SLOW_HOOK and (call := self.core.shard.driver.last_call):

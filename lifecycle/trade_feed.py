@@ -2,6 +2,7 @@
 
 import trio
 
+from engine.entries import RtdsRead
 from engine.ports import TradeFeed, TradeSocket
 from lifecycle.redial import Dialler
 from lifecycle.runtime import Runtime
@@ -22,10 +23,10 @@ async def hear_trades(runtime: Runtime, feed: TradeFeed, dialler: Dialler) -> No
                 while True:
                     if prints := await socket.receive():
                         nursery.cancel_scope.relative_deadline = SILENCE
-                        shard.rtds_read(prints, runtime.now())
+                        runtime.take(RtdsRead([trade for trade in prints if trade.token_id in shard.books.by_token]))
                         runtime.pump()
         finally:
-            shard.stops.rtds_heard(None)
+            runtime.take(RtdsRead(None))
         return f"no trade for {SILENCE} s"
 
     while True:

@@ -22,10 +22,15 @@ ANY_CASE = {"mode", "type", "tags", "slug_contains"}
 class SettingsFile:
     path: Path
     settings: Settings
+    names_universe: bool = False  # a backtest takes the whole history otherwise
 
     @property
     def data_dir(self) -> Path:
         return self.beside(self.settings.data_dir)
+
+    @property
+    def history_dir(self) -> Path:
+        return self.beside(self.settings.history.dir)
 
     def beside(self, name: str) -> Path:
         return self.path.parent / Path(name).expanduser()
@@ -54,7 +59,8 @@ def read_settings(path: Path) -> SettingsFile:
             text = file.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise ValueError("it is larger than 1 MB. Is it the settings file?")
-        return SettingsFile(path, parse_settings(tomllib.loads(text)))
+        tables = tomllib.loads(text)
+        return SettingsFile(path, parse_settings(tables), "universe" in map(str.lower, tables))
     except FileNotFoundError:
         problem = "no such file. Write one as the README shows, or name another with --config."
     except OSError as error:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from importlib.util import find_spec
 from random import Random, SystemRandom
 
@@ -10,6 +11,7 @@ import attrs
 import httpx
 import trio
 
+from adapters.history.recorder import OffLoop, TapeRecorder, in_thread
 from adapters.paper.venue import PaperVenue
 from adapters.polymarket.account import PolymarketWallet
 from adapters.polymarket.chain import Chain
@@ -23,13 +25,17 @@ from adapters.polymarket.sdk import Transactor
 from adapters.polymarket.session import Session
 from adapters.polymarket.websocket import Dial, dial_tcp
 from adapters.store.sqlite import SqliteStore
+from engine.core import Core
+from engine.intake import keyframe
 from engine.ports import Venue
-from engine.records import Recovered
+from engine.records import Alert, Recovered
 from engine.strategy.recipe import Recipe
 from lifecycle.clock import Clock
 from lifecycle.custody import Custody, LiveCustody, PaperCustody
+from lifecycle.lockstep import Lockstep
 from lifecycle.phases import Lifecycle, Ports, Timing
 from lifecycle.runtime import Runtime
+from pm_engine.analytics import clickhouse_address
 from pm_engine.assembly import build_core
 from pm_engine.secrets import RELAYER_KEY, Secrets
 from pm_engine.settings import PAPER_LIMITS
@@ -49,6 +55,7 @@ class Network:
     now: Callable[[], float] = attrs.Factory(Clock)
     random: Random = attrs.Factory(SystemRandom)
     transact: Transact | None = None  # in place of the SDK
+    off_loop: OffLoop = in_thread
 
 
 @asynccontextmanager
@@ -65,6 +72,8 @@ def check_runnable(file: SettingsFile) -> None:
             raise file.refusal(f"risk.{key}", "is missing. Live trading has no default limits: set it, in dollars")
     for key in PUBLIC_URLS + PRIVATE_URLS * live:
         file.url(key)
+    if file.settings.analytics.clickhouse_url:
+        clickhouse_address(file)
     if live and not find_spec("polymarket"):
         raise file.refusal("mode", 'is "live", which needs the package polymarket-client. Run `make install`')
 
@@ -113,23 +122,26 @@ def build_engine(
     position_limit: int | None = None,
 ) -> Lifecycle:
     """`secrets` are given in live mode, and only then."""
-    settings, recovered, now = file.settings, store.recover(), network.now
+    settings, recovered, now, start = file.settings, store.recover(), network.now, network.now()
     if recipes:  # with none, it only settles
         _check_owners(file, recipes, recovered)
-    venue: Venue
+    venue: Venue | None
     custody: Custody
     if secrets:
         store.bind(secrets.identity.funder)
         wallet = build_wallet(file, secrets, network)
         venue = orders = PolymarketOrders(wallet.session, network.orders, network.random)
-        runtime = Runtime(build_core(settings, recipes, recovered, now(), orders, position_limit), now)
+        core = build_core(settings, recipes, recovered, start, orders, position_limit)
+        runtime = Runtime(core, now, _build_recorder(file, core, network, start))
         transact = network.transact or build_transact(file, secrets, wallet)
         redeemer = PolymarketRedeemer(wallet, transact, lacking_to_transact(file, secrets))
         heartbeat, deadline = settings.wallet.heartbeat, settings.deadlines.holdings_seconds
         custody = LiveCustody(runtime, orders, wallet, redeemer, store, heartbeat=heartbeat, holdings_deadline=deadline)
     else:
-        runtime = Runtime(build_core(settings, recipes, recovered, now(), None, position_limit), now)
-        venue, custody = PaperVenue(runtime.core.shard.paper, now), PaperCustody(runtime)
+        core = build_core(settings, recipes, recovered, start, None, position_limit)
+        recorder = _build_recorder(file, core, network, start)
+        runtime = Lockstep(core, now, recorder) if recorder else Runtime(core, now)
+        venue, custody = None if recorder else PaperVenue(core.shard.paper, now), PaperCustody(runtime)
     ports = Ports(
         catalog=build_catalog(file, network.reads),
         market_data=PolymarketData(network.reads, file.url("clob_url"), file.url("market_ws_url"), network.dial),
@@ -144,6 +156,20 @@ def build_engine(
         drain=settings.deadlines.drain_seconds,
     )
     return Lifecycle(runtime, ports, timing, network.random)
+
+
+def _build_recorder(file: SettingsFile, core: Core, network: Network, start: float) -> TapeRecorder | None:
+    history = file.settings.history
+    if not history.record:
+        return None
+    return TapeRecorder(
+        folder=file.history_dir,
+        keep=history.keep_days and history.keep_days * 86_400,
+        keyframe=partial(keyframe, core),
+        alert=lambda text: core.journal.alert(Alert("history_gap", text, network.now())),
+        start=start,
+        off_loop=network.off_loop,
+    )
 
 
 def _check_owners(file: SettingsFile, recipes: Sequence[Recipe], recovered: Recovered) -> None:

@@ -3,14 +3,14 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter, itemgetter
 
 import attrs
 
 from adapters.history.codec import ReadFrames
 from adapters.history.tape import Tape
-from engine.entries import Timed
+from engine.entries import Listed, Timed
 
 SEAM = 60  # seconds that may lie between imports whose books carry over
 
@@ -19,6 +19,7 @@ SEAM = 60  # seconds that may lie between imports whose books carry over
 class Stretch:
     tapes: list[Tape]  # in order of their start
     end: float
+    data_until: Mapping[str, float] = attrs.Factory(dict)  # for each imported market, over the whole history
 
     @property
     def start(self) -> float:
@@ -36,19 +37,32 @@ class Stretch:
         for tape in self.tapes:
             if tape.name not in passed:
                 fitting = [lane for lane in lanes if lane[-1].name == tape.label.continues]
-                fitting += [lane for lane in lanes if lane[-1].end < tape.label.start]
+                fitting += [lane for lane in lanes if lane[-1].end <= tape.label.start]
                 fitting[0].append(tape) if fitting else lanes.append([tape])
-        return heapq.merge(*(_play(lane, read_frames) for lane in lanes), key=itemgetter(0))
+        return heapq.merge(*(self._play(lane, read_frames) for lane in lanes), key=itemgetter(0))
+
+    def _play(self, lane: Sequence[Tape], read_frames: ReadFrames) -> Iterator[Timed]:
+        for place, tape in enumerate(lane):
+            continued = place and tape.label.continues == lane[place - 1].name
+            for timed in itertools.islice(tape.entries(read_frames), tape.label.keyframe if continued else 0, None):
+                if not (type(entry := timed[1]) is Listed and self._too_early(entry, tape)):
+                    yield timed
+
+    def _too_early(self, listed: Listed, tape: Tape) -> bool:
+        """An import ends with the results that came after it. Another may hold the trading in between."""
+        closed = (market.id for market in listed.event.markets if market.closed and tape.label.kind == "imported")
+        return any(self.data_until.get(market_id, 0) > tape.end for market_id in closed)
 
 
 def stretches(tapes: Sequence[Tape]) -> list[Stretch]:
     found: list[Stretch] = []
+    data_until = {key: tape.end for tape in sorted(tapes, key=attrgetter("end")) for key in tape.label.market_ids}
     for tape in tapes:
         if found and _joins(found[-1], tape):
             found[-1].tapes.append(tape)
             found[-1].end = max(found[-1].end, tape.end)
         else:
-            found.append(Stretch([tape], tape.end))
+            found.append(Stretch([tape], tape.end, data_until))
     return found
 
 
@@ -56,9 +70,3 @@ def _joins(stretch: Stretch, tape: Tape) -> bool:
     if tape.label.start < stretch.end or any(tape.label.continues == each.name for each in reversed(stretch.tapes)):
         return True
     return tape.label.kind == stretch.tapes[-1].label.kind == "imported" and tape.label.start - stretch.end < SEAM
-
-
-def _play(lane: Sequence[Tape], read_frames: ReadFrames) -> Iterator[Timed]:
-    for place, tape in enumerate(lane):
-        continued = place and tape.label.continues == lane[place - 1].name
-        yield from itertools.islice(tape.entries(read_frames), tape.label.keyframe if continued else 0, None)

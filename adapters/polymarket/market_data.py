@@ -9,8 +9,9 @@ import msgspec
 from adapters.polymarket.frames import read_book, read_frames
 from adapters.polymarket.http import Http
 from adapters.polymarket.websocket import Dial, WebSocket, dial_tcp, open_websocket
+from engine.entries import Read
 from engine.errors import VenueError
-from engine.markets.facts import Fact, Snapshot
+from engine.markets.facts import Snapshot
 
 BOOKS_A_REQUEST = 50
 
@@ -53,6 +54,6 @@ class MarketChannel:
     async def ping(self) -> None:
         await self._socket.send(b"PING")
 
-    async def receive(self) -> tuple[int, list[Fact]]:
+    async def receive(self) -> Read:
         payloads = await self._socket.receive()
-        return len(payloads), read_frames(payloads)
+        return Read(len(payloads), read_frames(payloads), payloads)

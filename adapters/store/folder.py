@@ -20,20 +20,20 @@ def database_in(folder: Path) -> Path:
 
 
 @contextmanager
-def lock(folder: Path) -> Iterator[None]:
-    """One engine to a store. The system frees the lock however the process ends."""
+def lock(folder: Path, setting: str = "data_dir") -> Iterator[None]:
+    """One engine to a folder. The system frees the lock however the process ends."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = (folder / "lock").open("a+")
     except OSError as error:
-        raise RefusedError(f"{folder}: {error.strerror}. Set data_dir to a folder that you can write to.") from None
+        raise RefusedError(f"{folder}: {error.strerror}. Set {setting} to a folder that you can write to.") from None
     with file:
         give_up_at = time.monotonic() + LOCK_PATIENCE
         while not _try_lock(file.fileno(), fcntl.LOCK_EX):
             if time.monotonic() > give_up_at:
                 holder = (folder / "lock").read_text().strip()
                 raise RefusedError(
-                    f"{folder}: another engine (process {holder}) is using it. Stop that one, or set another data_dir."
+                    f"{folder}: another engine (process {holder}) is using it. Stop that one, or set another {setting}."
                 )
             time.sleep(0.02)
         file.truncate(0)

@@ -68,7 +68,9 @@ LATEST_FILLS = 20  # of each open position
 
 
 @contextmanager
-def open_store(folder: Path, mode: str, off_loop: OffLoop = in_thread) -> Iterator["SqliteStore"]:
+def open_store(
+    folder: Path, mode: str, off_loop: OffLoop = in_thread, *, durable: bool = True
+) -> Iterator["SqliteStore"]:
     path = database_in(folder)
     with lock(folder):
         with refusing_damage(path):
@@ -76,6 +78,8 @@ def open_store(folder: Path, mode: str, off_loop: OffLoop = in_thread) -> Iterat
         with closing(connection):
             with refusing_damage(path):
                 store = SqliteStore(connection, path, mode, off_loop)
+            if not durable:
+                connection.execute("pragma synchronous = off")
             yield store
 
 

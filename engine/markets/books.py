@@ -1,6 +1,6 @@
 """The one writer of every book."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from engine.markets.book import Book, Trouble
 from engine.markets.facts import Bulletin, Fact, Snapshot, TickChange, Unreadable
@@ -49,25 +49,16 @@ class Books:
                 touched[book] = None
         self._report(touched, now)
 
-    def asked(self, token_ids: Iterable[str], now: float) -> None:
-        """These tokens were just subscribed to, so each owes a snapshot."""
-        books = self._known(token_ids)
-        for book in books:
+    def lose(self, token_ids: Iterable[str], trouble: Trouble, now: float) -> None:
+        """NO_SNAPSHOT means that they were just subscribed to, so each owes one."""
+        books = self._distrust(token_ids, trouble)
+        for book in books if trouble is Trouble.NO_SNAPSHOT else ():
             self.health.asked(book, now)
         self._report(books, now)
 
-    def disconnected(self, token_ids: Iterable[str], now: float) -> None:
-        self._report(self._distrust(token_ids, Trouble.DISCONNECTED), now)
-
-    def audit(self, now: float, at_stake: Container[str]) -> list[str]:
-        """The tokens to read over REST and pass to `compare`."""
-        quiet, lapsed = self.health.audit(now, at_stake)
-        self._report(lapsed, now)
-        return [book.token_id for book in quiet]
-
-    def compare(self, snapshots: Sequence[Snapshot], read_at: float, now: float) -> None:
+    def frozen(self, snapshots: Sequence[Snapshot], read_at: float) -> list[str]:
         readings = [(book, rest) for rest in snapshots if (book := self.by_token.get(rest.token_id))]
-        self._report(self.health.compare(readings, read_at), now)
+        return [book.token_id for book in self.health.compare(readings, read_at)]
 
     def _apply_bulletin(self, bulletin: Bulletin, now: float) -> list[Book]:
         if isinstance(bulletin, Snapshot):

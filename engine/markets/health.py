@@ -61,7 +61,6 @@ class BookHealth:
 
     def asked(self, book: Book, now: float) -> None:
         if chart := self._charts.get(book):
-            book.distrust(Trouble.NO_SNAPSHOT)
             chart.asked_at = now
             chart.unanswered += 1
 
@@ -93,24 +92,24 @@ class BookHealth:
         """Fresh snapshots did not help, so its socket is the suspect."""
         return book.trouble is Trouble.FROZEN and self._charts[book].freezes > 1
 
-    def audit(self, now: float, at_stake: Container[str]) -> tuple[list[Book], list[Book]]:
-        """The quiet books to check against REST, and those just distrusted for going unchecked too long."""
-        if self.doubted_at is not None and now - self.doubted_at >= DOUBT_LASTS:
-            self._set_doubt(None)
+    def doubt_has_lapsed(self, now: float) -> bool:
+        return self.doubted_at is not None and now - self.doubted_at >= DOUBT_LASTS
+
+    def audit(self, now: float, at_stake: Container[str]) -> tuple[list[str], list[str]]:
+        """The quiet books to check against REST, and those that have gone unchecked too long."""
         quiet, lapsed = [], []
         for book, chart in self._charts.items():
             if book.heard:
                 book.heard, chart.vouched_at, chart.freezes = False, now, 0
             elif book.trusted and now - chart.vouched_at >= UNVERIFIED:
-                book.distrust(Trouble.UNVERIFIED)
-                lapsed.append(book)
+                lapsed.append(book.token_id)
             elif book.trusted and (chart.freezes or now - chart.vouched_at >= QUIET):
                 quiet.append(book)
         quiet.sort(key=lambda book: (book.market.id not in at_stake, self._charts[book].vouched_at))
-        return quiet[:MOST_CHECKS], lapsed
+        return [book.token_id for book in quiet[:MOST_CHECKS]], lapsed
 
     def compare(self, readings: Iterable[tuple[Book, Snapshot]], read_at: float) -> list[Book]:
-        """Distrust and return each book that stayed silent while REST showed another top."""
+        """The books that stayed silent while REST showed another top."""
         frozen = []
         for book, rest in readings:
             chart = self._charts.get(book)
@@ -120,7 +119,6 @@ class BookHealth:
             if book.quote == (bid, ask, bid and rest.bids[bid], ask and rest.asks[ask]):
                 chart.vouched_at = read_at
             else:
-                book.distrust(Trouble.FROZEN)
                 chart.freezes += 1
                 frozen.append(book)
         return frozen
@@ -129,9 +127,9 @@ class BookHealth:
         """That `seq` steps by one is our guess. Gaps that outlive fresh snapshots say it is wrong."""
         chart.gaps = 1 if book.seq - chart.restored_seq >= PROVING_RUN else chart.gaps + 1
         if chart.gaps >= GAPS_TO_DOUBT and self.doubted_at is None:
-            self._set_doubt(now)
+            self.set_doubt(now)
 
-    def _set_doubt(self, since: float | None) -> None:
+    def set_doubt(self, since: float | None) -> None:
         self.doubted_at = since
         for book, chart in self._charts.items():
             book.sequenced, book.epoch, chart.gaps = since is None, "", 0

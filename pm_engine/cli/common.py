@@ -28,8 +28,7 @@ def history_folder(given: Path | None, config: Path) -> Path:
 
     if given or (config == DEFAULT_CONFIG and not config.exists()):
         return given or Path(HistoryTable().dir)
-    file = read_settings(config)
-    return file.beside(file.settings.history.dir)
+    return read_settings(config).history_dir
 
 
 @contextmanager

@@ -14,12 +14,19 @@ app = typer.Typer()
 
 
 @app.command()
-def demo(seconds: For = None, seed: Seed = 1, json_logs: JsonLogs = False) -> None:
+def demo(
+    seconds: For = None,
+    seed: Seed = 1,
+    history: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Record the markets there, for a backtest.")
+    ] = None,
+    json_logs: JsonLogs = False,
+) -> None:
     """Trade a simulated venue, with no account, key or network."""
     with until_the_engine_listens():
         from pm_engine.commands.demo import run_demo
 
-        raise typer.Exit(run_demo(seconds, seed, json_logs))
+        raise typer.Exit(run_demo(seconds, seed, history, json_logs))
 
 
 @app.command()

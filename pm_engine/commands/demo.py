@@ -13,6 +13,7 @@ from pm_engine.commands.run import lasting, trade
 from pm_engine.commands.sim import venue_table
 from pm_engine.loader import load_strategies
 from pm_engine.secrets import KEY, read_secrets
+from pm_engine.settings import HistoryTable
 from pm_engine.settings_file import read_settings
 
 SETTINGS = """mode = "live"  # against the simulator, with a key that is thrown away
@@ -32,19 +33,22 @@ params = { opens_hours = 96, closes_hours = 0, max_per_event = 4 }  # whatever t
 """
 
 
-def run_demo(seconds: float | None, seed: int, json_logs: bool) -> int:
+def run_demo(seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
+    history = history and history.absolute()
     if not json_logs:
         print("Demo: the live path on a simulated venue, so no money is at stake. Ctrl-C stops it.", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="pm-engine-demo-") as folder:
-        return trio.run(_demo, Path(folder) / "pm-engine.toml", seconds, seed, json_logs)
+        return trio.run(_demo, Path(folder) / "pm-engine.toml", seconds, seed, history, json_logs)
 
 
-async def _demo(config: Path, seconds: float | None, seed: int, json_logs: bool) -> int:
+async def _demo(config: Path, seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
     async with trio.open_nursery() as nursery:
         world = sim.generated(seed, now=time.time(), story=True)
         address = await nursery.start(sim.serve, world)
         await trio.Path(config).write_text(SETTINGS + venue_table(address))
         file = read_settings(config)
+        if history:
+            file.settings.history = HistoryTable(record=True, dir=str(history))
         keys = read_secrets(file, {KEY: secrets.token_hex(32)})
         transact = partial(_transact, world.wallet(keys.identity.funder))
         code = await trade(file, load_strategies(file), keys, lasting(seconds), json_logs, transact=transact)

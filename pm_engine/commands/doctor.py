@@ -126,7 +126,7 @@ class _Basics:
         data = PolymarketData(network.reads, file.url("clob_url"), file.url("market_ws_url"), network.dial)
         async with data.connect() as socket:
             await socket.subscribe([token_id for market in markets[:10] for token_id in market.token_ids])
-            while not any(isinstance(fact, Snapshot) for fact in (await socket.receive())[1]):
+            while not any(isinstance(fact, Snapshot) for fact in (await socket.receive()).facts):
                 pass
         return Finding("ok", f"{len(markets)} are open, and the market feed sends books")
 

@@ -26,6 +26,7 @@ def redeem(config: Path, *, with_outside: bool) -> int:
         print(ask_engine(file.data_dir, instruction, who).result)
         return 0
     check_runnable(file)
+    file.settings.history.record = False  # with no strategy there are no books
     secrets = read_secrets(file, os.environ) if file.settings.mode == "live" else None
 
     async def errand(controls: Controls) -> None:

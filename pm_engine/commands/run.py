@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import attrs
@@ -15,6 +16,8 @@ from loguru import logger
 
 from adapters.operator.api import bind, serve_operator
 from adapters.polymarket.redeeming import Transact
+from adapters.store.digest import read_digest
+from adapters.store.folder import lock
 from adapters.store.sqlite import open_store
 from engine.errors import StoreError
 from engine.instructions import LiftHalt, SetHalt
@@ -23,6 +26,7 @@ from engine.strategy.recipe import Recipe
 from lifecycle.control import Controls
 from lifecycle.phases import Lifecycle
 from lifecycle.watchdog import watch
+from pm_engine.analytics import ship_events
 from pm_engine.commands.status import status_of
 from pm_engine.display import describe_status
 from pm_engine.loader import load_strategies
@@ -62,6 +66,7 @@ async def trade(
         trio.open_signal_receiver(*SIGNALS) as signals,
         logging_to(sys.stderr, as_json=json_logs),
         open_store(file.data_dir, file.settings.mode) as store,
+        lock(file.history_dir, "history.dir") if file.settings.history.record else nullcontext(),
         _listen(file) as listener,
     ):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
@@ -71,11 +76,16 @@ async def trade(
             )
             names = ", ".join(recipe.name for recipe in recipes) or "nothing"
             how = f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"
-            logger.info("Trading {} {}, with the store in {}", names, how, file.data_dir)
+            if file.settings.strategy:
+                logger.info("Trading {} {}, with the store in {}", names, how, file.data_dir)
+            if file.settings.history.record:
+                logger.info("Recording to {}", file.history_dir)
             gc.freeze()  # what the imports made need never be scanned again
             finished = await _supervise(engine, file, listener, signals, errand)
-    if not json_logs:
+    if file.settings.strategy and not json_logs:
         print("", *describe_status(status_of(file)), sep="\n")
+        if file.settings.history.record and not secrets:
+            print(f"\nDigest {read_digest(file.data_dir)}")
     return 0 if finished else 1
 
 
@@ -120,6 +130,8 @@ async def _supervise(
             nursery.start_soon(stop_when_done)
             nursery.start_soon(watch, file.settings.deadlines.stall_seconds)
             nursery.start_soon(serve_operator, listener, file.data_dir, controls)
+            if file.settings.analytics.clickhouse_url:
+                nursery.start_soon(ship_events, file)
             finished = await engine.run(stops)
             nursery.cancel_scope.cancel()
     except* StoreError as group:

@@ -54,6 +54,7 @@ class Rig:
     def __init__(self, folder, venue):
         self.folder, self.venue = folder, venue
         self.settings, self.environment, self._random = {"venue": URLS}, {KEY: PRIVATE_KEY}, Random(1)
+        self.before_recording = trio.lowlevel.checkpoint
         self.before_commit = trio.lowlevel.checkpoint  # replace it to slow the disk, or to break it
 
     @asynccontextmanager
@@ -69,7 +70,12 @@ class Rig:
         with open_store(self.file.data_dir, self.file.settings.mode, self._on_the_loop) as store:
             async with open_network(self.venue.transport) as network:
                 network = attrs.evolve(
-                    network, dial=self.venue.dial, now=Clock(wall), random=self._random, transact=self.transact
+                    network,
+                    dial=self.venue.dial,
+                    now=Clock(wall),
+                    random=self._random,
+                    transact=self.transact,
+                    off_loop=self._record_on_the_loop,
                 )
                 engine = build_engine(self.file, recipes, store, network, secrets)
                 engine.ports = ports(engine.ports)
@@ -121,6 +127,10 @@ class Rig:
     async def _run(self, engine, stops):
         self.finished = await engine.run(stops)
         self._ended.set()
+
+    async def _record_on_the_loop(self, work):
+        await self.before_recording()
+        return work()
 
     async def _on_the_loop(self, work):
         await self.before_commit()

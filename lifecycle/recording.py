@@ -1,0 +1,20 @@
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import trio
+
+from engine.ports import Recorder
+
+LAST_WRITE_DEADLINE = 5
+
+
+@asynccontextmanager
+async def recording(recorder: Recorder | None) -> AsyncIterator[None]:
+    """A disk that hangs costs the end of the recording, and never the stop."""
+    over = trio.Event()
+    async with trio.open_nursery() as nursery:
+        if recorder:
+            nursery.start_soon(recorder.run, over.wait)
+        yield
+        over.set()
+        nursery.cancel_scope.relative_deadline = LAST_WRITE_DEADLINE

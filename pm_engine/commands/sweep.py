@@ -1,0 +1,84 @@
+import json
+import multiprocessing
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from engine.amounts import dollars, parse_micros
+from engine.errors import RefusedError
+from pm_engine.display import printable, table
+from pm_engine.progress import showing_progress
+from pm_engine.replay.backtest import Plan
+from pm_engine.replay.sweep import grid_of, sweep
+from pm_engine.settings_file import SettingsFile
+
+CONNECT_DEADLINE = 10
+
+
+def run_sweep(
+    file: SettingsFile,
+    plan: Plan,
+    params: Sequence[str],
+    *,
+    strategy: str | None,
+    holdout: float,
+    jobs: int | None,
+    cluster: str | None,
+    as_json: bool,
+) -> int:
+    grid = grid_of(params)
+    with _on_cluster(cluster) if cluster else _locally(jobs) as executor, showing_progress("Sweep") as show:
+        result = sweep(file, plan, grid, strategy=strategy, holdout=holdout, executor=executor, progress=show)
+    print(json.dumps(result, default=str) if as_json else "\n".join(_describe(result["trials"])))
+    return int(any(period["failure"] for trial in result["trials"] for period in _periods(trial)))
+
+
+@contextmanager
+def _locally(jobs: int | None) -> Iterator[Executor]:
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _on_cluster(address: str) -> Iterator[Executor]:
+    try:
+        import distributed
+    except ImportError:
+        raise RefusedError("--dask needs Dask: pip install 'pm-engine[cluster]'") from None
+    connect: Any = distributed.Client
+    try:
+        client = connect(address, timeout=CONNECT_DEADLINE)
+    except (OSError, ValueError) as error:
+        raise RefusedError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _describe(trials: Sequence[dict[str, Any]]) -> Iterator[str]:
+    first = _periods(trials[0])
+    for name, period in zip(("Ranked on", "Held out"), first, strict=False):
+        yield f"{name} {period['start']} to {period['end']}"
+    headings = ["profit", "drawdown", "fills", *["held-out profit", "drawdown", "fills"] * (len(first) - 1), "params"]
+    yield from table(headings, map(_row, trials))
+    yield "Profit counts open positions at their last bid."
+    periods = [period for trial in trials for period in _periods(trial)]
+    texts = (text for period in periods for text in (*period["notes"], period["failure"]) if text)
+    yield from map(printable, dict.fromkeys(texts))
+
+
+def _periods(trial: dict[str, Any]) -> list[dict[str, Any]]:
+    return [trial[name] for name in ("fitted", "held_out") if name in trial]
+
+
+def _row(trial: dict[str, Any]) -> list[str]:
+    cells: list[str] = []
+    remarks: dict[str, None] = {}
+    for period in _periods(trial):
+        cells += [*(dollars(parse_micros(period[key])) for key in ("profit", "max_drawdown")), f"{period['fills']:,}"]
+        remarks |= dict.fromkeys(period["halts"] + ["raised an error"] * bool(period["failure"]))
+    params = " ".join(f"{name}={value}" for name, value in trial["params"].items())
+    return [*cells, params + (f"  ({', '.join(remarks)})" if remarks else "")]

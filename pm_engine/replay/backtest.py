@@ -1,0 +1,127 @@
+"""Runs the configured strategies over a history, into a store of their own."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import msgspec
+
+from adapters.history.stretches import Stretch, stretches
+from adapters.history.tape import tapes_in
+from adapters.polymarket.frames import read_frames
+from adapters.store.digest import read_digest, read_worst
+from adapters.store.sqlite import open_store
+from adapters.store.status import read_status
+from engine.amounts import plain
+from engine.entries import InputRead, Timed
+from engine.errors import RefusedError
+from engine.journal import Batch
+from engine.markets.listing import Event
+from engine.markets.universe import matches
+from engine.offline import Offline
+from engine.records import Vitals
+from engine.replay import Replay
+from pm_engine.assembly import build_core
+from pm_engine.loader import load_strategies
+from pm_engine.settings import RetentionTable
+from pm_engine.settings_file import SettingsFile
+from pm_engine.times import text_of
+
+MODE = "backtest"
+ENTRIES_A_REPORT = 1000
+
+
+@attrs.frozen
+class Plan:
+    """A history as it stood at one moment, and the half-open range of it to play."""
+
+    stretches: Sequence[Stretch]
+    start: float = -math.inf
+    end: float = math.inf
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        return [(max(stretch.start, self.start), min(stretch.end, self.end)) for stretch in self.played]
+
+    @property
+    def played(self) -> list[Stretch]:
+        return [stretch for stretch in self.stretches if stretch.start < self.end and stretch.end >= self.start]
+
+    def share_before(self, at: float) -> float:
+        spans = self.spans
+        return sum(max(min(end, at) - start, 0) for start, end in spans) / (sum(b - a for a, b in spans) or 1)
+
+
+def plan_of(history: Path, start: float = -math.inf, end: float = math.inf) -> Plan:
+    if not (found := stretches(tapes_in(history.absolute()))):
+        raise RefusedError(f"{history} holds no history. Make one with `pm-engine record` or `pm-engine import`.")
+    if start >= end or not (plan := Plan(found, start, end)).played:
+        covered = f"{text_of(found[0].start)} to {text_of(found[-1].end)}"
+        raise RefusedError(f"{history} has nothing from --start to --end. It covers {covered}.")
+    return plan
+
+
+@attrs.define
+class Backtest:
+    file: SettingsFile
+    plan: Plan
+    progress: Callable[[float], None] = lambda at: None
+    _inputs_seen: set[tuple[str, str]] = attrs.Factory(set)
+    _any_market: bool = False
+
+    def run(self, folder: Path) -> dict[str, Any]:
+        """Each stretch is a run of its own, so a gap in the history is to the strategy what downtime is."""
+        settings = msgspec.structs.replace(self.file.settings, mode="paper", retention=RetentionTable())
+        recipes, funnel, counts = load_strategies(self.file), Counter[str](), Counter[str]()
+        with open_store(folder, MODE, durable=False) as store:
+            for stretch in self.plan.played:
+                core = build_core(settings, recipes, store.recover(), max(stretch.start, self.plan.start))
+                Replay(
+                    loop=Offline(core, store.commit_now),
+                    wants=self._wants,
+                    states=store.states_now,
+                    refresh=None if stretch.one_recording else settings.universe.refresh_seconds,
+                ).play(
+                    self._watched(stretch.entries(read_frames, self.plan.start)),
+                    self.plan.end if self.plan.end <= stretch.end else math.inf,
+                )
+                funnel.update((vitals := core.vitals()).funnel)
+                counts.update(vitals.counts)
+            store.commit_now(Batch([Vitals(0, 0, dict(funnel), dict(counts), {})]))
+        drawdown, failure = read_worst(folder)
+        missing = [(r.name, name) for r in recipes for name in r.inputs if (r.name, name) not in self._inputs_seen]
+        return read_status(folder, MODE, 0) | {
+            "start": text_of(self.plan.spans[0][0]),
+            "end": text_of(self.plan.spans[-1][1]),
+            "frames": counts["frames"],
+            "max_drawdown": plain(drawdown),
+            "digest": read_digest(folder),
+            "failure": failure,
+            "notes": self._notes(missing),
+        }
+
+    def _wants(self, event: Event) -> bool:
+        universe = self.file.settings.universe
+        wanted = not self.file.names_universe or matches(event, universe.tags, universe.slug_contains)
+        self._any_market |= wanted
+        return wanted
+
+    def _watched(self, entries: Iterable[Timed]) -> Iterator[Timed]:
+        for count, timed in enumerate(entries):
+            if not count % ENTRIES_A_REPORT:
+                self.progress(timed[0])
+            if type(entry := timed[1]) is InputRead:
+                self._inputs_seen.add((entry.strategy, entry.name))
+            yield timed
+
+    def _notes(self, missing: Iterable[tuple[str, str]]) -> list[str]:
+        played = self.plan.played
+        notes = [] if self._any_market else ["No market of the history matches [universe]. Remove it to take them all."]
+        notes += [f"The history lacks the input {name} of {who}, which was always None." for who, name in missing]
+        if len(played) > 1:
+            notes.append(f"The history is in {len(played)} stretches. Each gap was played as a restart.")
+        assumed = dict.fromkeys(text for stretch in played for tape in stretch.tapes for text in tape.label.assumed)
+        return [*notes, *(f"Assumed on import: {text}" for text in assumed)]

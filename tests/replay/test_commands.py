@@ -1,0 +1,94 @@
+import json
+import os
+import re
+
+import pytest
+from distributed import LocalCluster
+
+from tests.kit.process import run, simulator
+from tests.kit.tapes import books, listed, random_walk, write_tape
+
+DIP = '[[strategy]]\nuse = "dip"\n'
+GRID = ("--param", "limit=0.3,0.5", "--param", "gain=0.01,0.04")
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "pm-engine.toml").write_text(DIP)
+    write_tape(tmp_path, [(0, listed(3)), *random_walk(3, 0, 200)])
+    return tmp_path
+
+
+def answer(*arguments, cwd, **options):
+    result = run(*arguments, "--json", cwd=cwd, **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_a_real_paper_run_replays_to_its_digest_under_any_hash_seed(tmp_path):
+    with simulator("--events", 6, cwd=tmp_path) as venue:
+        tables = '[history]\nrecord = true\n[operator]\nlisten = "127.0.0.1:0"\n[[strategy]]\nuse = "quoter"\n'
+        (tmp_path / "pm-engine.toml").write_text(venue + tables + DIP)
+        digest = re.search(r"Digest (\w+)", run("run", "--for", 6, cwd=tmp_path).stdout)[1]
+    before, real = (tmp_path / "data/pm-engine.db").read_bytes(), answer("status", cwd=tmp_path)
+    for seed in ("1", "2", "random"):
+        result = answer("backtest", cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed})
+        assert (result["digest"], result["orders"]) == (digest, real["orders"])
+    assert real["orders"]
+    assert (tmp_path / "data/pm-engine.db").read_bytes() == before
+
+
+def test_record_and_the_demo_each_leave_a_history_and_no_store(tmp_path):
+    with simulator(cwd=tmp_path) as venue:
+        (tmp_path / "pm-engine.toml").write_text('mode = "live"\n' + venue + DIP)
+        assert run("record", "--for", 2, cwd=tmp_path).returncode == 0
+    assert run("demo", "--for", 2, "--history", "shown", cwd=tmp_path).returncode == 0
+    for history in ("history", "shown"):
+        assert answer("backtest", "--history", history, cwd=tmp_path)["frames"] >= 66
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["history", "pm-engine.toml", "shown"]
+
+
+def test_results_are_saved_only_into_a_new_folder(project):
+    assert "Digest " in run("backtest", "--save", "kept", "--report", "report.html", cwd=project).stdout
+    assert "<svg" in (project / "report.html").read_text()
+    for taken in ("kept", "data"):
+        result = run("backtest", "--save", taken, cwd=project)
+        assert (result.returncode, "new folder" in result.stderr) == (78, True)
+
+
+def test_a_strategy_that_raises_fails_the_backtest_and_its_prints_stay_out_of_the_json(tmp_path):
+    source = "from pm_engine import Strategy\nclass S(Strategy):\n  def on_market(self, ctx):\n    print(1); 1 / 0"
+    (tmp_path / "s.py").write_text(source)
+    (tmp_path / "pm-engine.toml").write_text('[[strategy]]\nuse = "s.py"')
+    write_tape(tmp_path, [(0, listed()), (0, books(0.2, 0.3))])
+    result = run("backtest", "--json", cwd=tmp_path)
+    assert (result.returncode, "line 4" in json.loads(result.stdout)["failure"]) == (1, True)
+
+
+def test_a_sweep_ranks_on_the_earlier_period_and_agrees_with_backtests_and_a_cluster(project):
+    local = answer("sweep", *GRID, "--jobs", 2, cwd=project)
+    profits = [float(trial["fitted"]["profit"]) for trial in local["trials"]]
+    assert (len(set(profits)), sorted(profits, reverse=True)) == (4, profits)
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        assert answer("sweep", *GRID, "--dask", cluster.scheduler_address, cwd=project) == local
+
+    [whole] = answer("sweep", "--param", "limit=0.5", "--holdout", 0, cwd=project)["trials"]
+    (project / "pm-engine.toml").write_text(DIP + "params = { limit = 0.5 }")
+    assert (whole["fitted"]["digest"], "held_out" in whole) == (answer("backtest", cwd=project)["digest"], False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("sweep", "-p", "limt=1"), "Did you mean limit?"),
+        (("sweep", "-p", "limit=0.1,high"), "params.limit has a wrong value"),
+        (("sweep", "-p", "limit"), "as in --param cash=5,10"),
+        (("sweep", "-p", "limit=1", "--strategy", "other"), "--strategy dip"),
+        (("backtest", "--start", "2030-01-01 12:00"), "no time zone"),
+        (("backtest", "--history", "nowhere"), "holds no history"),
+    ],
+)
+def test_a_wrong_option_names_its_fix(project, arguments, message):
+    result = run(*arguments, cwd=project)
+    assert (result.returncode, message in result.stderr) == (78, True), result.stderr
