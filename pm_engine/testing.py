@@ -138,7 +138,7 @@ class Sandbox:
     def relist(self, event: Event) -> None:
         """Discovery finds the event changed: other prices and so other ranks, or a closed market."""
         self.event = event
-        self.core.listed(event, self._store.states_now([event.id]), self._now, enterable=True)
+        self.core.listed(event, self._store.strategy_states([event.id]), self._now, enterable=True)
         self.core.pass_ended({event.id}, self._now)
         self._loop.settle(self._now)
 
@@ -180,7 +180,7 @@ class Sandbox:
         return seat.outcome
 
     def _commit(self, batch: Batch) -> None:
-        self._store.commit_now(batch)
+        self._store.commit(batch)
         self.news += batch.news
         for news in batch.news:
             if self._strict and isinstance(news, Alert) and news.code == "strategy_failed":

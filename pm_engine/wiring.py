@@ -25,6 +25,7 @@ from adapters.polymarket.sdk import Transactor
 from adapters.polymarket.session import Session
 from adapters.polymarket.websocket import Dial, dial_tcp
 from adapters.store.sqlite import SqliteStore
+from adapters.store.threaded import ThreadedStore
 from engine.core import Core
 from engine.intake import keyframe
 from engine.ports import Venue
@@ -55,7 +56,8 @@ class Network:
     now: Callable[[], float] = attrs.Factory(Clock)
     random: Random = attrs.Factory(SystemRandom)
     transact: Transact | None = None  # in place of the SDK
-    off_loop: OffLoop = in_thread
+    store_thread: OffLoop = trio.to_thread.run_sync
+    history_thread: OffLoop = in_thread
 
 
 @asynccontextmanager
@@ -125,6 +127,7 @@ def build_engine(
     settings, recovered, now, start = file.settings, store.recover(), network.now, network.now()
     if recipes:  # with none, it only settles
         _check_owners(file, recipes, recovered)
+    threaded = ThreadedStore(store, network.store_thread)
     venue: Venue | None
     custody: Custody
     if secrets:
@@ -136,7 +139,9 @@ def build_engine(
         transact = network.transact or build_transact(file, secrets, wallet)
         redeemer = PolymarketRedeemer(wallet, transact, lacking_to_transact(file, secrets))
         heartbeat, deadline = settings.wallet.heartbeat, settings.deadlines.holdings_seconds
-        custody = LiveCustody(runtime, orders, wallet, redeemer, store, heartbeat=heartbeat, holdings_deadline=deadline)
+        custody = LiveCustody(
+            runtime, orders, wallet, redeemer, threaded, heartbeat=heartbeat, holdings_deadline=deadline
+        )
     else:
         core = build_core(settings, recipes, recovered, start, None, position_limit)
         recorder = _build_recorder(file, core, network, start)
@@ -148,7 +153,7 @@ def build_engine(
         trade_feed=Rtds(file.url("rtds_url"), network.dial) if settings.venue.url("rtds_url") else None,
         venue=venue,
         custody=custody,
-        store=store,
+        store=threaded,
     )
     timing = Timing(
         refresh=settings.universe.refresh_seconds,
@@ -168,7 +173,7 @@ def _build_recorder(file: SettingsFile, core: Core, network: Network, start: flo
         keyframe=partial(keyframe, core),
         alert=lambda text: core.journal.alert(Alert("history_gap", text, network.now())),
         start=start,
-        off_loop=network.off_loop,
+        off_loop=network.history_thread,
     )
 
 

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import msgspec
 
 from engine import entries
 from engine.entries import Entry, Read, Timed
 from engine.markets import facts
-from engine.markets.facts import Bulletin, Change, Fact, Payload
+from engine.markets.facts import Bulletin, Fact, Payload
 
 ReadFrames: TypeAlias = Callable[[Iterable[Payload]], list[Fact]]
 
@@ -40,7 +40,7 @@ class StoredChange(msgspec.Struct, array_like=True, omit_defaults=True, gc=False
     token_id: str
     price: float
     size: float
-    side: str
+    side: Literal["BUY", "SELL"]
     best_bid: float | None = None
     best_ask: float | None = None
     epoch: str = ""
@@ -99,5 +99,5 @@ def _runs(said: Iterable[Fact]) -> Iterator[object]:
         else:
             yield [
                 StoredChange(c.token_id, c.price, c.size, c.side, c.best_bid, c.best_ask, c.epoch, c.seq)
-                for c in cast(Iterable[Change], run)
+                for c in cast(Iterable[StoredChange], run)
             ]

@@ -2,20 +2,19 @@
 
 import functools
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import msgspec
-import trio
 from sqlite_utils import Database
 
 from adapters.store.folder import database_in, lock, refusing_damage, stored_format
 from adapters.store.retention import prune
 from adapters.store.schema import migrations
-from engine.errors import RefusedError, StoreError
+from engine.errors import RefusedError
 from engine.journal import Batch
 from engine.ledger.ledger import FAILED_MAY_CONFIRM
 from engine.ledger.records import Account, Disposal, Fill, Position
@@ -41,7 +40,6 @@ from engine.records import (
 from engine.stops.rule import StopRule
 
 T = TypeVar("T")
-OffLoop: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 TABLES: dict[type, tuple[str, str]] = {  # the table and its key
     Signal: ("signals", "signal_id"),
@@ -63,33 +61,29 @@ LISTED = "(select value from json_each(?))"
 UNFINISHED = """select id from orders where open
     union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'MATCHED'
     union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'FAILED' and at > ?"""
-in_thread: OffLoop = trio.to_thread.run_sync
 LATEST_FILLS = 20  # of each open position
 
 
 @contextmanager
-def open_store(
-    folder: Path, mode: str, off_loop: OffLoop = in_thread, *, durable: bool = True
-) -> Iterator["SqliteStore"]:
+def open_store(folder: Path, mode: str, *, durable: bool = True) -> Iterator["SqliteStore"]:
     path = database_in(folder)
     with lock(folder):
         with refusing_damage(path):
             connection = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
         with closing(connection):
             with refusing_damage(path):
-                store = SqliteStore(connection, path, mode, off_loop)
+                store = SqliteStore(connection, path, mode)
             if not durable:
                 connection.execute("pragma synchronous = off")
             yield store
 
 
 class SqliteStore:
-    def __init__(self, connection: sqlite3.Connection, path: Path, mode: str, off_loop: OffLoop = in_thread) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, mode: str) -> None:
         stored_format(connection, path)
         connection.executescript("pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
         self._db = Database(connection, execute_plugins=False)
-        self._connection, self._path, self._off_loop = connection, path, off_loop
-        self._turns = trio.Lock()
+        self._connection, self.path = connection, path
         migrations.apply(self._db)
         if (stored_mode := self._meta("mode", str, mode)) != mode:
             raise RefusedError(
@@ -101,12 +95,12 @@ class SqliteStore:
     def bind(self, wallet: str) -> None:
         """Another wallet would not hold this store's shares, and they would be written off."""
         if (stored := self._meta("wallet", str, wallet)) != wallet:
-            raise RefusedError(f"{self._path} belongs to wallet {stored}, not {wallet}. Set another data_dir.")
+            raise RefusedError(f"{self.path} belongs to wallet {stored}, not {wallet}. Set another data_dir.")
         self._set_meta("wallet", wallet)
 
     def recover(self) -> Recovered:
         """Begin a run."""
-        with refusing_damage(self._path), self._db.atomic():
+        with refusing_damage(self.path), self._db.atomic():
             self._set_meta("run", run := self._meta("run", int, 0) + 1)
             account = self._meta("account", Account, Account())
             failed_since = (account.swept_at or 0) - FAILED_MAY_CONFIRM
@@ -114,7 +108,7 @@ class SqliteStore:
             unredeemed = self._connection.execute("select body from redemptions where not done").fetchall()
             latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
             return attrs.evolve(
-                self._load([row[0] for row in self._connection.execute(UNFINISHED, [failed_since])], positions),
+                self.load([row[0] for row in self._connection.execute(UNFINISHED, [failed_since])], positions),
                 run=run,
                 account=account,
                 outside=self._meta("outside", Outside, Outside()),
@@ -125,16 +119,7 @@ class SqliteStore:
                 stops=self._select(StopRule, "select * from stops where active"),
             )
 
-    async def orders(self, order_ids: Sequence[str]) -> Recovered:
-        return await self._in_turn(functools.partial(self._load, order_ids, []))
-
-    async def commit(self, batch: Batch) -> None:
-        await self._in_turn(functools.partial(self.commit_now, batch))
-
-    async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
-        return await self._in_turn(functools.partial(self.states_now, event_ids)) if event_ids else []
-
-    def commit_now(self, batch: Batch) -> None:
+    def commit(self, batch: Batch) -> None:
         with self._db.atomic():
             for row in batch.rows:
                 self._write(row)
@@ -145,14 +130,6 @@ class SqliteStore:
                     for news in batch.news
                 ],
             )
-
-    async def _in_turn(self, work: Callable[[], T]) -> T:
-        try:
-            async with self._turns:
-                result: T = await self._off_loop(work)
-                return result
-        except sqlite3.Error as error:
-            raise StoreError(f"{self._path}: {error}") from error
 
     def _write(self, row: Row) -> None:
         if isinstance(row, Event):
@@ -189,7 +166,7 @@ class SqliteStore:
     def _select(self, shape: type[T], sql: str, *values: object) -> list[T]:
         return [msgspec.convert(row, shape, strict=False) for row in self._db.query(sql, values)]
 
-    def _load(self, order_ids: Sequence[str], positions: Sequence[Position]) -> Recovered:
+    def load(self, order_ids: Sequence[str], positions: Sequence[Position]) -> Recovered:
         orders = self._select(Order, f"select * from orders where id in {LISTED} order by rowid", _json(order_ids))
         event_ids = sorted({stake.event_id for stake in (*orders, *positions)})
         listings = self._connection.execute(f"select listing from events where id in {LISTED}", [_json(event_ids)])
@@ -200,10 +177,10 @@ class SqliteStore:
             ),
             positions=positions,
             events=[msgspec.json.decode(listing, type=Event) for (listing,) in listings],
-            states=self.states_now(event_ids),
+            states=self.strategy_states(event_ids),
         )
 
-    def states_now(self, event_ids: Sequence[str]) -> list[StrategyState]:
+    def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
         return self._select(
             StrategyState, f"select * from strategy_states where event_id in {LISTED}", _json(event_ids)
         )

@@ -38,7 +38,7 @@ def events(count: int, **fields: object) -> list[Event]:
 @contextmanager
 def engine(folder: Path, now: float) -> Iterator[Offline]:
     with open_store(folder, "paper") as store:
-        loop = Offline(build_core(SETTINGS, [Recipe("collector", Collector)], store.recover(), now), store.commit_now)
+        loop = Offline(build_core(SETTINGS, [Recipe("collector", Collector)], store.recover(), now), store.commit)
         loop.core.enter(Phase.RUNNING, now)
         loop.settle(now)
         yield loop

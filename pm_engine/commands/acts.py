@@ -56,5 +56,5 @@ def _act_on_store(file: SettingsFile, instruction: Instruction, who: str) -> Act
     with open_store(file.data_dir, file.settings.mode) as store:
         core = build_core(file.settings, [], store.recover(), now := time.time())
         done = perform(core, instruction, who, now)
-        store.commit_now(core.journal.take(now))
+        store.commit(core.journal.take(now))
     return done

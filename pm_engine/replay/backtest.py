@@ -80,9 +80,9 @@ class Backtest:
             for stretch in self.plan.played:
                 core = build_core(settings, recipes, store.recover(), max(stretch.start, self.plan.start))
                 Replay(
-                    loop=Offline(core, store.commit_now),
+                    loop=Offline(core, store.commit),
                     wants=self._wants,
-                    states=store.states_now,
+                    states=store.strategy_states,
                     refresh=None if stretch.one_recording else settings.universe.refresh_seconds,
                 ).play(
                     self._watched(stretch.entries(read_frames, self.plan.start)),
@@ -90,7 +90,7 @@ class Backtest:
                 )
                 funnel.update((vitals := core.vitals()).funnel)
                 counts.update(vitals.counts)
-            store.commit_now(Batch([Vitals(0, 0, dict(funnel), dict(counts), {})]))
+            store.commit(Batch([Vitals(0, 0, dict(funnel), dict(counts), {})]))
         drawdown, failure = read_worst(folder)
         missing = [(r.name, name) for r in recipes for name in r.inputs if (r.name, name) not in self._inputs_seen]
         return read_status(folder, MODE, 0) | {

@@ -67,7 +67,7 @@ class Rig:
         ]
         self._stop, stops = trio.open_memory_channel(math.inf)
         self._ended, self.finished = trio.Event(), None
-        with open_store(self.file.data_dir, self.file.settings.mode, self._on_the_loop) as store:
+        with open_store(self.file.data_dir, self.file.settings.mode) as store:
             async with open_network(self.venue.transport) as network:
                 network = attrs.evolve(
                     network,
@@ -75,7 +75,8 @@ class Rig:
                     now=Clock(wall),
                     random=self._random,
                     transact=self.transact,
-                    off_loop=self._record_on_the_loop,
+                    store_thread=self._on_the_loop,
+                    history_thread=self._record_on_the_loop,
                 )
                 engine = build_engine(self.file, recipes, store, network, secrets)
                 engine.ports = ports(engine.ports)

@@ -56,7 +56,7 @@ def portfolio(tmp_path_factory):
     folder, now = tmp_path_factory.mktemp("portfolio"), EPOCH - 10_000
     with open_store(folder, "paper") as store:
         core = build_core(parse_settings(TABLES), [Recipe("test", BuyOnce)], store.recover(), now)
-        loop = Offline(core, store.commit_now)
+        loop = Offline(core, store.commit)
         core.enter(Phase.RUNNING, now)
         core.pass_ended(None, now)
         for number, names in enumerate(NAMES):

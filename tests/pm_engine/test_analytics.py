@@ -70,7 +70,7 @@ def settings(folder, url, name=TABLE):
 
 def publish(file, news, at=NOW, mode="paper", rows=()):
     with open_store(file.data_dir, mode) as store:
-        store.commit_now(Batch(list(rows), list(news), at))
+        store.commit(Batch(list(rows), list(news), at))
 
 
 def alerts(numbers):

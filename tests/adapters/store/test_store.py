@@ -9,6 +9,7 @@ import trio
 from adapters.store.folder import database_in, engine_runs_in
 from adapters.store.sqlite import open_store
 from adapters.store.status import read_status
+from adapters.store.threaded import ThreadedStore
 from engine.errors import RefusedError, StoreError
 from engine.journal import Batch
 from engine.orders.order import Order, Signal
@@ -69,9 +70,10 @@ async def test_a_batch_is_stored_whole_or_not_at_all_and_holds_one_stop_to_an_ou
     halt, alert = Halt(HaltKind.DRAIN, True, "a test", 0), Alert("code", "text", 0)
 
     with open_store(tmp_path, "paper") as store:
-        await store.commit(Batch([stage.event, signal, stop, alert], [alert]))
+        threaded = ThreadedStore(store, trio.to_thread.run_sync)
+        await threaded.commit(Batch([stage.event, signal, stop, alert], [alert]))
         with pytest.raises(StoreError, match="UNIQUE"):
-            await store.commit(Batch([halt, *twins], [halt]))
+            await threaded.commit(Batch([halt, *twins], [halt]))
         recovered = store.recover()
 
     assert (recovered.orders, recovered.events, recovered.halts) == ([stop], [stage.event], [])

@@ -1,0 +1,38 @@
+"""The store as a running engine uses it: off the event loop, and one piece of work at a time."""
+
+import sqlite3
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import trio
+
+from adapters.store.sqlite import SqliteStore
+from engine.errors import StoreError
+from engine.journal import Batch
+from engine.records import Recovered, StrategyState
+
+T = TypeVar("T")
+OffLoop: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+
+class ThreadedStore:
+    def __init__(self, store: SqliteStore, off_loop: OffLoop) -> None:
+        self._store, self._off_loop, self._turns = store, off_loop, trio.Lock()
+
+    async def commit(self, batch: Batch) -> None:
+        await self._in_turn(partial(self._store.commit, batch))
+
+    async def orders(self, order_ids: Sequence[str]) -> Recovered:
+        return await self._in_turn(partial(self._store.load, order_ids, []))
+
+    async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
+        return await self._in_turn(partial(self._store.strategy_states, event_ids)) if event_ids else []
+
+    async def _in_turn(self, work: Callable[[], T]) -> T:
+        try:
+            async with self._turns:
+                result: T = await self._off_loop(work)
+                return result
+        except sqlite3.Error as error:
+            raise StoreError(f"{self._store.path}: {error}") from error
