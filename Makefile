@@ -21,6 +21,7 @@ lint: .venv/.lint
 bench: install
 	$(BIN)/python ops/bench/flood.py
 	$(BIN)/python ops/bench/history.py
+	$(BIN)/python ops/bench/backtest.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pm-engine needs Python 3.11 or newer: make PYTHON=python3.12")'

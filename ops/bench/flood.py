@@ -136,7 +136,7 @@ def flood(args: argparse.Namespace, shape: str, folder: Path) -> tuple[float, fl
     rng = random.Random(args.seed)
     markets = [Market(number, args.depth, rng) for number in range(args.tokens // 2)]
     venue = StandIn(markets)
-    (folder / "pm-engine.toml").write_text(venue.settings())
+    (folder / "pm-engine.toml").write_text(venue.settings() + "[history]\nrecord = true\n" * args.record)
     (folder / "watch.py").write_text(STRATEGY)
     command = [sys.executable, "-m", "pm_engine", "run"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as engine:
@@ -171,6 +171,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"frames": 300_000, "tokens": 200, "depth": 40, "runs": 3, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--record", action="store_true", help="with recording on")
     args = parser.parse_args()
     for shape in SHAPES:
         runs = []

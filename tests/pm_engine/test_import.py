@@ -18,10 +18,23 @@ from engine.entries import Listed, Lost, Read
 from engine.markets.book import Book, Trouble
 from engine.markets.facts import Bulletin, Print, Snapshot, TickChange
 from pm_engine.cli import app
+from tests.kit.tapes import backtest
 
 T = 1_780_000_000  # 2026-05-28T20:26:40Z
 COLUMNS = "event_type,asset_id,bids,asks,price,size,side,best_bid,best_ask,transaction_hash,fee_rate_bps"
 HEADER = COLUMNS + ",timestamp_ms,ts_init_ns"
+NEVER_CROSSED = """
+from strategies.dip import BuyTheDip
+
+class Wary(BuyTheDip):
+    depth = True
+
+    def on_market(self, ctx):
+        for outcome in ctx.changed:
+            if (book := outcome.book) and book.bids and book.asks:
+                assert book.bids[0].price < book.asks[0].price
+        return super().on_market(ctx)
+"""
 
 
 def frame(kind, at, m, **fields):
@@ -106,6 +119,10 @@ class Importer:
         assert times == sorted(times)
         assert (times[0], times[-1]) == (self.tape.label.start, self.tape.end)
         return [(round(at - T, 3), entry) for at, entry in entries if isinstance(entry, kind)]
+
+    def backtest(self):
+        (self.folder / "wary.py").write_text(NEVER_CROSSED)
+        return backtest(self.folder, "wary.py")
 
     def facts(self, kind=object):
         return [(at, fact) for at, read in self.entries(Read) for fact in read.facts if isinstance(fact, kind)]
@@ -385,6 +402,8 @@ def test_every_captured_stream_imports(captures, tmp_path):
         run = Importer(tmp_path / path.name)
         run(path, markets=sorted((captures / "gamma").glob("market*")))
         frames[path.name.split("-")[0]] = sum(read.frames for _, read in run.entries(Read))
+        result = run.backtest()
+        assert (result["frames"], result["failure"]) == (run.tape.frames, None)
         if path.name.startswith("worldcup"):
             assert "Messi" in run.markets()[0].question
             assert run.tape.size * 8 < path.stat().st_size
@@ -424,4 +443,9 @@ def test_the_real_archive_imports_in_order_and_rebuilds_its_books(captures, run)
     assert run.tape.frames == 421_774
     assert found == expected
     assert sum(trusted) > 0.95 * len(trusted)
+
+    result = run.backtest()
+    assert (result["frames"], result["failure"]) == (421_774, None)
+    assert result["fills"] > 0
+    assert result["counts"]["books_mended"] > 500
     assert run.tape.size * 8 < len(text)
