@@ -89,7 +89,7 @@ class Core:
         self.recall(recovered, now)
         self.shard.paper.remember(recovered.position_fills)
         self._show([*recovered.positions, *self.desk.ledger.open_orders.values()])
-        self.shard.driver.forget_news()
+        self.shard.restored()
         for rule in recovered.stops:
             if seat := self.shard.seat(rule.token_id, rule.strategy):
                 self.shard.stops.restore(seat, rule, now)

@@ -58,6 +58,8 @@ class Replay:
     def _begin(self, phase: Phase, now: float) -> None:
         core = self.loop.core
         core.shard.driver.forget_news()
+        core.shard.books.health.forget_mending()
+        core.frames = 0
         core.desk.report(after_downtime(core.desk.ledger), now)
         if self.refresh:
             core.desk.warmup.ready, self._pass_at, self._rank_at = True, now, math.inf

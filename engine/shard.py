@@ -19,7 +19,7 @@ from engine.markets.facts import Announcement, Bulletin, Print, Resolution, Unre
 from engine.markets.listing import Event
 from engine.markets.universe import Listing
 from engine.orders.order import Order, Side, Signal
-from engine.orders.refusals import PASSING, Refusal
+from engine.orders.refusals import PASSING, Reason, Refusal
 from engine.paper.matcher import Matcher, PaperRules
 from engine.records import Alert
 from engine.stops.stops import Stops
@@ -65,6 +65,7 @@ class Shard:
         self._shared_inputs: dict[str, dict[str, tuple[Any, float]]] = {recipe.name: {} for recipe in recipes}
         self._announced: list[str] = []
         self._second_chances: dict[Seat, None] = {}
+        self._positions_to_tell: dict[Seat, None] = {}  # once their books can be traded on
         self._refusals, self._announcements = Throttle(REPEAT_REFUSALS_AFTER), Throttle(60)
 
     def follow(self, listing: Listing, states: Mapping[str, str], owners: Collection[str], now: float) -> None:
@@ -166,10 +167,17 @@ class Shard:
         seat.stake.refusal = Refusal(signal.refusal, signal.detail)
         if signal.refusal in PASSING:
             self._second_chances[seat] = None
+        if signal.hook == "on_position" and (signal.refusal in PASSING or signal.refusal is Reason.UNTRUSTED_BOOK):
+            self._positions_to_tell[seat] = None
         # Whatever on_order itself asks for counts as a repeat, or answering a refusal could loop for ever.
         wording = None if signal.hook == "on_order" else (signal.tag, signal.price, signal.shares)
         if self._refusals.allows((seat, signal.side, signal.refusal, wording), now):
             self.driver.tell(seat.instance, "on_order", (seat.outcome,), view_order(signal, seat.outcome))
+
+    def restored(self) -> None:
+        """What a restart found is no news, except that each position may need its exit placed again."""
+        self.driver.forget_news()
+        self._positions_to_tell = {seat: None for seats in self._seats.values() for seat in seats if seat.outcome.held}
 
     def revisit(self) -> None:
         """Show every quote again: what was refused while entries were shut may pass now."""
@@ -187,6 +195,12 @@ class Shard:
         for seat in self._second_chances:
             self.driver.moved(seat)
         self._second_chances.clear()
+        waiting, self._positions_to_tell = self._positions_to_tell, {}
+        for seat in waiting:
+            if seat.outcome.held and seat.book.trusted:
+                self.driver.tell(seat.instance, "on_position", (seat.outcome,), seat.outcome)
+            elif seat.outcome.held:
+                self._positions_to_tell[seat] = None
         self.driver.tick(instance for stage in self._stages.values() for instance in stage.instances)
 
     def marks(self, token_ids: Iterable[str]) -> dict[str, int]:

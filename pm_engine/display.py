@@ -29,7 +29,7 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     yield f"Cash {money['cash']}, of which {money['reserved']} is reserved"
     yield (
         f"Profit {money['realized_pnl']} realized and {money['unrealized_pnl']} open, "
-        f"after {money['fees']} in fees on {status['fills']:,} fills"
+        f"after {money['fees']} in fees on {status['fills']:,} fill{'s' * (status['fills'] != 1)}"
     )
     if len(status["strategies"]) > 1:
         yield "\nStrategies"
@@ -42,7 +42,7 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
             ("strategy", "shares", "cost", "bid", "profit", "market", "outcome"), map(_position, positions)
         )
     if dust := len(status["positions"]) - len(positions):
-        yield f"  {dust} remainders, each under the 0.01 share that can be sold, wait for their markets to resolve."
+        yield f"  Remainders under the 0.01 share that can be sold, which wait for resolution: {dust}"
     for obstacle in dict.fromkeys(position["obstacle"] for position in positions if position["obstacle"]):
         yield f"  Not redeemed: {obstacle}."
     finished = [order for order in status["orders"] if not order["open"]][-FINISHED_SHOWN:]
@@ -60,7 +60,7 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         resting = ((o["side"], o["shares"], o["price"], o["token_id"]) for o in status["outside_orders"])
         yield from table(("what", "shares", "price", "token"), [*held, *resting])
     if status["funnel"]:
-        yield f"\n{'Last' if status['phase'] == 'stopped' else 'This'} run"
+        yield f"\n{'Last' if status['phase'] == 'stopped' and status['mode'] != 'backtest' else 'This'} run"
         yield f"  Funnel: {_tally(status['funnel'])}"
         yield f"  Feed: {_tally(status['counts'])}"
         if status["phase"] != "stopped":

@@ -11,6 +11,7 @@ import attrs
 from adapters.history.codec import ReadFrames
 from adapters.history.tape import Tape
 from engine.entries import Listed, Timed
+from engine.errors import RefusedError
 
 SEAM = 60  # seconds that may lie between imports whose books carry over
 
@@ -39,14 +40,18 @@ class Stretch:
                 fitting = [lane for lane in lanes if lane[-1].name == tape.label.continues]
                 fitting += [lane for lane in lanes if lane[-1].end <= tape.label.start]
                 fitting[0].append(tape) if fitting else lanes.append([tape])
-        return heapq.merge(*(self._play(lane, read_frames) for lane in lanes), key=itemgetter(0))
+        holders: dict[str, Tape] = {}  # by market
+        return heapq.merge(*(self._play(lane, read_frames, holders) for lane in lanes), key=itemgetter(0))
 
-    def _play(self, lane: Sequence[Tape], read_frames: ReadFrames) -> Iterator[Timed]:
+    def _play(self, lane: Sequence[Tape], read_frames: ReadFrames, holders: dict[str, Tape]) -> Iterator[Timed]:
         for place, tape in enumerate(lane):
             continued = place and tape.label.continues == lane[place - 1].name
             for timed in itertools.islice(tape.entries(read_frames), tape.label.keyframe if continued else 0, None):
-                if not (type(entry := timed[1]) is Listed and self._too_early(entry, tape)):
-                    yield timed
+                if type(entry := timed[1]) is Listed:
+                    if self._too_early(entry, tape):
+                        continue
+                    _refuse_doubles(entry, tape, holders)
+                yield timed
 
     def _too_early(self, listed: Listed, tape: Tape) -> bool:
         """An import ends with the results that came after it. Another may hold the trading in between."""
@@ -70,3 +75,16 @@ def _joins(stretch: Stretch, tape: Tape) -> bool:
     if tape.label.start < stretch.end or any(tape.label.continues == each.name for each in reversed(stretch.tapes)):
         return True
     return tape.label.kind == stretch.tapes[-1].label.kind == "imported" and tape.label.start - stretch.end < SEAM
+
+
+def _refuse_doubles(listed: Listed, tape: Tape, holders: dict[str, Tape]) -> None:
+    """Each trade would count twice. Imports are checked against each other when they are made."""
+    for market in listed.event.markets:
+        if not market.closed:
+            other, holders[market.id] = holders.get(market.id, tape), tape
+            overlap = other is not tape and tape.label.start < other.end and other.label.start < tape.end
+            if overlap and "recorded" in (tape.label.kind, other.label.kind):
+                raise RefusedError(
+                    f"{other.path} and {tape.path.name} hold the same market at the same time. "
+                    "Move one of them to another history."
+                )

@@ -47,6 +47,9 @@ class BookHealth:
     def mended(self) -> int:
         return self._mended_before + sum(book.mended for book in self._charts)
 
+    def forget_mending(self) -> None:
+        self._mended_before -= self.mended
+
     def follow(self, book: Book, now: float) -> None:
         book.distrust(Trouble.DISCONNECTED)
         book.sequenced = self.doubted_at is None

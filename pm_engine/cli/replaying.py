@@ -1,6 +1,7 @@
 """The commands that record the market and replay it."""
 
 import math
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,6 +54,7 @@ def backtest(
     from pm_engine.commands.backtest import run_backtest
     from pm_engine.settings_file import read_settings
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it clears up
     with plain_errors():
         raise typer.Exit(run_backtest(read_settings(config), _plan(config, history, start, end), save, report, as_json))
 
@@ -74,6 +76,7 @@ def sweep(
     from pm_engine.commands.sweep import run_sweep
     from pm_engine.settings_file import read_settings
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it clears up
     with plain_errors():
         file, plan = read_settings(config), _plan(config, history, start, end)
         raise typer.Exit(

@@ -1,5 +1,6 @@
 import gc
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -7,7 +8,6 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from adapters.store.folder import database_in
 from engine.errors import RefusedError
 from pm_engine.display import describe_status, printable
 from pm_engine.progress import showing_progress
@@ -16,19 +16,26 @@ from pm_engine.settings_file import SettingsFile
 
 
 def run_backtest(file: SettingsFile, plan: Plan, save: Path | None, report: Path | None, as_json: bool) -> int:
-    if save and (database_in(save).exists() or save.resolve() == file.data_dir.resolve()):
-        raise RefusedError(f"{save} is, or holds, another store. Give --save a new folder.")
+    if save and (save.exists() or save.resolve() == file.data_dir.resolve() or not save.absolute().parent.is_dir()):
+        raise RefusedError(f"{save} cannot take the results. Give --save a new folder, inside one that exists.")
     if report:
         from pm_engine.report import check_report_name, write_report
 
         check_report_name(report)
+        if not report.absolute().parent.is_dir():
+            raise RefusedError(f"{report.parent} does not exist, so --report cannot be written there.")
     gc.freeze()
     with tempfile.TemporaryDirectory(prefix="pm-engine-backtest-") as scratch:
         with showing_progress("Backtest") as show, redirect_stdout(sys.stderr if as_json else sys.stdout):
-            result = Backtest(file, plan, lambda at: show(plan.share_before(at))).run(folder := save or Path(scratch))
+            result = Backtest(file, plan, lambda at: show(plan.share_before(at))).run(folder := Path(scratch) / "store")
         print(json.dumps(result) if as_json else "\n".join(_describe(result)))
         if report:
             write_report(folder, report)
+        if save:  # only now, or an interrupted run would look like a whole one
+            try:
+                shutil.move(folder, save)
+            except OSError as error:
+                raise RefusedError(f"{save} cannot be written: {error.strerror or error}.") from None
     if result["failure"]:
         print(f"pm-engine: {printable(result['failure'])}", file=sys.stderr)
     return int(bool(result["failure"]))
@@ -38,5 +45,5 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     yield f"Backtest of {result['frames']:,} frames, from {result['start']} to {result['end']}"
     yield from list(describe_status(result))[1:]
     yield ""
-    yield from map(printable, result["notes"])
     yield f"Digest {result['digest']}"
+    yield from map(printable, result["notes"])

@@ -1,7 +1,12 @@
 import json
 import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,11 +41,27 @@ def run_sweep(
 
 @contextmanager
 def _locally(jobs: int | None) -> Iterator[Executor]:
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with tempfile.TemporaryDirectory(prefix="pm-engine-sweep-") as scratch:
+        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _become_worker, (scratch,))
+        try:
+            yield pool
+        except BrokenExecutor:
+            raise RefusedError("a worker was killed, perhaps for lack of memory. Try fewer --jobs.") from None
+        finally:
+            for worker in multiprocessing.active_children():
+                worker.kill()  # a trial that has begun cannot be cancelled
+            pool.shutdown(cancel_futures=True)
+
+
+def _become_worker(scratch: str) -> None:
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    tempfile.tempdir, sys.stdout = scratch, sys.stderr  # a strategy's prints stay out of the results
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 @contextmanager

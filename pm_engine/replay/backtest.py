@@ -58,7 +58,9 @@ class Plan:
 def plan_of(history: Path, start: float = -math.inf, end: float = math.inf) -> Plan:
     if not (found := stretches(tapes_in(history.absolute()))):
         raise RefusedError(f"{history} holds no history. Make one with `pm-engine record` or `pm-engine import`.")
-    if start >= end or not (plan := Plan(found, start, end)).played:
+    if start >= end:
+        raise RefusedError("--start must be before --end.")
+    if not (plan := Plan(found, start, end)).played:
         covered = f"{text_of(found[0].start)} to {text_of(found[-1].end)}"
         raise RefusedError(f"{history} has nothing from --start to --end. It covers {covered}.")
     return plan
@@ -121,7 +123,6 @@ class Backtest:
         played = self.plan.played
         notes = [] if self._any_market else ["No market of the history matches [universe]. Remove it to take them all."]
         notes += [f"The history lacks the input {name} of {who}, which was always None." for who, name in missing]
-        if len(played) > 1:
-            notes.append(f"The history is in {len(played)} stretches. Each gap was played as a restart.")
+        notes += ["Each gap in the history was played as a restart."] * (len(played) > 1)
         assumed = dict.fromkeys(text for stretch in played for tape in stretch.tapes for text in tape.label.assumed)
-        return [*notes, *(f"Assumed on import: {text}" for text in assumed)]
+        return [*(f"Assumed on import: {text}" for text in assumed), *notes]

@@ -59,7 +59,7 @@ def sweep(
     for params, pending in zip(grid, futures, strict=True):
         trials.append({"params": params} | {name: future.result() for name, future in pending.items()})
         progress(len(trials) / len(grid))
-    return {"trials": sorted(trials, key=lambda trial: -Decimal(trial["fitted"]["profit"]))}
+    return {"trials": sorted(trials, key=lambda t: (bool(t["fitted"]["failure"]), -Decimal(t["fitted"]["profit"])))}
 
 
 def _trial(file: SettingsFile, plan: Plan) -> dict[str, Any]:

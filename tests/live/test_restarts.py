@@ -139,3 +139,19 @@ async def test_a_store_belongs_to_one_wallet(autojump_clock, rig):
     with pytest.raises(RefusedError, match="belongs to wallet"):
         async with rig.running(wallet={"type": "safe", "funder": WALLETS.safe}):
             pass
+
+
+class SellsWhatItHolds(Strategy):
+    def on_position(self, ctx, outcome):
+        if outcome.sellable and not outcome.orders:
+            yield Sell(outcome, price=outcome.ask + 0.1)
+
+
+@pytest.mark.parametrize("chain_takes", [0, 4])
+async def test_an_exit_placed_from_on_position_is_placed_again_after_a_restart(autojump_clock, rig, chain_takes):
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.40, shares=10))
+    rig.faults.request("POST", "/rpc", rate=1).delay_reply(chain_takes)
+    async with rig.running(SellsWhatItHolds()):
+        await trio.sleep(8)
+        assert [(order.side, order.price, order.state) for order in rig.yes.orders] == [("SELL", 0.5, "PLACED")]

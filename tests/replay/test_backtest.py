@@ -95,6 +95,8 @@ def test_a_level_that_vanished_is_mended_and_counted(tmp_path):
     write_tape(tmp_path, [(0, listed()), (0, books(0.4, 0.5)), (1, Read(1, [change]))])
     result = backtest(tmp_path, "dip")
     assert (result["counts"]["books_mended"], result["frames"]) == (1, 3)
+    write_tape(tmp_path, [(5, books(0.4, 0.5))], "later")
+    assert backtest(tmp_path, "dip", start=T0 + 2)["counts"] == {"frames": 2}
 
 
 def test_the_universe_is_the_whole_history_unless_the_settings_name_one(tmp_path):

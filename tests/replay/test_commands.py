@@ -1,11 +1,12 @@
 import json
 import os
 import re
+import signal
 
 import pytest
 from distributed import LocalCluster
 
-from tests.kit.process import run, simulator
+from tests.kit.process import run, simulator, started
 from tests.kit.tapes import books, listed, random_walk, write_tape
 
 DIP = '[[strategy]]\nuse = "dip"\n'
@@ -92,3 +93,36 @@ def test_a_sweep_ranks_on_the_earlier_period_and_agrees_with_backtests_and_a_clu
 def test_a_wrong_option_names_its_fix(project, arguments, message):
     result = run(*arguments, cwd=project)
     assert (result.returncode, message in result.stderr) == (78, True), result.stderr
+
+
+STUCK = """
+import os, sys, time, attrs
+from pm_engine import Strategy
+
+@attrs.define
+class Stuck(Strategy):
+    seconds: float = 600
+
+    def on_market(self, ctx):
+        print("stuck in", os.getpid(), file=sys.stderr, flush=True)
+        time.sleep(self.seconds)
+"""
+
+
+@pytest.mark.parametrize("command", [("backtest", "--save", "kept"), ("sweep", "-p", "seconds=600", "--jobs", 1)])
+def test_an_interrupted_run_leaves_nothing_behind(project, command):
+    (project / "stuck.py").write_text(STUCK)
+    (project / "pm-engine.toml").write_text('[[strategy]]\nuse = "stuck.py"')
+    (scratch := project / "tmp").mkdir()
+    with started(*command, cwd=project, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        process.shows("stuck in")
+        process.signal(signal.SIGTERM)
+        assert process.exit_code() == 130  # which waits for every child to close its output
+    assert (list(scratch.iterdir()), (project / "kept").exists()) == ([], False)
+
+
+def test_a_trial_that_raised_is_ranked_last(project):
+    (project / "stuck.py").write_text(STUCK)
+    (project / "pm-engine.toml").write_text('[[strategy]]\nuse = "stuck.py"')
+    result = run("sweep", "-p", "seconds=-1,0", "--holdout", 0, "--jobs", 1, "--json", cwd=project)
+    assert (result.returncode, [t["params"]["seconds"] for t in json.loads(result.stdout)["trials"]]) == (1, [0, -1])

@@ -11,6 +11,7 @@ from adapters.history.tape import tapes_in
 from adapters.polymarket.frames import read_frames
 from adapters.store.digest import read_digest
 from engine.entries import Read
+from engine.errors import RefusedError
 from pm_engine.loader import load_strategies
 from pm_engine.settings_file import SettingsFile, parse_settings
 from tests.kit.rig import BuyOnce, wall
@@ -87,7 +88,7 @@ async def test_inputs_are_replayed_and_never_fetched(rig, autojump_clock, monkey
         await rig.stop()
     (rig.folder / "follower.py").write_text(FOLLOWER.replace("next(sizes)", "1 / 0"))
     assert_replays(rig, "follower.py")
-    assert "lacks the input size" in backtest(rig.folder, {"use": "follower.py", "name": "other"})["notes"][0]
+    assert "lacks the input own" in backtest(rig.folder, {"use": "follower.py", "name": "other"})["notes"][-1]
 
 
 async def test_a_kill_loses_under_a_second_and_leaves_the_rest_readable(rig, autojump_clock):
@@ -174,3 +175,13 @@ async def test_a_range_of_a_recording_starts_from_the_books_as_they_stood(rig, a
         tape.path.unlink()
     assert late["fills"] > 0
     assert backtest(rig.folder, "dip", start=began + 25)["digest"] == late["digest"]
+
+
+async def test_two_recordings_of_one_market_at_one_time_are_refused(rig, autojump_clock):
+    async with rig.engine():
+        await trio.sleep(3)
+        await rig.stop()
+    [tape] = tapes(rig)
+    tape.path.with_stem("copy").write_bytes(tape.path.read_bytes())
+    with pytest.raises(RefusedError, match="same market at the same time"):
+        backtest(rig.folder, "dip")
