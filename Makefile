@@ -8,7 +8,7 @@ demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
 
 test: .venv/.test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 install: .venv/.install
 
