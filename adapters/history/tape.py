@@ -66,7 +66,8 @@ class TapeWriter:
 
     def __init__(self, file: BinaryIO, label: Label) -> None:
         self._file, self._last_at, self._frames = file, label.start, 0
-        self._stream = zstandard.ZstdCompressor(level=3).compressobj()
+        level = 1 if label.kind == "recorded" else 3  # on raw frames, 1 is both faster and smaller
+        self._stream = zstandard.ZstdCompressor(level=level).compressobj()
         file.write(MAGIC + b"%d\n" % FORMAT)
         self._put(self._compress(msgspec.json.encode(label)))
 
