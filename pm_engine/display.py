@@ -13,6 +13,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """The last column is free text, so it is never padded."""
     lines = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]
@@ -29,7 +33,7 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     yield f"Cash {money['cash']}, of which {money['reserved']} is reserved"
     yield (
         f"Profit {money['realized_pnl']} realized and {money['unrealized_pnl']} open, "
-        f"after {money['fees']} in fees on {status['fills']:,} fill{'s' * (status['fills'] != 1)}"
+        f"after {money['fees']} in fees on {counted(status['fills'], 'fill')}"
     )
     if len(status["strategies"]) > 1:
         yield "\nStrategies"

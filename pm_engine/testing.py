@@ -14,6 +14,7 @@ import attrs
 from adapters.polymarket.rows import read_bucket
 from adapters.store.sqlite import SqliteStore
 from engine.amounts import MICRO
+from engine.entries import InputRead, Read
 from engine.journal import Batch
 from engine.markets.facts import Fact, Print, Snapshot
 from engine.markets.fees import FeeSchedule
@@ -128,12 +129,11 @@ class Sandbox:
 
     def supply(self, name: str, value: object, *, strategy: str | None = None) -> None:
         """Stand in for a declared input's fetch, which the sandbox never calls."""
-        self.core.shard.input_read(strategy or self._recipes[0].name, name, self.event.id, json.dumps(value), self._now)
-        self._loop.settle(self._now)
+        read = InputRead(strategy or self._recipes[0].name, name, self.event.id, json.dumps(value), self._now)
+        self._loop.take(read, self._now)
 
     def feed(self, facts: Sequence[Fact]) -> None:
-        self.core.read(len(facts), facts, self._now)
-        self._loop.settle(self._now)
+        self._loop.take(Read(len(facts), facts), self._now)
 
     def relist(self, event: Event) -> None:
         """Discovery finds the event changed: other prices and so other ranks, or a closed market."""

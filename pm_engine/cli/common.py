@@ -16,6 +16,8 @@ DEFAULT_CONFIG = Path("pm-engine.toml")
 
 Config = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The settings file.")]
 History = Annotated[Path | None, typer.Option(metavar="DIR", help="The history. By default, that of the settings.")]
+Start = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, such as 2026-07-03T14:30Z.")]
+End = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but without, this time.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 JsonLogs = Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")]
 For = Annotated[float | None, typer.Option("--for", min=0, metavar="SECONDS", help="Stop after this long.")]

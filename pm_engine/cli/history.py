@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pm_engine.cli.common import DEFAULT_CONFIG, Config, History, Json, history_folder, plain_errors
+from pm_engine.cli.common import DEFAULT_CONFIG, Config, End, History, Json, Start, history_folder, plain_errors
 
 if TYPE_CHECKING:
     import pm_engine.history
 
 Name = Annotated[str, typer.Argument(metavar="OUTCOME", help="A token id, or a market's slug or id.")]
 Outcome = Annotated[str | None, typer.Option(metavar="NAME", help="Such as No. By default, the market's first.")]
-Start = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, such as 2026-07-03T14:30Z.")]
-End = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but without, this time.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Rows on a page. By default 100, or all with --out.")]
 Cursor = Annotated[str | None, typer.Option(metavar="TEXT", help="Go on from the page that gave this.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv or .parquet file.")]

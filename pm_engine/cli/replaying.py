@@ -10,10 +10,12 @@ import typer
 from pm_engine.cli.common import (
     DEFAULT_CONFIG,
     Config,
+    End,
     For,
     History,
     Json,
     JsonLogs,
+    Start,
     history_folder,
     plain_errors,
     until_the_engine_listens,
@@ -22,8 +24,6 @@ from pm_engine.cli.common import (
 if TYPE_CHECKING:
     from pm_engine.replay.backtest import Plan
 
-Start = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-07-03 or 2026-07-03T14:30Z.")]
-End = Annotated[str | None, typer.Option(metavar="TIME", help="The first time that is left out.")]
 
 app = typer.Typer()
 

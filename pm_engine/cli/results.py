@@ -37,10 +37,11 @@ def export(
 ) -> None:
     """Write every fill and payout, with why it happened."""
     from pm_engine.commands.export import export_entries
+    from pm_engine.display import counted
 
     with plain_errors():
         rows = export_entries(_store_folder(store, config), out)
-    print(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {out}")
+    print(f"Wrote {counted(rows, 'row')} to {out}")
 
 
 def _store_folder(given: Path | None, config: Path) -> Path:

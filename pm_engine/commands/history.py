@@ -6,7 +6,7 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
-from pm_engine.display import printable, table
+from pm_engine.display import counted, printable, table
 from pm_engine.history import Coverage, Gap, History, Query
 from pm_engine.tables import write_table
 from pm_engine.times import text_of
@@ -56,7 +56,7 @@ def show_rows(
         if as_json:
             _print_json({"file": str(out), "written": count, "next_cursor": next_cursor})
         else:
-            print(f"Wrote {_count(count, 'row')} to {out}")
+            print(f"Wrote {counted(count, 'row')} to {out}")
     elif page and as_json:
         _print_json({"rows": _objects(page.rows), "next_cursor": next_cursor})
     elif page:
@@ -69,8 +69,8 @@ def _describe(covered: Coverage, folder: Path) -> Iterator[str]:
     if not covered.spans:
         yield f"{folder} holds no tapes yet. `pm-engine record` or `import` adds some."
         return
-    tapes = _count(sum(span.tapes for span in covered.spans), "tape")
-    yield f"{folder}: {_count(covered.frames, 'frame')} on {tapes}, {_size(covered.size)}"
+    tapes = counted(sum(span.tapes for span in covered.spans), "tape")
+    yield f"{folder}: {counted(covered.frames, 'frame')} on {tapes}, {_size(covered.size)}"
     spans = [
         (
             _second(span.start),
@@ -137,7 +137,3 @@ def _lasted(gap: Gap) -> str:
 def _size(size: int) -> str:
     units = (("GB", 10**9), ("MB", 10**6))
     return next((f"{size / each:,.1f} {unit}" for unit, each in units if size >= each), f"{size / 1000:.1f} kB")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

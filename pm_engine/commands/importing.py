@@ -17,6 +17,7 @@ from adapters.polymarket.archives.survey import Survey
 from adapters.polymarket.archives.timing import Timing
 from engine.errors import RefusedError
 from engine.markets.facts import Fact
+from pm_engine.display import counted
 from pm_engine.times import text_of
 
 PROGRESS_EVERY = 50_000
@@ -48,7 +49,7 @@ def import_files(paths: Sequence[Path], markets: Sequence[Path], folder: Path) -
         tape = write_import(folder, label, end, Composer(plan, silences).entries(spool.sorted()))
     return [
         *report,
-        f"Imported {_count(survey.messages, 'message')} of {_count(len(plan.markets), 'market')}, "
+        f"Imported {counted(survey.messages, 'message')} of {counted(len(plan.markets), 'market')}, "
         f"from {text_of(start)} to {text_of(end)}",
         f"Wrote {tape} ({tape.stat().st_size:,} bytes)",
         *skipped,
@@ -78,9 +79,9 @@ def _surveyed(messages: Iterable[Message], survey: Survey) -> Iterator[tuple[int
 
 def _about_times(timing: Timing) -> Iterator[str]:
     if timing.unreceived:
-        yield f"No receive time, so the venue's time stands in, with no delay: {_count(timing.unreceived, 'message')}"
+        yield f"No receive time, so the venue's time stands in, with no delay: {counted(timing.unreceived, 'message')}"
     if timing.held_back:
-        yield f"The receive time steps back, so the file's order holds: {_count(timing.held_back, 'message')}"
+        yield f"The receive time steps back, so the file's order holds: {counted(timing.held_back, 'message')}"
 
 
 def _about_silences(silences: Sequence[Silence]) -> Iterator[str]:
@@ -92,7 +93,3 @@ def _about_silences(silences: Sequence[Silence]) -> Iterator[str]:
         spans = [f"{text_of(each.since / SECOND)} to {text_of(each.until / SECOND)}" for each in found]
         if spans:
             yield f"{verdict}: {some_of(spans)}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
