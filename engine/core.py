@@ -38,6 +38,7 @@ from pm_engine.engine.events import (
     DiskSpace,
     EventListed,
     FeedCheckDue,
+    GameRead,
     HoldingsUnread,
     InputRead,
     MarketEvent,
@@ -45,6 +46,7 @@ from pm_engine.engine.events import (
     PaperRequestSent,
     PaperVenueReset,
     PhaseEntered,
+    PricesRead,
     ReplayBegan,
     ReplayEnded,
     RequestAnswered,
@@ -58,6 +60,7 @@ from pm_engine.engine.events import (
     UserFeedChanged,
     VenueFailed,
     VenueReported,
+    WalletsRead,
 )
 from pm_engine.engine.jobs import (
     CheckCash,
@@ -179,6 +182,8 @@ class Core:
             case HoldingsUnread(cause):
                 self._manager.holdings.not_checked(cause, now)
             case SocketRead() | BooksLost() | SequenceRuleSet() | RestBooks() | InputRead() | Stalled():
+                state.shard.receive(event, now)
+            case PricesRead() | WalletsRead() | GameRead():
                 state.shard.receive(event, now)
             case RtdsRead(prints):
                 state.rtds_up = prints is not None

@@ -13,8 +13,9 @@ from pm_engine.engine.effects import Batch, VenueRequest
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.feed import BookFault, BookSnapshot, Fact, Payload, Print
+from pm_engine.engine.records.feeds import PricePoint, PriceSeries, WalletFill
 from pm_engine.engine.records.instructions import Act, Adopt
-from pm_engine.engine.records.markets import Event
+from pm_engine.engine.records.markets import Event, Game
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.reports import Report
@@ -51,6 +52,7 @@ class SequenceRuleSet:
 class EventListed:
     event: Event
     enterable: bool = True  # False if it was only looked up by its id, which allows no entries
+    outside: bool = False  # whether it was looked up for a followed wallet's fill, and the universe does not name it
 
 
 @attrs.frozen
@@ -79,6 +81,29 @@ class InputRead:
     event_id: str | None  # None for an input that all of a strategy's events share
     json: str
     fetched_at: float
+    missed: int = 0  # values of a stream that were dropped just before this one
+
+
+@attrs.frozen
+class PricesRead:
+    """A price's latest point, or the last two minutes of them after a subscription. The oldest is first."""
+
+    series: PriceSeries
+    points: Sequence[PricePoint]
+    missed: int = 0  # points that the venue says it dropped
+
+
+@attrs.frozen
+class WalletsRead:
+    """Fills of followed wallets, oldest first. One that comes again is ignored."""
+
+    fills: Sequence[WalletFill]
+    complete_to: float | None = None  # if given, every fill of every followed wallet before this time has now come
+
+
+@attrs.frozen
+class GameRead:
+    game: Game
 
 
 @attrs.frozen
@@ -102,6 +127,9 @@ MarketEvent: TypeAlias = (
     | RestBooks
     | RtdsRead
     | InputRead
+    | PricesRead
+    | WalletsRead
+    | GameRead
     | PhaseEntered
     | Stalled
 )

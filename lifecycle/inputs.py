@@ -29,7 +29,8 @@ async def fetch_inputs(driver: Driver) -> None:
     async with trio.open_nursery() as nursery:
         for spec in driver.snapshot.strategies:
             for name, declared in spec.inputs.items():
-                nursery.start_soon(_Fetcher(driver, spec.name, name, declared).run)
+                if isinstance(declared, Input):
+                    nursery.start_soon(_Fetcher(driver, spec.name, name, declared).run)
 
 
 class _Fetcher:

@@ -1,6 +1,7 @@
 """The names that a strategy file imports."""
 
-from pm_engine.engine.records.markets import Bucket, Event, Market
+from pm_engine import feeds
+from pm_engine.engine.records.markets import Bucket, Event, Game, Market, Rewards
 from pm_engine.engine.records.orders import OrderType, Role, Side
 from pm_engine.engine.records.refusals import Refusal
 from pm_engine.engine.strategy import (
@@ -20,6 +21,7 @@ from pm_engine.engine.strategy import (
     Skip,
     Stop,
     Strategy,
+    Stream,
     Together,
     Trade,
 )
@@ -32,6 +34,7 @@ __all__ = [
     "Depth",
     "Event",
     "Exit",
+    "Game",
     "Input",
     "Intent",
     "Level",
@@ -42,12 +45,15 @@ __all__ = [
     "Reading",
     "Refusal",
     "Replace",
+    "Rewards",
     "Role",
     "Sell",
     "Side",
     "Skip",
     "Stop",
     "Strategy",
+    "Stream",
     "Together",
     "Trade",
+    "feeds",
 ]

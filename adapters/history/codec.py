@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, TypeAlias, cast
 
+import attrs
 import msgspec
 
 from pm_engine.adapters.history.condition_ids import with_full_ids
@@ -86,7 +87,7 @@ def _dump(record: object) -> tuple[int, Any]:
 def _load_event(kind: int, body: msgspec.Raw) -> MarketEvent:
     market_event: MarketEvent = MARKET_EVENTS[kind].from_msgpack(body)
     if isinstance(market_event, EventListed):
-        return EventListed(with_full_ids(market_event.event), market_event.enterable)
+        return attrs.evolve(market_event, event=with_full_ids(market_event.event))
     return market_event
 
 

@@ -10,8 +10,10 @@ from pm_engine.adapters.layout import Choice, Each, Layout, OrNone
 from pm_engine.engine import events
 from pm_engine.engine.records import feed
 from pm_engine.engine.records.feed import BookFault
+from pm_engine.engine.records.feeds import PriceSeries, PriceSource, WalletFill
 from pm_engine.engine.records.fees import FeeSchedule
-from pm_engine.engine.records.markets import Bucket, Event, Market, Verdict
+from pm_engine.engine.records.markets import Bucket, Event, Game, Market, Rewards, Verdict
+from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.phases import Phase
 
 PHASE = Choice(
@@ -40,6 +42,23 @@ BOOK_FAULT = Choice(
 VERDICT = Choice(Verdict, {"": "", "proposed": "proposed", "disputed": "disputed"})
 FEE_SCHEDULE = Layout(FeeSchedule, {"rate": "rate", "exponent": "exponent", "taker_only": "taker_only"})
 BUCKET = Layout(Bucket, {"low": "low", "high": "high", "unit": "unit"})
+REWARDS = Layout(Rewards, {"daily_rate": "daily_rate", "min_size": "min_size", "max_spread": "max_spread"})
+GAME = Layout(
+    Game,
+    {
+        "id": "id",
+        "league": "league",
+        "home": "home",
+        "away": "away",
+        "starts_at": "starts_at",
+        "status": "status",
+        "live": "live",
+        "ended": "ended",
+        "score": "score",
+        "period": "period",
+        "elapsed": "elapsed",
+    },
+)
 MARKET = Layout(
     Market,
     {
@@ -66,6 +85,11 @@ MARKET = Layout(
         "closed": "closed",
         "verdict": ("verdict", VERDICT),
         "payouts": "payouts",
+        "twap_seconds": "twap_seconds",
+        "rewards": ("rewards", REWARDS),
+        "volume_24h": "volume_24h",
+        "liquidity": "liquidity",
+        "raw": "raw_json",
     },
 )
 EVENT = Layout(
@@ -80,6 +104,10 @@ EVENT = Layout(
         "markets": ("markets", Each(MARKET)),
         "complete": "complete",
         "open_ended": "open_ended",
+        "series": "series",
+        "series_ids": "series_ids",
+        "game": ("game", OrNone(GAME)),
+        "raw": "raw_json",
     },
 )
 SNAPSHOT = Layout(
@@ -87,6 +115,22 @@ SNAPSHOT = Layout(
     {"token_id": "token_id", "bids": "bids", "asks": "asks", "tick": "tick", "epoch": "epoch", "seq": "seq"},
 )
 PRINT = Layout(feed.Print, {"token_id": "token_id", "side": "side", "price": "price", "size": "size", "at": "at"})
+PRICE_SOURCE = Choice(PriceSource, {"chainlink": "chainlink", "pyth": "pyth", "binance": "binance"})
+PRICE_SERIES = Layout(PriceSeries, {"symbol": "symbol", "source": ("source", PRICE_SOURCE), "twap": "twap"})
+WALLET_FILL = Layout(
+    WalletFill,
+    {
+        "id": "id",
+        "wallet": "wallet",
+        "market_id": "market_id",
+        "token_id": "token_id",
+        "side": ("side", Choice(Side, {"BUY": Side.BUY, "SELL": Side.SELL})),
+        "price": "price",
+        "shares": "shares",
+        "at": "at",
+        "label": "label",
+    },
+)
 
 # The two forms of a read, numbered along with the other market events.
 FRAMES = 0
@@ -94,16 +138,26 @@ FACTS = 1
 MARKET_EVENTS: dict[int, Layout[Any]] = {
     2: Layout(events.BooksLost, {"token_ids": "token_ids", "trouble": ("trouble", BOOK_FAULT)}),
     3: Layout(events.SequenceRuleSet, {"believed": "believed"}),
-    4: Layout(events.EventListed, {"event": ("event", EVENT), "enterable": "enterable"}),
+    4: Layout(events.EventListed, {"event": ("event", EVENT), "enterable": "enterable", "outside": "outside"}),
     5: Layout(events.DiscoveryEnded, {"found": "found"}),
     6: Layout(events.RestBooks, {"books": ("books", Each(SNAPSHOT, list))}),
     7: Layout(events.RtdsRead, {"prints": ("prints", OrNone(Each(PRINT, list)))}),
     8: Layout(
         events.InputRead,
-        {"strategy": "strategy", "name": "name", "event_id": "event_id", "json": "json", "fetched_at": "fetched_at"},
+        {
+            "strategy": "strategy",
+            "name": "name",
+            "event_id": "event_id",
+            "json": "json",
+            "fetched_at": "fetched_at",
+            "missed": "missed",
+        },
     ),
     9: Layout(events.PhaseEntered, {"phase": ("phase", PHASE)}),
     10: Layout(events.Stalled, {"since": "since"}),
+    11: Layout(events.PricesRead, {"series": ("series", PRICE_SERIES), "points": "points", "missed": "missed"}),
+    12: Layout(events.WalletsRead, {"fills": ("fills", Each(WALLET_FILL, list)), "complete_to": "complete_to"}),
+    13: Layout(events.GameRead, {"game": ("game", GAME)}),
 }
 BULLETINS: dict[int, Layout[Any]] = {
     2: SNAPSHOT,

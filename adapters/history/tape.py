@@ -26,7 +26,7 @@ from pm_engine.engine.errors import CorruptHistoryError, RefusedError
 from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.records.markets import full_condition_id
 
-FORMAT = 2
+FORMAT = 3
 MAGIC = b"pm-engine history "
 FINISHED = ".tape"
 UNFINISHED = ".open"

@@ -11,11 +11,12 @@ import msgspec
 
 from pm_engine.adapters.layout import AsText, Choice, Each, Field, Layout, OrNone
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold, PassedOver
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.halts import Cause, EntryBan, Halt, HaltCause, HaltKind
 from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Account, Adoption, Disposal, Fill, Position
-from pm_engine.engine.records.markets import Bucket, Event, Market, SeenMarket, Verdict
+from pm_engine.engine.records.markets import Bucket, Event, Game, Market, Rewards, SeenMarket, Verdict
 from pm_engine.engine.records.measures import Markout, RunCounters, Sample
 from pm_engine.engine.records.order_states import Ending, State
 from pm_engine.engine.records.orders import Lineage, Order, OrderType, Role, Side, Signal
@@ -25,7 +26,7 @@ from pm_engine.engine.records.reports import ListedOrder, TradeStatus
 from pm_engine.engine.records.risk import Baseline, RiskState, SoundMarks
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Cursor, OutboxEvent, StoredRecord
-from pm_engine.engine.records.strategies import Skipped, StrategyHold, StrategyHolds, StrategyState
+from pm_engine.engine.records.strategies import Noted, Skipped, StrategyHold, StrategyHolds, StrategyState
 from pm_engine.engine.records.wallet import Leftovers, Newest, OtherStoreState, Outside, Redemption
 
 T = TypeVar("T")
@@ -366,6 +367,31 @@ SKIP = Layout(
         "at": "at",
     },
 )
+NOTE = Layout(
+    Noted,
+    {
+        "strategy": "strategy",
+        "event_id": "event_id",
+        "market_id": "market_id",
+        "token_id": "token_id",
+        "label": "label",
+        "json": "json",
+        "at": "at",
+    },
+)
+FILL_TOLD = Layout(FillTold, {"strategy": "strategy", "fill_id": "fill_id", "at": "at"})
+FILLS_TOLD_UP_TO = Layout(FillsToldUpTo, {"strategy": "strategy", "at": "at"})
+PASSED_OVER = Layout(
+    PassedOver,
+    {
+        "strategy": "strategy",
+        "wallet": "wallet",
+        "market_id": "market_id",
+        "label": "label",
+        "reason": "reason",
+        "at": "at",
+    },
+)
 SEEN_MARKET = Layout(
     SeenMarket,
     {
@@ -401,6 +427,23 @@ RUN_COUNTERS = Layout(
 )
 FEE_SCHEDULE = Layout(FeeSchedule, {"rate": "rate", "exponent": "exponent", "taker_only": "taker_only"})
 BUCKET = Layout(Bucket, {"low": "low", "high": "high", "unit": "unit"})
+REWARDS = Layout(Rewards, {"daily_rate": "daily_rate", "min_size": "min_size", "max_spread": "max_spread"})
+GAME = Layout(
+    Game,
+    {
+        "id": "id",
+        "league": "league",
+        "home": "home",
+        "away": "away",
+        "starts_at": "starts_at",
+        "status": "status",
+        "live": "live",
+        "ended": "ended",
+        "score": "score",
+        "period": "period",
+        "elapsed": "elapsed",
+    },
+)
 MARKET = Layout(
     Market,
     {
@@ -427,6 +470,11 @@ MARKET = Layout(
         "closed": "closed",
         "verdict": ("verdict", VERDICT),
         "payouts": "payouts",
+        "twap_seconds": "twap_seconds",
+        "rewards": ("rewards", REWARDS),
+        "volume_24h": "volume_24h",
+        "liquidity": "liquidity",
+        "raw": "raw_json",
     },
 )
 EVENT = Layout(
@@ -441,6 +489,10 @@ EVENT = Layout(
         "markets": ("markets", Each(MARKET)),
         "complete": "complete",
         "open_ended": "open_ended",
+        "series": "series",
+        "series_ids": "series_ids",
+        "game": ("game", OrNone(GAME)),
+        "raw": "raw_json",
     },
 )
 
@@ -496,6 +548,9 @@ _TABLES: list[RecordTable[Any]] = [
     RecordTable("halts", "kind", HALT),
     RecordTable("halt_causes", "kind, cause", HALT_CAUSE),
     RecordTable("strategy_states", "event_id, strategy", STRATEGY_STATE),
+    RecordTable("notes", "rowid", NOTE),
+    RecordTable("fills_told", "strategy, fill_id", FILL_TOLD),
+    RecordTable("fills_told_up_to", "strategy", FILLS_TOLD_UP_TO),
 ]
 TABLES: dict[type, RecordTable[Any]] = {table.layout.record_type: table for table in _TABLES}
 
@@ -530,20 +585,21 @@ OUTBOX_KINDS: dict[str, Layout[Any]] = {
     "phasechange": PHASE_CHANGE,
     "alert": ALERT,
     "act": ACT,
+    "passedover": PASSED_OVER,
 }
 _META = {layout.record_type: (key, layout) for key, layout in META_KEYS.items()}
 _OUTBOX = {layout.record_type: (kind, layout) for kind, layout in OUTBOX_KINDS.items()}
 
 
 def to_statement(record: StoredRecord) -> tuple[str, Sequence[Any]] | None:
-    """The SQL that stores a record, with its parameters. None for an alert, which only the outbox holds."""
+    """The SQL that stores a record, with its parameters. None for one that only the outbox holds."""
     if table := TABLES.get(type(record)):
         return table.upsert, table.values(record)
     if type(record) is Event:
         return UPSERT_EVENT, (record.id, EVENT.to_json(record))
     if type(record) is Redemption:
         return UPSERT_REDEMPTION, (record.market_id, record.done, REDEMPTION.to_json(record))
-    if type(record) is Alert:
+    if type(record) in (Alert, PassedOver):
         return None
     if type(record) not in _META:
         raise TypeError(f"the store has no place for a {type(record).__name__}")

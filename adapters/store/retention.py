@@ -13,7 +13,7 @@ ORDERS_A_STEP = 32
 # The outbox rows that are next after the cursor, up to the first that is too recent.
 OLD_ROWS_END = f"""with next as (select seq, at from outbox where seq > :after order by seq limit {ROWS_A_STEP})
     select max(seq) from next where seq < ifnull((select min(seq) from next where at >= :before), 9e999)"""
-TRANSIENT_KINDS = "kind in ('alert', 'phasechange', 'stoprule')"
+TRANSIENT_KINDS = "kind in ('alert', 'phasechange', 'stoprule', 'passedover')"
 REFUSED_SIGNALS = """select json_group_array(signal_id) from outbox where seq > ? and seq <= ? and kind = 'signal'
     and not exists (select 1 from orders where signal_id = outbox.signal_id)"""
 # The newest order stays while any pack does. SQLite counts on from its rowid, and must not reuse a packed order's.

@@ -20,13 +20,14 @@ from pm_engine.adapters.store.privacy import create_private, make_private
 from pm_engine.adapters.store.reserve import make_room_to_start
 from pm_engine.adapters.store.retention import prune_orders, prune_outbox
 from pm_engine.engine.effects import Batch
+from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold
 from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
 from pm_engine.engine.records.ledger import FAILED_MAY_CONFIRM_SECONDS, Fill, Position
 from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Cursor, Prune, Recovered, StoredRecord
-from pm_engine.engine.records.strategies import StrategyState
+from pm_engine.engine.records.strategies import ALL_EVENTS, StrategyState
 
 T = TypeVar("T")
 
@@ -93,9 +94,15 @@ class SqliteStore:
             positions = self._select(Position, "select * from positions where closed_at is null")
             unredeemed = self._connection.execute("select body from redemptions where not done").fetchall()
             latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
+            unfinished = self.load([row[0] for row in self._connection.execute(UNFINISHED, [failed_since])], positions)
             return attrs.evolve(
-                self.load([row[0] for row in self._connection.execute(UNFINISHED, [failed_since])], positions),
+                unfinished,
                 run=run,
+                states=[*unfinished.states, *self.strategy_states([ALL_EVENTS])],
+                fills_told=[
+                    *self._select(FillsToldUpTo, "select * from fills_told_up_to"),
+                    *self._select(FillTold, "select * from fills_told"),
+                ],
                 account=account,
                 outside=codec.OUTSIDE.from_json(self._meta("outside", "{}")),
                 other_store=codec.OTHER_STORE.from_json(self._meta("other_store", "{}")),
@@ -168,6 +175,8 @@ class SqliteStore:
             self._connection.executemany(
                 "update positions set mark = ?2 where id = ?1 and mark != ?2", row.marks.items()
             )
+        if type(row) is FillsToldUpTo:
+            self._connection.execute("delete from fills_told where strategy = ? and at < ?", [row.strategy, row.at])
         if statement := codec.to_statement(row):
             self._connection.execute(*statement)
 

@@ -23,6 +23,7 @@ ROWS_NEEDED = {
     "positions": "rowid in (select rowid from positions where closed_at is null)",
     **dict.fromkeys(UNREAD_TABLES, "false"),
     **dict.fromkeys(("packs", "packed_markets", "packed_orders", "packed_entries"), "false"),
+    **dict.fromkeys(("notes", "fills_told"), "false"),
 }
 
 QUERIES = {

@@ -1,11 +1,12 @@
 """Events and markets as the venue lists them. Strategies read these directly."""
 
+import json
 import math
 import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
@@ -50,6 +51,35 @@ def covers_every_value(buckets: Sequence[Bucket]) -> bool:
     return True
 
 
+@attrs.frozen
+class Rewards:
+    """What the venue pays for quoting a market. It is false if there is no pool, though the terms may still be set."""
+
+    daily_rate: float = 0  # dollars a day, shared among the makers
+    min_size: float = 0  # shares in an order
+    max_spread: float = 0  # dollars a share, from the midpoint
+
+    def __bool__(self) -> bool:
+        return self.daily_rate > 0
+
+
+@attrs.frozen(kw_only=True)
+class Game:
+    """A game's state. The venue words `status`, `score` and `period` differently for each sport."""
+
+    id: str
+    league: str = ""
+    home: str = ""
+    away: str = ""
+    starts_at: datetime | None = None  # only a listing gives it
+    status: str = ""
+    live: bool = False
+    ended: bool = False
+    score: str = ""
+    period: str = ""
+    elapsed: str = ""
+
+
 @attrs.frozen(kw_only=True)
 class Market:
     """One question with two outcomes."""
@@ -77,6 +107,17 @@ class Market:
     closed: bool = False
     verdict: Verdict = ""
     payouts: tuple[float, float] | None = None  # dollars a share of each outcome, once it is resolved
+    twap_seconds: int | None = None  # of the average price by which an up/down market is settled
+    rewards: Rewards = Rewards()
+    volume_24h: float = 0  # dollars
+    liquidity: float = 0  # dollars, as Gamma counts it
+    raw_json: str = attrs.field(default="{}", repr=False)  # its Gamma row, less the description that `rules` holds
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """Its Gamma row, as a new dict. It is empty in a history that does not hold the rows."""
+        row: dict[str, Any] = json.loads(self.raw_json)
+        return row and {"description": self.rules, **row}
 
     @property
     def state(self) -> str:
@@ -119,6 +160,26 @@ class Event:
     complete: bool = True  # False when one of its rows could not be read
     # Whether it has outcomes beyond `markets`: it is augmented, or a row has no tokens yet. None if that is not known.
     open_ended: bool | None = None
+    series: tuple[str, ...] = ()  # slugs, such as "btc-up-or-down-5m"
+    series_ids: tuple[str, ...] = attrs.field(default=(), repr=False)
+    game: Game | None = None  # as of the listing
+    raw_json: str = attrs.field(default="{}", repr=False)  # its Gamma row, less its markets
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """Its Gamma row without the markets, as a new dict. It is empty in a history that does not hold the rows."""
+        row: dict[str, Any] = json.loads(self.raw_json)
+        return row
+
+    @property
+    def volume_24h(self) -> float:
+        """The dollars traded in its markets in the last 24 hours."""
+        return sum(market.volume_24h for market in self.markets)
+
+    @property
+    def liquidity(self) -> float:
+        """The dollars on offer in its markets, as Gamma counts them."""
+        return sum(market.liquidity for market in self.markets)
 
     @property
     def exhaustive(self) -> bool:

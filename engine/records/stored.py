@@ -7,6 +7,7 @@ import attrs
 
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.deaths import ProcessDeath
+from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold, PassedOver
 from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
 from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Account, Adoption, Disposal, Fill, Position
@@ -16,7 +17,7 @@ from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.phases import PhaseChange
 from pm_engine.engine.records.risk import RiskState, SoundMarks
 from pm_engine.engine.records.stops import StopRule
-from pm_engine.engine.records.strategies import Skipped, StrategyHolds, StrategyState
+from pm_engine.engine.records.strategies import Noted, Skipped, StrategyHolds, StrategyState
 from pm_engine.engine.records.wallet import Leftovers, OtherStoreState, Outside, Redemption
 
 
@@ -50,6 +51,7 @@ OutboxEvent: TypeAlias = (
     | PhaseChange
     | Alert
     | Act
+    | PassedOver
 )  # these also enter the outbox
 Measure: TypeAlias = Sample | Markout | RunCounters
 Risk: TypeAlias = HaltCause | StrategyHolds | RiskState | SoundMarks | OtherStoreState
@@ -63,6 +65,9 @@ StoredRecord: TypeAlias = (
     | Event
     | StrategyState
     | Skipped
+    | Noted
+    | FillTold
+    | FillsToldUpTo
     | SeenMarket
     | Cursor
     | Prune
@@ -92,4 +97,5 @@ class Recovered:
     stops: Sequence[StopRule] = ()
     entry_bans: Sequence[EntryBan] = ()
     events: Sequence[Event] = ()  # those with money in them
-    states: Sequence[StrategyState] = ()  # in those events
+    states: Sequence[StrategyState] = ()  # in those events, and those of portfolio strategies
+    fills_told: Sequence[FillTold | FillsToldUpTo] = ()

@@ -2,6 +2,8 @@
 
 import attrs
 
+ALL_EVENTS = ""  # stands for the event in the records of a portfolio strategy's one instance
+
 
 @attrs.frozen
 class StrategyHold:
@@ -21,7 +23,7 @@ class StrategyHolds:
 
 @attrs.frozen
 class StrategyState:
-    """What one strategy keeps for one event."""
+    """What one strategy keeps for one event, or for ALL_EVENTS."""
 
     strategy: str
     event_id: str
@@ -37,4 +39,17 @@ class Skipped:
     token_id: str
     label: str
     reason: str
+    at: float
+
+
+@attrs.frozen(kw_only=True)
+class Noted:
+    """A strategy's own figures at one moment. They are about an outcome if it has a token, or else the instance."""
+
+    strategy: str
+    event_id: str
+    market_id: str = ""
+    token_id: str = ""
+    label: str = ""
+    json: str  # the figures, by name
     at: float

@@ -4,9 +4,10 @@ The outside imports only these names: the strategy API, and what it takes to loa
 """
 
 from pm_engine.engine.strategy.base import HOOKS, Context, Strategy, overridden_hooks
-from pm_engine.engine.strategy.inputs import Input, Reading
+from pm_engine.engine.strategy.inputs import AnyInput, Input, PriceFeed, ScoreFeed, Stream, WalletFeed
 from pm_engine.engine.strategy.instance import place_of
 from pm_engine.engine.strategy.intents import Buy, Cancel, Exit, Intent, Replace, Sell, Skip, Stop, Together
+from pm_engine.engine.strategy.readings import Reading
 from pm_engine.engine.strategy.running_hook import MARK_BYTES, read_mark
 from pm_engine.engine.strategy.signals import MIN_LIFETIME_SECONDS, storable
 from pm_engine.engine.strategy.spec import StrategySpec
@@ -18,6 +19,7 @@ __all__ = [
     "HOOKS",
     "MARK_BYTES",
     "MIN_LIFETIME_SECONDS",
+    "AnyInput",
     "Buy",
     "Cancel",
     "Context",
@@ -28,15 +30,19 @@ __all__ = [
     "Level",
     "OrderView",
     "Outcome",
+    "PriceFeed",
     "Reading",
     "Replace",
+    "ScoreFeed",
     "Sell",
     "Skip",
     "Stop",
     "Strategy",
     "StrategySpec",
+    "Stream",
     "Together",
     "Trade",
+    "WalletFeed",
     "overridden_hooks",
     "place_of",
     "read_mark",

@@ -9,8 +9,9 @@ import attrs
 
 from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.records.markets import Event, Market
-from pm_engine.engine.strategy.inputs import Input, Reading
+from pm_engine.engine.strategy.inputs import Input
 from pm_engine.engine.strategy.intents import Intents
+from pm_engine.engine.strategy.readings import Reading
 from pm_engine.engine.strategy.state import StoredState
 from pm_engine.engine.strategy.views import EventState, OrderView, Outcome, Trade
 

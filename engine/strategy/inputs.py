@@ -1,11 +1,12 @@
-"""Outside data that a strategy declares, and the engine fetches for it."""
+"""The kinds of outside data that a strategy can declare. `readings.py` has what its hooks then read."""
 
 import inspect
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import attrs
+
+from pm_engine.engine.records.feeds import PriceSeries
 
 
 @attrs.frozen
@@ -31,15 +32,66 @@ class Input:
     @property
     def per_event(self) -> bool:
         """Whether `fetch` has a required argument, and so is called for each event."""
-        return any(
-            each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-            for each in inspect.signature(self.fetch).parameters.values()
-        )
+        return _needs_argument(self.fetch)
 
 
 @attrs.frozen
-class Reading:
-    """An input's latest `value`, and its `age` in seconds. Until a fetch has worked, they are None and infinity."""
+class Stream:
+    """Outside data that is pushed to a strategy: `on_input` hears every value, and `ctx.inputs` holds the latest.
 
-    value: Any = None
-    age: float = math.inf
+        def headlines():
+            with connect("wss://example.com/news") as socket:
+                yield from socket
+
+        class Reader(Strategy):
+            inputs = {"news": Stream(headlines)}
+
+    `source` is a generator function. It runs in a thread, and yields anything that JSON can hold. If it takes an
+    argument, it runs once for each event, and is given the event. When it ends or raises, it is started again after a
+    pause that grows. An alert tells when it has yielded nothing for `quiet_after` seconds. A backtest never runs it: it
+    replays past values.
+    """
+
+    source: Callable[..., Iterable[Any]] = attrs.field()
+    quiet_after: float = attrs.field(default=60, kw_only=True, converter=float, validator=attrs.validators.gt(0))
+
+    def __attrs_post_init__(self) -> None:
+        if not callable(self.source):
+            raise TypeError("source must be a generator function. Write Stream(source), not Stream(source())")
+        if inspect.iscoroutinefunction(self.source) or inspect.isasyncgenfunction(self.source):
+            raise TypeError("source must be a plain generator function, not an async one")
+
+    @property
+    def per_event(self) -> bool:
+        """Whether `source` has a required argument, and so runs for each event."""
+        return _needs_argument(self.source)
+
+
+@attrs.frozen
+class PriceFeed:
+    """What `feeds.price` declares."""
+
+    series: PriceSeries
+
+
+@attrs.frozen
+class WalletFeed:
+    """What `feeds.wallets` declares."""
+
+    addresses: frozenset[str]  # in lower case
+    old_after: float  # seconds
+
+
+@attrs.frozen
+class ScoreFeed:
+    """What `feeds.scores` declares."""
+
+
+AnyInput: TypeAlias = Input | Stream | PriceFeed | WalletFeed | ScoreFeed
+
+
+def _needs_argument(function: Callable[..., Any]) -> bool:
+    return any(
+        each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        for each in inspect.signature(function).parameters.values()
+    )

@@ -9,7 +9,7 @@ import attrs
 
 from pm_engine.engine.records.markets import Event, matches
 from pm_engine.engine.strategy.base import Strategy
-from pm_engine.engine.strategy.inputs import Input
+from pm_engine.engine.strategy.inputs import AnyInput
 
 
 @attrs.frozen
@@ -18,7 +18,7 @@ class StrategySpec:
 
     name: str
     make: Callable[[], Strategy]
-    inputs: Mapping[str, Input] = attrs.Factory(dict)
+    inputs: Mapping[str, AnyInput] = attrs.Factory(dict)
     tags: Sequence[str] = ()
     slug_parts: Sequence[str] = ()
     budget: int | None = None  # millionths of a dollar

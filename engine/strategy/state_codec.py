@@ -26,7 +26,7 @@ from pm_engine.engine.records.markets import Bucket
 from pm_engine.engine.records.orders import OrderType, Role, Side
 from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.strategy import state_numpy
-from pm_engine.engine.strategy.inputs import Reading
+from pm_engine.engine.strategy.readings import Reading
 from pm_engine.engine.strategy.views import Depth, Level
 
 MARK = "$pm"

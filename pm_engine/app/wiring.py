@@ -94,8 +94,8 @@ def check_runnable(file: SettingsFile) -> None:
 
 
 def build_catalog(file: SettingsFile, http: Http) -> Gamma:
-    universe = file.settings.universe
-    return Gamma(http, file.url("gamma_url"), universe.tags, universe.slug_contains)
+    universe = file.settings.universe.filter
+    return Gamma(http, file.url("gamma_url"), universe.tags, universe.slug_parts)
 
 
 def build_wallet(file: SettingsFile, secrets: Secrets, network: Network) -> PolymarketWallet:

@@ -1,8 +1,11 @@
 """What the settings file may hold. Each type's description is shown as the fix for a wrong value."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+
+from pm_engine.engine.records.universe import UniverseFilter
 
 PORT = r"[1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"  # the resolver would wrap a larger one round
 
@@ -14,6 +17,9 @@ Listen = Annotated[str, Meta(pattern=rf"^\S+:({PORT})\Z", description='a host an
 Slug = Annotated[str, Meta(pattern=r"^\S+\Z")]
 Tags = Annotated[list[Slug], Meta(description='a list of tag slugs, such as ["highest-temperature"]')]
 SlugParts = Annotated[list[Slug], Meta(description='a list of parts of slugs, such as ["london"]')]
+Series = Annotated[list[Slug], Meta(description='a list of series slugs, such as ["btc-up-or-down-5m"]')]
+Hours = Annotated[float, Meta(ge=-1e5, le=1e5, description="a number of hours, such as 0.5")]
+Volume = Annotated[float, Meta(ge=0, le=1e12, description="a number of dollars, such as 1000")]
 WalletType = Literal["eoa", "proxy", "safe", "deposit"]
 TimeOfDay = Annotated[str, Meta(pattern=r"^([01]?\d|2[0-3]):[0-5]\d\Z", description='a UTC time such as "08:00"')]
 Chat = Annotated[
@@ -27,11 +33,14 @@ PRODUCTION = {
     "market_ws_url": "wss://ws-subscriptions-clob.polymarket.com/ws/market",
     "user_ws_url": "wss://ws-subscriptions-clob.polymarket.com/ws/user",
     "rtds_url": "wss://ws-live-data.polymarket.com",
+    "price_ws_url": "wss://ws-live-v2.polymarket.com/ws",
+    "sports_ws_url": "wss://sports-api.polymarket.com/ws",
     "data_url": "https://data-api.polymarket.com",
     "rpc_url": "https://polygon.drpc.org",
     "relayer_url": "https://relayer-v2.polymarket.com",
     "geoblock_url": "https://polymarket.com/api/geoblock",
 }
+DEFAULT_TAGS = ("highest-temperature",)
 PAPER_LIMITS = {"max_order": 25, "max_market": 50, "max_total": 500, "max_loss": 100}
 
 
@@ -45,6 +54,8 @@ class VenueTable(SettingsTable):
     market_ws_url: SocketUrl | None = None
     user_ws_url: SocketUrl | None = None
     rtds_url: SocketUrl | None = None
+    price_ws_url: SocketUrl | None = None
+    sports_ws_url: SocketUrl | None = None
     data_url: HttpUrl | None = None
     rpc_url: HttpUrl | None = None
     relayer_url: HttpUrl | None = None
@@ -65,9 +76,30 @@ class WalletTable(SettingsTable):
 
 
 class UniverseTable(SettingsTable):
-    tags: Tags = field(default_factory=lambda: ["highest-temperature"])
+    tags: Tags | None = None
     slug_contains: SlugParts = []
+    series: Series = []
+    min_hours_to_end: Hours | None = None
+    max_hours_to_end: Hours | None = None
+    min_volume_24h: Volume = 0
+    min_liquidity: Volume = 0
+    on_demand: Annotated[int, Meta(ge=0, le=1000, description="a whole number of markets from 0 to 1000")] = 0
     refresh_seconds: Seconds = 60
+
+    @property
+    def filter(self) -> UniverseFilter:
+        """The filters, with their defaults: weather unless a series is named, and with a latest end, no past one."""
+        default_tags = () if self.series else DEFAULT_TAGS
+        earliest = -math.inf if self.max_hours_to_end is None else 0
+        return UniverseFilter(
+            tags=default_tags if self.tags is None else tuple(self.tags),
+            slug_parts=tuple(self.slug_contains),
+            series=tuple(self.series),
+            min_seconds_to_end=earliest if self.min_hours_to_end is None else self.min_hours_to_end * 3600,
+            max_seconds_to_end=math.inf if self.max_hours_to_end is None else self.max_hours_to_end * 3600,
+            min_volume_24h=self.min_volume_24h,
+            min_liquidity=self.min_liquidity,
+        )
 
 
 class RiskTable(SettingsTable):

@@ -19,7 +19,7 @@ T = TypeVar("T", bound=SettingsTable)
 LARGEST_FILE_CHARS = 2**20
 MOST_DOTS = 200  # on a line; the cost of a dotted key grows with the square of its parts
 LONGEST_URL_CHARS = 2000
-ANY_CASE = {"mode", "type", "tags", "slug_contains"}
+ANY_CASE = {"mode", "type", "tags", "slug_contains", "series"}
 
 
 @attrs.frozen

@@ -96,9 +96,9 @@ class CatalogSample:
 
 async def read_catalog(probe: Probe) -> CatalogSample:
     """If the universe has no open market, that is a problem, and the other checks use markets from outside it."""
-    universe = probe.file.settings.universe
+    universe = probe.file.settings.universe.filter
     catalog = await _walk(probe, universe.tags, MOST_PAGES)
-    selected = [event for event in catalog.events.values() if matches(event, (), universe.slug_contains)]
+    selected = [event for event in catalog.events.values() if matches(event, (), universe.slug_parts)]
     if catalog.whole and not any(market.tradable for event in selected for market in event.markets):
         probe.note_problem(
             "universe",

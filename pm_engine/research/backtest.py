@@ -23,7 +23,7 @@ from pm_engine.engine.amounts import plain
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.events import InputRead, TimedEvent
-from pm_engine.engine.records.markets import Event, matches
+from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.replay import HistoryPlayer, SyncDriver
 from pm_engine.engine.strategy import StrategySpec
@@ -112,8 +112,7 @@ class Backtest:
         }
 
     def _wants(self, event: Event) -> bool:
-        universe = self.file.settings.universe
-        wanted = not self.file.names_universe or matches(event, universe.tags, universe.slug_contains)
+        wanted = not self.file.names_universe or self.file.settings.universe.filter.passes_names(event)
         self._any_market |= wanted
         return wanted
 

@@ -112,3 +112,14 @@ def assert_reads_as_the_release_did(project, out):
     assert figures((out / "report.html").read_text()) == figures(answers["report"])
     for subject, story in answers["explain"].items():
         assert figures(project.run("explain", subject)) == figures(story)
+
+
+def without_later_fields(new, old):
+    """`new`, less the fields that `old` lacks, each of which must be empty."""
+    if isinstance(new, list):
+        return [without_later_fields(*pair) for pair in zip(new, old, strict=True)]
+    if not isinstance(new, dict):
+        return new
+    for value in (new[key] for key in new.keys() - old.keys()):
+        assert not any(value.values()) if isinstance(value, dict) else not value or value == "{}"
+    return {key: without_later_fields(new[key], old[key]) for key in old}

@@ -14,7 +14,14 @@ from pm_engine.engine.events import EventListed, SocketRead
 from pm_engine.engine.records.feed import Announcement
 from pm_engine.history import History
 from pm_engine.testing import make_event
-from tests.formats.fixtures import SHORT_ID, assert_says_the_same, csv_rows, unpack_named, with_full_ids
+from tests.formats.fixtures import (
+    SHORT_ID,
+    assert_says_the_same,
+    csv_rows,
+    unpack_named,
+    with_full_ids,
+    without_later_fields,
+)
 
 SHORT = "0x" + "1a" * 31
 FULL = SHORT + "00"
@@ -48,10 +55,8 @@ def test_each_entry_is_written_as_release_0_1_0_wrote_it(tmp_path):
     (tape,) = tapes_in(unpack_named("0.1.0/history-finished-long", tmp_path).folder / "history")
     for batch in tape.stored_batches():
         again = msgspec.msgpack.decode(codec.join([codec.encode(*timed) for timed in codec.decode(batch, read_frames)]))
-        for event in [body["event"] for _, _, body in again if isinstance(body, dict) and "event" in body]:
-            added_in_format_2 = [event.pop("open_ended"), *(market.pop("clears_at") for market in event["markets"])]
-            assert set(added_in_format_2) == {None}
-        assert again == msgspec.msgpack.decode(batch)
+        stored = msgspec.msgpack.decode(batch)
+        assert without_later_fields(again, stored) == stored
 
 
 def test_an_old_weather_event_is_known_to_be_exhaustive_by_its_buckets_alone(tmp_path):

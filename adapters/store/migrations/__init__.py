@@ -18,6 +18,7 @@ from pm_engine.adapters.store.migrations import (
     format_7,
     format_8,
     format_9,
+    format_10,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -32,7 +33,18 @@ class MigrationStep(Protocol):
         """Changes the previous format into this one. It runs inside a transaction, which it must not end."""
 
 
-STEPS: list[MigrationStep] = [format_1, format_2, format_3, format_4, format_5, format_6, format_7, format_8, format_9]
+STEPS: list[MigrationStep] = [
+    format_1,
+    format_2,
+    format_3,
+    format_4,
+    format_5,
+    format_6,
+    format_7,
+    format_8,
+    format_9,
+    format_10,
+]
 FORMAT = len(STEPS)
 
 

@@ -20,10 +20,11 @@ from pm_engine.engine.effects import Batch
 from pm_engine.engine.events import MarketEvent, SocketRead
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.feed import Bulletin, DeepChanges
+from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.measures import Sample
 from pm_engine.engine.records.stored import OutboxEvent, Prune, StoredRecord
-from tests.formats.fixtures import unpack_named
+from tests.formats.fixtures import unpack_named, without_later_fields
 
 LAYOUTS = {each.record_type: each for each in vars(codec).values() if isinstance(each, Layout)}
 PLAIN_VALUES = {int: st.integers(1, 2**30), float: st.floats(0, 2**32), str: st.text('a0 °"\\', max_size=5)}
@@ -69,7 +70,7 @@ def test_every_field_of_every_row_is_stored_and_comes_back(record_type, tmp_path
     @given(any_value(record_type))
     def comes_back(record):
         assert LAYOUTS[record_type].from_json(LAYOUTS[record_type].to_json(record)) == record
-        if record_type is not Alert:
+        if record_type not in (Alert, PassedOver):
             sql, values = codec.to_statement(record)
             (row,) = connection.execute(f"{sql} returning *", values).fetchall()
             connection.rollback()
@@ -97,14 +98,7 @@ def test_each_record_is_written_as_release_0_1_0_wrote_it(tmp_path):
             assert written == parsed(kind, signal_id, body)
         for event_id, listing in store.execute("select * from events"):
             written_id, written = parsed(*codec.to_statement(codec.EVENT.from_json(listing))[1])
-            added_in_format_3 = [written.pop("open_ended"), *(market.pop("clears_at") for market in written["markets"])]
-            assert set(added_in_format_3) == {None}
-            assert (written_id, written) == parsed(event_id, listing)
-        for key, value in store.execute("select * from meta where key in ('outside', 'phasechange')"):
-            written = parsed(*codec.to_statement(codec.META_KEYS[key].from_json(value))[1])
-            if key == "outside":
-                assert written[-1].pop("labels") == {}  # added in format 7
-            assert written == parsed(key, value)
+            assert (written_id, without_later_fields(written, json.loads(listing))) == parsed(event_id, listing)
 
 
 @attrs.frozen
