@@ -9,6 +9,7 @@ from pm_engine.adapters.sim.chain.state import Redemption
 from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.drills import DRILLS
 from pm_engine.adapters.sim.rest import RefusalError
+from pm_engine.adapters.sim.rows import Rewards
 from pm_engine.adapters.sim.script import Script
 from pm_engine.adapters.sim.scripted import scripted
 from pm_engine.adapters.sim.serving.address import Address
@@ -25,6 +26,7 @@ __all__ = [
     "Listing",
     "Redemption",
     "RefusalError",
+    "Rewards",
     "Script",
     "Trader",
     "Transaction",

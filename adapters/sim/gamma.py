@@ -1,22 +1,17 @@
-"""Gamma's keyset listings: which rows a query selects, and how they are paged."""
+"""Gamma's listings of events, markets and series."""
 
-import base64
 import gzip
 import json
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from collections.abc import Callable
+from operator import itemgetter
 
+from pm_engine.adapters.sim.gamma_query import QueryError, Selection, flag, in_order, limit, page, whole_number
 from pm_engine.adapters.sim.rest import Query, RefusalError, Reply, Request, Routes, decode
 from pm_engine.adapters.sim.wire import ONE, Json, encode, padded, to_text
 
-DEFAULT_LIMIT = 20
-MAX_LIMIT = 100
 MAX_LIMIT_WITHOUT_GZIP = 50
+MAX_SERIES_LIMIT = 50
 VERSIONS = ("v1", "v2")
-
-
-class QueryError(ValueError):
-    """A query that Gamma refuses."""
 
 
 def clob_token_ids(market: Json) -> list[str]:
@@ -42,16 +37,21 @@ class Gamma:
     """Lists `events`, passing each market row through `current` on its way out."""
 
     def __init__(self, events: list[Json], current: Callable[[Json], Json], pads_ids: Callable[[], bool]) -> None:
-        self._events = list(events)
+        self._events = {event["id"]: event for event in events}
         self._current = current
         self._pads_ids = pads_ids
         self.routes: Routes = {
-            "GET /gamma/events/keyset": lambda request: _reply(self.events, request),
-            "GET /gamma/markets/keyset": lambda request: _reply(self.markets, request),
+            "GET /gamma/events/keyset": lambda request: _keyset_reply(self.events, request),
+            "GET /gamma/markets/keyset": lambda request: _keyset_reply(self.markets, request),
+            "GET /gamma/series": lambda request: _reply(self.series, request.query),
+            "GET /gamma/series/*": self._one_series,
         }
 
     def add(self, event: Json) -> None:
-        self._events.append(event)
+        self._events[event["id"]] = event
+
+    def remove(self, event: Json) -> None:
+        del self._events[event["id"]]
 
     def events(self, query: Query) -> Json:
         """An event is selected whole, with all its markets. With no `closed`, closed events are listed too."""
@@ -60,28 +60,78 @@ class Gamma:
             return event | {"markets": [self._current(self._with_listed_id(row)) for row in event["markets"]]}
 
         versions = _versions(query)
-        rows = [
-            event
-            for event in self._events
-            if any(_version_of(row) in versions for row in event["markets"] or [event])
-            and ("closed" not in query or bool(event.get("closed")) == _flag(query, "closed"))
-            and _selected(event, query)
-            and _tagged(event, query)
-        ]
-        return _page("events", rows, query, with_markets)
+        events = (
+            Selection(self._events.values(), query)
+            .one_of("id", lambda event: [event["id"]])
+            .one_of("slug", lambda event: [event.get("slug")])
+            .dated("end_date", lambda event: event.get("endDate"))
+            .dated("start_date", lambda event: event.get("startDate"))
+            .dated("start_time", lambda event: event.get("startTime"))
+            .flagged("closed", lambda event: event.get("closed"))
+            .flagged("live", lambda event: event.get("live"))
+            .flagged("ended", lambda event: event.get("ended"))
+            .one_of("series_id", lambda event: [series["id"] for series in _series_of(event)])
+            .one_of("game_id", lambda event: [str(event.get("gameId"))])
+            .sized("volume", lambda event: event.get("volume"))
+            .sized("liquidity", lambda event: event.get("liquidity"))
+            .where(lambda event: any(_version_of(row) in versions for row in event["markets"] or [event]))
+        )
+        return page("events", _tagged(events.rows, query), query, lambda event: event, with_markets)
 
     def markets(self, query: Query) -> Json:
-        include_tags = _flag(query, "include_tag")
+        def with_event(pair: tuple[Json, Json]) -> Json:
+            market, event = pair
+            extras = {"events": [_without(event, "markets", "tags")]}
+            if include_tags:
+                extras["tags"] = event["tags"]
+            return self._current(self._with_listed_id(market) | extras)
+
+        include_tags = flag(query, "include_tag")
+        closed = flag(query, "closed")
         versions = _versions(query)
-        rows = []
-        for event in self._events:
-            if _tagged(event, query):
-                parent = {key: value for key, value in event.items() if key not in ("markets", "tags")}
-                extras = {"events": [parent]} | ({"tags": event["tags"]} if include_tags else {})
-                for row in map(self._with_listed_id, event["markets"]):
-                    if _version_of(row) in versions and _market_selected(row, query):
-                        rows.append(row | extras)
-        return _page("markets", rows, query, self._current)
+        events = _tagged(list(self._events.values()), query)
+        markets = (
+            Selection([(market, event) for event in events for market in event["markets"]], query)
+            .where(lambda pair: bool(pair[0].get("closed")) == closed)
+            .one_of("id", lambda pair: [pair[0]["id"]])
+            .one_of("slug", lambda pair: [pair[0].get("slug")])
+            .one_of("condition_ids", lambda pair: [self._with_listed_id(pair[0]).get("conditionId")])
+            .one_of("clob_token_ids", lambda pair: clob_token_ids(pair[0]))
+            .one_of("position_ids", lambda pair: pair[0].get("positionIds") or [])
+            .one_of("game_id", lambda pair: [pair[0].get("gameId")])
+            .one_of("sports_market_types", lambda pair: [pair[0].get("sportsMarketType")])
+            .dated("start_date", lambda pair: pair[0].get("startDate"))
+            .dated("end_date", lambda pair: pair[0].get("endDate"))
+            .sized("volume_num", lambda pair: pair[0].get("volumeNum"))
+            .sized("liquidity_num", lambda pair: pair[0].get("liquidityNum"))
+            .where(lambda pair: _version_of(pair[0]) in versions)
+        )
+        return page("markets", markets.rows, query, itemgetter(0), with_event)
+
+    def series(self, query: Query) -> list[Json]:
+        """A bare array, paged by `offset`."""
+        selected = (
+            Selection(self._all_series().values(), query)
+            .one_of("slug", lambda series: [series.get("slug")])
+            .one_of("recurrence", lambda series: [series.get("recurrence")])
+            .flagged("closed", lambda series: series.get("closed"))
+        )
+        start = whole_number(query, "offset", 0, least=0)
+        rows = [row for _, row in in_order(selected.rows, query, lambda row: row)]
+        rows = rows[start : start + min(limit(query), MAX_SERIES_LIMIT)]
+        return rows if flag(query, "exclude_events") else [self._with_events(row) for row in rows]
+
+    def _one_series(self, request: Request) -> Json:
+        if not (series := self._all_series().get(request.last_segment)):
+            raise RefusalError("id not found", 404, type="not found error")
+        return self._with_events(series)
+
+    def _all_series(self) -> dict[str, Json]:
+        return {series["id"]: series for event in self._events.values() for series in _series_of(event)}
+
+    def _with_events(self, series: Json) -> Json:
+        members = [event for event in self._events.values() if series["id"] in map(itemgetter("id"), _series_of(event))]
+        return series | {"events": [_without(event, "markets", "series", "tags") for event in members]}
 
     def _with_listed_id(self, market: Json) -> Json:
         if self._pads_ids() and market.get("conditionId"):
@@ -89,12 +139,16 @@ class Gamma:
         return market
 
 
-def _reply(listing: Callable[[Query], Json], request: Request) -> Reply:
+def _reply(listing: Callable[[Query], object], query: Query) -> Reply:
     try:
-        reply = Reply.json(listing(request.query))
+        return Reply.json(listing(query))
     except QueryError as error:
         raise RefusalError(str(error), 422, type="validation error") from error
-    if _limit(request.query) <= MAX_LIMIT_WITHOUT_GZIP:
+
+
+def _keyset_reply(listing: Callable[[Query], Json], request: Request) -> Reply:
+    reply = _reply(listing, request.query)
+    if limit(request.query) <= MAX_LIMIT_WITHOUT_GZIP:
         return reply
     if "gzip" not in request.headers.get("accept-encoding", ""):
         raise RefusalError("gzip_required", 406)
@@ -113,97 +167,24 @@ def _versions(query: Query) -> list[str]:
     return versions
 
 
-def _allows(query: Query, name: str, values: Iterable[object]) -> bool:
-    return name not in query or any(value in query[name] for value in values)
+def _series_of(event: Json) -> list[Json]:
+    """A captured row may have anything in this field."""
+    listed = event.get("series")
+    if not isinstance(listed, list):
+        return []
+    return [series for series in listed if isinstance(series, dict) and isinstance(series.get("id"), str)]
 
 
-def _selected(row: Json, query: Query) -> bool:
-    return (
-        _allows(query, "id", [row["id"]])
-        and _allows(query, "slug", [row.get("slug")])
-        and _within(query, "start_date", row.get("startDate"))
-        and _within(query, "end_date", row.get("endDate"))
+def _tagged(events: list[Json], query: Query) -> list[Json]:
+    selection = (
+        Selection(events, query)
+        .one_of("tag_slug", lambda event: [tag.get("slug") for tag in event["tags"]])
+        .one_of("tag_id", lambda event: [tag.get("id") for tag in event["tags"]])
     )
+    if excluded := query.get("exclude_tag_id"):
+        selection.where(lambda event: not any(tag.get("id") in excluded for tag in event["tags"]))
+    return selection.rows
 
 
-def _within(query: Query, name: str, date: str | None) -> bool:
-    """Whether a date lies inside the bounds `<name>_min` and `<name>_max`. A missing date passes no bound."""
-    earliest = _last(query, f"{name}_min", "")
-    latest = _last(query, f"{name}_max", "")
-    if not earliest and not latest:
-        return True
-    if not date:
-        return False
-    try:
-        return _moment(earliest or date) <= _moment(date) <= _moment(latest or date)
-    except ValueError as error:
-        raise QueryError(f"{name}_min and {name}_max must be ISO dates") from error
-
-
-def _moment(text: str) -> datetime:
-    moment = datetime.fromisoformat(text)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _tagged(event: Json, query: Query) -> bool:
-    slugs, ids = ([tag.get(key) for tag in event["tags"]] for key in ("slug", "id"))
-    excluded = any(tag_id in query.get("exclude_tag_id", ()) for tag_id in ids)
-    return _allows(query, "tag_slug", slugs) and _allows(query, "tag_id", ids) and not excluded
-
-
-def _market_selected(market: Json, query: Query) -> bool:
-    return (
-        bool(market.get("closed")) == _flag(query, "closed")
-        and _selected(market, query)
-        and _allows(query, "condition_ids", [market.get("conditionId")])
-        and _allows(query, "clob_token_ids", clob_token_ids(market))
-        and _allows(query, "position_ids", market.get("positionIds") or [])
-    )
-
-
-def _page(kind: str, rows: list[Json], query: Query, render: Callable[[Json], Json]) -> Json:
-    if "offset" in query:
-        raise QueryError("offset is not allowed on keyset endpoints; use after_cursor")
-    limit = _limit(query)
-    after = _in_id_order(_read_cursor(kind, _last(query, "after_cursor", "")))
-    rows = sorted((row for row in rows if _in_id_order(row["id"]) > after), key=lambda row: _in_id_order(row["id"]))
-    page: Json = {kind: [render(row) for row in rows[:limit]]}
-    if len(rows) >= limit:  # so a full last page is followed by an empty one
-        page["next_cursor"] = base64.urlsafe_b64encode(f"{kind}:{rows[limit - 1]['id']}".encode()).decode()
-    return page
-
-
-def _in_id_order(row_id: str) -> tuple[int, str]:
-    return len(row_id), row_id  # ids are decimal strings
-
-
-def _read_cursor(kind: str, cursor: str) -> str:
-    """The id of the last row served, or nothing on the first page."""
-    try:
-        issuer, _, row_id = base64.urlsafe_b64decode(cursor).decode().partition(":")
-    except ValueError as error:
-        raise QueryError("invalid after_cursor") from error
-    if cursor and issuer != kind:
-        raise QueryError("invalid after_cursor")
-    return row_id
-
-
-def _limit(query: Query) -> int:
-    try:
-        limit = int(_last(query, "limit", str(DEFAULT_LIMIT)))
-    except ValueError as error:
-        raise QueryError("limit must be a whole number") from error
-    if limit < 1:
-        raise QueryError("limit must be at least 1")
-    return min(limit, MAX_LIMIT)
-
-
-def _flag(query: Query, name: str) -> bool:
-    value = _last(query, name, "false").lower()
-    if value not in ("true", "false"):
-        raise QueryError(f"{name} must be true or false")
-    return value == "true"
-
-
-def _last(query: Query, name: str, default: str) -> str:
-    return query[name][-1] if name in query else default
+def _without(row: Json, *names: str) -> Json:
+    return {name: value for name, value in row.items() if name not in names}

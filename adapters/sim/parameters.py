@@ -37,6 +37,11 @@ PARAMETERS = {
         "market_maker_address liquidity_num_min liquidity_num_max volume_num_min volume_num_max rewards_min_size "
         "rfq_enabled resolution_status uma_resolution_status sports_market_types include_tag"
     ),
+    "/gamma/series": (
+        "limit offset order ascending slug categories_ids categories_labels closed include_chat recurrence "
+        "exclude_events locale"
+    ),
+    "/gamma/series/*": "include_chat locale",
     **dict.fromkeys(("/book", "/tick-size", "/neg-risk", "/fee-rate"), "token_id"),
     "/data/orders": "id market asset_id next_cursor",
     "/data/trades": "id market asset_id maker_address before after next_cursor",
@@ -92,7 +97,8 @@ FRAMES = {
 def unknown_in_request(request: Request) -> list[str]:
     if request.path in RETIRED_PATHS:
         return []
-    known = PARAMETERS.get(request.path, "").split()
+    any_last_segment = f"{request.path.rpartition('/')[0]}/*"
+    known = (PARAMETERS.get(request.path) or PARAMETERS.get(any_last_segment, "")).split()
     names = map(canonical_name, request.query) if request.path.startswith("/data-api/") else request.query
     unknown = [f"parameter {name}" for name in names if name not in known]
     return unknown + _unknown_in_json(request.body, BODIES.get(f"{request.method} {request.path}", {}))

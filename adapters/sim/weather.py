@@ -8,6 +8,7 @@ from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.forecast import Forecast
 from pm_engine.adapters.sim.gamma import traded_tokens
 from pm_engine.adapters.sim.market import FINE_TICK_MICROS, FINE_TICK_ZONE_MICROS, Market
+from pm_engine.adapters.sim.rows import set_figures
 from pm_engine.adapters.sim.story import HOLDS_STILL, STORY_KEYFRAMES, ScriptedForecast, schedule_ending
 from pm_engine.adapters.sim.traders import FastTraders, SyntheticTraders, inside_prices
 from pm_engine.adapters.sim.wire import CENT, ONE, Json
@@ -25,6 +26,9 @@ def generated(seed: int = 1, events: int = 4, *, now: float, story: bool = False
     if events < len(keyframe_lists):
         raise ValueError(f"the story needs {len(keyframe_lists)} events, but there are {events}")
     rows = [weather_event(seed, index, now).row(now) for index in range(events)]
+    for event in rows:
+        volume = Random(f"volume {event['id']}").randrange(500, 6000)
+        set_figures(event, volume, volume_24h=volume * 3 // 4, liquidity=volume // 2 + 1000)
     world = World(rows, now)
     for event, keyframes in zip(rows, keyframe_lists, strict=False):
         rng = Random(event["id"])

@@ -6,25 +6,22 @@ from typing import Literal
 
 import attrs
 
+from pm_engine.adapters.sim.rows import (
+    BINARY_MODULE,
+    Rewards,
+    fee_fields,
+    iso,
+    made_up_id,
+    position_ids,
+    series_fields,
+    start_times,
+    tag_row,
+)
 from pm_engine.adapters.sim.wire import Json, digest
 
 BUCKETS = 11
-BINARY_MODULE = 1
 NEG_RISK_MODULE = 2
-TAGS = [
-    {"id": "84", "label": "Weather", "slug": "weather"},
-    {"id": "103040", "label": "Daily Temperature", "slug": "daily-temperature"},
-    {"id": "104596", "label": "Highest temperature", "slug": "highest-temperature"},
-]
-
-
-def tag_row(slug: str) -> Json:
-    made_up = {"id": str(int(digest(slug)[:6], 16)), "label": slug.replace("-", " ").capitalize(), "slug": slug}
-    return next((tag for tag in TAGS if tag["slug"] == slug), made_up)
-
-
-def start_times(moment: datetime) -> Json:
-    return {"gameStartTime": f"{moment:%Y-%m-%d %H:%M:%S}+00", "eventStartTime": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
+TAGS = ("weather", "daily-temperature", "highest-temperature")
 
 
 @attrs.frozen
@@ -53,6 +50,7 @@ class WeatherEvent:
     version: Literal["v1", "v2"]
     buckets: int = BUCKETS
     neg_risk: bool = True
+    rewards: Rewards = attrs.Factory(Rewards)
 
     def row(self, now: float) -> Json:
         shared = {
@@ -61,7 +59,7 @@ class WeatherEvent:
                 f"Resolves to the bucket that holds the highest temperature in {self.city.name} on "
                 f"{self.day}, in whole °{self.city.unit}. This market is simulated."
             ),
-            "startDate": f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "startDate": iso(now),
             "endDate": f"{self.day}T12:00:00Z",  # as on the venue: noon UTC, not the end of the day
             "active": True,
             "closed": False,
@@ -71,7 +69,7 @@ class WeatherEvent:
         }
         if self.neg_risk:
             shared["negRiskMarketID"] = f"0x{self._digest('group')[:62]}00"
-        city_tag = {"id": str(int(digest(self.city.name)[:6], 16)), "label": self.city.name}
+        city_tag = {"id": made_up_id(self.city.name), "label": self.city.name}
         return {
             "id": self._id,
             "ticker": self._slug,
@@ -81,12 +79,14 @@ class WeatherEvent:
             "enableNegRisk": self.neg_risk,
             "negRiskAugmented": False,
             "eventDate": str(self.day),
-            "seriesSlug": f"{self.city.slug}-daily-weather",
-            "tags": [*TAGS, city_tag | {"slug": self.city.slug}],
-            "markets": [self._market_row(bucket) | shared for bucket in range(self.buckets)],
+            "startTime": iso(now),  # as on the venue: its listing, not the start of the day
+            **series_fields(f"{self.city.slug}-daily-weather"),
+            "tags": [*map(tag_row, TAGS), city_tag | {"slug": self.city.slug}],
+            "markets": [self._market_row(bucket, now) | shared for bucket in range(self.buckets)],
         }
 
-    def _market_row(self, bucket: int) -> Json:
+    def _market_row(self, bucket: int, now: float) -> Json:
+        ids = self._ids(bucket)
         title = self._bucket_title(bucket)
         is_range = self.city.bucket_width > 1 and 0 < bucket < self.buckets - 1
         wording = f"between {title}" if is_range else title
@@ -95,7 +95,7 @@ class WeatherEvent:
             "id": f"{self._id}{bucket:02d}",
             "question": f"Will the highest temperature in {self.city.name} be {wording} on {self._day_name}?",
             "slug": f"{self._slug}-{title.lower().replace('°', '').replace(' ', '')}",
-            **self._ids(bucket),
+            **ids,
             "outcomes": json.dumps(["Yes", "No"]),
             "groupItemTitle": title,
             "groupItemThreshold": str(bucket),
@@ -105,9 +105,8 @@ class WeatherEvent:
             "negRiskOther": False,
             "orderMinSize": 5,
             "secondsDelay": 0,
-            "feesEnabled": True,
-            "feeType": "weather_fees",
-            "feeSchedule": {"exponent": 1, "rate": 0.01, "takerOnly": True, "rebateRate": 0.25},
+            **fee_fields("weather_fees", 0.01),
+            **self.rewards.fields(ids["conditionId"], now),
         }
 
     def _ids(self, bucket: int) -> Json:
@@ -119,12 +118,8 @@ class WeatherEvent:
             yes = NEG_RISK_MODULE << 248 | int(self._digest()[:32], 16) << 120 | self.buckets << 104 | bucket << 8
         else:
             yes = BINARY_MODULE << 248 | int(self._digest(bucket)[:32], 16) << 120
-        return {
-            "conditionId": f"0x{yes >> 8:062x}",
-            "positionIds": [str(yes), str(yes | 1)],
-            "clobTokenIds": ctf_ids,  # these have no books, which catches a client that ignores `version`
-            "resolutionStatus": "active",
-        }
+        # The CTF ids have no books, which catches a client that ignores `version`.
+        return position_ids(yes) | {"clobTokenIds": ctf_ids}
 
     def _bucket_title(self, bucket: int) -> str:
         low = self.middle + (bucket - self.buckets // 2) * self.city.bucket_width

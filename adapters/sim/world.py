@@ -13,9 +13,9 @@ from pm_engine.adapters.sim.gamma import Gamma, outcome_prices, traded_tokens
 from pm_engine.adapters.sim.market import Market
 from pm_engine.adapters.sim.parameters import unknown_in_frame, unknown_in_request
 from pm_engine.adapters.sim.rest import Reply, Request, route
+from pm_engine.adapters.sim.rows import tag_row
 from pm_engine.adapters.sim.script import Script
 from pm_engine.adapters.sim.timeline import Actor, Timeline
-from pm_engine.adapters.sim.weather_rows import tag_row
 from pm_engine.adapters.sim.wire import ONE, Frame, Json, to_millionths
 
 STREAM_ONLY_FIELDS = ("event_type", "epoch", "seq")

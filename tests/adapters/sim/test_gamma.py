@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pm_engine.adapters.sim.gamma import QueryError
+from pm_engine.adapters.sim.gamma_query import QueryError
 from pm_engine.sim import generated
 from tests.adapters.sim.client import NOW, events_of, markets_of, query
 
