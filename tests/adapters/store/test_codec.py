@@ -99,6 +99,11 @@ def test_each_record_is_written_as_release_0_1_0_wrote_it(tmp_path):
         for event_id, listing in store.execute("select * from events"):
             written_id, written = parsed(*codec.to_statement(codec.EVENT.from_json(listing))[1])
             assert (written_id, without_later_fields(written, json.loads(listing))) == parsed(event_id, listing)
+        for key, value in store.execute("select * from meta where key in ('outside', 'phasechange')"):
+            written = parsed(*codec.to_statement(codec.META_KEYS[key].from_json(value))[1])
+            if key == "outside":
+                assert written[-1].pop("labels") == {}  # added in format 7
+            assert written == parsed(key, value)
 
 
 @attrs.frozen
