@@ -8,6 +8,7 @@ from pm_engine.adapters.sim.chain.miner import Transaction
 from pm_engine.adapters.sim.chain.state import Redemption
 from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.drills import DRILLS
+from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.rest import RefusalError
 from pm_engine.adapters.sim.rows import Rewards
 from pm_engine.adapters.sim.script import Script
@@ -22,6 +23,7 @@ __all__ = [
     "DRILLS",
     "Address",
     "CaptureError",
+    "Leader",
     "Link",
     "Listing",
     "Redemption",

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from pm_engine.adapters.sim.activity import ActivityFeed
 from pm_engine.adapters.sim.announcer import Announcer
 from pm_engine.adapters.sim.chain.blocks import Blocks
 from pm_engine.adapters.sim.chain.miner import Miner
@@ -48,7 +49,8 @@ class Backend:
         gate = Gate(timeline, faults)
         self.feed = feed
         self.redeemer = Redeemer(chain, miner, feed, timeline)
-        self.settlement = Settlement(chain, blocks, accounts, feed, timeline, faults)
+        activity = ActivityFeed(self.connections, timeline, faults)
+        self.settlement = Settlement(chain, blocks, accounts, feed, activity, timeline, faults)
         self.exchange = exchange = Exchange(accounts, funds, self.settlement, feed, timeline)
         self.announcer = Announcer(timeline, faults)
         self.oracle = Oracle(exchange, self.announcer, self.redeemer, timeline)

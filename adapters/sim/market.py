@@ -59,6 +59,7 @@ class Market:
         self.last_trade_hash = ""
         self.on_trade: Callable[[Token, Order, list[Fill]], list[Frame]] | None = None  # may cause more frames
         self._seq = 0  # every change touches both tokens, so their counters move together
+        self._trade_count = 0
         self._changed_at = now
         self._last_price: int | None = None
         self._announced_top = (0, ONE)
@@ -70,12 +71,29 @@ class Market:
             changes.append(self.book.rest(order))
         frames: list[Frame] = [self._price_change(change, now) for change in changes]
         if fills:
-            self._last_price = fills[-1].maker.price
-            self.last_trade_hash = "0x" + digest(token.epoch, self._seq)
             frames += [self._book(each) for each in self.tokens]
-            frames.append(self._trade(token, order.side, fills, now))
+            size = sum(fill.size for fill in fills)
+            frames.append(
+                self.print_trade(token, token.side(order.side), token.price(fills[-1].maker.price), size, now)
+            )
         frames = self._best_prices(now) + frames + self._refine_tick(now)
         return frames + self.on_trade(token, order, fills) if fills and self.on_trade else frames
+
+    def print_trade(self, token: Token, side: Side, price: int, size: int, now: float) -> Json:
+        """Note a trade, given in the terms of the taker's token, and return its print."""
+        self._trade_count += 1
+        self._last_price = token.price(price)
+        self.last_trade_hash = "0x" + digest(token.epoch, self._trade_count)
+        return self._message(
+            "last_trade_price",
+            now,
+            asset_id=token.id,
+            price=to_text(price),
+            size=to_text(size),
+            side=side,
+            fee_rate_bps="0",
+            transaction_hash=self.last_trade_hash,
+        )
 
     def cancel(self, order: Order, now: float) -> list[Frame]:
         change = self.book.cancel(order)
@@ -130,18 +148,6 @@ class Market:
             }
 
         return self._message("price_change", now, price_changes=[seen_from(token) for token in self.tokens])
-
-    def _trade(self, token: Token, side: Side, fills: list[Fill], now: float) -> Json:
-        return self._message(
-            "last_trade_price",
-            now,
-            asset_id=token.id,
-            price=to_text(token.price(fills[-1].maker.price)),
-            size=to_text(sum(fill.size for fill in fills)),
-            side=token.side(side),
-            fee_rate_bps="0",
-            transaction_hash=self.last_trade_hash,
-        )
 
     def _best_prices(self, now: float) -> list[Frame]:
         """Announce new best prices. The venue sends this ahead of the changes that bring them about."""

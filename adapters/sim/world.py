@@ -10,6 +10,7 @@ from pm_engine.adapters.sim.chain.contracts import WalletType
 from pm_engine.adapters.sim.clob.listing import DisputeStatus, Listing
 from pm_engine.adapters.sim.clob.records import OUTSIDER
 from pm_engine.adapters.sim.gamma import Gamma, outcome_prices, traded_tokens
+from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.market import Market
 from pm_engine.adapters.sim.parameters import unknown_in_frame, unknown_in_request
 from pm_engine.adapters.sim.rest import Reply, Request, route
@@ -74,6 +75,10 @@ class World:
         """The wallet at this address. Unless it has been funded before, it gets cash, gas and every approval."""
         self.backend.chain.fund(address.lower())
         return Wallet(self.backend, address)
+
+    def leader(self, address: str) -> Leader:
+        """The same wallet, with `buy` and `sell` to make it trade in one call."""
+        return Leader(self.backend, self.wallet(address).address)
 
     def lapse_keys(self, signer: str | None = None, *, new: bool = False) -> None:
         """Refuse the API keys that exist until each is derived or created again. With `new`, that gives another key."""

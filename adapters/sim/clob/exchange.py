@@ -53,7 +53,6 @@ class Exchange:
         self.listings: dict[str, Listing] = {}
         self.assets: dict[str, Asset] = {}
         self.orders: dict[str, Order] = {}
-        self.takers: dict[str, str] = {}  # the wallet behind a trade print, by the print's hash
         self._funds = funds
         self._settlement = settlement
         self._feed = feed
@@ -97,6 +96,19 @@ class Exchange:
         else:
             self._execute(order, preview)
         self.accounts[order.wallet].tell(order)
+
+    def cross(self, taker: Order, makers: list[Order]) -> None:
+        """Match orders of one token and price with each other, apart from the book."""
+        listing = taker.asset.listing
+        for order in taker, *makers:
+            order.created_at = int(self._timeline.clock)
+            order.filled = order.size
+            order.status = "MATCHED"
+        printed = listing.market.print_trade(taker.asset.token, taker.side, taker.price, taker.size, self._timeline.now)
+        self._timeline.publish([printed])
+        taker_fills = [Fill(taker, maker.price, maker.size, listing.fee(maker.price, maker.size)) for maker in makers]
+        maker_fills = [Fill(maker, maker.price, maker.size) for maker in makers]
+        self._settlement.begin(taker_fills, maker_fills, listing.market.last_trade_hash)
 
     def cancel(self, order: Order, status: str = "CANCELED") -> bool:
         """Take an order off its book. False if it is not on it."""
@@ -176,10 +188,7 @@ class Exchange:
         self, listing: Listing, token: Token, book_order: matching.Order, fills: list[matching.Fill]
     ) -> list[Frame]:
         """Record a match, whoever the taker was. Returns the frames for cancelling the dust that it left."""
-        if not any(each in self._in_book for each in (book_order, *(fill.maker for fill in fills))):
-            return []
         taker = self._order_behind(book_order, self.assets[token.id])
-        self.takers[listing.market.last_trade_hash] = taker.wallet
         taker_fills = []
         maker_fills = []
         for fill in fills:
@@ -189,7 +198,7 @@ class Exchange:
             maker_fills.append(Fill(maker, maker.price, fill.size))
             taker.filled += fill.size
             maker.filled += fill.size
-        self._settlement.begin(taker_fills, maker_fills)
+        self._settlement.begin(taker_fills, maker_fills, listing.market.last_trade_hash)
 
         frames: list[Frame] = []
         for maker in (fill.order for fill in maker_fills if fill.order in self._book_orders):

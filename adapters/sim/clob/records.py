@@ -84,6 +84,31 @@ class Fill:
 
 
 @attrs.frozen
+class ChainFill:
+    """All that one order got in one trade, which is what the chain records."""
+
+    order: Order
+    fills: list[Fill]
+
+    @property
+    def shares(self) -> int:
+        return sum(fill.shares for fill in self.fills)
+
+    @property
+    def price(self) -> float:
+        """The average, in dollars."""
+        return sum(fill.price * fill.shares for fill in self.fills) / (self.shares * ONE)
+
+    @property
+    def fee(self) -> int:
+        return sum(fill.fee for fill in self.fills)
+
+    @property
+    def cash_change(self) -> int:
+        return sum(fill.cash_change for fill in self.fills)
+
+
+@attrs.frozen
 class Stage:
     status: TradeStatus
     at: float
@@ -98,6 +123,7 @@ class Trade:
     id: str
     taker_fills: list[Fill]
     maker_fills: list[Fill]
+    print_hash: str  # the transaction that the market channel named at the match
     stages: list[Stage] = attrs.Factory(list)
 
     @property
@@ -111,6 +137,10 @@ class Trade:
     @property
     def fills(self) -> list[Fill]:
         return self.taker_fills + self.maker_fills
+
+    @property
+    def chain_fills(self) -> list[ChainFill]:
+        return [ChainFill(self.taker, self.taker_fills), *(ChainFill(fill.order, [fill]) for fill in self.maker_fills)]
 
     @property
     def wallets(self) -> list[str]:

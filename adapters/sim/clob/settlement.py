@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from functools import partial
 
+from pm_engine.adapters.sim.activity import ActivityFeed
 from pm_engine.adapters.sim.chain.blocks import Blocks
 from pm_engine.adapters.sim.chain.contracts import PUSD
 from pm_engine.adapters.sim.chain.evm import MAX_UINT
@@ -24,6 +25,7 @@ class Settlement:
         blocks: Blocks,
         accounts: defaultdict[str, Account],
         feed: UserFeed,
+        activity: ActivityFeed,
         timeline: Timeline,
         faults: Faults,
     ) -> None:
@@ -32,12 +34,15 @@ class Settlement:
         self._blocks = blocks
         self._accounts = accounts
         self._feed = feed
+        self._activity = activity
         self._timeline = timeline
         self._faults = faults
 
-    def begin(self, taker_fills: list[Fill], maker_fills: list[Fill]) -> None:
-        trade = Trade(made_up_uuid("trade", taker_fills[0].order.id), taker_fills, maker_fills)
+    def begin(self, taker_fills: list[Fill], maker_fills: list[Fill], print_hash: str) -> None:
+        """A trade among outsiders has nothing to move, and is reported at once."""
+        trade = Trade(made_up_uuid("trade", taker_fills[0].order.id), taker_fills, maker_fills, print_hash)
         if not trade.wallets:
+            self._activity.settled(trade, print_hash)
             return
         self.trades[trade.id] = trade
         for order in dict.fromkeys(fill.order for fill in trade.fills):
@@ -55,7 +60,8 @@ class Settlement:
 
     def confirm(self, trade: Trade) -> None:
         """Settle a matched or failed trade, unless a party cannot pay. A confirmed one only gets a new hash."""
-        transaction_hash = "0x" + digest(trade.id, len(trade.stages))
+        is_first_attempt = trade.status == "MATCHED"
+        transaction_hash = trade.print_hash if is_first_attempt else "0x" + digest(trade.id, len(trade.stages))
         if trade.status != "CONFIRMED":
             if not all(self._can_deliver(wallet, trade.fills_of(wallet)) for wallet in trade.wallets):
                 self.fail(trade)
@@ -64,6 +70,7 @@ class Settlement:
             for fill in fills:
                 self._move(fill)
             self._blocks.add(transaction_hash, [log for fill in fills for log in _transfers(fill)])
+            self._activity.settled(trade, transaction_hash)
         self._enter(trade, "CONFIRMED", transaction_hash)
 
     def fail(self, trade: Trade) -> None:

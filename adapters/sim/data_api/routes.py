@@ -115,10 +115,10 @@ class DataApi:
         for transfer in self._transfers(wallet):
             position = positions[transfer.fill.order.token_id]
             if transfer.stage.at <= self._known_by:
-                position.fills.append(transfer.fill)
+                position.fills += transfer.fill.fills
                 position.changed_at = transfer.stage.at
             else:
-                position.held -= transfer.fill.share_change
+                position.held -= sum(fill.share_change for fill in transfer.fill.fills)
         for redemption in holdings.redemptions:
             for token_id, burnt in redemption.shares.items():
                 if redemption.at <= self._known_by:
@@ -144,7 +144,8 @@ class DataApi:
     def _transfers(self, wallet: str) -> Iterator[Transfer]:
         for trade in self._exchange.accounts[wallet].trades:
             if stage := next((each for each in trade.stages if each.status == "CONFIRMED"), None):
-                yield from (Transfer(fill, stage, fill.order is trade.taker) for fill in trade.fills_of(wallet))
+                own = (fill for fill in trade.chain_fills if fill.order.wallet == wallet)
+                yield from (Transfer(fill, stage, fill.order is trade.taker) for fill in own)
 
     @property
     def _known_by(self) -> float:

@@ -6,7 +6,7 @@ import attrs
 
 from pm_engine.adapters.sim.chain.state import Redemption
 from pm_engine.adapters.sim.clob.listing import Asset, Listing, ResolutionStep
-from pm_engine.adapters.sim.clob.records import Fill, Stage
+from pm_engine.adapters.sim.clob.records import ChainFill, Fill, Stage
 from pm_engine.adapters.sim.faults.settings import RedeemRows
 from pm_engine.adapters.sim.wire import ONE, Json, digest
 
@@ -17,7 +17,7 @@ UNSET_PRICE = "69"
 class Transfer:
     """A wallet's fill, as the chain recorded it."""
 
-    fill: Fill
+    fill: ChainFill
     stage: Stage
     as_taker: bool
 
@@ -57,7 +57,7 @@ def trade_row(transfer: Transfer) -> Json:
         **dict.fromkeys(("pseudonym", "bio", "profile_image_optimized"), ""),
         "side": fill.order.side,
         "size": fill.shares / ONE,
-        "price": fill.price / ONE,
+        "price": fill.price,
         "timestamp": int(transfer.stage.at),
         "transaction_hash": transfer.stage.transaction_hash,
     }

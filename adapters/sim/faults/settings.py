@@ -48,6 +48,7 @@ class Faults:
         "data_api_caches",
         "data_api_lag",
         "event_rules",
+        "fill_rules",
         "gamma_pads_ids",
         "gas_price_gwei",
         "geoblocked",
@@ -90,6 +91,7 @@ class Faults:
         self.request_rules: list[RequestRule] = []
         self.event_rules: list[EventRule] = []
         self.announcement_rules: list[MessageRule] = []
+        self.fill_rules: list[MessageRule] = []
         self.trade_rules: list[TradeRule] = []
         self.transaction_rules: list[TransactionRule] = []
         self._timeline = timeline
@@ -136,6 +138,12 @@ class Faults:
             raise ValueError(f"{kind!r} is no kind of announcement; choose from {get_args(Announcement)}")
         rule = MessageRule(lambda message: kind in ("*", message["event_type"]), selection, self._rule_count())
         self.announcement_rules.append(rule)
+        return rule
+
+    def fill(self, wallet: str | None = None, **selection: Unpack[Selection]) -> MessageRule:
+        """A rule for the fills that RTDS reports: one wallet's, or anyone's."""
+        rule = MessageRule(lambda fill: not wallet or fill["wallet"] == wallet.lower(), selection, self._rule_count())
+        self.fill_rules.append(rule)
         return rule
 
     def trade(self, **selection: Unpack[Selection]) -> TradeRule:
@@ -186,4 +194,5 @@ class Faults:
         return sum(map(len, self._rule_lists()))
 
     def _rule_lists(self) -> tuple[list[Any], ...]:
-        return self.request_rules, self.event_rules, self.announcement_rules, self.trade_rules, self.transaction_rules
+        messages = self.event_rules, self.announcement_rules, self.fill_rules
+        return self.request_rules, *messages, self.trade_rules, self.transaction_rules

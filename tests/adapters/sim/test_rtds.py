@@ -2,6 +2,7 @@ import json
 from contextlib import asynccontextmanager
 
 import pytest
+import trio
 from trio_websocket import ConnectionClosed
 
 from pm_engine.adapters.sim.rtds import RtdsConnection
@@ -24,20 +25,21 @@ def trade(me):
 
 async def test_a_trade_is_reported_in_the_takers_terms_under_the_hash_of_its_print(me, autojump_clock):
     me.outsider.rest(me.yes, "BUY", 0.4, 10)
-    async with activity(me, "trades", "orders_matched") as rtds, me.socket("/ws/market") as market:
+    async with activity(me, "orders_matched") as rtds, me.socket("/ws/market") as market:
         await market.say(type="market", assets_ids=[me.no])
         await market.events_so_far()
 
         me.wallet.take(me.no, "BUY", 0.6, 7.5)
 
-        (first, second) = await rtds.events_so_far()
+        assert await rtds.events_so_far() == []  # until its block
+        await trio.sleep(2)
+        (first,) = await rtds.events_so_far()
         printed = (await market.events_so_far())[-1]
     payload = first["payload"]
-    assert (first["topic"], first["type"], first["timestamp"]) == ("activity", "trades", NOW * 1000)
-    assert second == first | {"type": "orders_matched"}
+    assert (first["topic"], first["type"], first["timestamp"]) == ("activity", "orders_matched", (NOW + 2) * 1000)
     assert [payload[key] for key in ("asset", "outcome", "side", "price", "size")] == [me.no, "No", "BUY", 0.6, 7.5]
     assert (payload["conditionId"], payload["transactionHash"]) == (printed["market"], printed["transaction_hash"])
-    assert (payload["proxyWallet"], payload["timestamp"]) == (me.signer.address(), NOW)
+    assert (payload["proxyWallet"], payload["timestamp"]) == (me.signer.address(), NOW + 2)
 
 
 async def test_a_client_gets_only_the_types_that_it_holds(me, autojump_clock):
