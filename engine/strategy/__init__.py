@@ -4,6 +4,7 @@ The outside imports only these names: the strategy API, and what it takes to loa
 """
 
 from pm_engine.engine.strategy.base import HOOKS, Context, Strategy, overridden_hooks
+from pm_engine.engine.strategy.given import given_price, given_value
 from pm_engine.engine.strategy.inputs import AnyInput, Input, PriceFeed, ScoreFeed, Stream, WalletFeed
 from pm_engine.engine.strategy.instance import place_of
 from pm_engine.engine.strategy.intents import Buy, Cancel, Exit, Intent, Replace, Sell, Skip, Stop, Together
@@ -43,6 +44,8 @@ __all__ = [
     "Together",
     "Trade",
     "WalletFeed",
+    "given_price",
+    "given_value",
     "overridden_hooks",
     "place_of",
     "read_mark",
