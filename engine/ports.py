@@ -24,17 +24,20 @@ class CatalogReading:
     """One whole reading of the listings."""
 
     events: Sequence[Event]
-    filtered_out: int = 0  # events that the slug filter dropped
+    filtered_out: int = 0  # events that the filters on slugs and series dropped
     unreadable: Sequence[str] = ()  # a description of each row that was lost
     unreadable_events: Collection[str] = ()  # the ids among them: lost, but not gone
 
 
 class Catalog(Protocol):
     async def open_events(self) -> CatalogReading:
-        """Every open event of the universe. A pass that cannot be completed raises."""
+        """Every open event of the universe, and some that fail its filters on figures. An incomplete pass raises."""
 
     async def events_by_id(self, event_ids: Sequence[str]) -> CatalogReading:
         """These events, open or closed."""
+
+    async def events_with(self, market_ids: Sequence[str]) -> CatalogReading:
+        """The open events that hold these markets, whatever the universe says."""
 
     async def events_of_markets(self, market_ids: Sequence[str]) -> tuple[CatalogReading, set[str]]:
         """Those of their events that belong to the universe, and the markets that need no second look."""

@@ -1,16 +1,21 @@
 """Reads Gamma's listings page by page. If any page fails, so does the whole reading."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
+import attrs
 import msgspec
 import trio
 
+from pm_engine.adapters.polymarket.gamma_bounds import gamma_bounds, may_be_hidden
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.rows import GammaId, Serial, read_event, row_id
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.ports import CatalogReading
-from pm_engine.engine.records.markets import Event, full_condition_id, matches
+from pm_engine.engine.records.markets import Event, full_condition_id
+from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.engine.util.portions import portions
 
 T = TypeVar("T")
@@ -20,6 +25,8 @@ TEST_PREFIX = "polyv2"  # of the slugs of the events with which Polymarket tried
 IDS_A_LOOKUP = 50
 BYTES_A_TURN = 2**18
 MOST_PAGES = 2000  # in one walk
+UNBOUNDED_PASS_SECONDS = 900
+WHOLE_VENUE = UniverseFilter()
 
 
 class _EventPage(msgspec.Struct):
@@ -32,11 +39,23 @@ class _Named(msgspec.Struct):
     slug: str | None = None
 
 
+class _ParentEvent(_Named):
+    series: list[_Named] | None = None
+
+
 class _ListedMarket(msgspec.Struct, rename="camel"):
     condition_id: str = ""
     question: Any = None
     tags: list[_Named] | None = None
-    events: list[_Named] | None = None
+    events: list[_ParentEvent] | None = None
+
+    def rules_out(self, universe: UniverseFilter) -> bool:
+        """Whether the row names tags or series, and none of them is the universe's."""
+        series = self.events[0].series if self.events else None
+        return any(
+            wanted and given and {str(name) for each in given for name in (each.slug, each.id)}.isdisjoint(wanted)
+            for wanted, given in ((universe.tags, self.tags), (universe.series, series))
+        )
 
 
 class _ListedMarketPage(msgspec.Struct):
@@ -44,52 +63,93 @@ class _ListedMarketPage(msgspec.Struct):
 
 
 class Gamma:
-    def __init__(self, http: Http, url: str, tags: Sequence[str], slug_parts: Sequence[str] = ()) -> None:
+    """It applies the universe's filters on names. Those on figures only narrow its queries: the core applies them."""
+
+    def __init__(
+        self, http: Http, url: str, universe: UniverseFilter = WHOLE_VENUE, now: Callable[[], float] = time.time
+    ) -> None:
         self._http = http
         self._url = url
-        self._tags = sorted(tags)
-        self._slug_parts = slug_parts
+        self._universe = universe
+        self._now = now
+        self._series_ids = {name: name for name in universe.series if name.isdecimal()}
+        self._unbounded_at = -math.inf  # when the last whole pass without bounds began
+        self._hidden: list[str] = []  # the events of that pass which bounds could wrongly leave out
 
     async def open_events(self) -> CatalogReading:
-        reading = _Reading()
-        for query in [{"tag_id" if tag.isdigit() else "tag_slug": tag} for tag in self._tags] or [{}]:
-            await self._walk({**query, "closed": "false"}, reading)
+        """A pass sends bounds, and asks by id for the events that they could hide. A rare one without finds those.
+
+        A series is always read with bounds: each of its events ends with its markets, and dead ones stay listed.
+        """
+        universe = self._universe
+        reading = _Reading(now := self._now())
+        bounds = gamma_bounds(universe, now)
+        unbounded = bool(bounds) and not universe.series and not 0 <= now - self._unbounded_at < UNBOUNDED_PASS_SECONDS
+        query = {**await self._series_query(), **({} if unbounded else bounds), "closed": "false"}
+        for tag in [tag_query(tag) for tag in sorted(universe.tags)] or [{}]:
+            await self._walk({**tag, **query}, reading)
+        if not unbounded:
+            await self._look_up(self._hidden, reading)
         live = reading.live_events()
-        kept = _without_test_copies([event for event in live if matches(event, (), self._slug_parts)])
+        untagged = attrs.evolve(universe, tags=())  # Gamma has applied the tags
+        kept = _without_test_copies([event for event in live if untagged.passes_names(event)])
+        if unbounded:
+            self._unbounded_at = now
+            self._hidden = [event.id for event in kept if may_be_hidden(universe, event, now, UNBOUNDED_PASS_SECONDS)]
         return reading.found(kept, filtered_out=len(live) - len(kept))
 
     async def events_by_id(self, event_ids: Sequence[str]) -> CatalogReading:
-        reading = _Reading()
+        reading = _Reading(self._now())
         for closed in ("false", "true"):
-            missing = [event_id for event_id in event_ids if event_id not in reading.rows]
-            for start in range(0, len(missing), IDS_A_LOOKUP):
-                await self._walk({"id": missing[start : start + IDS_A_LOOKUP], "closed": closed}, reading)
+            await self._look_up(event_ids, reading, closed)
         return reading.found([event for event in reading.events() if event.id in event_ids])
+
+    async def events_with(self, market_ids: Sequence[str]) -> CatalogReading:
+        reading = _Reading(self._now())
+        rows = await self._open_markets(market_ids)
+        await self._look_up(sorted({str(row.events[0].id) for row in rows if row.events}), reading)
+        wanted = set(market_ids)
+        return reading.found([event for event in reading.live_events() if any(m.id in wanted for m in event.markets)])
 
     async def events_of_markets(self, market_ids: Sequence[str]) -> tuple[CatalogReading, set[str]]:
         """The wanted events of some new markets, and the ids of the markets that need no further look-up.
 
-        Most of the venue's markets are not wanted, and their tags say so before their events are fetched.
+        Most of the venue's markets are not wanted, and their own rows say so before their events are fetched.
         """
         event_ids = set()
         looked_up = set()
-        reading = _Reading()
+        reading = _Reading(self._now())
         for row in await self._open_markets(market_ids):
-            tags = {str(name) for tag in row.tags or () for name in (tag.slug, tag.id)}
-            if tags and self._tags and tags.isdisjoint(self._tags):
+            if row.rules_out(self._universe):
                 looked_up.add(full_condition_id(row.condition_id))
             elif row.events:
                 event_ids.add(str(row.events[0].id))
-        for start in range(0, len(event_ids), IDS_A_LOOKUP):
-            await self._walk({"id": sorted(event_ids)[start : start + IDS_A_LOOKUP], "closed": "false"}, reading)
+        await self._look_up(sorted(event_ids), reading)
         looked_up.update(market.id for event in reading.events() for market in event.markets if market.tradable)
-        wanted = (event for event in reading.live_events() if matches(event, self._tags, self._slug_parts))
+        wanted = filter(self._universe.passes_names, reading.live_events())
         # Only a full pass can tell whether an event is a test copy.
         return reading.found([event for event in wanted if not event.slug.startswith(TEST_PREFIX)]), looked_up
 
     async def questions(self, market_ids: Sequence[str]) -> dict[str, str]:
         rows = [row for row in await self._open_markets(market_ids) if isinstance(row.question, str)]
         return {full_condition_id(row.condition_id): row.question for row in rows}
+
+    async def _series_query(self) -> dict[str, list[str]]:
+        """Gamma filters on a series' id, so each slug is looked up, once."""
+        for slug in self._universe.series:
+            if slug not in self._series_ids:
+                params = {"slug": slug, "exclude_events": "true", "limit": 1}
+                rows = await self._http.json("GET", f"{self._url}/series", list[_Named], params=params)
+                if not rows or rows[0].slug != slug or rows[0].id is None:
+                    raise VenueError(f"Gamma has no series {slug[:100]!a}. Correct universe.series, and start again")
+                self._series_ids[slug] = str(rows[0].id)
+        return {"series_id": sorted(set(self._series_ids.values()))} if self._series_ids else {}
+
+    async def _look_up(self, event_ids: Sequence[str], reading: "_Reading", closed: str = "false") -> None:
+        """Add those of these events that the reading lacks."""
+        missing = [event_id for event_id in event_ids if event_id not in reading.rows]
+        for start in range(0, len(missing), IDS_A_LOOKUP):
+            await self._walk({"id": missing[start : start + IDS_A_LOOKUP], "closed": closed}, reading)
 
     async def _open_markets(self, market_ids: Sequence[str]) -> list[_ListedMarket]:
         rows = []
@@ -126,6 +186,10 @@ class Gamma:
         raise VenueError(f"Gamma's listing has no end after {MOST_PAGES:,} pages")
 
 
+def tag_query(tag: str) -> dict[str, str]:
+    return {"tag_id" if tag.isdigit() else "tag_slug": tag}
+
+
 def _without_test_copies(events: list[Event]) -> list[Event]:
     """The events, less the copies with which Polymarket tried v2 out. A strategy would trade each copy.
 
@@ -151,12 +215,13 @@ def _forms_of(market_id: str) -> list[str]:
 class _Reading:
     """The event rows of one reading, by id. A row that comes again replaces the earlier one, before any filter."""
 
-    def __init__(self) -> None:
+    def __init__(self, now: float) -> None:
+        self._now = now
         self.rows: dict[str, tuple[Event | None, list[str]]] = {}
 
     def add(self, raw: msgspec.Raw) -> str:
         try:
-            event, unreadable = read_event(raw)
+            event, unreadable = read_event(raw, self._now)
         except (ValueError, RecursionError) as error:
             event_id = row_id(raw) or f"without an id ({hash(bytes(raw)):x})"
             self.rows[event_id] = None, [f"event {event_id}: {error}"]

@@ -2,11 +2,11 @@
 
 import re
 import sys
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from pm_engine.adapters.polymarket.row_details import RowDetails, read_time
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.markets import Bucket, Event, Market, full_condition_id
 
@@ -17,6 +17,7 @@ Serial = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 RESOLVED = ("resolved", "settled")
 PAYOUTS = ((1, 0), (0, 1), (0.5, 0.5))
+CRYPTO_TAKER_DELAY_SECONDS = 0.15  # in up/down markets; their rows do not state it
 
 _NUMBER = r"-?\d{1,9}(?:\.\d+)?"
 _BUCKET = re.compile(
@@ -93,20 +94,26 @@ def row_id(raw: msgspec.Raw | bytes) -> str | None:
     return None if found is None else str(found)
 
 
-def read_event(raw: msgspec.Raw | bytes) -> tuple[Event, list[str]]:
-    """The event, and a description of each market that could not be read. A bad event raises ValueError."""
+def read_event(raw: msgspec.Raw | bytes, now: float | None = None) -> tuple[Event, list[str]]:
+    """The event, and a description of each market that could not be read. A bad event raises ValueError.
+
+    `now` decides which reward pools are in force. Without it, all that are listed count.
+    """
     row = msgspec.json.decode(raw, type=_EventRow, strict=False)
     latest = {row_id(market) or str(place): market for place, market in enumerate(row.markets or ())}
     markets = {}
     unreadable = []
+    live = row.active is not False and not row.archived
     for name, market_row in latest.items():
         try:
-            market = read_market(market_row, live=row.active is not False and not row.archived, closed=bool(row.closed))
+            market = read_market(market_row, now, live=live, closed=bool(row.closed))
         except (ValueError, RecursionError) as error:
             unreadable.append(f"market {name} of event {(row.slug or str(row.id))[:200]}: {str(error)[:200]}")
         else:
             if market:
                 markets[market.id] = market
+    details = RowDetails(raw)
+    series, series_ids = details.series()
     event = Event(
         id=str(row.id),
         slug=row.slug or "",
@@ -117,11 +124,17 @@ def read_event(raw: msgspec.Raw | bytes) -> tuple[Event, list[str]]:
         markets=tuple(markets.values()),
         complete=not unreadable,
         open_ended=bool(row.neg_risk_augmented) or len(markets) + len(unreadable) < len(latest),
+        series=series,
+        series_ids=series_ids,
+        game=details.game(),
+        raw_json=details.json_without("markets"),
     )
     return event, unreadable
 
 
-def read_market(raw: msgspec.Raw | bytes, *, live: bool = True, closed: bool = False) -> Market | None:
+def read_market(
+    raw: msgspec.Raw | bytes, now: float | None = None, *, live: bool = True, closed: bool = False
+) -> Market | None:
     """None for a market that has no tokens yet. `live` and `closed` are what its event says."""
     row = msgspec.json.decode(raw, type=_MarketRow, strict=False)
     status = ((row.resolution_status if row.version == "v2" else row.uma_resolution_status) or "").strip().lower()
@@ -145,6 +158,7 @@ def read_market(raw: msgspec.Raw | bytes, *, live: bool = True, closed: bool = F
         raise ValueError("it names no outcomes")
     prices = _pair("outcomePrices", row.outcome_prices, _Proportion)
     fees = row.fee_schedule if row.fees_enabled is not False else None
+    details = RowDetails(raw)
     return Market(
         id=full_condition_id(row.condition_id),
         question=(row.question or row.slug or row.condition_id).strip(),
@@ -158,10 +172,10 @@ def read_market(raw: msgspec.Raw | bytes, *, live: bool = True, closed: bool = F
         tick=row.order_price_min_tick_size or 0.01,
         min_size=5 if row.order_min_size is None else row.order_min_size,
         fees=FeeSchedule(fees.rate, fees.exponent, fees.taker_only) if fees else FeeSchedule(),
-        delay=row.seconds_delay or 0,
-        starts_at=_time(row.event_start_time or row.game_start_time),
-        clears_at=_time(row.game_start_time) if row.clear_book_on_start else None,
-        ends_at=_time(row.end_date),
+        delay=row.seconds_delay or (CRYPTO_TAKER_DELAY_SECONDS if details.is_crypto_window(names) else 0),
+        starts_at=read_time(row.event_start_time or row.game_start_time),
+        clears_at=read_time(row.game_start_time) if row.clear_book_on_start else None,
+        ends_at=read_time(row.end_date),
         bucket=read_bucket(row.group_item_title or ""),
         no_price=prices[0 if names[0] == "No" else 1] if prices and any(prices) else None,
         active=active,
@@ -170,6 +184,11 @@ def read_market(raw: msgspec.Raw | bytes, *, live: bool = True, closed: bool = F
         verdict="proposed" if status == "proposed" else "disputed" if status == "disputed" else "",
         # Prices alone prove nothing: they show 1 and 0 before a result is final, and 0 and 0 in old rows.
         payouts=prices if status in RESOLVED and prices in PAYOUTS else None,
+        twap_seconds=details.twap_seconds(),
+        rewards=details.rewards(now),
+        volume_24h=details.figure("volume24hr", "volume24hrClob"),
+        liquidity=details.figure("liquidityNum", "liquidity", "liquidityClob"),
+        raw_json=details.json_without("description"),
     )
 
 
@@ -188,13 +207,3 @@ def _pair(field: str, value: str | list[Any] | None, item: Any) -> Any:
         return msgspec.convert(items, tuple[item, item], strict=False) if items else None
     except ValueError as error:
         raise ValueError(f"{field}: {error}") from None
-
-
-def _time(text: str | None) -> datetime | None:
-    if not text:
-        return None
-    time = datetime.fromisoformat(text)
-    try:
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except OverflowError:
-        raise ValueError(f"the time {text} is out of range") from None

@@ -36,7 +36,7 @@ from pm_engine.config.settings import PAPER_LIMITS
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.core import Core
 from pm_engine.engine.events import AlertRaised, PaperVenueReset
-from pm_engine.engine.ports import Venue
+from pm_engine.engine.ports import CatalogReading, Venue
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.shards import Shard, ShardPool
@@ -93,9 +93,16 @@ def check_runnable(file: SettingsFile) -> None:
         raise file.refusal("mode", 'is "live", which needs the package polymarket-client. Run `make install`')
 
 
-def build_catalog(file: SettingsFile, http: Http) -> Gamma:
+def build_catalog(file: SettingsFile, network: Network) -> Gamma:
+    return Gamma(network.reads, file.url("gamma_url"), file.settings.universe.filter, network.now)
+
+
+async def read_universe(file: SettingsFile, network: Network) -> CatalogReading:
+    """The events that pass every filter of `[universe]` now, for a command that has no core to apply them."""
+    found = await build_catalog(file, network).open_events()
     universe = file.settings.universe.filter
-    return Gamma(http, file.url("gamma_url"), universe.tags, universe.slug_parts)
+    kept = [event for event in found.events if universe.passes_figures(event, network.now())]
+    return attrs.evolve(found, events=kept, filtered_out=found.filtered_out + len(found.events) - len(kept))
 
 
 def build_wallet(file: SettingsFile, secrets: Secrets, network: Network) -> PolymarketWallet:
@@ -155,7 +162,7 @@ def build_engine(
         mark = record.begin()
     threaded = ThreadedStore(store, network.store_thread)
     alone = settings.shards == 1 or not specs
-    catalog = build_catalog(file, network.reads)
+    catalog = build_catalog(file, network)
     shard = (
         Shard(specs, paper_rules(settings), recovered.run, start, mark) if alone else ShardPool(specs, settings.shards)
     )

@@ -86,6 +86,13 @@ class UniverseTable(SettingsTable):
     on_demand: Annotated[int, Meta(ge=0, le=1000, description="a whole number of markets from 0 to 1000")] = 0
     refresh_seconds: Seconds = 60
 
+    def __post_init__(self) -> None:
+        if (universe := self.filter).min_seconds_to_end > universe.max_seconds_to_end:
+            raise ValueError(
+                "universe.max_hours_to_end is below min_hours_to_end, which is 0 unless it is set, "
+                "so no event could pass. Raise the first, or lower the second."
+            )
+
     @property
     def filter(self) -> UniverseFilter:
         """The filters, with their defaults: weather unless a series is named, and with a latest end, no past one."""

@@ -10,7 +10,7 @@ import attrs
 from pm_engine.adapters.alerts.posting import DeliveryError, Destination
 from pm_engine.adapters.polymarket.http import proxy_for
 from pm_engine.adapters.polymarket.market_data import PolymarketData
-from pm_engine.app.wiring import Network, build_catalog, check_runnable
+from pm_engine.app.wiring import Network, check_runnable, read_universe
 from pm_engine.commands.status import status_of
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.secret_names import BOT_TOKEN, WEBHOOK_URL
@@ -94,9 +94,9 @@ class _Basics:
     async def markets(self) -> Diagnosis:
         file = self.file
         network = self.network
-        events = (await build_catalog(file, network.reads).open_events()).events
+        events = (await read_universe(file, network)).events
         if not (markets := [market for event in events for market in event.markets if market.tradable]):
-            return Diagnosis("FAIL", "no market matches [universe], so nothing would trade. Check its tags and slugs.")
+            return Diagnosis("FAIL", "no market matches [universe], so nothing would trade. Check its filters.")
         data = PolymarketData(network.reads, file.url("clob_url"), file.url("market_ws_url"), network.dial)
         async with data.connect() as socket:
             await socket.subscribe([token_id for market in markets[:10] for token_id in market.token_ids])

@@ -9,9 +9,10 @@ import attrs
 import msgspec
 import trio
 
-from pm_engine.adapters.polymarket.gamma import TEST_PREFIX, VERSIONS, Gamma
+from pm_engine.adapters.polymarket.gamma import TEST_PREFIX, VERSIONS, WHOLE_VENUE, Gamma, tag_query
 from pm_engine.adapters.polymarket.rows import read_event
-from pm_engine.engine.records.markets import Event, Market, full_condition_id, matches
+from pm_engine.engine.records.markets import Event, Market, full_condition_id
+from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.formatting.display import counted
 from pm_engine.lifecycle.market_feed import TOKENS_A_SOCKET
 from pm_engine.probe.context import CHECK_DEADLINE_SECONDS, Probe
@@ -30,10 +31,9 @@ class EventPage(msgspec.Struct):
 
 
 class _RawMarket(msgspec.Struct, rename="camel"):
-    """What a `Market` does not keep of its row."""
+    """A market's id as Gamma spells it."""
 
     condition_id: str | None = None
-    volume_24h: float | None = msgspec.field(name="volume24hr", default=None)
 
 
 class _RawEvent(msgspec.Struct):
@@ -62,7 +62,7 @@ class CatalogSample:
     @property
     def tag_filter(self) -> dict[str, str]:
         """The query parameter for the first tag."""
-        return {"tag_id" if tag.isdigit() else "tag_slug": tag for tag in sorted(self.tags)[:1]}
+        return tag_query(min(self.tags)) if self.tags else {}
 
     def add_page(self, round_trip: RoundTrip) -> None:
         if not (page := decode(round_trip.body, EventPage)):
@@ -83,8 +83,7 @@ class CatalogSample:
         """As many markets as the engine puts on one socket: the busiest, from both versions alike."""
 
         def quietness(market: Market) -> tuple[float, float]:
-            raw = self.raw_markets.get(market.id) or _RawMarket()
-            return -(raw.volume_24h or 0), abs((market.no_price or 0) - 0.5)
+            return -market.volume_24h, abs((market.no_price or 0) - 0.5)
 
         real = [event for event in self.events.values() if not event.slug.startswith(TEST_PREFIX)]
         markets = [market for event in real for market in event.markets if market.tradable] or self.tradable
@@ -97,29 +96,30 @@ class CatalogSample:
 async def read_catalog(probe: Probe) -> CatalogSample:
     """If the universe has no open market, that is a problem, and the other checks use markets from outside it."""
     universe = probe.file.settings.universe.filter
-    catalog = await _walk(probe, universe.tags, MOST_PAGES)
-    selected = [event for event in catalog.events.values() if matches(event, (), universe.slug_parts)]
+    catalog = await _walk(probe, universe, MOST_PAGES + len(universe.series))
+    named = filter(attrs.evolve(universe, tags=()).passes_names, catalog.events.values())
+    selected = [event for event in named if universe.passes_figures(event, probe.network.now())]
     if catalog.whole and not any(market.tradable for event in selected for market in event.markets):
         probe.note_problem(
             "universe",
-            "No open market matches [universe], so the engine would trade nothing. Check its tags and slug_contains. "
+            "No open market matches [universe], so the engine would trade nothing. Check its filters. "
             "The probe used whatever other markets it found.",
         )
-        if universe.tags and not catalog.tradable and not catalog.unreadable:
-            catalog = await _walk(probe, (), 1)
+        if (universe.tags or universe.series) and not catalog.tradable and not catalog.unreadable:
+            catalog = await _walk(probe, WHOLE_VENUE, 1)
     if catalog.pages:
         probe.note(_judge_rows(catalog), _judge_weather_days(catalog))
     return catalog
 
 
-async def _walk(probe: Probe, tags: Sequence[str], most_pages: int) -> CatalogSample:
-    catalog = CatalogSample(tags)
+async def _walk(probe: Probe, universe: UniverseFilter, most_pages: int) -> CatalogSample:
+    catalog = CatalogSample(universe.tags)
     http = probe.recorder()
     http.most_requests = most_pages
     with probe.checking("gamma-paging", "gamma_url", http):
         try:
             with trio.move_on_after(SLOW_WALK_SECONDS) as walk:
-                await Gamma(http, probe.file.url("gamma_url"), tags).open_events()
+                await Gamma(http, probe.file.url("gamma_url"), universe, probe.network.now).open_events()
                 catalog.whole = True
             if walk.cancelled_caught and not http.round_trips[0].status:
                 await trio.sleep_forever()  # not even one page came, so let the check's deadline report that

@@ -72,7 +72,7 @@ class GammaChecks:
         samples = {version: _readable(await self._page(http, {**query, "version": version})) for version in VERSIONS}
         unasked = _readable(await self._page(http, query))
         wanted = {event.id: event for events in (*samples.values(), unasked) for event in events}
-        found = await Gamma(http, self._url, ()).events_by_id(sorted(wanted))
+        found = await Gamma(http, self._url).events_by_id(sorted(wanted))
         for event_id in wanted.keys() - {event.id for event in found.events}:
             return contradicted(name, f"Asked for both versions, Gamma leaves out {wanted[event_id].slug}.")
         if not (v2 := [event for event in samples["v2"] if _has_v2(event)]):
@@ -94,7 +94,7 @@ class GammaChecks:
                 return contradicted(name, "Asked for closed events, Gamma lists open ones.")
             return not_seen(name, "No closed event was listed.")
         event = closed[0]
-        if not (await Gamma(http, self._url, ()).events_by_id([event.id])).events:
+        if not (await Gamma(http, self._url).events_by_id([event.id])).events:
             return contradicted(name, f"The engine's look-up does not find the closed event {event.slug}.")
         by_slug = {"slug": event.markets[0].slug, **both}
         markets = (await http.json("GET", f"{self._url}/markets/keyset", _RawMarketPage, params=by_slug)).markets

@@ -26,7 +26,7 @@ async def check_id_lookup(probe: Probe, watch: Watch) -> None:
     http = probe.recorder()
     for market in [market for market in watch.markets if market.version == "v2"][:1]:
         with probe.checking(NAME, "gamma_url", http):
-            _, known = await Gamma(http, probe.file.url("gamma_url"), ()).events_of_markets([market.id])
+            _, known = await Gamma(http, probe.file.url("gamma_url")).events_of_markets([market.id])
             if market.id not in known:
                 observed = f"Gamma does not find {market.slug} by either form of its id."
                 consequence = "The engine finds a new market only at its next reading of all the listings."

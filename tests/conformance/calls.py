@@ -43,6 +43,7 @@ from pm_engine.adapters.sim.serving.venue import Venue
 from pm_engine.engine.effects import CancelRequest, SubmitRequest
 from pm_engine.engine.records.orders import Order, OrderSpec, OrderType, Role, Side
 from pm_engine.engine.records.terms import RawTerms, fit_terms
+from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.sim import Script, scripted, serve
 from tests.conformance.recording import Frame, recording
 from tests.kit.live import WALLETS
@@ -93,7 +94,7 @@ class Adapter(Client):
             socket_url=address.user_ws_url,
             dial=dial_tcp,
         )
-        self.gamma = lambda *tags: Gamma(http, address.gamma_url, tags)
+        self.gamma = lambda *tags, **more: Gamma(http, address.gamma_url, UniverseFilter(tags=tags, **more))
         self.market_data = PolymarketData(http, address.clob_url, address.market_ws_url)
         salts = itertools.count(1)
         self.venue = PolymarketOrders(self.session, http, SimpleNamespace(getrandbits=lambda _: next(salts)))

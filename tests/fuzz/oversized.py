@@ -46,7 +46,7 @@ def endless(data):
 
 
 async def open_events(http):
-    await Gamma(http, URL, []).open_events()
+    await Gamma(http, URL).open_events()
 
 
 def listing():

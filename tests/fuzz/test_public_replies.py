@@ -8,6 +8,7 @@ from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import DiscoveryEnded, EventListed, RestBooks
 from pm_engine.engine.records.feed import BookSnapshot
+from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.testing import Sandbox
 from tests.fuzz.mutations import as_json, examples, spoil_json, spoiled
 from tests.fuzz.onward import Eager, answered, carry_on, record
@@ -40,7 +41,7 @@ def page(**fields):
 @example(as_json(page() | {"next_cursor": "x" * 70_000}))
 def test_whatever_gamma_lists_can_be_traded_stored_recorded_and_dropped(body):
     try:
-        found = answered(lambda http: Gamma(http, URL, ["t"]).open_events(), body, LAST_PAGE)
+        found = answered(lambda http: Gamma(http, URL, UniverseFilter(tags=("t",))).open_events(), body, LAST_PAGE)
     except VenueError:
         return
     for event in found.events:
@@ -57,7 +58,7 @@ def test_whatever_gamma_lists_can_be_traded_stored_recorded_and_dropped(body):
 @example(as_json({"markets": [{"events": [{"id": "x" * 70_000}]}]}))
 def test_a_lookup_of_new_markets_gives_events_or_a_venue_error(body):
     with suppress(VenueError):
-        answered(lambda http: Gamma(http, URL, ["t"]).events_of_markets(["0xa"]), body, LAST_PAGE)
+        answered(lambda http: Gamma(http, URL, UniverseFilter(tags=("t",))).events_of_markets(["0xa"]), body, LAST_PAGE)
 
 
 @examples(60)

@@ -89,7 +89,8 @@ def _rows(value: Any) -> Iterator[tuple[dict[str, Any], bool]]:
             "title": value.get("question"),
         }
         parents = msgspec.convert(value.get("events") or [alone], list[dict[str, Any]])
-        yield {"negRisk": value.get("negRisk"), "tags": value.get("tags"), **parents[0], "markets": [value]}, False
+        market = {key: field for key, field in value.items() if key != "events"}
+        yield {"negRisk": value.get("negRisk"), "tags": value.get("tags"), **parents[0], "markets": [market]}, False
     elif "id" in value and ("markets" in value or "title" in value):
         yield {"markets": [], **value}, True
     elif page := next((key for key in PAGES if key in value), None):

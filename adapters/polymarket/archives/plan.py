@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import attrs
 
 from pm_engine.adapters.polymarket.archives.catalogue import Catalogue
+from pm_engine.adapters.polymarket.archives.hindsight import before_play, without_hindsight
 from pm_engine.adapters.polymarket.archives.survey import TICKS, SortedMessages, Survey, TokenSurvey
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.markets import Event, Market
@@ -83,7 +84,9 @@ class ImportPlan:
                 at = max(min(at or end, end), start, *(token.last for token in self._seen(market)))
                 self.payouts.append(PlannedPayout(at, event.id, market.id, market.payouts))
         markets = tuple(self._reopened(market, listed) for market in event.markets)
-        self.events[event.id] = attrs.evolve(event, markets=markets)
+        self.events[event.id] = attrs.evolve(
+            event, markets=markets, game=before_play(event.game), raw_json=without_hindsight(event.raw_json)
+        )
         self.markets |= {market.id: market for market in markets if self._seen(market)}
 
     def _reopened(self, market: Market, listed: bool) -> Market:
@@ -98,6 +101,7 @@ class ImportPlan:
             no_price=None,
             verdict="",
             payouts=None,
+            raw_json=without_hindsight(market.raw_json),
         )
 
     def _first_tick(self, market: Market, listed: bool) -> float:

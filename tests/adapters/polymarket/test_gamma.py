@@ -11,12 +11,17 @@ from pm_engine.adapters.polymarket.gamma import Gamma
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.rows import read_bucket, read_event, read_market
 from pm_engine.engine.errors import VenueError
+from pm_engine.engine.records.universe import UniverseFilter
 from tests.kit.payloads import event_row, market_row
 from tests.kit.public_venue import PublicVenue
 
 
 def gamma(answer, tags=("weather",), slug_parts=()):
-    return Gamma(Http(httpx.MockTransport(answer)), "http://127.0.0.1/secret-key/gamma", tags, slug_parts)
+    return Gamma(
+        Http(httpx.MockTransport(answer)),
+        "http://127.0.0.1/secret-key/gamma",
+        UniverseFilter(tags=tuple(tags), slug_parts=tuple(slug_parts)),
+    )
 
 
 def pages(*bodies):
@@ -30,7 +35,7 @@ def market(**fields):
 
 async def test_2500_markets_are_all_found_by_cursor(nursery):
     venue = PublicVenue(nursery, [event_row(f"e{number}") for number in range(2500)])
-    found = await Gamma(Http(venue.transport), "http://127.0.0.1", ["weather"]).open_events()
+    found = await Gamma(Http(venue.transport), "http://127.0.0.1", UniverseFilter(tags=("weather",))).open_events()
 
     assert (len({event.id for event in found.events}), len(venue.requests)) == (2500, 25)
     assert all("offset" not in r.url.params and "gzip" in r.headers["Accept-Encoding"] for r in venue.requests)
