@@ -1,11 +1,13 @@
 """The queries behind `explain`, which follow ids from a market or position to its signals, orders and fills."""
 
 import json
+import math
 import sqlite3
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 from pm_engine.adapters.store.codec import TABLES
+from pm_engine.adapters.store.notes import latest_notes
 from pm_engine.adapters.store.packs import PackedOrder, PackReader
 from pm_engine.engine.records.markets import full_condition_id
 from pm_engine.engine.records.orders import Order, Signal
@@ -73,6 +75,26 @@ class LineageReader:
     def of_market(self, table: str, market_id: str, condition: str = "1") -> list[StoredRow]:
         sql = f"select * from {table} where market_id = ? and {condition} order by rowid desc limit ?"
         return self._rows(sql, market_id, LATEST_ROWS)[::-1]
+
+    def notes_before(self, signal: StoredRow) -> list[StoredRow]:
+        """The last that its strategy had noted: on its outcome, on the market's other outcome, and on neither."""
+        markets = self._rows("select yes_token, no_token from markets where id = ?", signal["market_id"])
+        token_ids = dict.fromkeys([signal["token_id"], *(token_id for row in markets for token_id in row.values())])
+        return latest_notes(self._connection, signal["strategy"], signal["event_id"], token_ids, signal["created_at"])
+
+    def notes_of_market(self, market: StoredRow) -> list[StoredRow]:
+        """The latest of each strategy that was shown the market, or has noted something on it."""
+        event_id, token_ids = market["event_id"], (market["yes_token"], market["no_token"])
+        noting = "select distinct strategy from notes where event_id = ? and token_id in (?, ?, '')"
+        strategies = {
+            *market["shown_to"].split(", "),
+            *(row["strategy"] for row in self._rows(noting, event_id, *token_ids)),
+        }
+        return [
+            note
+            for name in sorted(strategies)
+            for note in latest_notes(self._connection, name, event_id, token_ids, math.inf)
+        ]
 
     def _orders(self, clauses: str, *values: object) -> list[StoredRow]:
         """Those that the clauses choose from `orders`, and then those that they choose from `packed_orders`."""

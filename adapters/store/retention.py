@@ -37,6 +37,12 @@ def prune_orders(connection: sqlite3.Connection, before: float) -> bool:
     return bool(count)
 
 
+def prune_notes(connection: sqlite3.Connection, before: float) -> bool:
+    """Deletes notes from before that time. False if none was found. They are stored in nearly the order of time."""
+    oldest = f"select rowid from notes order by rowid limit {ROWS_A_STEP}"
+    return connection.execute(f"delete from notes where rowid in ({oldest}) and at < ?", [before]).rowcount > 0
+
+
 def prune_outbox(connection: sqlite3.Connection, before: float, after: int) -> int:
     """Deletes old refusals and transient events from the outbox rows after the seq `after`. Returns the seq reached."""
     end: int | None = connection.execute(OLD_ROWS_END, {"after": after, "before": before}).fetchone()[0]

@@ -18,7 +18,7 @@ from pm_engine.adapters.store.packing import LISTED, ORDERS_A_PACK, pack_oldest,
 from pm_engine.adapters.store.packs import PackReader
 from pm_engine.adapters.store.privacy import create_private, make_private
 from pm_engine.adapters.store.reserve import make_room_to_start
-from pm_engine.adapters.store.retention import prune_orders, prune_outbox
+from pm_engine.adapters.store.retention import prune_notes, prune_orders, prune_outbox
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold
 from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
@@ -157,7 +157,8 @@ class SqliteStore:
         cursor = self._count("pruned_to")
         if (moved := prune_outbox(self._connection, before, cursor)) != cursor:
             self._set_meta("pruned_to", moved)
-        return prune_orders(self._connection, before) or moved != cursor
+        found_notes = prune_notes(self._connection, before)
+        return prune_orders(self._connection, before) or found_notes or moved != cursor
 
     def _transaction(self) -> sqlite3.Connection:
         """Begins a transaction and takes the write lock, which SQLite would not wait for after a first read."""

@@ -27,17 +27,19 @@ def report(out: Path, store: Path | None, config: Path) -> None:
 
 @section.command()
 @click.argument("out", type=PATH, metavar="FILE")
+@click.option("--notes", is_flag=True, help="Write the figures that strategies noted, in place of the fills.")
 @with_store
 @with_config
-def export(out: Path, store: Path | None, config: Path) -> None:
+def export(out: Path, notes: bool, store: Path | None, config: Path) -> None:
     """Write every fill and payout, with why it happened.
 
     FILE ends in .csv or .parquet.
     """
-    from pm_engine.commands.export import export_ledger
+    from pm_engine.commands.export import export_ledger, export_notes
     from pm_engine.formatting.display import counted
 
-    print(f"Wrote {counted(export_ledger(_store_folder(store, config), out), 'row')} to {out}")
+    write = export_notes if notes else export_ledger
+    print(f"Wrote {counted(write(_store_folder(store, config), out), 'row')} to {out}")
 
 
 def _store_folder(given: Path | None, config: Path) -> Path:

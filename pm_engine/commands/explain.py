@@ -1,7 +1,9 @@
 """Explains what happened to an order, a position or a market, from what was stored."""
 
+import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 
 from pm_engine.adapters.store.folder import reading
@@ -46,7 +48,7 @@ def _tell(store: LineageReader, subject: str) -> tuple[bool, list[str]]:
 def _order(store: LineageReader, order: StoredRow) -> Iterator[str]:
     yield f"Order {order['id'][:12]}: {_terms(order)} of {order['label']}"
     signal = store.signal(order["signal_id"])
-    yield from _signal(signal)
+    yield from _signal(store, signal)
     reserve = f", reserving {dollars(order['cash'] + order['max_fee'])}" if order["side"] == "BUY" else ""
     yield _at(signal["created_at"], f"Admission passed it{reserve}, and it was stored before it was sent.")
     before: StoredRow = {"state": "NEW", "cancel_reason": "", "ending": None}
@@ -63,7 +65,8 @@ def _order(store: LineageReader, order: StoredRow) -> Iterator[str]:
     yield f"  It is {state_of(order)}, with {plain(order['filled'])} filled."
 
 
-def _signal(signal: StoredRow) -> Iterator[str]:
+def _signal(store: LineageReader, signal: StoredRow) -> Iterator[str]:
+    yield from _notes(store.notes_before(signal), "noted")
     bid, ask = (plain(signal[key]) if signal[key] else "none" for key in ("seen_bid", "seen_ask"))
     rank = f", rank {signal['seen_rank']}" if signal["seen_rank"] else ""
     who = f"{signal['strategy']}'s stop" if signal["hook"] == "stop" else f"{signal['strategy']}.{signal['hook']}"
@@ -72,6 +75,17 @@ def _signal(signal: StoredRow) -> Iterator[str]:
     )
     why = f": {signal['reason']}" if signal["reason"] else ", and gave no reason"
     yield f"  {'':19}  It asked for {_terms(signal)} as {signal['role']}{why}."
+
+
+def _notes(notes: list[StoredRow], verb: str) -> Iterator[str]:
+    for note in sorted(notes, key=itemgetter("at")):
+        about = f" on {note['label'].partition(' ·')[0]}" if note["token_id"] else ""
+        figures = ", ".join(f"{name} {_figure(value)}" for name, value in json.loads(note["json"]).items())
+        yield _at(note["at"], f"{note['strategy']} {verb}{about}: {figures}.")
+
+
+def _figure(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
 def _changes(before: StoredRow, order: StoredRow) -> Iterator[str]:
@@ -138,12 +152,13 @@ def _market(store: LineageReader, market: StoredRow) -> Iterator[str]:
     orders = store.orders_of_market(market["id"])
     skips = store.of_market("skips", market["id"])
     refusals = store.of_market("signals", market["id"], "refusal is not null")
+    yield from _notes(store.notes_of_market(market), "last noted")
     for skip in skips:
         yield _at(
             skip["at"], f"{skip['strategy']} last passed over {skip['label'].partition(' ·')[0]}: {skip['reason']}."
         )
     for signal in {(row["strategy"], row["token_id"], row["refusal"]): row for row in refusals}.values():
-        yield from _signal(signal)
+        yield from _signal(store, signal)
         yield f"  {'':19}  It was refused by {signal['refusal']}: {signal['detail']}."
     if not (orders or skips or refusals):
         yield "  No strategy has asked for anything here."
