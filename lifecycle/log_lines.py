@@ -5,6 +5,7 @@ from loguru import logger
 
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.engine.records.halts import Halt
 from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Adoption, Disposal, Fill
@@ -59,6 +60,9 @@ def _line_for(record: OutboxEvent) -> tuple[str, str] | None:
             return "SUCCESS", _about(record, "settled", f"{plain(record.shares)} shares", f"{record.cause}: {money}")
         case Redemption(done=False, obstacle="") if record.attempts > len(record.transactions):
             return "INFO", f"{'redeeming':<9} {record.label}"
+        case PassedOver():
+            fill = f"a fill of {record.wallet}  {record.label or record.market_id}"
+            return "INFO", f"{'passed':<9} {record.strategy}  {fill}  ({record.reason})"
         case Halt():
             return "WARNING", f"halt {record.kind} {'set' if record.active else 'lifted'}: {record.cause}"
         case Act() if record.what.startswith("resolve"):

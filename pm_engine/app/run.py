@@ -23,7 +23,7 @@ from pm_engine.adapters.threads import in_thread
 from pm_engine.adapters.workers.crash_record import CrashRecord
 from pm_engine.adapters.workers.process import ENGINE_SIGNALS
 from pm_engine.app.last_run import crash_record_in
-from pm_engine.app.logs import logging_to
+from pm_engine.app.logs import logging_strategies, logging_to
 from pm_engine.app.metrics import serve_metrics
 from pm_engine.app.operator_api import listen_for_operator, serve_operator
 from pm_engine.app.reloading import Reloader
@@ -77,6 +77,7 @@ async def trade(
     with (
         trio.open_signal_receiver(*ENGINE_SIGNALS) as signals,
         logging_to(sys.stderr, as_json=json_logs),
+        logging_strategies(specs),
         open_store(file.data_dir, file.settings.mode, secrets.identity.funder if secrets else None) as store,
         lock(file.history_dir, "history.dir") if file.settings.history.record else nullcontext(),
         listen_for_operator(file) as listener,

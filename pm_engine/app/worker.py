@@ -16,7 +16,7 @@ from pm_engine.adapters.workers.crash_record import CrashRecord
 from pm_engine.adapters.workers.pipe import PicklePipe
 from pm_engine.adapters.workers.process import depend_on_engine, start_worker
 from pm_engine.app.assembly import paper_rules
-from pm_engine.app.logs import logging_to
+from pm_engine.app.logs import logging_strategies, logging_to
 from pm_engine.app.output import make_output_nonblocking
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.secret_names import is_engine_secret
@@ -58,8 +58,8 @@ def work() -> None:
         pipe = PicklePipe(trio.SocketStream(trio.socket.from_stdlib_socket(connection)))
         brief, record = await anext(pipe)
         file = brief.file
-        with logging_to(sys.stderr, as_json=brief.json_logs):
-            specs = load_strategies(file, brief.sources)
+        specs = load_strategies(file, brief.sources)
+        with logging_to(sys.stderr, as_json=brief.json_logs), logging_strategies(specs):
             driver = build_worker(file, specs, brief.run, Clock(), CrashRecord(record).begin())
             async with aclosing(Http()) as http, trio.open_nursery() as nursery:
                 nursery.start_soon(watch, file.settings.deadlines.stall_seconds, record)

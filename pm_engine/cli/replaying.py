@@ -69,7 +69,7 @@ def _plan(config: Path, history: Path | None, start: str | None, end: str | None
 
     from pm_engine.formatting.times import seconds_of
     from pm_engine.research.backtest import plan_of
-    from pm_engine.research.supplied import read_supplied
+    from pm_engine.research.supplied_file import read_supplied
 
     first = seconds_of(start, "--start") if start else -math.inf
     last = seconds_of(end, "--end") if end else math.inf

@@ -7,10 +7,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from pm_engine.adapters.disk import raise_if_disk_fault
+from pm_engine.app.strategy_logs import StrategyLine
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.display import describe_status, printable
@@ -30,7 +32,8 @@ def run_backtest(file: SettingsFile, plan: Plan, save: Path | None, report: Path
     gc.freeze()
     with tempfile.TemporaryDirectory(prefix="pm-engine-backtest-") as scratch:
         with showing_progress("Backtest") as show, redirect_stdout(sys.stderr if as_json else sys.stdout):
-            result = Backtest(file, plan, lambda at: show(plan.share_before(at))).run(folder := Path(scratch) / "store")
+            backtest = Backtest(file, plan, lambda at: show(plan.share_before(at)), _log)
+            result = backtest.run(folder := Path(scratch) / "store")
         try:
             if report:
                 write_report(folder, report)
@@ -42,6 +45,13 @@ def run_backtest(file: SettingsFile, plan: Plan, save: Path | None, report: Path
         print(f"pm-engine: {printable(result['failure'])}", file=sys.stderr)
         return 1
     return 0
+
+
+def _log(at: float, line: StrategyLine) -> None:
+    time = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S.%f}"[:-3]
+    print(
+        f"{time} {line.level:<7} {printable(f'{line.place}  {line.text}')}\n{line.traceback}", end="", file=sys.stderr
+    )
 
 
 def _save(folder: Path, save: Path) -> None:

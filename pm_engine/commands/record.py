@@ -1,4 +1,7 @@
-"""Records with no trading: a paper engine whose one strategy follows everything and does nothing."""
+"""Records with no trading: a paper engine whose one strategy follows everything and does nothing.
+
+That strategy declares the built-in feeds of the configured ones, so those are recorded too.
+"""
 
 import os
 import shutil
@@ -12,9 +15,10 @@ from pm_engine.adapters.history.packing import pack_tapes
 from pm_engine.adapters.store.folder import lock
 from pm_engine.app.run import lasting, trade
 from pm_engine.app.wiring import check_runnable
+from pm_engine.config.loader import load_strategies
 from pm_engine.config.settings import AnalyticsTable, OperatorTable
 from pm_engine.config.settings_file import SettingsFile
-from pm_engine.engine.strategy import Strategy, StrategySpec
+from pm_engine.engine.strategy import AnyInput, Input, Strategy, StrategySpec, Stream
 from pm_engine.outbox.alerts import check_alerts
 
 SCRATCH = ".recorder"  # in the history, where the next recorder clears what a killed one left
@@ -22,6 +26,7 @@ ANY_PORT = "127.0.0.1:0"
 
 
 def run_recorder(file: SettingsFile, history: Path, seconds: float | None, json_logs: bool) -> int:
+    recorder = StrategySpec("recorder", Strategy, _feeds_of(file))
     scratch = history.absolute() / SCRATCH
     settings = replace(
         file.settings,
@@ -39,8 +44,18 @@ def run_recorder(file: SettingsFile, history: Path, seconds: float | None, json_
     with lock(scratch, "history.dir"):
         shutil.rmtree(file.data_dir, ignore_errors=True)
         try:
-            code = trio.run(trade, file, [StrategySpec("recorder", Strategy)], None, lasting(seconds), json_logs)
+            code = trio.run(trade, file, [recorder], None, lasting(seconds), json_logs)
             pack_tapes(history)
             return code
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _feeds_of(file: SettingsFile) -> dict[str, AnyInput]:
+    """Fetches and streams are left out: they are a strategy's own code, which only `run` calls."""
+    return {
+        f"{spec.name}.{name}": declared
+        for spec in (load_strategies(file) if file.settings.strategy else ())
+        for name, declared in spec.inputs.items()
+        if not isinstance(declared, Input | Stream)
+    }

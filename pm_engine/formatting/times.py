@@ -1,5 +1,6 @@
 """Times as users give and read them. A time with no zone is refused, since it is ambiguous."""
 
+import re
 from datetime import UTC, date, datetime
 
 from pm_engine.engine.errors import RefusedError
@@ -9,7 +10,7 @@ def seconds_of(time: datetime | str, name: str) -> float:
     """The time in seconds since 1970. A bare date is midnight UTC. `name` is what an error calls the value."""
     example = "Write it as 2026-07-03 or 2026-07-03T14:30Z."
     if isinstance(time, str):
-        text = time.strip().upper()
+        text = re.sub(r" ?(UTC|GMT)$", "Z", time.strip().upper())
         try:
             day = len(text) <= len("2026-07-03") and date.fromisoformat(text)
             time = datetime(day.year, day.month, day.day, tzinfo=UTC) if day else datetime.fromisoformat(text)

@@ -16,19 +16,22 @@ from pm_engine.adapters.store.digest import read_digest, read_worst
 from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.adapters.store.status import read_status
 from pm_engine.app.assembly import build_core
+from pm_engine.app.strategy_logs import StrategyLine, strategy_logging
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.settings import RetentionTable
-from pm_engine.config.settings_file import SettingsFile, suggest
+from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.amounts import plain
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError
-from pm_engine.engine.events import InputRead, TimedEvent
+from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.replay import HistoryPlayer, SyncDriver
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.formatting.times import text_of
-from pm_engine.research.supplied import Supplied, with_supplied
+from pm_engine.research.inputs_seen import InputsSeen
+from pm_engine.research.supplied import Supplier
+from pm_engine.research.supplied_file import SuppliedFile
 
 MODE = "backtest"
 ENTRIES_A_REPORT = 1000
@@ -41,7 +44,7 @@ class Plan:
     stretches: Sequence[TapeGroup]
     start: float = -math.inf
     end: float = math.inf
-    supplied: Sequence[Supplied] = ()
+    supplied: SuppliedFile | None = None
 
     @property
     def spans(self) -> list[tuple[float, float]]:
@@ -72,34 +75,38 @@ class Backtest:
     file: SettingsFile
     plan: Plan
     progress: Callable[[float], None] = lambda at: None
-    _inputs_seen: set[tuple[str, str]] = attrs.Factory(set)
+    log: Callable[[float, StrategyLine], None] = lambda at, line: None  # what strategies log, with the history's time
+    _driver: SyncDriver | None = None
+    _inputs_seen: InputsSeen = attrs.Factory(InputsSeen)
     _any_market: bool = False
 
     def run(self, folder: Path) -> dict[str, Any]:
         """Each stretch is a run of its own, so a gap in the history is to the strategy what downtime is."""
         settings = msgspec.structs.replace(self.file.settings, mode="paper", retention=RetentionTable())
         specs, funnel, counts = load_strategies(self.file), Counter[str](), Counter[str]()
-        declared = dict.fromkeys(name for spec in specs for name in spec.inputs)
-        if strange := next((value.name for value in self.plan.supplied if value.name not in declared), None):
-            raise RefusedError(f"--inputs gives {strange[:100]!r}, which no strategy has. {suggest(strange, declared)}")
-        with open_store(folder, MODE, durable=False) as store:
+        supplier = self.plan.supplied and Supplier(self.plan.supplied, specs, self.plan.start, self.plan.end)
+        with (
+            open_store(folder, MODE, durable=False) as store,
+            strategy_logging(specs, lambda line: self.log(self._now(), line), self._now),
+        ):
             for stretch in self.plan.played:
                 recovered, start = store.recover(), max(stretch.start, self.plan.start)
                 core = build_core(settings, specs, recovered, start)
                 entries = stretch.entries(read_frames, self.plan.start)
+                self._driver = SyncDriver(core, store.commit_with_upkeep)
                 HistoryPlayer(
-                    driver=SyncDriver(core, store.commit_with_upkeep),
+                    driver=self._driver,
                     wants=self._wants,
                     states=store.strategy_states,
                     refresh_seconds=None if stretch.one_recording else settings.universe.refresh_seconds,
                 ).play(
-                    self._watched(with_supplied(entries, self.plan.supplied, specs) if self.plan.supplied else entries),
+                    self._watched(supplier.merged(entries, start, stretch.end) if supplier else entries),
                     self.plan.end if self.plan.end <= stretch.end else math.inf,
                 )
                 funnel.update((run_counters := core.snapshot.counters()).funnel)
                 counts.update(run_counters.counts)
             store.commit(Batch([RunCounters(0, 0, dict(funnel), dict(counts), {})]))
-            store.keep_notes(notes := self._notes(specs))
+            store.keep_notes(notes := self._notes(specs) + (supplier.notes() if supplier else []))
         drawdown, failure = read_worst(folder)
         return read_status(folder, MODE, 0) | {
             "start": text_of(self.plan.spans[0][0]),
@@ -111,6 +118,9 @@ class Backtest:
             "notes": notes,
         }
 
+    def _now(self) -> float:
+        return self._driver.at if self._driver else self.plan.spans[0][0]
+
     def _wants(self, event: Event) -> bool:
         wanted = not self.file.names_universe or self.file.settings.universe.filter.passes_names(event)
         self._any_market |= wanted
@@ -120,18 +130,14 @@ class Backtest:
         for count, timed in enumerate(entries):
             if not count % ENTRIES_A_REPORT:
                 self.progress(timed[0])
-            if type(entry := timed[1]) is InputRead:
-                self._inputs_seen.add((entry.strategy, entry.name))
+            if type(entry := timed[1]) is not SocketRead:
+                self._inputs_seen.add(entry)
             yield timed
 
     def _notes(self, specs: Iterable[StrategySpec]) -> list[str]:
-        missing = [(r.name, name) for r in specs for name in r.inputs if (r.name, name) not in self._inputs_seen]
         played = self.plan.played
         notes = [] if self._any_market else ["No market of the history matches [universe]. Remove it to take them all."]
-        fix = "Give its past values with --inputs, or record them in a `run` with history.record = true"
-        notes += [
-            f"The history lacks the input {name} of {who}, which was always None. {fix}." for who, name in missing
-        ]
+        notes += self._inputs_seen.notes(specs)
         if len(played) > 1:
             notes.append("Each gap in the history was played as a restart.")
         assumed = dict.fromkeys(text for stretch in played for tape in stretch.tapes for text in tape.label.assumed)
