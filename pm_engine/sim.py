@@ -8,6 +8,7 @@ from pm_engine.adapters.sim.chain.miner import Transaction
 from pm_engine.adapters.sim.chain.state import Redemption
 from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.drills import DRILLS
+from pm_engine.adapters.sim.game import Game
 from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.rest import RefusalError
 from pm_engine.adapters.sim.rows import Rewards
@@ -23,6 +24,7 @@ __all__ = [
     "DRILLS",
     "Address",
     "CaptureError",
+    "Game",
     "Leader",
     "Link",
     "Listing",

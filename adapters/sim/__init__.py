@@ -1,4 +1,4 @@
-"""A stand-in for Polymarket: Gamma, the exchange, three sockets, the Data API, the chain and the relayer.
+"""A stand-in for Polymarket: Gamma, the exchange, five sockets, the Data API, the chain and the relayer.
 
 A `World` holds all the state, and answers requests as plain values. It does no I/O and reads no clock: whatever is due
 later waits on its `Timeline`, so the same inputs give the same outputs. `serving` puts a world on a port or in memory.

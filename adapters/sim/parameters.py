@@ -66,6 +66,7 @@ _ORDER = _fields(
         "expiration signature"
     ),
 )
+_PRICE_FILTER = _fields("symbol provider window_seconds")
 _RPC = _fields("jsonrpc id method params")
 
 # By method and path. A route that is not here takes no field.
@@ -91,6 +92,13 @@ FRAMES = {
     "/ws/market": _fields("type operation assets_ids custom_feature_enabled initial_dump level"),
     "/ws/user": _fields("type operation markets", auth=_fields("apiKey secret passphrase")),
     "/ws/rtds": _fields("action", subscriptions=_fields("topic type filters")),
+    "/ws/price": _fields(
+        "op rid channel chainlink_api_key chainlinkApiKey",
+        auth=_fields("apiKey secret passphrase"),
+        filter=_PRICE_FILTER,
+        subscriptions=_fields("channel", filter=_PRICE_FILTER),
+    ),
+    "/ws/sports": _fields(),
 }
 
 

@@ -9,12 +9,15 @@ from pm_engine.adapters.sim.backend import Backend
 from pm_engine.adapters.sim.chain.contracts import WalletType
 from pm_engine.adapters.sim.clob.listing import DisputeStatus, Listing
 from pm_engine.adapters.sim.clob.records import OUTSIDER
+from pm_engine.adapters.sim.game import Game
+from pm_engine.adapters.sim.game_rows import Matchup
 from pm_engine.adapters.sim.gamma import Gamma, outcome_prices, traded_tokens
 from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.market import Market
 from pm_engine.adapters.sim.parameters import unknown_in_frame, unknown_in_request
+from pm_engine.adapters.sim.prices import Prices
 from pm_engine.adapters.sim.rest import Reply, Request, route
-from pm_engine.adapters.sim.rows import tag_row
+from pm_engine.adapters.sim.rows import Version, tag_row
 from pm_engine.adapters.sim.script import Script
 from pm_engine.adapters.sim.timeline import Actor, Timeline
 from pm_engine.adapters.sim.wire import ONE, Frame, Json, to_millionths
@@ -41,6 +44,9 @@ class World:
         self.faults = self.backend.faults
         self.outsider = Trader(self.backend, OUTSIDER)
         self.markets: list[Listing] = []  # those that take orders, or did until they closed
+        self.games: list[Game] = []
+        self.prices = Prices(self._timeline)
+        self.chainlink_keys: set[str] | None = None  # those that the price socket takes, or None for any
         for event in events:
             self._index(event)
 
@@ -107,6 +113,31 @@ class World:
         """Open and announce a new event's markets. Gamma learns of them `gamma_lag` seconds later."""
         self._timeline.catch_up()
         event = script.row(self._event_count, self._timeline.now) | {"tags": [tag_row(slug) for slug in tags]}
+        return self.add_event(event, gamma_lag, event_message=event_message)
+
+    def list_game(
+        self,
+        home: str = "Harbour Gulls",
+        away: str = "Valley Foxes",
+        *,
+        league: str = "nhl",
+        starts_in: float = 600,
+        version: Version = "v2",
+        seconds_delay: int = 1,
+    ) -> Game:
+        """Open and announce a market on a game's winner, with an empty book."""
+        self._timeline.catch_up()
+        return self.add_game(Matchup(home, away, league, int(self._timeline.now + starts_in), version, seconds_delay))
+
+    def add_game(self, matchup: Matchup) -> Game:
+        (market,) = self.add_event(matchup.row(self._timeline.now))
+        self.games.append(game := Game(self.backend, matchup, market))
+        return game
+
+    def add_event(self, event: Json, gamma_lag: float = 0, *, event_message: bool = True) -> list[Listing]:
+        """List a Gamma row, and open and announce its markets with empty books."""
+        if any(token in self._rows for row in event["markets"] for token in traded_tokens(row)):
+            raise ValueError(f"{event['slug']} is listed already")
         self._index(event)
         markets = self.open_empty(event)
         self._timeline.now_or_after(gamma_lag, partial(self.gamma.add, event))

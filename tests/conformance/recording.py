@@ -81,7 +81,7 @@ def _unzipped(reply):
 class _RecordingSocket:
     def __init__(self, socket, path, records):
         self._socket, self._path, self._records = socket, path, records
-        self.close = socket.close
+        self.close, self.ping = socket.close, socket.ping
 
     async def receive(self):
         if (text := await self._socket.receive()) is not None:

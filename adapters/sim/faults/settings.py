@@ -13,6 +13,7 @@ from pm_engine.adapters.sim.faults.rules import (
     TradeRule,
     TransactionRule,
 )
+from pm_engine.adapters.sim.prices import Provider
 from pm_engine.adapters.sim.rest import Request
 from pm_engine.adapters.sim.timeline import Timeline
 from pm_engine.adapters.sim.wire import Json
@@ -58,11 +59,15 @@ class Faults:
         "order_listing_lag",
         "order_rate",
         "page_size",
+        "price_provider",
+        "price_rules",
         "redeem_rows",
         "region_blocks_sells",
         "relayer_quota",
         "request_rules",
+        "score_rules",
         "settlement_lag",
+        "sports_keep_alive",
         "trade_listing_lag",
         "trade_rules",
         "transaction_rules",
@@ -88,10 +93,14 @@ class Faults:
         self.close_only_region = False  # buys are refused
         self.region_blocks_sells = False  # a close-only region refuses sells too
         self.keys_share_wallet = False  # whether an API key sees the orders that other keys placed for its wallets
+        self.price_provider: Provider | None = None  # who serves new spot subscriptions, whoever was asked for
+        self.sports_keep_alive: Literal["text", "protocol", "null"] = "text"  # for the sockets that open from now on
         self.request_rules: list[RequestRule] = []
         self.event_rules: list[EventRule] = []
         self.announcement_rules: list[MessageRule] = []
         self.fill_rules: list[MessageRule] = []
+        self.price_rules: list[MessageRule] = []
+        self.score_rules: list[MessageRule] = []
         self.trade_rules: list[TradeRule] = []
         self.transaction_rules: list[TransactionRule] = []
         self._timeline = timeline
@@ -146,6 +155,16 @@ class Faults:
         self.fill_rules.append(rule)
         return rule
 
+    def price(self, **selection: Unpack[Selection]) -> MessageRule:
+        """A rule for the price socket's live points. The next frame of its channel counts those dropped."""
+        self.price_rules.append(rule := MessageRule(lambda _: True, selection, self._rule_count()))
+        return rule
+
+    def score(self, **selection: Unpack[Selection]) -> MessageRule:
+        """A rule for the sports socket's game frames."""
+        self.score_rules.append(rule := MessageRule(lambda _: True, selection, self._rule_count()))
+        return rule
+
     def trade(self, **selection: Unpack[Selection]) -> TradeRule:
         """A rule for the settlement of trades in which a wallet takes part."""
         self.trade_rules.append(rule := TradeRule(lambda _: True, selection, self._rule_count()))
@@ -194,5 +213,5 @@ class Faults:
         return sum(map(len, self._rule_lists()))
 
     def _rule_lists(self) -> tuple[list[Any], ...]:
-        messages = self.event_rules, self.announcement_rules, self.fill_rules
+        messages = self.event_rules, self.announcement_rules, self.fill_rules, self.price_rules, self.score_rules
         return self.request_rules, *messages, self.trade_rules, self.transaction_rules

@@ -16,6 +16,8 @@ class Address:
     market_ws_url: str
     user_ws_url: str
     rtds_url: str
+    price_ws_url: str
+    sports_ws_url: str
     data_url: str
     rpc_url: str
     relayer_url: str
@@ -31,6 +33,8 @@ class Address:
             market_ws_url=f"{ws}/ws/market",
             user_ws_url=f"{ws}/ws/user",
             rtds_url=f"{ws}/ws/rtds",
+            price_ws_url=f"{ws}/ws/price",
+            sports_ws_url=f"{ws}/ws/sports",
             data_url=f"{http}/data-api",
             rpc_url=f"{http}/rpc",
             relayer_url=f"{http}/relayer",

@@ -15,15 +15,16 @@ from hypercorn.typing import ConnectionState
 from starlette import requests
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
-from starlette.websockets import WebSocket
 
-from pm_engine.adapters.sim.connection import ABRUPT_CLOSE_CODE
 from pm_engine.adapters.sim.rest import Reply, Request
 from pm_engine.adapters.sim.serving.address import HOST, Address
-from pm_engine.adapters.sim.serving.venue import UPGRADE, Venue
+from pm_engine.adapters.sim.serving.venue import Venue
+from pm_engine.adapters.sim.serving.websocket import WebSocket
 from pm_engine.adapters.sim.world import World
 
 KEEP_ALIVE_SECONDS = 120  # longer than clients keep an idle connection, so that they hang up first
+SOCKET_REQUEST = b"GET /ws/"
+PEEK_SECONDS = 0.01  # between looks at a request line that is arriving in pieces
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,31 @@ def _config() -> Config:
 
 
 async def _serve_connection(venue: Venue, config: Config, stream: trio.SocketStream) -> None:
+    """WebSockets bypass Hypercorn, which lets an app neither send a ping nor see its pong."""
+    with trio.move_on_after(KEEP_ALIVE_SECONDS) as idle:
+        start = await _peek(stream)
+    if idle.cancelled_caught:
+        return
+    try:
+        if start == SOCKET_REQUEST:
+            await WebSocket(stream).serve(venue)
+        else:
+            await _serve_http(venue, config, stream)
+    except Exception:  # both libraries raise on some malformed requests; the other clients carry on
+        log.exception("The simulator dropped a connection")
+
+
+async def _peek(stream: trio.SocketStream) -> bytes:
+    """Enough of a connection's first bytes to tell whether it asks for a socket. They stay unread."""
+    with suppress(OSError):
+        while start := await stream.socket.recv(len(SOCKET_REQUEST), socket.MSG_PEEK):
+            if start == SOCKET_REQUEST or not SOCKET_REQUEST.startswith(start):
+                return start
+            await trio.sleep(PEEK_SECONDS)
+    return b""
+
+
+async def _serve_http(venue: Venue, config: Config, stream: trio.SocketStream) -> None:
     """Hand one connection to Hypercorn.
 
     Hypercorn shields its writes from cancellation, so under `hypercorn.trio.serve` a client that stops
@@ -63,31 +89,22 @@ async def _serve_connection(venue: Venue, config: Config, stream: trio.SocketStr
     plain = cast(Any, stream)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(close_when_cancelled)
-        try:
-            await TCPServer(wrapped, config, WorkerContext(None), ConnectionState({}), plain).run()
-        except Exception:  # Hypercorn raises on some malformed requests; the other clients carry on
-            log.exception("The simulator dropped a connection")
+        await TCPServer(wrapped, config, WorkerContext(None), ConnectionState({}), plain).run()
         nursery.cancel_scope.cancel()
 
 
 async def _app(venue: Venue, stream: trio.SocketStream, scope: Scope, receive: Receive, send: Send) -> None:
     target = f"{scope['path']}?{scope['query_string'].decode('latin-1')}"
     headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
-    if scope["type"] == "websocket":
-        request = Request.parse("GET", target, headers)
-        outcome = await venue.accept(request)
-    else:
-        try:
-            request = Request.parse(scope["method"], target, headers, await requests.Request(scope, receive).body())
-        except requests.ClientDisconnect:
-            return
-        outcome = await venue.answer(request)
-
-    if outcome is UPGRADE:
-        websocket = WebSocket(scope, receive, send)
-        await websocket.accept()
-        await venue.serve_socket(request, _Socket(websocket, stream))
-    elif isinstance(outcome, Reply):
+    if scope["type"] == "websocket":  # on a path that has no socket, or on a connection that was used for HTTP
+        await Response(status_code=404)(scope, receive, send)
+        return
+    try:
+        request = Request.parse(scope["method"], target, headers, await requests.Request(scope, receive).body())
+    except requests.ClientDisconnect:
+        return
+    outcome = await venue.answer(request)
+    if isinstance(outcome, Reply):
         await Response(outcome.body, outcome.status, outcome.headers)(scope, receive, send)
     else:
         if outcome == "reset":
@@ -99,23 +116,3 @@ async def _app(venue: Venue, stream: trio.SocketStream, scope: Scope, receive: R
 def _hang_up(stream: trio.SocketStream) -> None:
     with suppress(OSError):  # the client may have gone first
         stream.socket.shutdown(socket.SHUT_RDWR)
-
-
-class _Socket:
-    def __init__(self, websocket: WebSocket, stream: trio.SocketStream) -> None:
-        self._websocket = websocket
-        self._stream = stream
-
-    async def receive(self) -> str | bytes | None:
-        message = await self._websocket.receive()
-        return (message.get("text") or message.get("bytes") or "") if message["type"] == "websocket.receive" else None
-
-    async def send(self, texts: list[str]) -> None:
-        for text in texts:
-            await self._websocket.send_text(text)
-
-    async def close(self, code: int, reason: str) -> None:
-        if code == ABRUPT_CLOSE_CODE:
-            _hang_up(self._stream)
-        else:
-            await self._websocket.close(code, reason)

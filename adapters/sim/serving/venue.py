@@ -8,13 +8,15 @@ import trio
 
 from pm_engine.adapters.sim.channel import Subscriber
 from pm_engine.adapters.sim.clob.user_channel import UserConnection
-from pm_engine.adapters.sim.connection import ChannelConnection
+from pm_engine.adapters.sim.connection import ABRUPT_CLOSE_CODE, ChannelConnection, Pings
 from pm_engine.adapters.sim.faults.rules import Hold, Loss, Pause, Point, RequestRule, catching
+from pm_engine.adapters.sim.price_socket import PriceConnection
 from pm_engine.adapters.sim.rest import Reply, Request
 from pm_engine.adapters.sim.rtds import RtdsConnection
+from pm_engine.adapters.sim.sports_socket import SportsConnection
 from pm_engine.adapters.sim.world import World
 
-IDLE_SECONDS = 60  # how long a client may say nothing
+MOST_MISSED_PONGS = 2
 CLOSE_SECONDS = 10  # how long a client that is being closed gets to read the reason
 FRAMES_A_WRITE = 32
 UPGRADE = Reply(101)
@@ -25,6 +27,9 @@ class Socket(Protocol):
         """The client's next message, or None once it has gone."""
 
     async def send(self, texts: list[str]) -> None: ...
+
+    async def ping(self) -> int:
+        """Send a protocol ping. Returns how many earlier ones are unanswered."""
 
     async def close(self, code: int, reason: str) -> None: ...
 
@@ -60,6 +65,8 @@ class Venue:
             "/ws/market": lambda: Subscriber(world),
             "/ws/user": lambda: UserConnection(world.backend.keys),
             "/ws/rtds": lambda: RtdsConnection(world),
+            "/ws/price": lambda: PriceConnection(world),
+            "/ws/sports": lambda: SportsConnection(self._timeline, world.faults),
         }
 
     def __enter__(self) -> "Venue":
@@ -100,6 +107,7 @@ class Venue:
 
     async def serve_socket(self, handshake: Request, socket: Socket) -> None:
         """Serve an accepted WebSocket until either side closes it."""
+        self.catch_up()
         connection = self._channels[handshake.path]()
         wakeup = Wakeup()
         connection.on_output = wakeup.set
@@ -107,14 +115,17 @@ class Venue:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_write, connection, wakeup, socket, nursery.cancel_scope)
+                if connection.pings:
+                    nursery.start_soon(_ping, connection, connection.pings, socket)
                 await self._read(handshake.path, connection, socket)
                 nursery.cancel_scope.cancel()
         finally:
             self._backend.connections.remove(connection)
+            connection.close(ABRUPT_CLOSE_CODE, "")  # which ends its timers
 
     async def _read(self, path: str, connection: ChannelConnection, socket: Socket) -> None:
         while True:
-            with trio.move_on_after(IDLE_SECONDS) as idle:
+            with trio.move_on_after(connection.idle_seconds) as idle:
                 if (message := await socket.receive()) is None:
                     return
                 self.catch_up()
@@ -147,6 +158,13 @@ async def _apply_steps(rules: list[RequestRule], point: Point) -> Reply | Loss |
         elif loss := await step.wait():
             return loss
     return None
+
+
+async def _ping(connection: ChannelConnection, pings: Pings, socket: Socket) -> None:
+    while not connection.closing:
+        await trio.sleep(pings.seconds)
+        if connection.sends_pongs and await socket.ping() >= MOST_MISSED_PONGS:
+            connection.close(pings.close_code, "pong timeout")
 
 
 async def _write(connection: ChannelConnection, wakeup: Wakeup, socket: Socket, scope: trio.CancelScope) -> None:

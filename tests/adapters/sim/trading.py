@@ -15,6 +15,9 @@ from py_clob_client_v2.order_utils.model.side import Side
 from py_clob_client_v2.signer import Signer
 from py_clob_client_v2.signing.hmac import build_hmac_signature
 from trio_websocket import wrap_client_stream
+from websockets.client import ClientProtocol
+from websockets.frames import Frame
+from websockets.uri import parse_uri
 
 from pm_engine.sim import scripted, serve, serve_in_memory
 from tests.adapters.sim.client import NOW
@@ -149,3 +152,20 @@ class Listener:
 
     async def kinds(self):
         return [(event["type"], event["status"]) for event in await self.events_so_far()]
+
+
+async def deaf_socket(me, path):
+    """What a client that never answers gets: each frame's second, with its text, its opcode or its close code."""
+    protocol = ClientProtocol(parse_uri(f"ws://127.0.0.1{path}"))
+    protocol.send_request(protocol.connect())
+    received = []
+    async with await me.dial() as stream:
+        await stream.send_all(b"".join(protocol.data_to_send()))
+        with trio.move_on_after(100):
+            while not protocol.close_rcvd:
+                protocol.receive_data(bytes(await stream.receive_some()))
+                for frame in protocol.events_received():
+                    if isinstance(frame, Frame):
+                        words = {"TEXT": bytes(frame.data).decode(errors="replace"), "PING": "PING"}
+                        received.append((me.world.now - NOW, words.get(frame.opcode.name) or protocol.close_rcvd.code))
+    return received
