@@ -10,6 +10,7 @@ from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.drills import DRILLS
 from pm_engine.adapters.sim.game import Game
 from pm_engine.adapters.sim.leader import Leader
+from pm_engine.adapters.sim.leaders import LEADERS, leaders_world
 from pm_engine.adapters.sim.rest import RefusalError
 from pm_engine.adapters.sim.rows import Rewards
 from pm_engine.adapters.sim.script import Script
@@ -17,11 +18,14 @@ from pm_engine.adapters.sim.scripted import scripted
 from pm_engine.adapters.sim.serving.address import Address
 from pm_engine.adapters.sim.serving.loopback import serve
 from pm_engine.adapters.sim.serving.memory import Link, serve_in_memory
+from pm_engine.adapters.sim.sports import sports_world
+from pm_engine.adapters.sim.updown import updown_world
 from pm_engine.adapters.sim.weather import generated
 from pm_engine.adapters.sim.world import World
 
 __all__ = [
     "DRILLS",
+    "LEADERS",
     "Address",
     "CaptureError",
     "Game",
@@ -39,8 +43,11 @@ __all__ = [
     "World",
     "captured",
     "generated",
+    "leaders_world",
     "scripted",
     "serve",
     "serve_in_memory",
+    "sports_world",
+    "updown_world",
     "wallets_of",
 ]

@@ -52,7 +52,9 @@ class Trader:
     def _asset(self, token_id: str) -> Asset:
         if token_id not in self._backend.exchange.assets:
             raise ValueError(f"no market takes orders for token {token_id}")
-        return self._backend.exchange.assets[token_id]
+        asset = self._backend.exchange.assets[token_id]
+        asset.listing.used_by_wallet = True
+        return asset
 
 
 class Wallet(Trader):

@@ -46,6 +46,9 @@ class Subscriber(ChannelConnection):
             if wanted := [message for message in messages_in(frame) if self._wants(message)]:
                 self.send(encode(wanted if isinstance(frame, list) else frame))
 
+    def holds(self, token_id: str) -> bool:
+        return token_id in self._tokens
+
     def _subscribe(self, request: Request) -> None:
         self._custom_features = request.custom_feature_enabled  # the venue reapplies it on each subscribe
         new = [token for token in dict.fromkeys(request.assets_ids) if token not in self._tokens]

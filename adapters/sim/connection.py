@@ -48,6 +48,10 @@ class ChannelConnection(ABC):
     def offer(self, frames: list[Frame]) -> None:  # noqa: B027 - a private channel wants none of them
         """Queue the part of the markets' output that this client asked for."""
 
+    def holds(self, token_id: str) -> bool:
+        """Whether this client is subscribed to the token's book."""
+        return False
+
     def send(self, text: str) -> None:
         if self.sends_data:
             self._queue(text)

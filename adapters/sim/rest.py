@@ -34,6 +34,14 @@ class Reply:
         return attrs.evolve(self, headers={**self.headers, **{name.lower(): headers[name] for name in headers}})
 
 
+@attrs.frozen
+class Postponed:
+    """A reply that does not exist yet. `replies` holds it once the world has advanced to `due`."""
+
+    due: float
+    replies: list[Reply] = attrs.Factory(list)
+
+
 class RefusalError(Exception):
     """The venue says no. `fields` join the text in the body of its reply."""
 
@@ -82,7 +90,8 @@ class Request:
         return body
 
 
-# A handler returns a `Reply`, or else the JSON body of a 200. A `*` ends a route that takes any last segment.
+# A handler returns a `Reply`, a `Postponed`, or else the JSON body of a 200.
+# A `*` ends a route that takes any last segment.
 Routes = dict[str, Callable[[Request], object]]
 
 
@@ -93,7 +102,7 @@ def decode(text: str | bytes, shape: type[T]) -> T | None:
         return None
 
 
-def route(routes: Routes, request: Request) -> Reply:
+def route(routes: Routes, request: Request) -> Reply | Postponed:
     exact = f"{request.method} {request.path}"
     if not (handler := routes.get(exact) or routes.get(f"{exact.rpartition('/')[0]}/*")):
         return Reply.json({"error": "not found"}, 404)
@@ -101,4 +110,4 @@ def route(routes: Routes, request: Request) -> Reply:
         result = handler(request)
     except RefusalError as refusal:
         return refusal.reply
-    return result if isinstance(result, Reply) else Reply.json(result)
+    return result if isinstance(result, Reply | Postponed) else Reply.json(result)

@@ -16,7 +16,7 @@ from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.market import Market
 from pm_engine.adapters.sim.parameters import unknown_in_frame, unknown_in_request
 from pm_engine.adapters.sim.prices import Prices
-from pm_engine.adapters.sim.rest import Reply, Request, route
+from pm_engine.adapters.sim.rest import Postponed, Reply, Request, route
 from pm_engine.adapters.sim.rows import Version, tag_row
 from pm_engine.adapters.sim.script import Script
 from pm_engine.adapters.sim.timeline import Actor, Timeline
@@ -38,7 +38,7 @@ class World:
         self._books: dict[str, Books] = {}
         self._awaiting_subscriber: dict[Actor, frozenset[str]] = {}
         self.gamma = Gamma(events, self._with_current_prices, lambda: self.faults.gamma_pads_ids)
-        self.backend = Backend(self.gamma, self.book, self._timeline)
+        self.backend = Backend(self.gamma, self._requested_book, self._timeline)
         self.strict = False  # whether to refuse a parameter or field that the venue does not know
         self.violations: list[str] = []  # each such refusal
         self.faults = self.backend.faults
@@ -91,7 +91,7 @@ class World:
         self._timeline.catch_up()
         self.backend.feed.disconnect(self.backend.keys.lapse(signer, new=new))
 
-    def answer(self, request: Request) -> Reply:
+    def answer(self, request: Request) -> Reply | Postponed:
         if self.strict and (unknown := unknown_in_request(request)):
             self.violations.append(f"{request.method} {request.path}: unknown {', '.join(unknown)}")
             return Reply.json({"error": self.violations[-1]}, 400)
@@ -144,6 +144,15 @@ class World:
         for market in markets:
             self.backend.announcer.new_market(market, event_message=event_message)
         return markets
+
+    def remove_event(self, event: Json) -> None:
+        """Forget an event that no wallet has used, as if it had never been listed."""
+        self.gamma.remove(event)
+        for market in [market for market in self.markets if market.event is event]:
+            self.markets.remove(market)
+            del self.backend.exchange.listings[market.condition_id], self.backend.chain.markets[market.condition_id]
+            for token_id in market.yes, market.no:
+                del self.backend.exchange.assets[token_id], self._rows[token_id], self._books[token_id]
 
     def close(self, market: Listing, *, price: float | None = None) -> None:
         """Stop trading, with the outcome still open. `price` is what Gamma gives for Yes from now on."""
@@ -215,7 +224,12 @@ class World:
             if not awaited.isdisjoint(token_ids):
                 del self._awaiting_subscriber[actor]
                 self.start(actor, self._timeline.now)
+        for token_id in token_ids:
+            self._note_interest(token_id)
         return [book for token_id in token_ids if (book := self._snapshot(token_id))]
+
+    def is_watched(self, market: Listing) -> bool:
+        return any(each.holds(market.yes) or each.holds(market.no) for each in self.backend.connections)
 
     def book(self, token_id: str) -> Json | None:
         """The reply to `GET /book`."""
@@ -230,6 +244,14 @@ class World:
             "last_trade_price": "",
         }
         return from_listing | {key: value for key, value in snapshot.items() if key not in STREAM_ONLY_FIELDS}
+
+    def _requested_book(self, token_id: str) -> Json | None:
+        self._note_interest(token_id)
+        return self.book(token_id)
+
+    def _note_interest(self, token_id: str) -> None:
+        if asset := self.backend.exchange.assets.get(token_id):
+            asset.listing.note_interest()
 
     def _index(self, event: Json) -> None:
         self._event_count += 1

@@ -48,7 +48,13 @@ def init(folder: Path) -> None:
 @click.argument("files", type=PATH, nargs=-1)
 @click.option("--port", type=click.IntRange(0, 65535), default=31380, help="0 picks a free one.")
 @with_seed
-@click.option("--events", type=click.IntRange(1, 2000), default=4, help="How many events to generate.")
+@click.option(
+    "--world",
+    type=click.Choice(["weather", "updown", "leaders", "sports"]),
+    default="weather",
+    help="Which markets to generate.",
+)
+@click.option("--events", type=click.IntRange(1, 2000), default=4, help="How many weather events to generate.")
 @click.option("--speed", type=click.FloatRange(0.001), default=1, help="How many times faster to replay captures.")
 @click.option("--drill", type=click.Choice(["unapproved", "restart", "unknown-order"]), help="A trouble to rehearse.")
 @click.option(
@@ -61,6 +67,7 @@ def sim(
     files: tuple[Path, ...],
     port: int,
     seed: int,
+    world: str,
     events: int,
     speed: float,
     drill: str | None,
@@ -72,7 +79,7 @@ def sim(
     """
     from pm_engine.commands.sim import run_simulator
 
-    run_simulator(list(files), port, seed, events, speed, drill, wallet)
+    run_simulator(list(files), port, seed, events, speed, drill, wallet, world)
 
 
 @section.command()

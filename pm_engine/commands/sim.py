@@ -1,5 +1,6 @@
 """Serves the simulator until Ctrl-C, and prints the settings that point an engine at it."""
 
+import json
 import signal
 import time
 from collections.abc import Sequence
@@ -11,29 +12,55 @@ import trio
 from pm_engine import sim
 from pm_engine.engine.errors import RefusedError
 
+TAGS = {"weather": "highest-temperature", "updown": "up-or-down", "leaders": "highest-temperature", "sports": "sports"}
+
 
 def run_simulator(
-    files: Sequence[Path], port: int, seed: int, events: int, speed: float, drill: str | None, wallet: sim.WalletType
+    files: Sequence[Path],
+    port: int,
+    seed: int,
+    events: int,
+    speed: float,
+    drill: str | None,
+    wallet: sim.WalletType,
+    world_name: str = "weather",
 ) -> None:
+    if files and world_name != "weather":
+        raise RefusedError("give either FILES or --world, not both.")
     try:
-        world = sim.captured(files, speed, now=time.time()) if files else sim.generated(seed, events, now=time.time())
+        world = sim.captured(files, speed, now=time.time()) if files else _generate(world_name, seed, events)
     except sim.CaptureError as error:
         raise RefusedError(str(error)) from None
     world.new_wallet_type = wallet
-    trio.run(_serve, world, port, "captured" if files else "highest-temperature", drill)
+    notes = f'# Its markets are those with tags = ["{"captured" if files else TAGS[world_name]}"]'
+    if world_name == "leaders":
+        notes += f"\n# Its leaders, who also trade elsewhere, are {json.dumps(sim.LEADERS)}"
+    trio.run(_serve, world, port, notes, drill)
+
+
+def _generate(world_name: str, seed: int, events: int) -> sim.World:
+    match world_name:
+        case "updown":
+            return sim.updown_world(seed, now=time.time())
+        case "leaders":
+            return sim.leaders_world(seed, now=time.time())
+        case "sports":
+            return sim.sports_world(seed, now=time.time())
+        case _:
+            return sim.generated(seed, events, now=time.time())
 
 
 def venue_table(address: sim.Address) -> str:
     return "[venue]\n" + "".join(f'{key} = "{url}"\n' for key, url in attrs.asdict(address).items())
 
 
-async def _serve(world: sim.World, port: int, tag: str, drill: str | None) -> None:
+async def _serve(world: sim.World, port: int, notes: str, drill: str | None) -> None:
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         try:
             async with trio.open_nursery() as nursery:
                 address = await nursery.start(sim.serve, world, port)
                 print("# A simulated Polymarket is up until Ctrl-C. Put this at the end of your settings:")
-                print(f'{venue_table(address)}# Its markets are those with tags = ["{tag}"]', flush=True)
+                print(venue_table(address) + notes, flush=True)
                 if drill:
                     nursery.start_soon(sim.DRILLS[drill], world, lambda line: print(f"# {line}", flush=True))
                 await anext(signals)

@@ -17,7 +17,7 @@ from pm_engine.adapters.sim.capture.replay import NaiveBooks
 from pm_engine.adapters.sim.capture.shapes import AnyMessage, EventRow
 from pm_engine.adapters.sim.connection import ChannelConnection
 from pm_engine.adapters.sim.gamma import traded_tokens
-from pm_engine.adapters.sim.rest import Query, Reply, Request, decode
+from pm_engine.adapters.sim.rest import Postponed, Query, Reply, Request, decode
 from pm_engine.adapters.sim.wire import Frame, Json, encode, messages_in
 from pm_engine.adapters.sim.world import World
 
@@ -47,7 +47,7 @@ class ProbeWorld(World):
         self._starts = 0
         self._open_books()
 
-    def answer(self, request: Request) -> Reply:
+    def answer(self, request: Request) -> Reply | Postponed:
         replies = self._replies.get(_key(request.method, request.path, request.query, decode(request.body, object)), [])
         if request.path == "/books":
             elapsed = (self.now - self._started_at) * self._speed

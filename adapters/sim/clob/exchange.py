@@ -86,7 +86,9 @@ class Exchange:
 
     def place(self, order: Order, taker_delay: float = 0) -> None:
         """Accept an order or refuse it. Its status then tells what came of it."""
+        order.asset.listing.note_interest()
         preview = self._check(order)
+        order.asset.listing.used_by_wallet = True
         order.created_at = int(self._timeline.clock)
         self.orders[order.id] = order
         self.accounts[order.wallet].orders.append(order)
@@ -154,7 +156,8 @@ class Exchange:
     def _resume(self, order: Order) -> None:
         try:
             preview = self._check(order)
-        except RefusalError:
+        except RefusalError as refusal:
+            order.refusal = refusal
             self._report(order, "CANCELLATION", "INVALID")
         else:
             self._execute(order, preview)

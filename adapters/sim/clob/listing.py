@@ -1,6 +1,7 @@
 """A market that takes orders: its matching book, and the terms in its Gamma row."""
 
 import json
+from collections.abc import Callable
 from datetime import datetime
 from fractions import Fraction
 from typing import Literal
@@ -43,6 +44,13 @@ class Listing:
         self.resolution_steps: list[ResolutionStep] = []
         self.payouts: tuple[int, ...] = ()  # what a share of each outcome pays, once resolved
         self.price_is_pinned = False  # whether Gamma gives the row's prices, whatever the book says
+        self.taker_hold = 0.0  # the seconds for which a taker and its request wait, where `itode` is set
+        self.used_by_wallet = False  # whether any wallet has had an order or shares here
+        self.on_interest: Callable[[], None] | None = None  # told before a client reads the book or trades in it
+
+    def note_interest(self) -> None:
+        if self.on_interest:
+            self.on_interest()
 
     @property
     def closed(self) -> bool:

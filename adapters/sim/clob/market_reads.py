@@ -67,6 +67,7 @@ def _ids(listing: Listing) -> Json:
 def _in_brief(listing: Listing) -> Json:
     schedule = listing.fee_schedule
     optional = {
+        "itode": listing.taker_hold > 0,
         "nr": listing.neg_risk,
         "v": listing.is_v2 and "v2",
         "mbf": _base_fee(listing),

@@ -1,5 +1,7 @@
 """`POST /order` and `POST /orders`."""
 
+from collections.abc import Callable
+
 from pm_engine.adapters.sim.chain.contracts import exchange_of
 from pm_engine.adapters.sim.chain.evm import checksummed
 from pm_engine.adapters.sim.chain.state import Chain
@@ -11,7 +13,7 @@ from pm_engine.adapters.sim.clob.signed import EOA, OrderSubmission, SignedOrder
 from pm_engine.adapters.sim.clob.terms import read_order
 from pm_engine.adapters.sim.faults.settings import Faults
 from pm_engine.adapters.sim.region import check_region
-from pm_engine.adapters.sim.rest import RefusalError, Reply, Request, Routes
+from pm_engine.adapters.sim.rest import Postponed, RefusalError, Reply, Request, Routes
 from pm_engine.adapters.sim.timeline import Timeline
 from pm_engine.adapters.sim.wire import Json, to_text
 
@@ -36,20 +38,25 @@ class Placing:
         self._faults = faults
         self.routes: Routes = {"POST /order": self._one, "POST /orders": self._batch}
 
-    def _one(self, request: Request) -> Reply:
-        key, (outcome,) = self._submit(request, [request.decode(OrderSubmission, "Invalid order payload")])
-        reply = outcome.reply if isinstance(outcome, RefusalError) else Reply.json(outcome)
-        return reply.with_headers(self._gate.headers(key.signer, "order"))
+    def _one(self, request: Request) -> Reply | Postponed:
+        def render(outcomes: list[Json | RefusalError]) -> Reply:
+            return outcomes[0].reply if isinstance(outcomes[0], RefusalError) else Reply.json(outcomes[0])
 
-    def _batch(self, request: Request) -> Reply:
-        key, outcomes = self._submit(request, request.decode(list[OrderSubmission], "Invalid order payload"))
-        # As on the venue, a refused order still says `success`.
-        entries = [
-            BLANK_REPLY | {"errorMsg": str(each)} if isinstance(each, RefusalError) else each for each in outcomes
-        ]
-        return Reply.json(entries).with_headers(self._gate.headers(key.signer, "order"))
+        return self._submit(request, [request.decode(OrderSubmission, "Invalid order payload")], render)
 
-    def _submit(self, request: Request, submissions: list[OrderSubmission]) -> tuple[ApiKey, list[Json | RefusalError]]:
+    def _batch(self, request: Request) -> Reply | Postponed:
+        def render(outcomes: list[Json | RefusalError]) -> Reply:
+            # As on the venue, a refused order still says `success`.
+            return Reply.json(
+                [BLANK_REPLY | {"errorMsg": str(each)} if isinstance(each, RefusalError) else each for each in outcomes]
+            )
+
+        return self._submit(request, request.decode(list[OrderSubmission], "Invalid order payload"), render)
+
+    def _submit(
+        self, request: Request, submissions: list[OrderSubmission], render: Callable[[list[Json | RefusalError]], Reply]
+    ) -> Reply | Postponed:
+        """The reply waits for any taker that a market holds, and then tells what came of it."""
         arrivals = [self._note_arrival(submission) for submission in submissions]
         try:
             key = self._admit(request, submissions)
@@ -58,13 +65,35 @@ class Placing:
                 arrival.refusal = str(refusal)
             raise
         outcomes: list[Json | RefusalError] = []
+        held: dict[int, Order] = {}  # by position in the request
         for submission, arrival in zip(submissions, arrivals, strict=True):
             try:
-                outcomes.append(_reply_to(self._place(key, submission, arrival.order_id), self._faults.no_match_status))
+                order = self._place(key, submission, arrival.order_id)
             except RefusalError as refusal:
                 arrival.refusal = str(refusal)
                 outcomes.append(refusal)
-        return key, outcomes
+                continue
+            if order.status == "DELAYED" and order.asset.listing.taker_hold:
+                held[len(outcomes)] = order
+            outcomes.append(self._outcome(order, arrival))
+
+        def reply() -> Reply:
+            for index, order in held.items():
+                outcomes[index] = self._outcome(order, arrivals[index])
+            return render(outcomes).with_headers(self._gate.headers(key.signer, "order"))
+
+        if not held:
+            return reply()
+        postponed = Postponed(self._timeline.now + max(order.asset.listing.taker_hold for order in held.values()))
+        self._timeline.at(postponed.due, lambda: postponed.replies.append(reply()))
+        return postponed
+
+    def _outcome(self, order: Order, arrival: Arrival) -> Json | RefusalError:
+        try:
+            return _reply_to(order, self._faults.no_match_status)
+        except RefusalError as refusal:
+            arrival.refusal = str(refusal)
+            return refusal
 
     def _note_arrival(self, submission: OrderSubmission) -> Arrival:
         signed = submission.order
@@ -100,7 +129,7 @@ class Placing:
         if order_id in self._exchange.orders:
             raise RefusalError(f"order {order_id} is invalid. Duplicated.")
         order = read_order(order_id, submission, asset, self._timeline.clock)
-        self._exchange.place(order, asset.listing.seconds_delay)
+        self._exchange.place(order, asset.listing.taker_hold or asset.listing.seconds_delay)
         return order
 
     def _check_account(self, order: SignedOrder) -> None:
@@ -114,9 +143,11 @@ class Placing:
 
 
 def _reply_to(order: Order, no_match_status: int) -> Json:
+    if order.refusal:
+        raise order.refusal
     reply = BLANK_REPLY | {"orderID": order.id}
     if order.filled:
-        (trade,) = order.trades
+        trade = order.trades[0]
         cash = to_text(sum(fill.cash for fill in trade.taker_fills))
         shares = to_text(order.filled)
         making, taking = (cash, shares) if order.side == "BUY" else (shares, cash)

@@ -7,6 +7,7 @@ from typing import Literal
 import attrs
 
 from pm_engine.adapters.sim.clob.listing import Asset
+from pm_engine.adapters.sim.rest import RefusalError
 from pm_engine.adapters.sim.wire import ONE, Side, digest
 
 OrderType = Literal["GTC", "GTD", "FAK", "FOK"]
@@ -31,6 +32,7 @@ class Order:
     created_at: int = 0  # by the venue's clock
     status: str = "DELAYED"
     filled: int = 0
+    refusal: RefusalError | None = None  # why it failed its check after a delay
     trades: list["Trade"] = attrs.field(factory=list, repr=False)
     history: list[tuple[float, str, int]] = attrs.field(factory=list, repr=False)  # time, status, filled
 

@@ -11,7 +11,7 @@ from pm_engine.adapters.sim.clob.user_channel import UserConnection
 from pm_engine.adapters.sim.connection import ABRUPT_CLOSE_CODE, ChannelConnection, Pings
 from pm_engine.adapters.sim.faults.rules import Hold, Loss, Pause, Point, RequestRule, catching
 from pm_engine.adapters.sim.price_socket import PriceConnection
-from pm_engine.adapters.sim.rest import Reply, Request
+from pm_engine.adapters.sim.rest import Postponed, Reply, Request
 from pm_engine.adapters.sim.rtds import RtdsConnection
 from pm_engine.adapters.sim.sports_socket import SportsConnection
 from pm_engine.adapters.sim.world import World
@@ -134,13 +134,19 @@ class Venue:
             if idle.cancelled_caught:
                 connection.close(1000, "idle timeout")
 
-    async def _with_faults(self, request: Request, handle: Callable[[], Reply]) -> Reply | Loss:
+    async def _with_faults(self, request: Request, handle: Callable[[], Reply | Postponed]) -> Reply | Loss:
         rules = catching(self._backend.faults.request_rules, request)
         if outcome := await _apply_steps(rules, "arrived"):
             return outcome
         self.catch_up()
         replies = [handle() for _ in range(math.prod(rule.copies for rule in rules))]
-        return await _apply_steps(rules, "handled") or replies[-1]
+        reply = await self._wait_for(replies[-1]) if isinstance(replies[-1], Postponed) else replies[-1]
+        return await _apply_steps(rules, "handled") or reply
+
+    async def _wait_for(self, postponed: Postponed) -> Reply:
+        await trio.sleep_until(postponed.due - self._offset)
+        self._advance(max(self.now(), postponed.due))
+        return postponed.replies[0]
 
     def _advance(self, now: float) -> None:
         if frames := self._world.advance(now):
