@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import attrs
 
 from pm_engine.engine.records.risk import Limits
+from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.engine.strategy.spec import StrategySpec
 
 
 @attrs.frozen(kw_only=True)
 class CoreConfig:
     strategies: Sequence[StrategySpec]
+    universe: UniverseFilter
+    on_demand: int  # the most markets to follow outside the universe
     limits: Limits
     paper_cash: int | None  # None in live trading
     heartbeat: bool = True  # whether the venue cancels our orders when the engine falls silent
@@ -19,6 +22,7 @@ class CoreConfig:
     listing_max_age_seconds: float
     rows_a_cycle: int
     retention_seconds: float | None = None  # for which records that hold no money are kept
+    mark: memoryview | None = None  # the memory in which it notes that a strategy's `select` is running
 
     @property
     def live(self) -> bool:

@@ -11,7 +11,7 @@
 An order is handed out only after the commit that holds it. Backtests, paper trading and live trading use the same core.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Generic, TypeAlias, TypeVar, assert_never
 
 import attrs
@@ -85,7 +85,6 @@ from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.shard_messages import (
     SendOnPaper,
-    SetParams,
     ShardRequest,
     ShowQuotesAgain,
     WorkerDied,
@@ -96,10 +95,10 @@ from pm_engine.engine.shards.port import ShardPort
 from pm_engine.engine.snapshot import Snapshot
 from pm_engine.engine.trading.disk_space import judge_disk_space
 from pm_engine.engine.trading.health import check_feeds
-from pm_engine.engine.trading.listings import follow_as_owner, note_states, release_unlisted, take_listing
+from pm_engine.engine.trading.listings import end_discovery, follow_as_owner, take_listing
 from pm_engine.engine.trading.requests import next_request, take_answer, take_failure
 from pm_engine.engine.trading.routing import replace_worker, show_stored, take_shard_output
-from pm_engine.engine.trading.run import begin_replay, end_replay, enter_phase, recover
+from pm_engine.engine.trading.run import begin_replay, end_replay, enter_phase, recover, reload_settings
 from pm_engine.engine.trading.state import TradingState
 from pm_engine.engine.trading.ticker import Ticker
 
@@ -181,19 +180,28 @@ class Core:
                 take_failure(state, event, now)
             case HoldingsUnread(cause):
                 self._manager.holdings.not_checked(cause, now)
-            case SocketRead() | BooksLost() | SequenceRuleSet() | RestBooks() | InputRead() | Stalled():
+            case SocketRead() | BooksLost() | SequenceRuleSet() | RestBooks() | Stalled():
                 state.shard.receive(event, now)
-            case PricesRead() | WalletsRead() | GameRead():
-                state.shard.receive(event, now)
+            case InputRead():
+                state.inputs.take_value(event, now)
+            case PricesRead():
+                state.inputs.take_prices(event, now)
+            case GameRead(game):
+                state.inputs.take_game(game, now)
+            case WalletsRead():
+                take_shard_output(state, now)  # a signal that waits puts money in its market
+                state.wallet_fills.take(event, state.clock_offset, now, warm=state.warm)
             case RtdsRead(prints):
                 state.rtds_up = prints is not None
                 state.shard.receive(event, now)
             case StatesLoaded(states):
-                note_states(state, states)
+                state.following.note_stored_states(states)
             case EventListed():
+                take_shard_output(state, now)  # a signal that waits puts money in its event
                 take_listing(state, event, now)
             case DiscoveryEnded(found):
-                self._discovery_ended(found, now)
+                take_shard_output(state, now)
+                end_discovery(state, found, now)
             case ClosureCheckBegan():
                 self._manager.listing_in_doubt = False
             case OwnerChosen():
@@ -212,10 +220,8 @@ class Core:
                 state.journal.alert(Alert(code, text, now, subject))
             case Counted(count, times):
                 state.counts[count] += times
-            case SettingsReloaded(limits, params):
-                self._manager.admission.limits = limits
-                state.shard.receive(SetParams(params), now)
-                state.shard.receive(ShowQuotesAgain(), now)
+            case SettingsReloaded():
+                reload_settings(state, event, now)
             case ActDone(act):
                 state.journal.publish(act)
             case ReplayBegan(warm):
@@ -289,9 +295,11 @@ class Core:
 
     def keyframe(self, now: float) -> Iterator[MarketEvent]:
         """The market events that would rebuild its view of the market, for the start of a tape."""
+        outside = self._state.following.outside
         for listing in self._state.universe.listings.values():
-            yield EventListed(listing.event, enterable=now <= listing.entries_until)
+            yield EventListed(listing.event, now <= listing.entries_until, listing.event.id in outside)
         yield DiscoveryEnded(None)
+        yield from self._state.inputs.restate()
         yield from self._shard.restate()
         yield PhaseEntered(self._state.phase)
 
@@ -338,12 +346,6 @@ class Core:
             if isinstance(record, Order):
                 self._manager.order_queue.stored(record, now)
 
-    def _discovery_ended(self, found: Sequence[str] | None, now: float) -> None:
-        self._manager.warmup.discovered = True
-        if found is not None:
-            take_shard_output(self._state, now)  # a signal that waits puts money in its event
-            release_unlisted(self._state, found, now)
-
     def _enter(self, entered: PhaseEntered, now: float) -> None:
         if self._state.config.live:
             self._sync.enter(entered.phase, now)
@@ -351,7 +353,8 @@ class Core:
         self._ticker.save_counters(now)
 
     def _warm_up(self, now: float) -> None:
-        self._manager.warmup.observe(*self._shard.coverage, now)
+        self._manager.warmup.observe(*self._shard.coverage, now, wants_books=self._state.following.wants_books)
         if self._manager.warmup.ready:
             self._manager.check_losses(now)  # prices may have fallen while the engine was down
             self._shard.receive(ShowQuotesAgain(), now)
+            self._state.wallet_fills.serve_all(now, warm=True)

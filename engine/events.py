@@ -224,6 +224,7 @@ class Counted:
 class SettingsReloaded:
     limits: Limits
     params: Mapping[str, Mapping[str, Any]]  # of the strategies whose parameters changed
+    inputs: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)  # what those now declare
 
 
 @attrs.frozen

@@ -1,16 +1,18 @@
 """What passes between the core and a shard. All are plain values, the same whether the shard is here or in a worker."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
 from pm_engine.engine.events import Counted, MarketEvent
 from pm_engine.engine.records.deaths import ProcessDeath
 from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feeds import PricePoint, PriceSeries, WalletFill
 from pm_engine.engine.records.ledger import Fill, Position
-from pm_engine.engine.records.markets import Listing
+from pm_engine.engine.records.markets import Game, Listing
 from pm_engine.engine.records.orders import Order, Signal
+from pm_engine.engine.records.risk import AccountTotals
 from pm_engine.engine.records.shard_output import ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopConditions, StopRule
 
@@ -21,12 +23,20 @@ class Tick:
 
 
 @attrs.frozen
+class OpenPortfolios:
+    """Make the one instance of each portfolio strategy. Only one shard is told to."""
+
+    states: Mapping[str, str]  # the stored `ctx.state`, by strategy
+
+
+@attrs.frozen
 class FollowEvent:
-    """Take on an event or a newer listing of it, for the strategies that want it and for `owners`."""
+    """Take on an event, or a newer listing of it, with exactly these markets and for exactly these strategies."""
 
     listing: Listing
     states: Mapping[str, str]  # the stored `ctx.state`, by strategy
-    owners: Collection[str]  # the strategies that have money in it
+    strategies: frozenset[str]
+    buyers: frozenset[str]  # the rest are there only because they have money in it
 
 
 @attrs.frozen
@@ -51,8 +61,46 @@ class ShowRecords:
 
 
 @attrs.frozen
-class ShowCash:
-    free_cash: int
+class ShowAccount:
+    """The account's totals, and what else has changed since the last of these."""
+
+    totals: AccountTotals
+    market_exposure: Mapping[str, int]
+    positions: Mapping[str, Position | None]  # by token, with None for one that has closed
+    admitted: Sequence[str] = ()  # the ids of the signals that these figures now count
+
+
+@attrs.frozen
+class DeclareInputs:
+    """A strategy has these inputs, by name, and no value of any yet. One that is a price comes with its series."""
+
+    strategy: str
+    inputs: Mapping[str, PriceSeries | None]
+
+
+@attrs.frozen
+class ShowInput:
+    """A new value of an input, or the latest again. One that is restored calls no `on_input`."""
+
+    strategy: str
+    name: str
+    event_id: str | None  # None for a value that all of the strategy's events share
+    value: str | Game | Sequence[PricePoint]  # text is JSON
+    at: float
+    kind: Literal["fetched", "pushed", "restored"]
+    missed: int = 0  # values that were dropped just before it
+
+
+@attrs.frozen
+class TellFill:
+    """Tell a strategy of a followed wallet's fill once its book is trusted. The shard answers `FillHandled`."""
+
+    strategy: str
+    name: str  # of the input
+    event_id: str
+    fill: WalletFill
+    old_at: float  # when it becomes old, by our clock
+    made_at: float  # by our clock
 
 
 @attrs.frozen
@@ -114,11 +162,15 @@ ShardMessage: TypeAlias = (
     MarketEvent
     | Counted
     | Tick
+    | OpenPortfolios
     | FollowEvent
     | RenewListing
     | ReleaseEvent
     | ShowRecords
-    | ShowCash
+    | ShowAccount
+    | DeclareInputs
+    | ShowInput
+    | TellFill
     | ShowRefusal
     | RestoreStops
     | ShowQuotesAgain

@@ -17,6 +17,7 @@ from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.risk import Limits
 from pm_engine.engine.records.wallet import WalletReading
+from pm_engine.engine.strategy.inputs import AnyInput
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.trading.health import health, run_counters
 from pm_engine.engine.trading.state import TradingState
@@ -58,6 +59,13 @@ class Snapshot:
     @property
     def held_back_strategies(self) -> frozenset[str]:
         return self._state.holds.names
+
+    @property
+    def inputs(self) -> Mapping[str, Mapping[str, AnyInput]]:
+        """What each strategy declares, but for those held back. A reload that changes one's gives it a new mapping."""
+        declared = self._state.inputs.declared
+        held_back = self._state.holds.names
+        return {strategy: inputs for strategy, inputs in declared.items() if strategy not in held_back}
 
     def counters(self) -> RunCounters:
         return run_counters(self._state)
@@ -126,7 +134,34 @@ class Snapshot:
         return self._state.universe.event_of(token_id) is not None
 
     def events_of(self, strategy: str) -> list[Event]:
-        return self._state.shard.events_of(strategy)
+        return self._state.following.events_of(strategy)
+
+    def followed_events(self) -> list[Event]:
+        """Of all those that are listed, the ones that some strategy follows."""
+        return [followed.event for followed in self._state.following.followed.values()]
+
+    @property
+    def follows_wallets(self) -> bool:
+        return bool(self._state.inputs.wallet_feeds)
+
+    @property
+    def follows_midway(self) -> bool:
+        """Whether an event may come to be followed some time after it was listed."""
+        state = self._state
+        return bool(state.following.selectors) or self.follows_wallets or state.config.universe.has_figures
+
+    def lists_game(self, game_id: str) -> bool:
+        return game_id in self._state.inputs.events_of_game
+
+    @property
+    def wallets_since(self) -> float:
+        """The time from which fills of the followed wallets may be missing."""
+        return self._state.wallet_fills.since
+
+    @property
+    def markets_to_look_up(self) -> Collection[str]:
+        """Those in which a followed wallet has traded, and of which there is no recent listing."""
+        return self._state.wallet_fills.to_look_up.keys()
 
     def events_at_stake(self) -> set[str]:
         return self._state.events_at_stake()

@@ -52,7 +52,7 @@ class OperatorControl:
         return [Ladder(event, self.quotes(t for m in event.markets for t in m.token_ids)) for event in events]
 
     def events(self) -> list[Event]:
-        return self.driver.snapshot.events()
+        return self.driver.snapshot.followed_events()
 
     @property
     def _jobs(self) -> JobRunner:

@@ -8,7 +8,7 @@ import trio
 from loguru import logger
 
 from pm_engine.engine.errors import VenueError
-from pm_engine.engine.events import Counted, RestBooks
+from pm_engine.engine.events import BooksLost, Counted, RestBooks
 from pm_engine.engine.ports import MarketData
 from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.measures import Count
@@ -72,6 +72,7 @@ class _Connections:
                 self._by_pair[pair].subscribe(pair)
             elif connection := self._by_pair.pop(pair, None):
                 connection.unsubscribe(pair)
+                self._driver.submit(BooksLost(pair, BookFault.UNSUBSCRIBED))
                 if not connection.tokens:
                     connection.close()
                     self._all.remove(connection)

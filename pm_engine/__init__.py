@@ -13,8 +13,12 @@ from pm_engine.engine.strategy import (
     Input,
     Intent,
     Level,
+    Note,
     OrderView,
     Outcome,
+    Portfolio,
+    PositionView,
+    PriceReading,
     Reading,
     Replace,
     Sell,
@@ -24,6 +28,8 @@ from pm_engine.engine.strategy import (
     Stream,
     Together,
     Trade,
+    Wake,
+    WalletTrade,
 )
 
 __all__ = [
@@ -39,9 +45,13 @@ __all__ = [
     "Intent",
     "Level",
     "Market",
+    "Note",
     "OrderType",
     "OrderView",
     "Outcome",
+    "Portfolio",
+    "PositionView",
+    "PriceReading",
     "Reading",
     "Refusal",
     "Replace",
@@ -55,5 +65,7 @@ __all__ = [
     "Stream",
     "Together",
     "Trade",
+    "Wake",
+    "WalletTrade",
     "feeds",
 ]

@@ -32,6 +32,7 @@ BOOK_FAULT = Choice(
         "not followed": BookFault.UNFOLLOWED,
         "no snapshot came": BookFault.NO_SNAPSHOT,
         "disconnected": BookFault.DISCONNECTED,
+        "unsubscribed": BookFault.UNSUBSCRIBED,
         "an update was missed": BookFault.GAP,
         "an update was unreadable": BookFault.UNREADABLE,
         "crossed, or at odds with the stated best prices": BookFault.INCONSISTENT,

@@ -31,6 +31,7 @@ COUNTS = {
     Count.SLOW_TICK_ROUNDS: "Rounds of on_tick that had not ended when the next was due",
     Count.LATE_TRADES: "Trades that came too late to count for a stop",
     Count.TICKS_SKIPPED: "Ticks that were missed",
+    Count.INPUTS_DROPPED: "Values of inputs that came faster than a strategy heard them",
     Count.TRADES_DROPPED: "Trades that a strategy was too slow to be told of",
 }
 FAILURES = {  # the task, and its count

@@ -267,10 +267,10 @@ class OrderManager:
             ids = [self._signer.sign(leg, self._universe.market(leg.event_id, leg.market_id)) for leg in legs]
         except (ValueError, OverflowError) as error:
             return Refusal(Reason.CANNOT_SIGN, str(error))
-        if event := self._universe.take_unsaved(legs[0].event_id):
-            self._journal.save(event)  # so that a restart can manage the position with Gamma down
         orders = []
         for leg, order_id in zip(legs, ids, strict=True):
+            if event := self._universe.take_unsaved(leg.event_id):
+                self._journal.save(event)  # so that a restart can manage the position with Gamma down
             self._journal.publish(leg)
             orders.append(self.ledger.put(Order(**leg.fields_of(OrderSpec), id=order_id, updated_at=now), now))
         self.order_queue.expect(tuple(orders))

@@ -101,6 +101,9 @@ class Book:
         self._find_top(change.best_bid, change.best_ask)
         return True
 
+    def snapshot(self) -> BookSnapshot:
+        return BookSnapshot(self.token_id, dict(self.bids), dict(self.asks), self.tick, self.epoch, self.seq)
+
     def distrust(self, trouble: BookFault) -> None:
         """Empty the book until a fresh snapshot comes."""
         self.trouble = trouble

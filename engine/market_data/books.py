@@ -82,8 +82,7 @@ class Books:
 
     def restate(self) -> tuple[SequenceRuleSet, SocketRead]:
         """Market events that rebuild the books as they stand, so that a recording can be replayed from here."""
-        unbroken = (book for book in self.by_token.values() if not book.trouble)
-        snapshots = [BookSnapshot(b.token_id, dict(b.bids), dict(b.asks), b.tick, b.epoch, b.seq) for b in unbroken]
+        snapshots = [book.snapshot() for book in self.by_token.values() if not book.trouble]
         return SequenceRuleSet(self.health.sequence_rule_doubted_at is None), SocketRead(0, snapshots)
 
     def frozen(self, snapshots: Sequence[BookSnapshot], read_at: float) -> list[str]:

@@ -52,6 +52,9 @@ class Ledger:
         self.market_exposure: Counter[str] = Counter()
         self.strategy_exposure: Counter[str] = Counter()
         self.orders_closed = 0
+        # What has changed since the shards were last shown the account, which clears these.
+        self.changed_markets: dict[str, None] = {}  # in exposure
+        self.changed_positions: dict[str, None] = {}  # tokens
         self._journal = journal
         self._by_signal: dict[str, str] = {}  # order ids
         self._finished: OrderedDict[str, tuple[Order, float]] = OrderedDict()  # each with since when, oldest first
@@ -177,6 +180,7 @@ class Ledger:
             position = self.positions[token_id]
             if position.mark != price:
                 self.positions[token_id] = attrs.evolve(position, mark=price)
+                self.changed_positions[token_id] = None
 
     def set_cash(self, balance: int) -> None:
         """Take in the wallet's balance, which lacks the unsettled fills. A difference is a deposit or a withdrawal."""
@@ -313,11 +317,15 @@ class Ledger:
         if before := self.positions.pop(position.token_id, None):
             self._expose(before, -before.cost)
         self._expose(position, position.cost)
+        self.changed_positions[position.token_id] = None
         if position.closed_at is None:
             self.positions[position.token_id] = position
 
     def _expose(self, stake: Lineage, change: int) -> None:
+        if not change:
+            return
         market_id = stake.market_id
+        self.changed_markets[market_id] = None
         self.strategy_exposure[stake.strategy] += change
         self.exposure += change
         self.market_exposure[market_id] += change

@@ -102,6 +102,7 @@ class BookFault(StrEnum):
     UNFOLLOWED = "not followed"
     NO_SNAPSHOT = "no snapshot came"
     DISCONNECTED = "disconnected"
+    UNSUBSCRIBED = "unsubscribed"  # only a recording needs it: its run had let go of the book
     GAP = "an update was missed"
     UNREADABLE = "an update was unreadable"
     INCONSISTENT = "crossed, or at odds with the stated best prices"

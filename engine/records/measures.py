@@ -55,6 +55,7 @@ class Count(StrEnum):
     HEARTBEAT_FAILED = "heartbeat_failed"
     HISTORY_UNREAD = "history_unread"
     INPUT_FAILURES = "input_failures"
+    INPUTS_DROPPED = "inputs_dropped"
     LATE_TRADES = "late_trades"
     LISTING_LOOKUPS_FAILED = "listing_lookups_failed"
     LISTINGS_LEFT_TO_A_PASS = "listings_left_to_a_pass"

@@ -1,4 +1,4 @@
-"""What the loss limits remember across a restart. Amounts are millionths of a dollar."""
+"""The risk limits, and what they remember across a restart. Amounts are millionths of a dollar."""
 
 from collections.abc import Collection, Mapping
 
@@ -69,3 +69,15 @@ class Limits:
     max_drawdown: int
     max_daily_loss: int | None = None
     budgets: Mapping[str, int] = attrs.Factory(dict)  # by strategy
+
+
+@attrs.frozen(kw_only=True)
+class AccountTotals:
+    """The figures of the whole account that strategies are shown."""
+
+    limits: Limits | None = None  # None until the core has said
+    free_cash: int = 0
+    exposure: int = 0
+    strategy_exposure: Mapping[str, int] = attrs.Factory(dict)
+    equity: int = 0
+    profit_today: int = 0

@@ -10,7 +10,7 @@ from pm_engine.engine.records.feed import Announcement
 from pm_engine.engine.records.orders import Signal
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
 from pm_engine.engine.records.stops import StopProgress, StopRule
-from pm_engine.engine.records.strategies import Skipped, StrategyState
+from pm_engine.engine.records.strategies import Noted, Skipped, StrategyState
 
 
 @attrs.frozen
@@ -29,6 +29,15 @@ class Closure:
     payouts: tuple[float, float] | None
 
 
+@attrs.frozen
+class FillHandled:
+    """A strategy has been told of a followed wallet's fill, or else this is why it was not."""
+
+    strategy: str
+    fill_id: str
+    passed_over: str = ""
+
+
 PaperReport: TypeAlias = OrderMoved | OrderTraded
 ShardOutput: TypeAlias = (
     Signal
@@ -40,6 +49,8 @@ ShardOutput: TypeAlias = (
     | StopRule
     | StopProgress
     | Skipped
+    | Noted
+    | FillHandled
     | Alert
 )
 

@@ -19,6 +19,11 @@ class UniverseFilter:
     min_volume_24h: float = 0
     min_liquidity: float = 0
 
+    @property
+    def has_figures(self) -> bool:
+        """Whether it has any filter that an event can come to pass, or cease to."""
+        return attrs.evolve(self, tags=(), slug_parts=(), series=()) != UniverseFilter()
+
     def passes_names(self, event: Event) -> bool:
         """Whether the event passes the filters on its tags, slugs and series, which do not change."""
         in_series = not self.series or not {*event.series, *event.series_ids}.isdisjoint(self.series)

@@ -2,5 +2,6 @@
 
 from pm_engine.engine.replay.driver import SyncDriver
 from pm_engine.engine.replay.player import HistoryPlayer
+from pm_engine.engine.replay.spare_books import SpareBooks
 
-__all__ = ["HistoryPlayer", "SyncDriver"]
+__all__ = ["HistoryPlayer", "SpareBooks", "SyncDriver"]

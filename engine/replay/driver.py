@@ -4,13 +4,16 @@ from collections.abc import Callable
 
 from pm_engine.engine.core import Core, CoreEvent
 from pm_engine.engine.effects import Batch
-from pm_engine.engine.events import Committed, PaperRequestSent, RequestAnswered, Stalled
+from pm_engine.engine.events import Committed, MarketEvent, PaperRequestSent, RequestAnswered, Stalled
+from pm_engine.engine.replay.spare_books import SpareBooks
 
 
 class SyncDriver:
     """The same events at the same times give the same orders, however fast the machine is."""
 
-    def __init__(self, core: Core, commit: Callable[[Batch], None]) -> None:
+    def __init__(self, core: Core, commit: Callable[[Batch], None], spare: SpareBooks | None = None) -> None:
+        """`spare` answers the core's subscriptions, where no socket does."""
+        self.spare = spare
         self.core = core
         self.at = core.snapshot.started_at
         self._snapshot, self._commit = core.snapshot, commit
@@ -21,8 +24,14 @@ class SyncDriver:
 
     def submit(self, event: CoreEvent, now: float) -> None:
         self.advance(event.since if isinstance(event, Stalled) else now)
-        self.core.receive(event, now)
+        self.hand_over(event, now)
         self.run_pending(now)
+
+    def hand_over(self, event: CoreEvent, now: float) -> None:
+        """Give the core an event, and do none of the work that it causes."""
+        if self.spare and isinstance(event, MarketEvent):
+            self.spare.take(event, now)
+        self.core.receive(event, now)
 
     def advance(self, to: float) -> None:
         """Let every timer up to that time fire, each at its own time."""
@@ -36,7 +45,9 @@ class SyncDriver:
         while True:
             while core.step(now):
                 pass
-            if snapshot.commit_waiting:
+            if self.spare and (snapshots := self.spare.answer_subscriptions()):
+                core.receive(snapshots, now)
+            elif snapshot.commit_waiting:
                 self._commit(batch := core.next_commit(now))
                 core.receive(Committed(batch), now)
             elif snapshot.request_due <= now:

@@ -37,6 +37,7 @@ class HistoryPlayer:
     wants: Callable[[Event], bool]
     states: Callable[[Sequence[str]], Iterable[StrategyState]]
     refresh_seconds: float | None  # None for a recording
+    keeps_outside: bool = False  # whether events that `wants` turns down are listed all the same, for wallets' fills
     _discover_at: float = math.inf
     _rank_at: float = math.inf
     _unranked: dict[str, None] = attrs.Factory(dict)
@@ -57,20 +58,24 @@ class HistoryPlayer:
                 if self._skips(event):
                     continue
                 if isinstance(event, EventListed):
+                    event = self._placed(event)
                     self._prepare_listing(event.event, at)
             if begun:
                 driver.submit(event, at)
             elif isinstance(event, PhaseEntered):
                 phase = event.phase
             else:
-                driver.core.receive(event, at)
+                driver.hand_over(event, at)
         self._end(end if begun and end < math.inf else driver.at)
 
     def _skips(self, event: MarketEvent) -> bool:
         if isinstance(event, EventListed):
-            return not self.wants(event.event)
+            return not (self.wants(event.event) or self.keeps_outside)
         of_the_recording_run = isinstance(event, PhaseEntered | DiscoveryEnded | Stalled)
         return event == STOPPED or bool(self.refresh_seconds and of_the_recording_run)
+
+    def _placed(self, listed: EventListed) -> EventListed:
+        return attrs.evolve(listed, outside=True) if self.keeps_outside and not self.wants(listed.event) else listed
 
     def _begin(self, phase: Phase, now: float) -> None:
         core = self.driver.core
@@ -105,7 +110,7 @@ class HistoryPlayer:
         events = [event for event in wanted if any(market.tradable for market in event.markets)]
         for event in events:
             markets = tuple(map(self._priced, event.markets)) if event.neg_risk else event.markets
-            self.driver.submit(EventListed(attrs.evolve(event, markets=markets)), now)
+            self.driver.submit(self._placed(EventListed(attrs.evolve(event, markets=markets))), now)
         if whole:
             self.driver.submit(DiscoveryEnded([event.id for event in events]), now)
             self._discover_at = now + self.refresh_seconds

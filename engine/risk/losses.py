@@ -53,6 +53,7 @@ class LossMonitor:
         self.marks = marks
         self.state = state
         self.pause: str | None = None  # why buying is paused, if it is
+        self.checked_profit = ledger.account.realized + ledger.unrealized  # in all, as the last check counted it
         self._journal = journal
         self._ledger = ledger
         self._universe = universe
@@ -136,7 +137,7 @@ class LossMonitor:
             old_marks = {**old_marks, **self._take_first_quotes()}
         if now - self._marks_saved_at >= SAVE_MARKS_EVERY_SECONDS:
             self.save_marks(now)
-        equity = self._equity(self.marks.current)
+        equity = self.checked_profit = self._equity(self.marks.current)
         state = self.state
         if state.start.doubt or state.peak.doubt or state.day_start.doubt:
             state = _with_each_baseline(state, lambda baseline: self._after_recovery(baseline, old_marks, equity))

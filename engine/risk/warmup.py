@@ -19,8 +19,9 @@ class WarmUp:
         # Strategies hear of a change, such as an adoption that lifts the halt, only once it is stored.
         self._commits_needed = self._journal.commits_needed
 
-    def observe(self, trusted: int, followed: int, now: float) -> None:
+    def observe(self, trusted: int, followed: int, now: float, *, wants_books: bool) -> None:
+        """`followed` lags behind `wants_books` while workers have yet to answer."""
         if self._journal.commits < self._commits_needed:
             return
-        covered = self.discovered and followed > 0 and trusted >= COVERAGE * followed
+        covered = self.discovered and (followed > 0 or not wants_books) and trusted >= COVERAGE * followed
         self.ready = self.ready or covered or now - self._armed_at >= FALLBACK_SECONDS

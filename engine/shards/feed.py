@@ -38,6 +38,11 @@ class ShardFeed:
     def has_untrusted_books(self) -> bool:
         return bool(self._books.health.untrusted_since)
 
+    @property
+    def has_subscriptions(self) -> bool:
+        """Whether `take_subscriptions` has any."""
+        return bool(self._books.subscriptions)
+
     def needs_check(self, due: float) -> bool:
         """Whether there is a market to subscribe to or a book to restore, or the shard's time has reached `due`."""
         books = self._books

@@ -1,7 +1,9 @@
 """Spreads events over shards in worker processes.
 
 The pool passes each message on to the worker that it concerns. It also keeps the latest of all that a shard was told
-or has reported, so that it can bring a new worker to where a dead one stood.
+or has reported, so that it can bring a new worker to where a dead one stood. The core restores its inputs.
+
+Portfolio strategies live on the first shard, so every event that one of them could take goes there.
 """
 
 import math
@@ -12,18 +14,20 @@ from typing import Any
 
 import attrs
 
-from pm_engine.engine.events import InputRead, MarketEvent, PhaseEntered
+from pm_engine.engine.events import MarketEvent, PhaseEntered
 from pm_engine.engine.records.feed import NO_QUOTE, Quote
 from pm_engine.engine.records.ledger import Position
-from pm_engine.engine.records.markets import Event, Listing
+from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.shard_output import ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopProgress, StopRule
-from pm_engine.engine.records.strategies import StrategyState
+from pm_engine.engine.records.strategies import ALL_EVENTS, StrategyState
 from pm_engine.engine.shard_messages import (
+    DeclareInputs,
     FollowEvent,
     HoldBack,
+    OpenPortfolios,
     ReleaseEvent,
     RenewListing,
     RestateBooks,
@@ -34,12 +38,15 @@ from pm_engine.engine.shard_messages import (
     ShardReply,
     ShardRequest,
     ShardStatus,
-    ShowCash,
+    ShowAccount,
+    ShowInput,
     ShowQuotesAgain,
     ShowRecords,
     ShowRefusal,
     TakeOverStop,
+    TellFill,
 )
+from pm_engine.engine.strategy.account import AccountState
 from pm_engine.engine.strategy.spec import StrategySpec
 
 
@@ -66,13 +73,10 @@ class _ShardedEvent:
     """All that a new worker would have to be told of one event."""
 
     remote: RemoteShard
-    listing: Listing
-    states: dict[str, str]
+    followed: FollowEvent  # the latest, with the latest states
     markets: int  # when it was first followed, which is what it adds to its shard's load
-    strategies: set[str] = attrs.Factory(set)
     open_records: dict[str, Order | Position] = attrs.Factory(dict)  # by id
     stops: dict[str, StopRule] = attrs.Factory(dict)  # by token
-    inputs: dict[tuple[str, str], InputRead] = attrs.Factory(dict)
 
 
 class ShardPool:
@@ -83,11 +87,13 @@ class ShardPool:
     def __init__(self, specs: Sequence[StrategySpec], size: int) -> None:
         self.output: list[ShardOutput] = []
         self.remotes = {number: RemoteShard(number) for number in range(1, size + 1)}
-        self._specs = specs
+        self._portfolios = [spec for spec in specs if spec.scope == "portfolio"]
+        self._portfolio_states: dict[str, str] = {}
+        self._home = self.remotes[1]
         self._events: dict[str, _ShardedEvent] = {}
-        self._shared_inputs: dict[tuple[str, str], InputRead] = {}
+        self._account = AccountState()
         self._params: dict[str, Mapping[str, Any]] = {}
-        self._held_back, self._phase, self._cash = HoldBack(frozenset()), PhaseEntered(Phase.STARTING), ShowCash(0)
+        self._held_back, self._phase = HoldBack(frozenset()), PhaseEntered(Phase.STARTING)
         self._counters_of_dead = ShardCounters()
 
     @property
@@ -127,18 +133,13 @@ class ShardPool:
     def bids(self, token_id: str) -> Mapping[float, float]:
         return next((remote.bids[token_id] for remote in self.remotes.values() if token_id in remote.bids), {})
 
-    def events_of(self, strategy: str) -> list[Event]:
-        return [event.listing.event for event in self._events.values() if strategy in event.strategies]
-
     def events_on(self, number: int) -> list[Event]:
-        return [event.listing.event for event in self._events.values() if event.remote.number == number]
+        return [event.followed.listing.event for event in self._events.values() if event.remote.number == number]
 
-    def restate(self) -> Iterator[MarketEvent]:
-        """The books follow a moment later, each in its place among its shard's reads."""
+    def restate(self) -> Sequence[MarketEvent]:
+        """None yet: the books follow a moment later, each in its place among its shard's reads."""
         self._send_to_all(RestateBooks())
-        yield from self._shared_inputs.values()
-        for event in self._events.values():
-            yield from event.inputs.values()
+        return ()
 
     def step(self, now: float) -> bool:
         return False
@@ -151,6 +152,9 @@ class ShardPool:
 
     def receive(self, message: ShardMessage, now: float) -> None:
         match message:
+            case OpenPortfolios(states):
+                self._portfolio_states = dict(states)
+                self._home.send(message)
             case FollowEvent():
                 self._follow(message)
             case ReleaseEvent(event_id):
@@ -170,11 +174,20 @@ class ShardPool:
                     self._note_stop(rule)
                 for remote in self.remotes.values():
                     remote.send(RestoreStops(self._stops_of(remote), fills))
-            case InputRead(strategy, name, event_id) if event_id is not None:
+            case ShowInput(event_id=str(event_id)) | TellFill(event_id=event_id):
                 if event := self._events.get(event_id):
-                    event.inputs[strategy, name] = message
                     event.remote.send(message)
-            case InputRead() | PhaseEntered() | ShowCash() | SetParams() | HoldBack() | ShowQuotesAgain():
+            case ShowInput(strategy) if any(spec.name == strategy for spec in self._portfolios):
+                self._home.send(message)
+            case (
+                ShowInput()
+                | DeclareInputs()
+                | PhaseEntered()
+                | ShowAccount()
+                | SetParams()
+                | HoldBack()
+                | ShowQuotesAgain()
+            ):
                 self._remember(message)
                 self._send_to_all(message)
             case _:  # such as a tick, which is of no use to a worker that starts later
@@ -220,46 +233,48 @@ class ShardPool:
     def _catch_up(self, remote: RemoteShard) -> Iterator[ShardMessage]:
         yield self._held_back
         yield SetParams(dict(self._params))
-        yield self._cash
-        yield from self._shared_inputs.values()
+        yield self._account.restate()
+        if remote is self._home:
+            yield OpenPortfolios(dict(self._portfolio_states))
         for event in self._events.values():
             if event.remote is remote:
-                yield FollowEvent(event.listing, dict(event.states), set(event.strategies))
+                yield event.followed
                 yield ShowRecords(list(event.open_records.values()))
-                yield from event.inputs.values()
         yield RestoreStops(self._stops_of(remote), ())
         yield self._phase
 
     def _remember(self, message: ShardMessage) -> None:
         match message:
-            case InputRead(strategy, name):
-                self._shared_inputs[strategy, name] = message
             case PhaseEntered():
                 self._phase = message
-            case ShowCash():
-                self._cash = message
+            case ShowAccount():
+                self._account.update(message)
             case SetParams(params):
                 self._params |= params
             case HoldBack():
                 self._held_back = message
 
     def _follow(self, message: FollowEvent) -> None:
-        """A new event goes to the shard with the fewest markets, and stays there."""
-        listing, listed = message.listing, message.listing.event
-        strategies = {*message.owners, *(spec.name for spec in self._specs if spec.wants(listed))}
+        """An event stays on the shard that it first went to."""
+        listing = message.listing
+        listed = listing.event
         if (event := self._events.get(listed.id)) is None:
-            if not strategies:
-                return
-            remote = min(self.remotes.values(), key=attrgetter("markets"))
-            event = self._events[listed.id] = _ShardedEvent(remote, listing, {}, len(listed.markets))
-            remote.markets += event.markets
-        if event.listing.event is listed and strategies <= event.strategies:
+            event = self._events[listed.id] = _ShardedEvent(self._shard_for(message), message, len(listed.markets))
+            event.remote.markets += event.markets
+            event.remote.send(message)
+            return
+        before = event.followed
+        event.followed = attrs.evolve(message, states={**message.states, **before.states})
+        same_strategies = (before.strategies, before.buyers) == (message.strategies, message.buyers)
+        if before.listing.event is listed and same_strategies:
             event.remote.send(RenewListing(listed.id, listing.fresh_until, listing.entries_until))
         else:
-            event.states = {**message.states, **event.states}
-            event.remote.send(message)
-        event.listing = listing
-        event.strategies |= strategies
+            event.remote.send(event.followed)
+
+    def _shard_for(self, message: FollowEvent) -> RemoteShard:
+        if any(spec.name in message.strategies or spec.wants(message.listing.event) for spec in self._portfolios):
+            return self._home
+        return min(self.remotes.values(), key=attrgetter("markets"))
 
     def _show(self, records: Sequence[Order | Position]) -> None:
         by_remote: dict[RemoteShard, list[Order | Position]] = {}
@@ -282,8 +297,10 @@ class ShardPool:
                 return self._note_stop(item)
             case StopProgress(rule):
                 return self._note_progress(rule)
-            case StrategyState() if event := self._events.get(item.event_id):
-                event.states[item.strategy] = item.json
+            case StrategyState(strategy, event_id, text) if event_id == ALL_EVENTS:
+                self._portfolio_states[strategy] = text
+            case StrategyState(strategy, event_id, text) if event := self._events.get(event_id):
+                event.followed = attrs.evolve(event.followed, states={**event.followed.states, strategy: text})
         return True
 
     def _note_stop(self, rule: StopRule) -> bool:

@@ -1,11 +1,10 @@
 """How the core reaches the market side, whether that is one `Shard` or a `ShardPool` of workers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from pm_engine.engine.events import MarketEvent
 from pm_engine.engine.records.feed import Quote
-from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.shard_output import ShardOutput
 from pm_engine.engine.shard_messages import ShardMessage, ShardStatus
 
@@ -63,7 +62,5 @@ class ShardPort(Protocol):
     def bids(self, token_id: str) -> Mapping[float, float]:
         """Sizes by price, for a token that is held."""
 
-    def events_of(self, strategy: str) -> list[Event]: ...
-
-    def restate(self) -> Iterator[MarketEvent]:
-        """The market events that would rebuild its books and inputs."""
+    def restate(self) -> Sequence[MarketEvent]:
+        """The market events that would rebuild its books."""

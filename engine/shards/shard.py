@@ -4,17 +4,14 @@ Messages come in through `receive`. They change books and queue calls of hooks, 
 time, and what strategies, stops and the paper venue want goes into `output`, for the core to decide on.
 """
 
-import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
 from pm_engine.engine.events import (
     BooksLost,
     Counted,
-    InputRead,
     MarketEvent,
     PhaseEntered,
     RestBooks,
@@ -28,7 +25,7 @@ from pm_engine.engine.paper.matcher import Matcher
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.feed import NO_QUOTE, Announcement, Bulletin, Print, Quote, Resolution, Unreadable
 from pm_engine.engine.records.ledger import Fill, Position
-from pm_engine.engine.records.markets import Event, Listing
+from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.orders import Order, Side
 from pm_engine.engine.records.paper import PaperRules
@@ -36,10 +33,12 @@ from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.shard_output import Closure, ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopConditions, StopRule
 from pm_engine.engine.shard_messages import (
+    DeclareInputs,
     FollowEvent,
     ForgetPast,
     ForgiveFailures,
     HoldBack,
+    OpenPortfolios,
     ReleaseEvent,
     RenewListing,
     RestoreStops,
@@ -47,34 +46,32 @@ from pm_engine.engine.shard_messages import (
     SetParams,
     ShardMessage,
     ShardStatus,
-    ShowCash,
+    ShowAccount,
+    ShowInput,
     ShowQuotesAgain,
     ShowRecords,
     ShowRefusal,
     TakeOverStop,
+    TellFill,
     Tick,
 )
 from pm_engine.engine.shards.feed import ShardFeed
+from pm_engine.engine.shards.inputs import InputDelivery
+from pm_engine.engine.shards.instances import Instances
 from pm_engine.engine.stops.stops import Stops
 from pm_engine.engine.strategy.driver import StrategyDriver
-from pm_engine.engine.strategy.instance import Instance, OutcomeBinding, ShardServices
+from pm_engine.engine.strategy.instance import OutcomeBinding, ShardServices
+from pm_engine.engine.strategy.intents import storable
+from pm_engine.engine.strategy.notes import NoteLog
 from pm_engine.engine.strategy.notifier import StrategyNotifier
 from pm_engine.engine.strategy.running_hook import blank_mark
-from pm_engine.engine.strategy.signals import storable
 from pm_engine.engine.strategy.spec import StrategySpec
-from pm_engine.engine.strategy.state import StoredState
-from pm_engine.engine.strategy.views import EventState, ShardState, Trade
+from pm_engine.engine.strategy.views import ShardState, Trade
 from pm_engine.engine.util.throttle import Throttle
 
 CANCEL_BUYS_AFTER_SECONDS = 3  # without a trusted book
 SLOW_HOOK_ALERT_SECONDS = 1
 ANNOUNCE_AGAIN_SECONDS = 60
-
-
-@attrs.frozen
-class _FollowedEvent:
-    state: EventState
-    instances: list[Instance]
 
 
 class Shard:
@@ -95,21 +92,29 @@ class Shard:
         self.ticked_at = now
         self.staked: set[str] = set()  # the markets in which we have had an order or a position
         self._held: set[str] = set()  # tokens
-        self._specs = {spec.name: spec for spec in specs}
         self._paper = Matcher(paper, self.books, self.output.append)
         self.stops = Stops(self.output, self._paper.bids_left)
         self.feed = ShardFeed(self.state, self.books, self.stops, self.staked, self.output)
         self._notifier, self._announcements = StrategyNotifier(self.driver), Throttle(ANNOUNCE_AGAIN_SECONDS)
         self._services = ShardServices(
-            run, self.output, Counter(), self.stops.set, self._notifier.repeat_on_position, running=mark or blank_mark()
+            run=run,
+            state=self.state,
+            output=self.output,
+            notes=NoteLog(self.output),
+            set_stop=self.stops.set,
+            remind=self._notifier.repeat_on_position,
+            running=mark or blank_mark(),
         )
-        self._events: dict[str, _FollowedEvent] = {}
-        self._bindings: dict[str, list[OutcomeBinding]] = {}  # by token
-        self._shared_inputs: dict[str, dict[str, tuple[Any, float]]] = {spec.name: {} for spec in specs}
+        self._timers = self._services.timers
+        self._instances = Instances(
+            specs, self.books, self.driver, self._notifier, self._services, self._paper.drop, self._release_market
+        )
+        self._bindings = self._instances.bindings
+        self._inputs = InputDelivery(self._instances, self.driver, self.output)
 
     @property
     def due(self) -> float:
-        return self._paper.due
+        return min(self._paper.due, self._timers.due)
 
     @property
     def coverage(self) -> tuple[int, int]:
@@ -148,12 +153,15 @@ class Shard:
         self.state.now = now  # as `serve`, without the cost of a call for each frame
         if now >= self._paper.due:
             self._paper.advance(now)
+        if now >= self._timers.due:
+            self._fire_timers(now)
         return self.stops.running and self.driver.run_one(now)
 
     def serve(self, now: float) -> None:
         self.state.now = now
         if now >= self._paper.due:
             self._paper.advance(now)
+        self._fire_timers(now)
 
     def note_slow_step(self, seconds: float, now: float) -> None:
         if seconds >= SLOW_HOOK_ALERT_SECONDS and (call := self.driver.last_call):
@@ -171,25 +179,30 @@ class Shard:
                 self._paper.advance(now)
             self.books.apply(message.facts, now)
             return
+        self.state.now = now
         match message:
             case ShowRecords(records):
                 self._show(records, now)
-            case ShowCash(free_cash):
-                self.state.free_cash = free_cash
+            case ShowAccount():
+                self.state.account.update(message)
+            case ShowInput():
+                self._inputs.show(message)
             case Tick(conditions):
                 self._tick(conditions, now)
             case SendOnPaper(order, cancel):
                 self._paper.receive(order, cancel, now)
             case ShowRefusal(signal):
+                self.state.account.decided(signal.signal_id)
                 if binding := self.binding(signal.token_id, signal.strategy):
                     self._notifier.refused(binding, signal, now)
-            case FollowEvent(listing, states, owners):
-                self._follow(listing, states, owners, now)
-            case RenewListing(event_id, fresh_until, entries_until):
-                event = self._events[event_id].state.listing.event
-                self._follow(Listing(event, fresh_until, entries_until), {}, (), now)
+            case OpenPortfolios(states):
+                self._instances.open_portfolios(states)
+            case FollowEvent():
+                self._instances.follow(message, now)
+            case RenewListing():
+                self._instances.renew(message, now)
             case ReleaseEvent(event_id):
-                self._release(event_id, now)
+                self._instances.release(event_id, now)
             case BooksLost(token_ids, fault):
                 self.books.lose(token_ids, fault, now)
             case SequenceRuleSet(believed):
@@ -198,24 +211,26 @@ class Shard:
                 self.stops.read_over_rest(books, now)
             case RtdsRead(prints):
                 self._rtds_read(prints, now)
-            case InputRead():
-                self._input_read(message)
+            case TellFill():
+                self._inputs.tell(message, now)
+            case DeclareInputs():
+                self._inputs.declare(message)
             case PhaseEntered(phase):
                 self.stops.running = phase is Phase.RUNNING
                 self.driver.save_states()
+                self._services.notes.store_all(now)
             case RestoreStops(stops, fills):
                 self._restore(stops, fills, now)
             case TakeOverStop(rule):
                 self._take_over_stop(rule, now)
             case ShowQuotesAgain():
-                for followed in self._events.values():
-                    self._revisit(followed.instances)
+                self._instances.revisit(self._all_bindings())
             case SetParams(params):
-                self._set_params(params)
+                self._instances.set_params(params)
             case HoldBack(strategies):
-                self._hold_back(strategies)
+                self._instances.hold_back(strategies)
             case ForgiveFailures():
-                self._forgive()
+                self._instances.forgive()
             case ForgetPast():
                 self.driver.drop_queued_calls()
                 self.books.health.forget_mending()
@@ -223,20 +238,11 @@ class Shard:
             case Counted(count, times):
                 self.counts[count] += times
 
-    def events_of(self, strategy: str) -> list[Event]:
-        return [instance.event_state.listing.event for instance in self._instances(strategy)]
-
-    def restate(self) -> Iterator[MarketEvent]:
-        for strategy, shared in self._shared_inputs.items():
-            holders = [(None, shared), *((i.event_state.listing.event.id, i.inputs) for i in self._instances(strategy))]
-            for event_id, inputs in holders:
-                for name, (value, at) in inputs.items():
-                    if event_id is None or name not in shared:
-                        yield InputRead(strategy, name, event_id, json.dumps(value, default=repr), at)
-        yield from self.books.restate()
+    def restate(self) -> Sequence[MarketEvent]:
+        return self.books.restate()
 
     def binding(self, token_id: str, strategy: str) -> OutcomeBinding | None:
-        return next((each for each in self._bindings.get(token_id, ()) if each.instance.name == strategy), None)
+        return self._instances.binding(token_id, strategy)
 
     def quote(self, token_id: str) -> Quote:
         return book.quote if (book := self.books.by_token.get(token_id)) else NO_QUOTE
@@ -248,40 +254,21 @@ class Shard:
         """The bids for every token that is held."""
         return {token_id: self.bids(token_id) for token_id in self._held}
 
-    def _follow(self, listing: Listing, states: Mapping[str, str], owners: Collection[str], now: float) -> None:
-        event, self.state.now = listing.event, now
-        followed = self._events.get(event.id) or _FollowedEvent(EventState(self.state, listing), [])
-        before, ranks, followed.state.listing = followed.state.listing, followed.state.ranks, listing
-        present = {instance.name for instance in followed.instances}
-        joining = [r for r in self._specs.values() if r.name not in present and (r.name in owners or r.wants(event))]
-        if not (present or joining or owners):
-            return
-        self._events[event.id] = followed
-        for spec in joining:
-            instance = Instance(spec, followed.state, StoredState(states.get(spec.name, "{}")), self._services)
-            instance.inputs |= self._shared_inputs[spec.name]
-            followed.instances.append(instance)
-        if joining or not present or before.event is not event:
-            self._relist(followed, {market.id for market in before.event.markets if market.closed}, now)
-        if before.entries_until < now <= listing.entries_until or ranks != followed.state.ranks:
-            self._revisit(followed.instances)
+    def _all_bindings(self) -> Iterator[OutcomeBinding]:
+        for bindings in self._bindings.values():
+            yield from bindings
 
-    def _release(self, event_id: str, now: float) -> None:
-        if (followed := self._events.pop(event_id, None)) is None:
-            return
-        for instance in followed.instances:
-            instance.save_state()
-            instance.retired = True
-            self._services.failed.discard(instance)
-        for market in followed.state.listing.event.markets:
-            self._paper.drop(market, now)
-            self.books.remove_market(market, now)
-            self.staked.discard(market.id)
-            for token_id in market.token_ids:
-                self.stops.remove(token_id)
-                self._held.discard(token_id)
-                for binding in self._bindings.pop(token_id):
-                    self._notifier.forget(binding)
+    def _release_market(self, market: Market, now: float) -> None:
+        self._paper.drop(market, now)
+        self.staked.discard(market.id)
+        self.state.account.forget(market.id)
+        for token_id in market.token_ids:
+            self.stops.remove(token_id)
+            self._held.discard(token_id)
+
+    def _fire_timers(self, now: float) -> None:
+        for instance, tag in self._timers.take_due(now):
+            self.driver.queue_call(instance, "on_timer", (), tag)
 
     def _show(self, records: Sequence[Order | Position], now: float) -> None:
         for record in records:
@@ -303,31 +290,13 @@ class Shard:
         """What a start found calls no hook, except `on_position`: each position may need its exit placed again."""
         self.driver.drop_queued_calls()
         self._paper.remember(fills)
-        self._notifier.repeat_on_position(binding for bindings in self._bindings.values() for binding in bindings)
+        self._notifier.repeat_on_position(self._all_bindings())
         for rule in stops:
             if binding := self.binding(rule.token_id, rule.strategy):
                 self.stops.restore(binding, rule, now)
 
-    def _set_params(self, params: Mapping[str, Mapping[str, Any]]) -> None:
-        for name, values in params.items():
-            self._specs[name] = self._specs[name].with_params(values)
-            self._remake(name)
-
-    def _hold_back(self, strategies: frozenset[str]) -> None:
-        changed = strategies ^ self._services.held_back
-        self._services.held_back.symmetric_difference_update(changed)
-        for name in sorted(changed):
-            self._remake(name)
-
-    def _forgive(self) -> None:
-        failed = self._services.failed
-        for instance in [each for followed in self._events.values() for each in followed.instances if each in failed]:
-            instance.forgive()
-            self._notifier.repeat_on_position(instance.bindings.values())
-            self._revisit([instance])
-
     def _tick(self, conditions: StopConditions, now: float) -> None:
-        self.state.now = self.ticked_at = now
+        self.ticked_at = now
         self._paper.advance(now)
         self._paper.expire(now)
         self.stops.tick(conditions, now)
@@ -337,10 +306,12 @@ class Shard:
                 for binding in self._bindings[book.token_id]:
                     binding.instance.cancel_buys(binding, "its book cannot be trusted")
         self._notifier.tick()
+        self._inputs.tick(now)
+        self._services.notes.tick(now)
         for hook, seconds, waiting in self.driver.behind(now):
             text = f"{hook} is called {seconds:.0f} s late, with {waiting:,} calls waiting: the hooks are too slow."
             self.output.append(Alert(AlertCode.HOOKS_BEHIND, text, now, subject=hook))
-        self.driver.tick(instance for followed in self._events.values() for instance in followed.instances)
+        self.driver.tick(self._instances)
 
     def _take_over_stop(self, rule: StopRule, now: float) -> None:
         if binding := self.binding(rule.token_id, rule.strategy):
@@ -348,55 +319,11 @@ class Shard:
         if rule.token_id not in self.stops.active_stops:  # it is stored, and must not wait there for a later position
             self.output.append(attrs.evolve(rule, active=False))
 
-    def _input_read(self, read: InputRead) -> None:
-        if read.strategy not in self._shared_inputs:  # a history may hold those of other strategies
-            return
-        reading = json.loads(read.json), read.fetched_at
-        if read.event_id is None:
-            self._shared_inputs[read.strategy][read.name] = reading
-        for instance in self._instances(read.strategy, read.event_id):
-            instance.inputs[read.name] = reading
-            self._revisit([instance])
-
     def _rtds_read(self, prints: Iterable[Print] | None, now: float) -> None:
         self.stops.rtds_heard(None if prints is None else now)
         for trade in prints or ():
             if book := self.books.by_token.get(trade.token_id):
                 self.stops.printed(trade, book, "RTDS", now)
-
-    def _relist(self, followed: _FollowedEvent, closed_before: set[str], now: float) -> None:
-        event_state = followed.state
-        event_state.ranks, event_state.revision = event_state.listing.event.ranks(), event_state.revision + 1
-        for market in event_state.listing.event.markets:
-            for token_id in market.token_ids:
-                self._bindings.setdefault(token_id, [])
-            self.books.list_market(market, now)
-        for instance in followed.instances:
-            for binding in instance.bind_new_outcomes(self.books):
-                self._bindings[binding.book.token_id].append(binding)
-                binding.book.watchers += instance.depth
-        for market in event_state.listing.event.markets:
-            if market.closed and market.id not in closed_before:
-                self._paper.drop(market, now)
-                for instance in followed.instances:
-                    outcomes = tuple(instance.bindings[token_id].outcome for token_id in market.token_ids)
-                    self.driver.queue_call(instance, "on_closure", outcomes, market)
-
-    def _remake(self, strategy: str) -> None:
-        for instance in self._instances(strategy):
-            instance.remake(self._specs[strategy])
-            self._notifier.repeat_on_position(instance.bindings.values())
-            self._revisit([instance])
-
-    def _instances(self, strategy: str, event_id: str | None = None) -> list[Instance]:
-        events = self._events.values() if event_id is None else filter(None, [self._events.get(event_id)])
-        return [instance for followed in events for instance in followed.instances if instance.name == strategy]
-
-    def _revisit(self, instances: Iterable[Instance]) -> None:
-        for instance in instances:
-            for binding in instance.bindings.values():
-                if binding.book.trusted:
-                    self.driver.queue_on_market(binding)
 
     def _book_touched(self, book: Book, now: float) -> None:
         if book.watchers:
@@ -408,7 +335,9 @@ class Shard:
             if moved or (binding.instance.depth and book.trusted):
                 self.driver.queue_on_market(binding)
         if bindings:
-            bindings[0].instance.event_state.revision += 1
+            bindings[0].event_state.revision += 1
+        if book.token_id in self._inputs.awaiting_book:
+            self._inputs.check_book(book.token_id, now)
 
     def _bulletin(self, bulletin: Bulletin, now: float) -> None:
         match bulletin:

@@ -3,17 +3,32 @@
 The outside imports only these names: the strategy API, and what it takes to load and watch a strategy.
 """
 
-from pm_engine.engine.strategy.base import HOOKS, Context, Strategy, overridden_hooks
+from pm_engine.engine.strategy.account import Portfolio, PositionView
+from pm_engine.engine.strategy.base import HOOKS, Scope, Strategy, declared_inputs, overridden_hooks
+from pm_engine.engine.strategy.context import Context
+from pm_engine.engine.strategy.failures import place_of
 from pm_engine.engine.strategy.given import given_price, given_value
 from pm_engine.engine.strategy.inputs import AnyInput, Input, PriceFeed, ScoreFeed, Stream, WalletFeed
-from pm_engine.engine.strategy.instance import place_of
-from pm_engine.engine.strategy.intents import Buy, Cancel, Exit, Intent, Replace, Sell, Skip, Stop, Together
-from pm_engine.engine.strategy.readings import Reading
+from pm_engine.engine.strategy.intents import (
+    Buy,
+    Cancel,
+    Exit,
+    Intent,
+    Note,
+    Replace,
+    Sell,
+    Skip,
+    Stop,
+    Together,
+    Wake,
+    storable,
+)
+from pm_engine.engine.strategy.readings import PriceReading, Reading
 from pm_engine.engine.strategy.running_hook import MARK_BYTES, read_mark
-from pm_engine.engine.strategy.signals import MIN_LIFETIME_SECONDS, storable
+from pm_engine.engine.strategy.signals import MIN_LIFETIME_SECONDS
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.state_codec import FOLDER_PACKAGE
-from pm_engine.engine.strategy.views import Depth, Level, OrderView, Outcome, Trade, view_order
+from pm_engine.engine.strategy.views import Depth, Level, OrderView, Outcome, Trade, WalletTrade, view_order
 
 __all__ = [
     "FOLDER_PACKAGE",
@@ -29,11 +44,16 @@ __all__ = [
     "Input",
     "Intent",
     "Level",
+    "Note",
     "OrderView",
     "Outcome",
+    "Portfolio",
+    "PositionView",
     "PriceFeed",
+    "PriceReading",
     "Reading",
     "Replace",
+    "Scope",
     "ScoreFeed",
     "Sell",
     "Skip",
@@ -43,7 +63,10 @@ __all__ = [
     "Stream",
     "Together",
     "Trade",
+    "Wake",
     "WalletFeed",
+    "WalletTrade",
+    "declared_inputs",
     "given_price",
     "given_value",
     "overridden_hooks",

@@ -1,80 +1,17 @@
-"""The class that a strategy extends, and the context that its hooks are given."""
+"""The class that a strategy extends."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
-from typing import Any, ClassVar
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, Literal, TypeAlias
 
-import attrs
-
-from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.records.markets import Event, Market
-from pm_engine.engine.strategy.inputs import Input
+from pm_engine.engine.strategy.context import Context
+from pm_engine.engine.strategy.inputs import AnyInput
 from pm_engine.engine.strategy.intents import Intents
-from pm_engine.engine.strategy.readings import Reading
-from pm_engine.engine.strategy.state import StoredState
-from pm_engine.engine.strategy.views import EventState, OrderView, Outcome, Trade
+from pm_engine.engine.strategy.views import OrderView, Outcome, Trade
 
-
-@attrs.define
-class HookCall:
-    """The parts of a context that the engine changes between calls."""
-
-    outcomes: Sequence[Outcome] = ()
-    changed: Sequence[Outcome] = ()
-    inputs: dict[str, tuple[Any, float]] = attrs.Factory(dict)  # each value, and when it was fetched
-
-
-@attrs.frozen(eq=False, repr=False)
-class Context:
-    """What a hook is given: one event's outcomes, the time, the free cash, and the strategy's inputs and state.
-
-    Read it only during the hook.
-    """
-
-    _event_state: EventState
-    _call: HookCall
-    _state: StoredState
-
-    @property
-    def event(self) -> Event:
-        """The event that this instance trades: a group of sibling markets."""
-        return self._event_state.listing.event
-
-    @property
-    def outcomes(self) -> Sequence[Outcome]:
-        """Every outcome of the event, in the listed order."""
-        return self._call.outcomes
-
-    @property
-    def changed(self) -> Sequence[Outcome]:
-        """The outcomes that this call is about. For `on_market`, those that changed; for `on_tick`, none."""
-        return self._call.changed
-
-    @property
-    def now(self) -> datetime:
-        """The time in UTC. Use it in place of the system's clock, so that a backtest behaves as a live run does."""
-        return datetime.fromtimestamp(self._event_state.shard_state.now, UTC)
-
-    @property
-    def cash(self) -> float:
-        """The wallet's dollars that no order has reserved."""
-        return self._event_state.shard_state.free_cash / MICRO
-
-    @property
-    def inputs(self) -> Mapping[str, Reading]:
-        """The latest value and age of each input that the class declares in `inputs`, by name."""
-        now = self._event_state.shard_state.now
-        return {name: Reading(value, now - fetched_at) for name, (value, fetched_at) in self._call.inputs.items()}
-
-    @property
-    def state(self) -> dict[Any, Any]:
-        """A dict for this strategy and event that survives a restart, which attributes of `self` do not.
-
-        It holds up to 1 MB of numbers, text, times, containers, dataclasses and enums, and each comes back with its own
-        type. An outcome or an order cannot be stored: keep its id.
-        """
-        return self._state.mapping
+Scope: TypeAlias = Literal["event", "portfolio"]
 
 
 class Strategy:
@@ -86,9 +23,9 @@ class Strategy:
                     if outcome.ask and outcome.ask < 0.10 and not outcome.held and not outcome.orders:
                         yield Buy(outcome, price=outcome.ask, cash=5, order_type="FAK")
 
-    Each event gets its own instance. Hooks never overlap, and must not wait or do I/O: declare `inputs` for outside
-    data. When several are due, they run in this order: `on_position`, `on_order`, `on_closure`, `on_tick`, `on_trade`,
-    `on_market`. A hook may leave out its argument after `ctx`.
+    Hooks never overlap, and must not wait or do I/O: declare `inputs` for outside data. When several are due, they run
+    in this order: `on_position`, `on_order`, `on_closure`, `on_timer`, `on_input`, `on_tick`, `on_trade`, `on_market`.
+    A hook may leave out its arguments after `ctx`.
 
     If a hook raises, the instance's buys and resting sells are cancelled. Its hooks and stops still run, so that it can
     exit, but it buys no more until `pm-engine resume` or a restart.
@@ -97,8 +34,19 @@ class Strategy:
     depth: ClassVar[bool] = False
     """Set this to have `on_market` called for a change at any level of a book, not only the best."""
 
-    inputs: ClassVar[Mapping[str, Input]] = {}
-    """Outside data to fetch, read from `ctx.inputs`. A new value calls `on_market` for every outcome."""
+    scope: ClassVar[Scope] = "event"
+    """With "event", each event gets its own instance and `ctx.state`. With "portfolio", one has all the events."""
+
+    inputs: ClassVar[Mapping[str, AnyInput] | Callable[[Any], Mapping[str, AnyInput]]] = {}
+    """Outside data, by name: each an `Input`, a `Stream` or one of `feeds`. As a method, it can read the parameters."""
+
+    select: ClassVar[Callable[..., Iterable[Event]] | None] = None
+    """Define `select(self, events)` or `select(self, events, now)` to return those of the listed events to follow.
+
+    It is called after each reading of the listings, with the events that pass the filters. Only the chosen ones get
+    sockets and hooks. One that is no longer chosen stays while the strategy has money in it, for selling alone. It runs
+    on an object of its own, so it can read the parameters, but nothing that a hook has put on `self`.
+    """
 
     def on_market(self, ctx: Context) -> Intents:
         """Called when a best price or its size has changed, for the outcomes in `ctx.changed`.
@@ -110,8 +58,17 @@ class Strategy:
     def on_tick(self, ctx: Context) -> Intents:
         """Called once a second."""
 
+    def on_timer(self, ctx: Context, tag: Any) -> Intents:
+        """Called when the time of a `Wake` has come, with its tag."""
+
+    def on_input(self, ctx: Context, name: str, value: Any) -> Intents:
+        """Called with every value of every input, in order. `ctx.inputs` may already hold a later one.
+
+        A strategy without this hook has `on_market` called instead. A fetched `Input` calls both.
+        """
+
     def on_trade(self, ctx: Context, trade: Trade) -> Intents:
-        """Called for each public trade in this event."""
+        """Called for each public trade in the instance's events."""
 
     def on_order(self, ctx: Context, order: OrderView) -> Intents:
         """Called when one of this strategy's intents is refused, or its order is placed, fills or ends."""
@@ -127,19 +84,34 @@ class Strategy:
         """Called when the venue has closed one of the event's markets."""
 
 
-HOOKS = ("on_position", "on_order", "on_closure", "on_tick", "on_trade", "on_market")  # most urgent first
+# The most urgent is first.
+HOOKS = ("on_position", "on_order", "on_closure", "on_timer", "on_input", "on_tick", "on_trade", "on_market")
 
 
-def overridden_hooks(strategy: type[Strategy]) -> dict[str, bool]:
-    """The hooks that a class defines, and whether each takes its argument after `ctx`."""
+def overridden_hooks(strategy: type[Strategy]) -> dict[str, int]:
+    """The hooks that a class defines, and how many of its arguments after `ctx` each takes."""
     hooks = {}
     for name in HOOKS:
         hook = getattr(strategy, name)
         base = getattr(Strategy, name)
         if hook is not base:
-            hooks[name] = _has_third_parameter(hook) and _has_third_parameter(base)
+            hooks[name] = max(min(_parameters(hook), _parameters(base)) - 2, 0)  # less `self` and `ctx`
     return hooks
 
 
-def _has_third_parameter(method: Callable[..., Intents]) -> bool:
-    return len(inspect.signature(method).parameters) > 2  # after `self` and `ctx`
+def declared_inputs(strategy: Strategy) -> dict[str, AnyInput]:
+    """The inputs of a strategy's object, whether its class has them as a dict or as a method."""
+    declared = strategy.inputs() if callable(strategy.inputs) else strategy.inputs
+    if not isinstance(declared, Mapping) or not all(
+        isinstance(name, str) and isinstance(each, AnyInput) for name, each in declared.items()
+    ):
+        raise TypeError(
+            f"the inputs of {type(strategy).__name__} are malformed. Write them with no annotation, as "
+            'inputs = {"name": Input(fetch, every=600)}, or return such a dict from a method inputs(self)'
+        )
+    return dict(declared)
+
+
+def _parameters(method: Callable[..., Intents]) -> int:
+    parameters = inspect.signature(method).parameters.values()
+    return sys.maxsize if any(each.kind is each.VAR_POSITIONAL for each in parameters) else len(parameters)

@@ -2,12 +2,12 @@
 
 Each hook has one queue for all of a shard's instances, served first come, first served. `on_market` calls are merged:
 an instance waits in that queue once, however many of its books change, and then sees the latest. Other calls are queued
-one by one. Only two kinds are dropped under load: trades past a limit, and a round of ticks while the last is
-unfinished.
+one by one. Only three kinds are dropped under load: trades past a limit, a round of ticks while the last is
+unfinished, and the backlog of an input that has got too far ahead.
 
 The queues are served most urgent first:
 
-    on_position, on_order, on_closure, on_tick, on_trade, on_market
+    on_position, on_order, on_closure, on_timer, on_input, on_tick, on_trade, on_market
 
 So that a slow hook cannot starve the rest, one that has waited STARVED_SECONDS longer than it has run goes ahead. In a
 backtest no time passes between hooks, so there the order never changes.
@@ -16,16 +16,28 @@ backtest no time passes between hooks, so there the order never changes.
 """
 
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.strategy.base import HOOKS
 from pm_engine.engine.strategy.instance import Instance, OutcomeBinding
+from pm_engine.engine.strategy.readings import InputState
 from pm_engine.engine.strategy.views import Outcome
 
 MAX_WAITING_TRADES = 100_000
+MAX_WAITING_VALUES = 10_000  # of one input
+MAX_WAITING_INPUT_CALLS = 100_000  # of one input, which many instances may hear
 STARVED_SECONDS = 0.25
 BEHIND_SECONDS = 5  # a hook whose calls wait this long is reported
+
+
+class _Call(NamedTuple):
+    instance: Instance
+    changed: Sequence[Outcome] | None  # None for every outcome
+    arguments: Sequence[object]  # after `ctx`
+    backlog: InputState | None = None  # the input in whose backlog it counts, if it may be dropped
+    then: Callable[[], None] | None = None  # what follows it, whether or not the hook could still be called
 
 
 class StrategyDriver:
@@ -33,10 +45,7 @@ class StrategyDriver:
         self.counts: Counter[str] = Counter()
         self.evaluations = 0  # calls of on_market
         self.last_call: tuple[Instance, str] | None = None
-        # For each hook but on_market, its calls: the instance, `ctx.changed`, and the argument after `ctx`.
-        self._queues: dict[str, deque[tuple[Instance, Sequence[Outcome], object]]] = {
-            hook: deque() for hook in HOOKS if hook != "on_market"
-        }
+        self._queues: dict[str, deque[_Call]] = {hook: deque() for hook in HOOKS if hook != "on_market"}
         self._queued = 0  # the calls in all of those queues
         self._market_queue: deque[Instance] = deque()
         self._called: dict[Instance, None] = {}  # since states were last saved
@@ -50,16 +59,36 @@ class StrategyDriver:
     def waiting(self) -> int:
         return self._queued + len(self._market_queue)
 
-    def queue_call(
-        self, instance: Instance, hook: str, changed: Sequence[Outcome] = (), subject: object = None
-    ) -> None:
-        """Queue a call of any hook but `on_market`, if the strategy has it. `subject` is its argument after `ctx`."""
+    def queue_call(self, instance: Instance, hook: str, changed: Sequence[Outcome] = (), *arguments: object) -> None:
+        """Queue a call of any hook but `on_market`, if the strategy has it. `arguments` are those after `ctx`."""
         if hook not in instance.hooks:
             return
         if hook == "on_trade" and len(self._queues[hook]) >= MAX_WAITING_TRADES:
             self.counts[Count.TRADES_DROPPED] += 1
             return
-        self._queues[hook].append((instance, changed, subject))
+        self._queues[hook].append(_Call(instance, changed, arguments))
+        self._queued += 1
+
+    def queue_value(
+        self, listeners: Sequence[Instance], changed: Sequence[Outcome] | None, name: str, state: InputState
+    ) -> None:
+        """Queue `on_input` with an input's latest value.
+
+        A backlog that is too long is dropped whole and counted, which leaves one gap and brings the hook up to date.
+        """
+        most = min(MAX_WAITING_VALUES * len(listeners), max(MAX_WAITING_INPUT_CALLS, 2 * len(listeners)))
+        if state.waiting_calls >= most:
+            self._drop_backlog(state)
+        arguments = name, state.value
+        self._queues["on_input"] += (_Call(instance, changed, arguments, state) for instance in listeners)
+        self._queued += len(listeners)
+        state.waiting_calls += len(listeners)
+
+    def queue_sure_value(
+        self, instance: Instance, outcome: Outcome, name: str, value: object, then: Callable[[], None]
+    ) -> None:
+        """Queue `on_input` with a value that is never dropped, and have `then` called right after it."""
+        self._queues["on_input"].append(_Call(instance, (outcome,), (name, value), then=then))
         self._queued += 1
 
     def tick(self, instances: Iterable[Instance]) -> None:
@@ -88,6 +117,9 @@ class StrategyDriver:
 
     def drop_queued_calls(self) -> None:
         """Drop every queued call, but for those of `on_market`."""
+        for call in self._queues["on_input"]:
+            if call.backlog:
+                call.backlog.waiting_calls = 0
         for queue in self._queues.values():
             queue.clear()
         self._queued = 0
@@ -112,20 +144,26 @@ class StrategyDriver:
             hook = "on_market"
         else:
             return False
+        backlog = then = None
+        changed: Sequence[Outcome] | None
+        arguments: Sequence[object] = ()
         if hook == "on_market":
             instance = self._market_queue.popleft()
-            subject = None
-            changed: Sequence[Outcome] = tuple(instance.changed)
+            changed = tuple(instance.changed)
             instance.changed.clear()
             self.evaluations += 1
         else:
             self._queued -= 1
             self._served[hook] += 1
-            instance, changed, subject = self._queues[hook].popleft()
+            instance, changed, arguments, backlog, then = self._queues[hook].popleft()
         if not instance.retired:
             self.last_call = instance, hook
             self._called[instance] = None
-            instance.call(hook, changed, subject)
+            instance.call(hook, changed, arguments)
+        if backlog:
+            backlog.waiting_calls -= 1
+        if then:
+            then()
         return True
 
     def save_states(self) -> None:
@@ -134,6 +172,16 @@ class StrategyDriver:
         self._called = {}
         for instance in called:
             instance.save_state()
+
+    def _drop_backlog(self, state: InputState) -> None:
+        queue = self._queues["on_input"]
+        values = len({id(call.arguments) for call in queue if call.backlog is state})
+        self._queues["on_input"] = deque(call for call in queue if call.backlog is not state)
+        self._queued -= state.waiting_calls
+        self._served["on_input"] += state.waiting_calls
+        self.counts[Count.INPUTS_DROPPED] += values
+        state.missed += values
+        state.waiting_calls = 0
 
     def _choose_hook(self, now: float) -> str:
         """The most urgent hook that waits, unless another is starved."""

@@ -1,4 +1,4 @@
-"""One strategy in one event, and how a call of its hook becomes signals.
+"""One strategy in one event, or in all of them if its scope is "portfolio", and how a call becomes signals.
 
 The driver picks the call (`driver.py`). `Instance.call` runs the hook, and handles each intent as it is yielded:
 
@@ -8,6 +8,8 @@ The driver picks the call (`driver.py`). `Instance.call` runs the hook, and hand
     Cancel       becomes a request to cancel
     Stop, Exit   goes to the shard's stops
     Skip         is counted, and now and then stored
+    Wake         sets a timer (`timers.py`)
+    Note         is kept, and now and then stored (`notes.py`)
 
 Signals and requests go to the shard's output. The core reads them from there, admits or refuses each signal, and
 answers through `notifier.py`. Nothing is sent from here.
@@ -21,29 +23,54 @@ What must hold:
 - Until the hook that raised has run without an error, the instance is also *raising*: no sell may rest but a stop's.
 """
 
-import math
-import traceback
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
-from pm_engine.engine.records.alerts import Alert, AlertCode
-from pm_engine.engine.records.orders import STOP, OrderType, Role, Side, Signal
+from pm_engine.engine.records.markets import Event
+from pm_engine.engine.records.orders import STOP, Side, Signal
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.shard_output import CancelWanted, ShardOutput
-from pm_engine.engine.records.stops import StopRule, default_exit_floor
-from pm_engine.engine.records.strategies import Skipped, StrategyState
-from pm_engine.engine.strategy.base import Context, HookCall, Strategy, overridden_hooks
-from pm_engine.engine.strategy.intents import Buy, Cancel, Exit, Intent, Intents, Replace, Sell, Skip, Stop, Together
-from pm_engine.engine.strategy.running_hook import CONSTRUCTOR, HOOK_NUMBERS, blank_mark, mark_of
-from pm_engine.engine.strategy.signals import make_signal, storable
+from pm_engine.engine.records.stops import StopRule
+from pm_engine.engine.records.strategies import ALL_EVENTS, Noted, Skipped, StrategyState
+from pm_engine.engine.strategy.base import Strategy, overridden_hooks
+from pm_engine.engine.strategy.context import Context, ContextState, EventView
+from pm_engine.engine.strategy.failures import failure_alert
+from pm_engine.engine.strategy.intents import (
+    Buy,
+    Cancel,
+    Exit,
+    Intent,
+    Intents,
+    Note,
+    Replace,
+    Sell,
+    Skip,
+    Stop,
+    Together,
+    Wake,
+    storable,
+)
+from pm_engine.engine.strategy.notes import NoteLog, Subject
+from pm_engine.engine.strategy.readings import InputState
+from pm_engine.engine.strategy.running_hook import CONSTRUCTOR, HOOK_NUMBERS, mark_of
+from pm_engine.engine.strategy.signals import make_signal, make_stop_rule
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.state import StateError, StoredState
-from pm_engine.engine.strategy.views import EventState, OrderView, Outcome, OutcomeState, hinders_stop, view_order
+from pm_engine.engine.strategy.timers import TimerOwner, Timers
+from pm_engine.engine.strategy.views import (
+    EventState,
+    OrderView,
+    Outcome,
+    OutcomeState,
+    ShardState,
+    hinders_stop,
+    view_order,
+)
 
 MAX_INTENTS = 10_000  # in one call; more is an endless loop
 LEAVING = Refusal(Reason.LEAVING, "the position is being left")
@@ -51,57 +78,73 @@ MAX_SKIP_REASONS = 100  # further ones are counted together
 STORE_SKIP_SECONDS = 5  # an outcome's skip is stored at most this often, and only if its reason has changed
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class ShardServices:
     """What an instance needs from its shard."""
 
     run: int  # the number of this run of the engine, with which signal ids begin
+    state: ShardState
     output: list[ShardOutput]
-    skips: Counter[str]  # by reason
+    notes: NoteLog
     set_stop: Callable[["OutcomeBinding", StopRule | None, float], None]
     remind: Callable[[Iterable["OutcomeBinding"]], None]  # has on_position called again for what is held
+    running: memoryview  # the mark of the hook that is running
+    timers: Timers["Instance"] = attrs.Factory(Timers)
+    skips: Counter[str] = attrs.Factory(Counter)  # by reason
     failed: set["Instance"] = attrs.Factory(set)  # those that raised an error, and may not buy
     held_back: set[str] = attrs.Factory(set)  # the strategies that hung or crashed, none of whose code may run
-    running: memoryview = attrs.Factory(blank_mark)  # the mark of the hook that is running
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class OutcomeBinding:
     """One strategy instance's link to one outcome: the book, its own state there, and its view of both."""
 
     instance: "Instance"
+    event_state: EventState
     book: Book
     state: OutcomeState
     outcome: Outcome
+    notes: Subject | None = None
+
+
+class _ReleasedError(Exception):
+    """An intent is for an outcome that the instance has left, which a portfolio strategy may not know yet."""
 
 
 class Instance:
     def __init__(
-        self, spec: StrategySpec, event_state: EventState, state: StoredState, services: ShardServices
+        self,
+        spec: StrategySpec,
+        event: Event | None,
+        state: StoredState | None,
+        inputs: Mapping[str, InputState],
+        services: ShardServices,
     ) -> None:
+        """`event` is None for a portfolio strategy. With no `state`, it runs no code, and is there only for stops."""
         self.name = spec.name
-        self.event_state = event_state
-        self.shard_state = event_state.shard_state
+        self.shard_state = services.state
         self.bindings: dict[str, OutcomeBinding] = {}  # by token
         self.changed: dict[Outcome, None] = {}  # since the last on_market
         self.depth = False  # whether on_market is called for a change at any level
         self._raising: set[str] = set()  # the hooks whose latest call raised
         self._last_hook = CONSTRUCTOR
-        # The hooks that the strategy defines, and whether each takes its argument after `ctx`.
-        self.hooks: dict[str, tuple[Callable[..., Intents], bool]] = {}
-        self.retired = False  # its event was released
-        self._outcomes: dict[str, Outcome] = {}
-        self._kept_state = state
-        self._call = HookCall()
+        # The hooks that the strategy defines, and how many arguments each takes after `ctx`.
+        self.hooks: dict[str, tuple[Callable[..., Intents], int]] = {}
+        self.retired = False
+        self._event = event
+        self._event_id = event.id if event else ALL_EVENTS
+        self._idle = state is None
+        self._kept_state = state or StoredState()
+        self.shown = ContextState(services.state, inputs, self._kept_state, portfolio_scope=event is None)
+        self._context = Context(self.shown)
         self._output = services.output
-        self._context = Context(event_state, self._call, state)
         self._services = services
         self._ids_made = 0
-        event = event_state.listing.event
+        self._notes: Subject | None = None
+        self._ordered: list[OutcomeBinding] = []  # where this call has yielded an order that its notes may explain
+        self._timers = TimerOwner(self)
         self._running = services.running
-        self._mark = mark_of(spec.fingerprint, spec.name, event.slug or event.id)
-        self.inputs = self._call.inputs
-        self.inputs |= dict.fromkeys(spec.inputs, (None, -math.inf))
+        self._mark = mark_of(spec.fingerprint, spec.name, event.slug or event.id if event else "")
         self._make(spec)
 
     def remake(self, spec: StrategySpec) -> None:
@@ -120,28 +163,55 @@ class Instance:
             self._services.failed.discard(self)
             self._raising.clear()
 
-    def bind_new_outcomes(self, books: Books) -> list[OutcomeBinding]:
-        """Bind each outcome of the event that has no binding yet, and return the new bindings."""
-        markets = self.event_state.listing.event.markets
+    def bind(self, event_state: EventState, books: Books) -> list[OutcomeBinding]:
+        """Take in an event, or its new listing. Each outcome that has no binding gets one, and those are returned."""
+        event = event_state.listing.event
+        outcomes = self.shown.outcomes
+        view = self.shown.events.setdefault(event.id, EventView(event_state))
         added = []
-        for market in markets:
+        for market in event.markets:
+            pair: dict[str, Outcome] = {}
             for book, name in zip(books.pair(market), market.outcome_names, strict=True):
                 if book.token_id not in self.bindings:
-                    state = OutcomeState()
-                    outcome = Outcome(book.token_id, name, book, state, self.event_state, self._outcomes)
-                    binding = OutcomeBinding(self, book, state, outcome)
-                    self._outcomes[book.token_id] = outcome
-                    self.bindings[book.token_id] = binding
-                    added.append(binding)
-        self._call.outcomes = tuple(self._outcomes[token] for market in markets for token in market.token_ids)
+                    state = OutcomeState(self.name)
+                    outcome = Outcome(book.token_id, name, book, state, event_state, pair)
+                    pair[book.token_id] = outcome
+                    self.bindings[book.token_id] = OutcomeBinding(self, event_state, book, state, outcome)
+                    added.append(self.bindings[book.token_id])
+                    book.watchers += self.depth
+            outcomes |= pair
+        view.outcomes = tuple(outcomes[token_id] for market in event.markets for token_id in market.token_ids)
+        self.shown.events_changed()
         return added
 
-    def call(self, name: str, changed: Sequence[Outcome], subject: object) -> None:
-        """Run a hook and handle its intents. `subject` is its argument after `ctx`."""
+    def unbind(self, token_id: str) -> None:
+        binding = self.bindings.pop(token_id)
+        binding.book.watchers -= self.depth
+        binding.state.released = True
+        del self.shown.outcomes[token_id]
+        self._services.notes.store([binding.notes], self.shard_state.now)
+
+    def leave(self, event_id: str) -> None:
+        """Let go of an event whose outcomes are unbound. That is the end of any instance but a portfolio strategy's."""
+        if self._event is None:
+            del self.shown.events[event_id]
+            self.shown.events_changed()
+            return
+        self.save_state()
+        self._services.notes.store([self._notes], self.shard_state.now)
+        self._services.failed.discard(self)
+        self._timers.target = None
+        self.retired = True
+
+    def bindings_in(self, event_id: str) -> list[OutcomeBinding]:
+        return [self.bindings[outcome.token_id] for outcome in self.shown.events[event_id].outcomes]
+
+    def call(self, name: str, changed: Sequence[Outcome] | None, arguments: Sequence[object]) -> None:
+        """Run a hook and handle its intents. `changed` is None for every outcome. `arguments` are those after `ctx`."""
         if (found := self.hooks.get(name)) is None:  # it was made anew, and its constructor failed
             return
-        hook, takes_subject = found
-        self._call.changed = changed
+        hook, takes = found
+        self.shown.changed = changed
         self._last_hook = name
         first = len(self._output)  # where this call's output begins
         raised_before = name in self._raising
@@ -151,7 +221,7 @@ class Instance:
         running[:] = self._mark
         running[0] = HOOK_NUMBERS[name]
         try:
-            intents: Intents = hook(self._context, subject) if takes_subject else hook(self._context)
+            intents: Intents = hook(self._context, *arguments[:takes]) if takes else hook(self._context)
             if intents is not None:
                 stops = {}
                 for count, intent in enumerate((intents,) if isinstance(intents, Intent) else intents):
@@ -170,6 +240,8 @@ class Instance:
             self._fail(name, error)
             self.save_state()
         running[0] = 0
+        if self._ordered:
+            self._store_notes_of_orders()
         if raised_before and not self._raising:  # its sells may rest again, so let it place them
             self._services.remind(self.bindings.values())
 
@@ -202,8 +274,8 @@ class Instance:
         signal = make_signal(
             intent,
             binding.book,
-            self.event_state,
-            signal_id=self._new_id(),
+            binding.event_state,
+            signal_id=self._new_id(binding),
             strategy=self.name,
             hook=hook,
             buy_refusal=self._buy_refusal(binding),
@@ -217,6 +289,10 @@ class Instance:
             signal = signal.refused(LEAVING)
         if not signal.refusal:
             binding.state.orders[signal.signal_id] = view_order(signal, binding.outcome)
+            if signal.side is Side.BUY and not signal.replaces:  # a replacement has the old order's reserve
+                self.shard_state.account.proposed(signal)
+            if hook != "stop" and not binding.state.refusal:  # or a strategy that is refused at every try would flood
+                self._ordered.append(binding)
         self._output.append(signal)
 
     def _make(self, spec: StrategySpec) -> None:
@@ -224,7 +300,9 @@ class Instance:
         self._spec = spec
         self._services.failed.discard(self)
         self._raising.clear()
-        if self.name in self._services.held_back:
+        self._timers.target = None
+        self._timers = TimerOwner(self)
+        if self._idle or self.name in self._services.held_back:
             self.depth = False
             self.hooks = {}
             return
@@ -240,8 +318,7 @@ class Instance:
         self._running[0] = 0
         self.depth = bool(strategy.depth)
         self.hooks = {
-            name: (getattr(strategy, name), takes_subject)
-            for name, takes_subject in overridden_hooks(type(strategy)).items()
+            name: (getattr(strategy, name), takes) for name, takes in overridden_hooks(type(strategy)).items()
         }
 
     def _open_state(self, home: str) -> None:
@@ -251,6 +328,12 @@ class Instance:
             self._fail("reading its state", error)
 
     def _handle(self, intent: object, hook: str) -> None:
+        try:
+            self._carry_out(intent, hook)
+        except _ReleasedError:
+            self._services.skips["its market is no longer followed"] += 1
+
+    def _carry_out(self, intent: object, hook: str) -> None:
         match intent:
             case Skip(outcome, reason):
                 self._skip(self._binding_of(outcome), str(reason))
@@ -269,53 +352,48 @@ class Instance:
                     replaces, seen_filled = order.replace_target
                     self.propose(intent.successor(), hook, replaces=replaces, seen_filled=seen_filled)
             case Together():
-                batch = self._new_id()
-                for leg in intent.legs:
-                    self._binding_of(leg.outcome)  # raises for another event's outcome, before any leg is output
+                bindings = [self._binding_of(leg.outcome) for leg in intent.legs]  # may raise, before any is output
+                batch = self._new_id(bindings[0])
                 for leg in intent.legs:
                     self.propose(leg, hook, batch=batch)
             case Stop() | Exit():
                 binding = self._binding_of(intent.outcome)
-                self._services.set_stop(binding, self._stop_rule(intent), self.shard_state.now)
+                self._services.set_stop(binding, make_stop_rule(intent, self.name), self.shard_state.now)
+            case Note():
+                self._services.notes.note(self._subject_of(intent.outcome), intent.figures, self.shard_state.now)
+            case Wake():
+                if "on_timer" not in self.hooks:
+                    raise TypeError("a Wake calls on_timer(self, ctx, tag), which the strategy lacks")
+                now = self.shard_state.now
+                self._services.timers.set(self._timers, intent.time(now), intent.tag, now)
             case _:
                 raise TypeError(f"a hook may yield intents such as Buy, Sell or Cancel, not {intent!r}")
 
-    def _stop_rule(self, intent: Stop | Exit) -> StopRule | None:
-        """The rule for an intent, or None if it lifts the stop. An `Exit` is a stop that has already fired."""
-        outcome = intent.outcome
-        if isinstance(intent, Stop):
-            if intent.below is None:
-                return None
-            below = intent.below
-            role = Role.STOP_EXIT
-            patience = intent.patience
-            latched = ""
-        else:
-            below = 0
-            role = Role(intent.role)
-            patience = 0
-            latched = storable(intent.reason) or "the strategy asked"
-        if intent.floor is not None:
-            floor = intent.floor
-        elif below:
-            floor = below / 2
-        else:
-            floor = default_exit_floor(outcome.bid, outcome.ask, outcome.cost / max(outcome.held, 0.01))
-        return StopRule(
-            token_id=outcome.token_id,
-            event_id=self.event_state.listing.event.id,
-            strategy=self.name,
-            label=outcome.market.label(outcome.token_id),
-            below=below,
-            role=role,
-            order_type=OrderType(intent.order_type),
-            slippage=intent.slippage,
-            floor=max(float(floor), outcome.tick),
-            patience=patience,
-            max_fee=intent.max_fee and float(intent.max_fee),
-            min_price=intent.min_price or None,
-            latched=latched,
-        )
+    def _subject_of(self, outcome: Outcome | None) -> Subject:
+        if outcome is None:
+            self._notes = self._notes or Subject(Noted(strategy=self.name, event_id=self._event_id, json="", at=0))
+            return self._notes
+        binding = self._binding_of(outcome)
+        if binding.notes is None:
+            market = outcome.market
+            blank = Noted(
+                strategy=self.name,
+                event_id=outcome.event.id,
+                market_id=market.id,
+                token_id=outcome.token_id,
+                label=market.label(outcome.token_id),
+                json="",
+                at=0,
+            )
+            binding.notes = Subject(blank)
+        return binding.notes
+
+    def _store_notes_of_orders(self) -> None:
+        subjects = [self._notes]
+        for binding in self._ordered:
+            subjects += (self.bindings[token_id].notes for token_id in binding.book.market.token_ids)
+        self._ordered.clear()
+        self._services.notes.store(subjects, self.shard_state.now)
 
     def _skip(self, binding: OutcomeBinding, reason: str) -> None:
         skips = self._services.skips
@@ -336,20 +414,24 @@ class Instance:
         """Why this instance may not buy the outcome, if it may not."""
         if self in self._services.failed:
             return Refusal(Reason.STRATEGY_FAILED, "the strategy raised an error in this event")
-        if not self._spec.wants(self.event_state.listing.event):
-            return Refusal(Reason.EXIT_ONLY, "the strategy's filter no longer takes this event")
+        if not binding.state.may_buy and binding.event_state.listing.entries_until >= self.shard_state.now:
+            return Refusal(Reason.EXIT_ONLY, "the filters or the strategy's select no longer take this event")
         return LEAVING if binding.outcome.leaving else None
 
-    def _new_id(self) -> str:
+    def _new_id(self, binding: OutcomeBinding) -> str:
         """An id for a signal or a batch. It is the same however events are shared among shards."""
         self._ids_made += 1
         milliseconds = round(self.shard_state.now * 1000)
-        return f"{self._services.run}-{self.name}-{self.event_state.listing.event.id}-{milliseconds}-{self._ids_made}"
+        return f"{self._services.run}-{self.name}-{binding.outcome.event.id}-{milliseconds}-{self._ids_made}"
 
     def _binding_of(self, outcome: Outcome) -> OutcomeBinding:
-        if (binding := self.bindings.get(outcome.token_id)) is None or binding.outcome is not outcome:
-            raise ValueError(f"{outcome!r} is not one of this event's ctx.outcomes")
-        return binding
+        binding = self.bindings.get(outcome.token_id)
+        if binding and binding.outcome is outcome:
+            return binding
+        if outcome._state.released and outcome._state.strategy == self.name:
+            raise _ReleasedError
+        advice = ' To trade across events, set scope = "portfolio"' if self._event else ""
+        raise ValueError(f"{outcome!r} is not one of this instance's ctx.outcomes.{advice}".removesuffix("."))
 
     def cancel(self, binding: OutcomeBinding, signal_id: str, reason: str) -> None:
         """Ask for an order to be cancelled, unless it has ended or that was already asked."""
@@ -359,7 +441,7 @@ class Instance:
 
     def _output_state(self) -> None:
         if (text := self._kept_state.take_change()) is not None:
-            self._output.append(StrategyState(self.name, self.event_state.listing.event.id, text))
+            self._output.append(StrategyState(self.name, self._event_id, text))
 
     def _fail(self, where: str, error: BaseException) -> None:
         """Mark the instance as failed and raising, cancel its buys and resting sells, and alert the operator."""
@@ -368,15 +450,13 @@ class Instance:
         for binding in self.bindings.values():
             self.cancel_buys(binding, "the strategy raised an error")
             self.cancel_offers_if_raising(binding)
-        place = error.place if isinstance(error, StateError) and error.place else place_of(error)
-        fault = f"{self.name} failed in {where}{place}: {type(error).__name__}"
-        event = self.event_state.listing.event
+        event = self._event
+        place = event.slug or f"event {event.id}" if event else "all its events"
         advice = (
-            f"Its orders in {event.slug or f'event {event.id}'} are cancelled, but for a stop's. "
+            f"Its orders in {place} are cancelled, but for a stop's. "
             "It may still sell there, and buys again after `pm-engine resume`."
         )
-        text = f"{fault}: {storable(str(error))}. {advice}"
-        self._output.append(Alert(AlertCode.STRATEGY_FAILED, text, self.shard_state.now, subject=fault))
+        self._output.append(failure_alert(self.name, where, error, advice, self.shard_state.now))
 
 
 def _is_offer(order: Signal | OrderView) -> bool:
@@ -398,13 +478,3 @@ def _refused_unless_exit(output: ShardOutput) -> ShardOutput:
     if isinstance(output, Signal) and not output.refusal and (output.side is Side.BUY or _would_rest(output)):
         return output.refused(Refusal(Reason.STRATEGY_FAILED, "the same call raised an error"))
     return output
-
-
-def place_of(error: BaseException) -> str:
-    """Where an error arose, as " at FILE, line N": the deepest line in the file of the user's code that was called.
-
-    It is empty if the error arose in this module, and not in the user's code.
-    """
-    frames = traceback.extract_tb(error.__traceback__)[1:]  # the first is where it was caught
-    own = [frame for frame in frames if frame.filename == frames[0].filename != __file__]
-    return f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""

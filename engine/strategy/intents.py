@@ -1,8 +1,11 @@
 """What a strategy yields. A malformed intent raises where it is written, so the error names that line."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import ClassVar, TypeAlias
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import ClassVar, SupportsFloat, TypeAlias
 
 import attrs
 
@@ -12,6 +15,9 @@ from pm_engine.engine.records.stops import SLIPPAGE
 from pm_engine.engine.strategy.views import OrderView, Outcome
 
 MAX_TAG_CHARACTERS = 100
+MAX_TEXT_CHARACTERS = 500
+
+Figure: TypeAlias = float | str | None
 
 
 # Intents mark each field `kw_only`: before attrs 25.4, marking the class would make `outcome` keyword-only too.
@@ -153,7 +159,8 @@ class Together:
 
         yield Together(Buy(yes, price=0.48, shares=10), Buy(no, price=0.48, shares=10))
 
-    The venue still fills each alone, so one leg may fill while another does not.
+    A portfolio strategy's legs may be in different events. The venue still fills each alone, so one leg may fill
+    while another does not.
     """
 
     MOST: ClassVar[int] = 15
@@ -238,5 +245,73 @@ class Skip:
     reason: str
 
 
-Intent: TypeAlias = Buy | Sell | Cancel | Replace | Together | Stop | Exit | Skip
+@attrs.frozen(kw_only=True)
+class Wake:
+    """Have `on_timer(ctx, tag)` called `after` so many seconds, or `at` a time.
+
+        yield Wake(after=0.25, tag="look again")
+
+    Each `Wake` is one call. A time that has passed means at once. Timers do not survive a restart or a reload.
+    """
+
+    after: float | timedelta | None = None
+    at: datetime | None = None
+    tag: object = ""
+
+    def __attrs_post_init__(self) -> None:
+        if (self.after is None) == (self.at is None):
+            raise ValueError("give a Wake either after= or at=")
+        if self.at is not None and not (isinstance(self.at, datetime) and self.at.tzinfo):
+            raise ValueError(f"at must be a time with a time zone, as ctx.now is, not {self.at!r}")
+        if not isinstance(self.after, timedelta | Real | Decimal | None) or not math.isfinite(self.time(0)):
+            raise ValueError(f"after must be seconds or a timedelta, not {self.after!r}")
+
+    def time(self, now: float) -> float:
+        if self.at:
+            return self.at.timestamp()
+        return now + (self.after.total_seconds() if isinstance(self.after, timedelta) else float(self.after or 0))
+
+
+@attrs.frozen(init=False)
+class Note:
+    """Keep the strategy's own figures, for `pm-engine explain` and the export. It places no order.
+
+        yield Note(outcome, fair=0.62, edge=0.03)
+
+    Without an outcome, they are about the instance. A figure is a number, a short text, a bool or None. The latest of
+    each is stored every few seconds, and with each order, so it is safe to note on every call.
+    """
+
+    outcome: Outcome | None
+    figures: Mapping[str, Figure]
+
+    def __init__(self, outcome: Outcome | None = None, /, **figures: Figure | Decimal) -> None:
+        if not isinstance(outcome, Outcome | None):
+            raise TypeError(f"give a Note its figures by name, after an outcome if any, not {outcome!r}")
+        object.__setattr__(self, "outcome", outcome)
+        object.__setattr__(self, "figures", {name: _figure(name, value) for name, value in figures.items()})
+
+
+def _figure(name: str, value: object) -> Figure:
+    """The value as JSON can hold it. NaN and infinity become None."""
+    if len(name) > MAX_TAG_CHARACTERS:
+        raise ValueError(f"a figure's name may have {MAX_TAG_CHARACTERS} characters")
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, Integral) and abs(int(value)) < 2**63:
+        return int(value)
+    if isinstance(value, SupportsFloat):  # as numpy's numbers and its bool are
+        number = float(value)
+        return number if math.isfinite(number) else None
+    raise TypeError(f"the figure {name} must be a number, a text, a bool or None, not {value!r}")
+
+
+def storable(text: str) -> str:
+    """A strategy's text, cut short and without lone surrogates, which would make a commit fail."""
+    return text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
+
+
+Intent: TypeAlias = Buy | Sell | Cancel | Replace | Together | Stop | Exit | Skip | Wake | Note
 Intents: TypeAlias = Iterable[Intent] | Intent | None

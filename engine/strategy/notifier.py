@@ -72,6 +72,7 @@ class StrategyNotifier:
 
     def forget(self, binding: OutcomeBinding) -> None:
         self._position_retries.pop(binding, None)
+        self._market_retries.pop(binding, None)
 
     def tick(self) -> None:
         """Queue the retries that are due."""

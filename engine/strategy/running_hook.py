@@ -5,11 +5,15 @@ first byte numbers the hook. The rest is the strategy's fingerprint, its name an
 """
 
 from pm_engine.engine.records.deaths import RunningHook
-from pm_engine.engine.strategy.base import HOOKS
 
 MARK_BYTES = 256
 CONSTRUCTOR = "its constructor"
-_HOOK_NAMES = ("", CONSTRUCTOR, *HOOKS)  # indexed by a mark's first byte; 0 means that nothing is running
+SELECT = "select"
+# Indexed by a mark's first byte; 0 means that nothing is running. The next run reads the mark, so names are only added.
+_HOOK_NAMES = (
+    "", CONSTRUCTOR, "on_position", "on_order", "on_closure", "on_tick", "on_trade", "on_market", "on_timer",
+    "on_input", SELECT,
+)  # fmt: skip
 HOOK_NUMBERS = {name: number for number, name in enumerate(_HOOK_NAMES)}
 
 

@@ -1,4 +1,4 @@
-"""Turns a buy or sell intent into a signal: checked against its market, and sized for the venue.
+"""Turns a buy or sell into a signal, checked against its market and sized for the venue, and a stop into its rule.
 
 A signal also records the hook that made it and the quote that the hook saw, for `explain`.
 """
@@ -9,16 +9,16 @@ import attrs
 
 from pm_engine.engine.amounts import micros, parse_micros
 from pm_engine.engine.market_data.book import Book
-from pm_engine.engine.records.orders import Role, Side, Signal
+from pm_engine.engine.records.orders import OrderType, Role, Side, Signal
 from pm_engine.engine.records.refusals import Reason, Refusal
+from pm_engine.engine.records.stops import StopRule, default_exit_floor
 from pm_engine.engine.records.terms import RawTerms, Terms, fit_terms
-from pm_engine.engine.strategy.intents import Buy, Sell
+from pm_engine.engine.strategy.intents import Buy, Exit, Sell, Stop, storable
 from pm_engine.engine.strategy.views import EventState
 
 # The venue wants an expiry three minutes off, and ends the order one minute before it.
 MIN_LIFETIME_SECONDS = 120
 MAX_LIFETIME_SECONDS = 366 * 86_400
-MAX_TEXT_CHARACTERS = 500
 
 
 def make_signal(
@@ -73,9 +73,42 @@ def make_signal(
     )
 
 
-def storable(text: str) -> str:
-    """A strategy's text, cut short and without lone surrogates, which would make a commit fail."""
-    return text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
+def make_stop_rule(intent: Stop | Exit, strategy: str) -> StopRule | None:
+    """The rule for an intent, or None if it lifts the stop. An `Exit` is a stop that has already fired."""
+    outcome = intent.outcome
+    if isinstance(intent, Stop):
+        if intent.below is None:
+            return None
+        below = intent.below
+        role = Role.STOP_EXIT
+        patience = intent.patience
+        latched = ""
+    else:
+        below = 0
+        role = Role(intent.role)
+        patience = 0
+        latched = storable(intent.reason) or "the strategy asked"
+    if intent.floor is not None:
+        floor = intent.floor
+    elif below:
+        floor = below / 2
+    else:
+        floor = default_exit_floor(outcome.bid, outcome.ask, outcome.cost / max(outcome.held, 0.01))
+    return StopRule(
+        token_id=outcome.token_id,
+        event_id=outcome.event.id,
+        strategy=strategy,
+        label=outcome.market.label(outcome.token_id),
+        below=below,
+        role=role,
+        order_type=OrderType(intent.order_type),
+        slippage=intent.slippage,
+        floor=max(float(floor), outcome.tick),
+        patience=patience,
+        max_fee=intent.max_fee and float(intent.max_fee),
+        min_price=intent.min_price or None,
+        latched=latched,
+    )
 
 
 def _raw_terms(intent: Buy | Sell) -> RawTerms:

@@ -1,5 +1,6 @@
 """A strategy as the settings configure it."""
 
+import copy
 import functools
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -8,23 +9,31 @@ from typing import Any, Self
 import attrs
 
 from pm_engine.engine.records.markets import Event, matches
-from pm_engine.engine.strategy.base import Strategy
+from pm_engine.engine.strategy.base import Scope, Strategy, declared_inputs
 from pm_engine.engine.strategy.inputs import AnyInput
 
 
 @attrs.frozen
 class StrategySpec:
-    """How to make a configured strategy, once for each event that it wants."""
+    """How to make a configured strategy, and what must be known of it before it is made."""
 
     name: str
     make: Callable[[], Strategy]
     inputs: Mapping[str, AnyInput] = attrs.Factory(dict)
+    scope: Scope = "event"
+    selects: bool = False  # whether it defines `select`
     tags: Sequence[str] = ()
     slug_parts: Sequence[str] = ()
     budget: int | None = None  # millionths of a dollar
     maker: Callable[[Mapping[str, Any]], Callable[[], Strategy]] | None = None  # gives `make` for a set of `params`
     source: bytes | None = attrs.field(default=None, repr=False)  # of its file
     path: str = ""
+
+    @classmethod
+    def copying(cls, name: str, strategy: Strategy) -> Self:
+        """The spec whose every instance is a copy of this object."""
+        make = functools.partial(copy.deepcopy, strategy)
+        return cls(name, make, declared_inputs(strategy), strategy.scope, selects=strategy.select is not None)
 
     @functools.cached_property
     def fingerprint(self) -> str:

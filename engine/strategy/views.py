@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import attrs
 
-from pm_engine.engine.amounts import MICRO, Number, parse_micros
+from pm_engine.engine.amounts import MICRO, Number, micros, parse_micros
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.records.ledger import Position
-from pm_engine.engine.records.markets import Listing, Market
+from pm_engine.engine.records.markets import Event, Listing, Market
 from pm_engine.engine.records.orders import STOP, Order, OrderType, Role, Side, Signal
 from pm_engine.engine.records.refusals import Refusal
 from pm_engine.engine.records.stops import OFFER_TAG, StopRule
+from pm_engine.engine.strategy.account import AccountState
 
 
 @attrs.define
@@ -24,7 +25,7 @@ class ShardState:
     """What all of a shard's strategies share."""
 
     now: float
-    free_cash: int = 0  # millionths of a dollar
+    account: AccountState = attrs.Factory(AccountState)
 
 
 @attrs.define
@@ -41,6 +42,9 @@ class EventState:
 class OutcomeState:
     """One strategy's position, orders and stop in one outcome. Its `Outcome` reads them from here."""
 
+    strategy: str
+    may_buy: bool = True  # False once the strategy is in the event only for what it has there
+    released: bool = False  # the strategy has left the market, so this is no longer kept up
     position: Position | None = None
     orders: dict[str, "OrderView"] = attrs.Factory(dict)  # the unfinished ones, by signal id
     refusal: Refusal | None = None  # of its latest intent
@@ -86,6 +90,11 @@ class Outcome:
     def market(self) -> Market:
         """The market that this is an outcome of."""
         return self._book.market
+
+    @property
+    def event(self) -> Event:
+        """The event that its market belongs to."""
+        return self._event_state.listing.event
 
     @property
     def complement(self) -> "Outcome":
@@ -171,6 +180,17 @@ class Outcome:
     def cost(self) -> float:
         """The dollars that all the held shares cost, fees included."""
         return self._state.position.cost / MICRO if self._state.position else 0.0
+
+    @property
+    def room(self) -> float:
+        """The most dollars that one more buy of it could spend, within the risk limits, the budget and the cash.
+
+        It allows for the fee, and for the buys that have just been yielded. Where the strategy may only sell, it is 0.
+        """
+        if not self._state.may_buy:
+            return 0.0
+        account = self._event_state.shard_state.account
+        return account.room(self._state.strategy, self.market, micros(self.tick)) / MICRO
 
     @property
     def orders(self) -> tuple["OrderView", ...]:
@@ -290,3 +310,19 @@ class Trade:
     side: Side
     price: float
     shares: float
+
+
+@attrs.frozen(kw_only=True)
+class WalletTrade:
+    """A followed wallet bought or sold `shares` of `outcome` at `price` dollars a share, for `cash` before any fee."""
+
+    id: str  # the same after a restart
+    wallet: str  # in lower case
+    outcome: Outcome
+    side: Side  # the wallet's own, whether it made or took
+    price: float
+    shares: float
+    cash: float
+    at: datetime
+    age: float  # seconds, from `at` until it was told
+    old: bool  # whether that is more than the feed's `old_after`, as for a trade that was made during downtime

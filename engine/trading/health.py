@@ -23,7 +23,7 @@ def run_counters(state: TradingState) -> RunCounters:
     return RunCounters(
         books=shards.followed_books,
         trusted_books=shards.trusted_books,
-        funnel={"evaluations": 0, **shards.counters.funnel, **manager.admission.funnel},
+        funnel={"evaluations": 0, **shards.counters.funnel, **state.wallet_fills.funnel, **manager.admission.funnel},
         counts={Count.FRAMES: 0, **counts},
         marks={position.id: position.mark for position in state.ledger.positions.values()},
         open_profit_for_limits=manager.losses.open_profit(),
@@ -55,7 +55,7 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         positions=sum(not position.dust for position in ledger.positions.values()),
         open_orders=len(ledger.open_orders),
         unknown_orders=sum(order.unknown for order in ledger.open_orders.values()),
-        events=len(state.universe.listings),
+        events=len(state.following.followed),
         books=counters.books,
         trusted_books=counters.trusted_books,
         account_known=now <= gate.account_known_until,

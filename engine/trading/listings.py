@@ -1,6 +1,6 @@
 """Keeps the universe, the shards and the payouts in step as events are listed, resolved and released."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pm_engine.engine.events import EventListed, OwnerChosen
 from pm_engine.engine.market_data.seen_markets import seen_markets
@@ -8,32 +8,51 @@ from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.markets import Listing, Market
 from pm_engine.engine.records.orders import Lineage, Order
 from pm_engine.engine.records.stored import Recovered
-from pm_engine.engine.records.strategies import StrategyState
-from pm_engine.engine.shard_messages import FollowEvent, ReleaseEvent
 from pm_engine.engine.trading.state import TradingState
 
 
-def note_states(state: TradingState, stored: Iterable[StrategyState]) -> None:
-    for each in stored:
-        state.loaded_states.setdefault(each.event_id, {})[each.strategy] = each.json
-
-
 def take_listing(state: TradingState, listed: EventListed, now: float) -> None:
-    before = state.universe.listings.get(listed.event.id)
-    _relist(state, before, state.universe.update(listed.event, now, enterable=listed.enterable), now)
+    following = state.following
+    event_id = listed.event.id
+    before = state.universe.listings.get(event_id)
+    listing = state.universe.update(listed.event, now, enterable=listed.enterable)
+    if listed.outside:
+        following.outside.add(event_id)
+    elif listed.enterable:
+        following.select_due |= before is None or event_id in following.outside
+        following.outside.discard(event_id)
+    if before and before.event.game and before.event.game.id != (listing.event.game and listing.event.game.id):
+        state.inputs.forget_event(before.event)
+    state.inputs.note_event(listing.event)
+    if not following.in_universe(listing.event, now):
+        state.wallet_fills.left_universe(event_id, now)
+    _relist(state, before, listing, now)
+    state.wallet_fills.serve((market.id for market in listing.event.markets), now, warm=state.warm)
+
+
+def end_discovery(state: TradingState, found: Iterable[str] | None, now: float) -> None:
+    """A whole reading has ended. `found` is None if it listed nothing, which proves nothing."""
+    state.order_manager.warmup.discovered = True
+    state.listings_read = True
+    if found is not None:
+        _release_unlisted(state, found, now)
+    state.following.select(state.holds.names, now)
 
 
 def restore_orders(state: TradingState, stored: Recovered, now: float) -> None:
     """Take in stored orders and their events, so that reports of them can be booked."""
     state.ledger.remember(stored.orders, stored.fills, now)
-    note_states(state, stored.states)
+    state.following.note_stored_states(stored.states)
     for event in stored.events:
-        listing = state.universe.listings.get(event.id) or state.universe.restore(event)
+        if (listing := state.universe.listings.get(event.id)) is None:
+            listing = state.universe.restore(event)
+            state.following.outside.add(event.id)
+            state.inputs.note_event(listing.event)
         follow(state, listing, now, finished=[order for order in stored.orders if order.event_id == event.id])
 
 
 def follow_as_owner(state: TradingState, chosen: OwnerChosen, now: float) -> None:
-    note_states(state, (each for each in chosen.states if each.event_id == chosen.event_id))
+    state.following.note_stored_states(each for each in chosen.states if each.event_id == chosen.event_id)
     follow(state, state.universe.listings[chosen.event_id], now, owners=[chosen.strategy])
 
 
@@ -48,19 +67,8 @@ def close_market(state: TradingState, market_id: str, payouts: tuple[float, floa
     return universe.market(event_id, market_id)
 
 
-def release_unlisted(state: TradingState, found: Iterable[str], now: float) -> None:
-    """Release the events that a whole reading did not find. One with money in it stays, for exits alone."""
-    at_stake = state.events_at_stake()
-    for event_id in state.universe.absent_from(set(found)):
-        if event_id in at_stake:
-            follow(state, state.universe.bar_entries(event_id), now)
-        else:
-            state.universe.release(event_id)
-            state.shard.receive(ReleaseEvent(event_id), now)
-
-
 def follow(
-    state: TradingState, listing: Listing, now: float, finished: Iterable[Order] = (), owners: Iterable[str] = ()
+    state: TradingState, listing: Listing, now: float, finished: Sequence[Order] = (), owners: Sequence[str] = ()
 ) -> None:
     """Show a listing to the shards. `finished` are orders in it that the ledger may not count as open."""
     event, ledger = listing.event, state.ledger
@@ -72,8 +80,21 @@ def follow(
     if stakes:
         for market in event.markets:
             state.payouts.notice(market)
-    owners = {*owners, *(stake.strategy for stake in stakes)}
-    state.shard.receive(FollowEvent(listing, state.loaded_states.pop(event.id, {}), owners), now)
+    state.following.update(event.id, now, finished, owners)
+
+
+def _release_unlisted(state: TradingState, found: Iterable[str], now: float) -> None:
+    """Release the events that a whole reading did not find. One with a lease stays, and one with money for exits."""
+    at_stake = state.events_at_stake()
+    for event_id in state.universe.absent_from(set(found)):
+        state.following.outside.add(event_id)
+        state.wallet_fills.left_universe(event_id, now)
+        if event_id in state.following.leases:
+            state.following.update(event_id, now)
+        elif event_id in at_stake:
+            follow(state, state.universe.bar_entries(event_id), now)
+        else:
+            state.following.release(event_id, now)
 
 
 def _relist(state: TradingState, before: Listing | None, listing: Listing, now: float) -> None:

@@ -10,11 +10,12 @@ from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.orders import STOP, Order, Side, Signal
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
-from pm_engine.engine.records.shard_output import CancelWanted, Closure, ShardOutput
+from pm_engine.engine.records.shard_output import CancelWanted, Closure, FillHandled, ShardOutput
 from pm_engine.engine.records.stops import StopProgress, StopRule
-from pm_engine.engine.records.strategies import Skipped, StrategyState
-from pm_engine.engine.shard_messages import HoldBack, ShowCash, ShowRecords, ShowRefusal, WorkerDied
+from pm_engine.engine.records.strategies import Noted, Skipped, StrategyState
+from pm_engine.engine.shard_messages import HoldBack, ShowRecords, ShowRefusal, WorkerDied
 from pm_engine.engine.shards.pool import ShardPool
+from pm_engine.engine.trading.account import show_account
 from pm_engine.engine.trading.listings import close_market
 from pm_engine.engine.trading.state import TradingState
 
@@ -45,18 +46,27 @@ def take_shard_output(state: TradingState, now: float) -> bool:
         shard.receive(ShowRefusal(signal), now)
     for item in output:
         _take_record(state, item, now)
-    # A reserve shows at once, and money that has come free only when that is stored.
-    _show_cash(state, min(state.cash_shown, state.ledger.free_cash), now)
+    turned_down = {signal.signal_id for signal in refused}
+    show_account(state, now, [each.signal_id for each in signals if each.signal_id not in turned_down])
     return True
 
 
 def show_stored(state: TradingState, records: Iterable[object], now: float) -> None:
     stakes = [record for record in records if isinstance(record, Order | Position)]
+    for stake in stakes:  # a late fill, or an order that crossed with a release, brings its strategy back
+        is_open = stake.open if isinstance(stake, Order) else stake.closed_at is None
+        unfollowed = is_open and not state.following.has(stake.strategy, stake.event_id, stake.token_id)
+        if unfollowed and stake.event_id in state.universe.listings:
+            state.following.update(stake.event_id, now)
     state.shard.receive(ShowRecords(stakes), now)
     for held in stakes:
         if isinstance(held, Position) and held.closed_at is None and held.event_id in state.universe.listings:
             state.payouts.notice(state.universe.market(held.event_id, held.market_id))
-    _show_cash(state, state.ledger.free_cash, now)
+    show_account(state, now, stored=True)
+
+
+def restore_inputs(state: TradingState, strategy: str, now: float) -> None:
+    state.inputs.restore(strategy, state.following.events_of(strategy), now)
 
 
 def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: float) -> None:
@@ -67,6 +77,9 @@ def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: 
     take_shard_output(state, now)  # its last replies still count
     event_ids, manager = {event.id for event in pool.events_on(died.number)}, state.order_manager
     pool.replace(died.number, now)
+    for strategy in state.inputs.declared:
+        restore_inputs(state, strategy, now)
+    state.wallet_fills.tell_again(event_ids, now)
     if not state.config.live:  # its part of the paper venue died with it
         manager.report(after_downtime(state.ledger, event_ids), now)
     for spec in (*state.ledger.open_orders.values(), *manager.admission.held.signals):
@@ -80,8 +93,13 @@ def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: 
 
 def _take_record(state: TradingState, item: ShardOutput, now: float) -> None:
     match item:
-        case StrategyState() | Skipped():
+        case StrategyState():
             state.journal.save(item)
+            state.following.note_state(item)
+        case Skipped() | Noted():
+            state.journal.save(item)
+        case FillHandled():
+            state.wallet_fills.handled(item, now)
         case StopRule():
             state.journal.publish(item)
         case StopProgress(rule):
@@ -94,9 +112,3 @@ def _take_record(state: TradingState, item: ShardOutput, now: float) -> None:
             state.announced[market_id] = None
         case Announcement():
             state.counts[Count.LISTINGS_LEFT_TO_A_PASS] += 1
-
-
-def _show_cash(state: TradingState, free_cash: int, now: float) -> None:
-    if free_cash != state.cash_shown:
-        state.cash_shown = free_cash
-        state.shard.receive(ShowCash(free_cash), now)

@@ -1,16 +1,25 @@
-"""The beginning and end of a run, and its changes of phase."""
+"""The beginning and end of a run, and its changes of phase and of settings."""
 
 import math
 
 import attrs
 
-from pm_engine.engine.events import PhaseEntered
+from pm_engine.engine.events import PhaseEntered, SettingsReloaded
 from pm_engine.engine.paper.downtime import after_downtime
 from pm_engine.engine.records.phases import Phase, PhaseChange
 from pm_engine.engine.records.stored import Recovered
-from pm_engine.engine.shard_messages import ForgetPast, HoldBack, RestoreStops
+from pm_engine.engine.records.strategies import ALL_EVENTS
+from pm_engine.engine.shard_messages import (
+    ForgetPast,
+    HoldBack,
+    OpenPortfolios,
+    RestoreStops,
+    SetParams,
+    ShowQuotesAgain,
+)
+from pm_engine.engine.trading.account import show_account
 from pm_engine.engine.trading.listings import restore_orders
-from pm_engine.engine.trading.routing import show_stored, take_shard_output
+from pm_engine.engine.trading.routing import restore_inputs, show_stored, take_shard_output
 from pm_engine.engine.trading.state import TradingState
 from pm_engine.engine.trading.ticker import shown_marks
 
@@ -19,6 +28,10 @@ def recover(state: TradingState, recovered: Recovered, now: float) -> None:
     """Bring the shards to where the last run stood. A stop whose strategy has nothing left in its outcome ends."""
     state.holds.start(recovered.last_run, state.config.strategies, now)
     state.shard.receive(HoldBack(state.holds.names), now)
+    for spec in state.config.strategies:
+        restore_inputs(state, spec.name, now)
+    states = {each.strategy: each.json for each in recovered.states if each.event_id == ALL_EVENTS}
+    state.shard.receive(OpenPortfolios(states), now)
     restore_orders(state, recovered, now)
     state.order_manager.watch_day(now)
     show_stored(state, [*recovered.positions, *state.ledger.open_orders.values()], now)
@@ -48,8 +61,25 @@ def enter_phase(state: TradingState, entered: PhaseEntered, now: float) -> None:
         manager.losses.save_marks(now)
 
 
+def reload_settings(state: TradingState, reloaded: SettingsReloaded, now: float) -> None:
+    state.order_manager.admission.limits = reloaded.limits
+    show_account(state, now)
+    state.shard.receive(SetParams(reloaded.params), now)
+    for spec in state.config.strategies:
+        if spec.name not in reloaded.params:
+            continue
+        if spec.name in reloaded.inputs:
+            state.inputs.declare(spec.name, reloaded.inputs[spec.name])
+            restore_inputs(state, spec.name, now)
+        if selector := state.following.selectors.get(spec.name):
+            selector.remake(spec.with_params(reloaded.params[spec.name]))
+            state.following.select_due = True
+    state.shard.receive(ShowQuotesAgain(), now)
+
+
 def begin_replay(state: TradingState, now: float, *, warm: bool) -> None:
     state.shard.receive(ForgetPast(), now)
+    state.wallet_fills.forget_unfinished()
     state.order_manager.report(after_downtime(state.ledger), now)
     if warm:
         state.order_manager.warmup.ready = True

@@ -15,10 +15,16 @@ from pm_engine.engine.portfolio.payouts import PayoutManager
 from pm_engine.engine.ports import Signer
 from pm_engine.engine.records.health import Timings
 from pm_engine.engine.records.phases import Phase
+from pm_engine.engine.records.risk import AccountTotals
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.shards.port import ShardPort
+from pm_engine.engine.strategy.running_hook import blank_mark
+from pm_engine.engine.strategy.selector import Selector
+from pm_engine.engine.trading.following import Following
 from pm_engine.engine.trading.holds import HeldStrategies
+from pm_engine.engine.trading.inputs import InputRouter
 from pm_engine.engine.trading.pnl_sampler import PnlSampler
+from pm_engine.engine.trading.wallet_fills import WalletFills
 
 
 class TradingState:
@@ -46,13 +52,27 @@ class TradingState:
             self.ledger.set_account(attrs.evolve(recovered.account, opening_cash=config.paper_cash))
         self.pnl_sampler = PnlSampler(journal, self.ledger, shard, now)
         self.holds = HeldStrategies(journal, recovered.holds)
+        self.inputs = InputRouter(config.strategies, shard)
+        mark = config.mark or blank_mark()
+        self.following = Following(
+            specs=config.strategies,
+            universe_filter=config.universe,
+            universe=universe,
+            ledger=self.ledger,
+            held=self.order_manager.admission.held,
+            shard=shard,
+            journal=journal,
+            inputs=self.inputs,
+            selectors={spec.name: Selector(spec, mark) for spec in config.strategies if spec.selects},
+        )
+        self.wallet_fills = WalletFills(self.following, config.on_demand, recovered.fills_told, now)
 
         self.phase = Phase.STARTING
         self.started_at = now
         self.clock_offset = 0.0  # seconds: the venue's time less ours. Only live trading measures it
         self.announced: dict[str, None] = {}  # new markets that wait to be looked up
-        self.loaded_states: dict[str, dict[str, str]] = {}  # `ctx.state` by event and strategy, until it is listed
-        self.cash_shown = 0  # the free cash that the shards were last told of
+        self.listings_read = False  # whether any whole reading has ended
+        self.account_shown = AccountTotals()  # what the shards were last told
         self.in_flight: Counter[Lane] = Counter()  # requests that wait for the venue's answer
         self.rtds_up = False
         self.feeds_down: dict[str, float] = {}  # since when, by the kind of socket
@@ -60,6 +80,10 @@ class TradingState:
         self.counts: Counter[str] = Counter()
         self.timings = Timings()
         self.deepest_queues: Counter[str] = Counter()
+
+    @property
+    def warm(self) -> bool:
+        return self.order_manager.warmup.ready
 
     def events_at_stake(self) -> set[str]:
         """Those in which there is an order, a position or a signal that waits."""

@@ -10,6 +10,7 @@ from pm_engine.engine.records.stops import StopConditions
 from pm_engine.engine.records.stored import Prune
 from pm_engine.engine.risk.gate import TAKING_SELL
 from pm_engine.engine.shard_messages import Tick
+from pm_engine.engine.trading.account import show_account
 from pm_engine.engine.trading.health import run_counters
 from pm_engine.engine.trading.routing import take_shard_output
 from pm_engine.engine.trading.state import TradingState
@@ -38,6 +39,7 @@ class Ticker:
         if missed:
             state.counts[Count.TICKS_SKIPPED] += missed
         state.order_manager.tick(shown_marks(state), now)
+        show_account(state, now)
         state.pnl_sampler.tick(now)
         if now - self._saved_at >= SAVE_COUNTERS_SECONDS:
             self.save_counters(now)
@@ -53,6 +55,9 @@ class Ticker:
         refused = state.order_manager.admission.backoff.refused_stops()
         state.shard.receive(Tick(StopConditions(blocked, refused, state.clock_offset)), now)
         take_shard_output(state, now)  # a stop's sale waits for no hook
+        if state.following.select_due and state.listings_read:
+            state.following.select(state.holds.names, now)
+        state.wallet_fills.tick(now, warm=state.warm)
         self._cancel_for_held_strategies(now)
         if not state.config.live:
             state.payouts.pay_out_on_paper(now)

@@ -28,9 +28,13 @@ def build_core(
     shard: ShardPort | None = None,
     *,
     exclusive_key: bool = False,
+    mark: memoryview | None = None,
 ) -> Core:
     config = CoreConfig(
         strategies=specs,
+        universe=settings.universe.filter,
+        on_demand=settings.universe.on_demand,
+        mark=mark,
         limits=limits_of(settings, specs),
         paper_cash=None if settings.mode == "live" else parse_micros(settings.paper.cash),
         heartbeat=settings.wallet.heartbeat,

@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from pm_engine.app.assembly import limits_of
 from pm_engine.app.wiring import check_runnable
+from pm_engine.config.loader import read_inputs
 from pm_engine.config.settings import Settings
 from pm_engine.config.settings_file import SettingsFile, read_settings
 from pm_engine.engine.amounts import parse_micros
@@ -49,7 +50,8 @@ class Reloader:
         changed = [f"{name}'s parameters" for name in params]
         if limits != snapshot.limits:
             changed.insert(0, "the limits")
-        self._driver.submit(SettingsReloaded(limits, params))
+        inputs = {spec.name: read_inputs(spec.make()) for spec in specs if spec.name in params}
+        self._driver.submit(SettingsReloaded(limits, params, inputs))
         self._file = attrs.evolve(file, settings=replace(old, risk=new.risk, strategy=new.strategy))
         later = f" The changes to {', '.join(differing)} wait for a restart." if differing else ""
         return f"Reloaded {' and '.join(changed) or 'the same limits and parameters'}.{later}"

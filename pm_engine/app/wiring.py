@@ -172,13 +172,21 @@ def build_engine(
         wallet = build_wallet(file, secrets, network)
         venue = orders = PolymarketOrders(wallet.session, network.orders, network.random)
         core = build_core(
-            settings, specs, recovered, start, orders, position_limit, shard, exclusive_key=wallet.key_is_exclusive
+            settings,
+            specs,
+            recovered,
+            start,
+            orders,
+            position_limit,
+            shard,
+            exclusive_key=wallet.key_is_exclusive,
+            mark=mark,
         )
         driver = Driver(core, now, _build_recorder(file, core, network, start))
         jobs = JobRunner(driver, wallet, build_redeemer(file, secrets, wallet, network.transact), catalog, threaded)
         account = LiveAccount(jobs=jobs, venue=orders, heartbeat=settings.wallet.heartbeat)
     else:
-        core = build_core(settings, specs, recovered, start, None, position_limit, shard)
+        core = build_core(settings, specs, recovered, start, None, position_limit, shard, mark=mark)
         recorder = _build_recorder(file, core, network, start)
         if recorder and alone:
             driver = RecordedPaperDriver(core, now, recorder)

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import attrs
 import msgspec
@@ -19,7 +19,7 @@ from pm_engine.config.settings import StrategyTable
 from pm_engine.config.settings_file import SettingsFile, suggest
 from pm_engine.engine.amounts import parse_micros
 from pm_engine.engine.errors import RefusedError
-from pm_engine.engine.strategy import HOOKS, Input, Strategy, StrategySpec, overridden_hooks
+from pm_engine.engine.strategy import HOOKS, AnyInput, Scope, Strategy, StrategySpec, declared_inputs, overridden_hooks
 
 
 def load_strategies(file: SettingsFile, sources: Sequence[bytes | None] = ()) -> list[StrategySpec]:
@@ -60,14 +60,15 @@ def _load(file: SettingsFile, table: StrategyTable, key: str, text: bytes | None
             raise file.refusal(f"{key}.use", f"names no built-in strategy. Use {choices}")
         strategy = built_in[name].load()
     _check_hooks(strategy)
-    if not isinstance(strategy.inputs, Mapping) or not all(isinstance(i, Input) for i in strategy.inputs.values()):
-        fix = 'Write it with no annotation, as inputs = {"name": Input(fetch, every=600)}'
-        raise RefusedError(f"{inspect.getfile(strategy)}: the inputs of {strategy.__name__} are malformed. {fix}.")
+    _check_scope_and_select(strategy)
     maker = partial(_maker, strategy, file, f"{key}.params", tried=tried)
+    make = maker(table.params)
     return StrategySpec(
         table.name or name,
-        maker(table.params),
-        inputs=strategy.inputs,
+        make,
+        inputs={} if tried else read_inputs(make()),  # a worker is told them
+        scope=strategy.scope,
+        selects=strategy.select is not None,
         tags=table.tags,
         slug_parts=table.slug_contains,
         budget=parse_micros(table.budget) if table.budget else None,
@@ -75,6 +76,13 @@ def _load(file: SettingsFile, table: StrategyTable, key: str, text: bytes | None
         source=text,
         path="" if text is None else str(path),
     )
+
+
+def read_inputs(strategy: Strategy) -> dict[str, AnyInput]:
+    try:
+        return declared_inputs(strategy)
+    except (Exception, SystemExit) as error:
+        raise RefusedError(f"{_describe(error, Path(inspect.getfile(type(strategy))))}.") from None
 
 
 def _maker(
@@ -137,12 +145,30 @@ def _check_hooks(strategy: type[Strategy]) -> None:
             raise RefusedError(f"{where} must not be async. Remove that word.")
         wanted = list(inspect.signature(getattr(Strategy, name)).parameters)
         try:
-            inspect.signature(hook).bind(*wanted[: 3 if overridden_hooks(strategy).get(name, True) else 2])
+            inspect.signature(hook).bind(*wanted[: 2 + overridden_hooks(strategy).get(name, len(wanted))])
         except TypeError:
             raise RefusedError(f"{where} has the wrong arguments. Write {name}({', '.join(wanted)}).") from None
     if not overridden_hooks(strategy):
         raise RefusedError(
             f"{inspect.getfile(strategy)}: {strategy.__name__} has no hook. Give it on_market(self, ctx)."
+        )
+
+
+def _check_scope_and_select(strategy: type[Strategy]) -> None:
+    where = f"{inspect.getfile(strategy)}: {strategy.__name__}"
+    if strategy.scope not in get_args(Scope):
+        raise RefusedError(
+            f'{where} has a wrong scope. Write it with no annotation, as scope = "portfolio" or "event".'
+        )
+    if (select := strategy.select) is None:
+        return
+    plain = inspect.isfunction(select) and not (
+        inspect.iscoroutinefunction(select) or inspect.isasyncgenfunction(select)
+    )
+    if not plain or len(inspect.signature(select).parameters) not in (2, 3):
+        raise RefusedError(
+            f"{where} has a wrong select, which picks the events to follow. Write select(self, events) or "
+            "select(self, events, now), or give yours another name."
         )
 
 

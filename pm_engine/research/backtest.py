@@ -15,7 +15,7 @@ from pm_engine.adapters.polymarket.frames import read_frames
 from pm_engine.adapters.store.digest import read_digest, read_worst
 from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.adapters.store.status import read_status
-from pm_engine.app.assembly import build_core
+from pm_engine.app.assembly import build_core, paper_rules
 from pm_engine.app.strategy_logs import StrategyLine, strategy_logging
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.settings import RetentionTable
@@ -26,7 +26,8 @@ from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.measures import RunCounters
-from pm_engine.engine.replay import HistoryPlayer, SyncDriver
+from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
+from pm_engine.engine.shards import Shard
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.formatting.times import text_of
 from pm_engine.research.inputs_seen import InputsSeen
@@ -91,11 +92,14 @@ class Backtest:
         ):
             for stretch in self.plan.played:
                 recovered, start = store.recover(), max(stretch.start, self.plan.start)
-                core = build_core(settings, specs, recovered, start)
+                shard = Shard(specs, paper_rules(settings), recovered.run, start)
+                core = build_core(settings, specs, recovered, start, shard=shard)
+                spare = SpareBooks(shard.feed) if core.snapshot.follows_midway else None
                 entries = stretch.entries(read_frames, self.plan.start)
-                self._driver = SyncDriver(core, store.commit_with_upkeep)
+                self._driver = SyncDriver(core, store.commit_with_upkeep, spare)
                 HistoryPlayer(
                     driver=self._driver,
+                    keeps_outside=core.snapshot.follows_wallets,
                     wants=self._wants,
                     states=store.strategy_states,
                     refresh_seconds=None if stretch.one_recording else settings.universe.refresh_seconds,

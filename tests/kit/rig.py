@@ -1,6 +1,5 @@
 """The whole engine on Trio's mock clock: real lifecycle, adapters and store, with no socket or thread."""
 
-import copy
 import functools
 import math
 import sqlite3
@@ -96,9 +95,7 @@ class Rig:
         if self.file.settings.mode == "live":
             async with open_network(self.venue.transport) as network:
                 secrets = await load_secrets(self.file, self.environment, network.reads)
-        specs = specs or [
-            StrategySpec(name, functools.partial(copy.deepcopy, strategy or Idle()), getattr(strategy, "inputs", {}))
-        ]
+        specs = specs or [StrategySpec.copying(name, strategy or Idle())]
         self._stop, stops = trio.open_memory_channel(math.inf)
         self._ended, self.finished, self.workers = trio.Event(), None, []
         with open_store(self.file.data_dir, self.file.settings.mode, secrets and secrets.identity.funder) as store:

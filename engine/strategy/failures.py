@@ -1,0 +1,23 @@
+"""Words for an error in a strategy's own code."""
+
+import traceback
+
+from pm_engine.engine.records.alerts import Alert, AlertCode
+from pm_engine.engine.strategy.intents import storable
+from pm_engine.engine.strategy.state import StateError
+
+
+def failure_alert(strategy: str, where: str, error: BaseException, advice: str, now: float) -> Alert:
+    place = error.place if isinstance(error, StateError) and error.place else place_of(error)
+    fault = f"{strategy} failed in {where}{place}: {type(error).__name__}"
+    return Alert(AlertCode.STRATEGY_FAILED, f"{fault}: {storable(str(error))}. {advice}", now, subject=fault)
+
+
+def place_of(error: BaseException) -> str:
+    """Where an error arose, as " at FILE, line N": the deepest line in the file of the user's code that was called.
+
+    It is empty if the error arose where it was caught, and not in the user's code.
+    """
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames[1:] if frame.filename == frames[1].filename != frames[0].filename]
+    return f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
