@@ -16,6 +16,7 @@ from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.risk import Limits
+from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.engine.records.wallet import WalletReading
 from pm_engine.engine.strategy.inputs import AnyInput
 from pm_engine.engine.strategy.spec import StrategySpec
@@ -124,7 +125,12 @@ class Snapshot:
     def has_stops(self) -> bool:
         return self._state.shard.has_stops
 
+    @property
+    def universe(self) -> UniverseFilter:
+        return self._state.config.universe
+
     def events(self) -> list[Event]:
+        """All that are listed, whether or not they are followed."""
         return [listing.event for listing in self._state.universe.listings.values()]
 
     def event(self, event_id: str) -> Event | None:

@@ -1,7 +1,7 @@
 """Keeps the universe in step with the venue's listings, by reading all of them again and again."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import trio
 from loguru import logger
@@ -69,7 +69,16 @@ class Discovery:
         self._announced.update(event.id for event in reading.events)
         await self.take(reading, enterable=True, ask_oracle=False)
 
-    async def take(self, reading: CatalogReading, *, enterable: bool, ask_oracle: bool = True) -> None:
+    async def take_demanded(self, reading: CatalogReading) -> None:
+        """These were looked up for a wallet's fills, so the universe may not name them."""
+        universe = self.driver.snapshot.universe
+        outside = {event.id for event in reading.events if not universe.passes_names(event)}
+        self._announced.update(event.id for event in reading.events if event.id not in outside)
+        await self.take(reading, enterable=True, ask_oracle=False, outside=outside)
+
+    async def take(
+        self, reading: CatalogReading, *, enterable: bool, ask_oracle: bool = True, outside: Container[str] = ()
+    ) -> None:
         driver, snapshot = self.driver, self.driver.snapshot
         if lost := reading.unreadable:
             driver.submit(Counted(Count.UNREADABLE_LISTINGS, len(lost)))
@@ -79,7 +88,12 @@ class Discovery:
             await driver.stored()  # an event that comes back must find the state that it left with
             driver.submit(StatesLoaded(await self._store.strategy_states(new)))
         for events in portions(reading.events, lambda event: len(event.markets), MARKETS_A_TURN):
-            driver.submit(*(EventListed(snapshot.with_verdicts(event, verdicts), enterable) for event in events))
+            driver.submit(
+                *(
+                    EventListed(snapshot.with_verdicts(event, verdicts), enterable, event.id in outside)
+                    for event in events
+                )
+            )
             await trio.lowlevel.checkpoint()
 
     @property
@@ -103,12 +117,14 @@ class Discovery:
         return event_ids
 
     def _log(self, reading: CatalogReading) -> None:
-        sizes = len(reading.events), sum(market.tradable for event in reading.events for market in event.markets)
+        followed = self.driver.snapshot.followed_events()
+        sizes = len(followed), sum(market.tradable for event in followed for market in event.markets)
         lost = f"{reading.filtered_out} events filtered out, {len(reading.unreadable)} rows unreadable"
         if not reading.events:
             self.driver.alert(AlertCode.EMPTY_UNIVERSE, f"No market matches [universe] ({lost}). Waiting for listings.")
         elif sizes != self._last_logged:
-            logger.info("Following {} events with {} open markets ({})", *sizes, lost)
+            of_all = f" of {len(reading.events)} listed" if len(followed) < len(reading.events) else ""
+            logger.info("Following {}{} events with {} open markets ({})", sizes[0], of_all, sizes[1], lost)
         self._last_logged = sizes
 
 

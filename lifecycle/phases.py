@@ -26,6 +26,7 @@ from pm_engine.lifecycle.job_runner import JobRunner
 from pm_engine.lifecycle.log_lines import log_summary_hourly
 from pm_engine.lifecycle.monitors import watch_feeds
 from pm_engine.lifecycle.new_markets import look_up_new_markets
+from pm_engine.lifecycle.on_demand import look_up_on_demand
 from pm_engine.lifecycle.reconciliation import (
     keep_checking_cash,
     keep_checking_permissions,
@@ -141,6 +142,7 @@ class Lifecycle:
             self._advance("done")
             running.start_soon(discovery.keep_discovering)
             running.start_soon(look_up_new_markets, discovery)
+            running.start_soon(look_up_on_demand, discovery)
             running.start_soon(closures.keep_watching)
             running.start_soon(fetch_inputs, driver)
             if ports.trade_feed:
