@@ -38,6 +38,7 @@ from pm_engine.lifecycle.reconnect import Reconnector
 from pm_engine.lifecycle.recording import recording
 from pm_engine.lifecycle.redemption import keep_redeeming
 from pm_engine.lifecycle.sender import send_requests
+from pm_engine.lifecycle.stream_thread import SourceReader, read_in_thread
 from pm_engine.lifecycle.trade_feed import follow_trades
 from pm_engine.lifecycle.upkeep import keep_store_small
 from pm_engine.lifecycle.user_feed import follow_user_feed
@@ -72,6 +73,7 @@ class Ports:
     reconcile: Callable[[], Awaitable[None]]  # learns what became of the last run's orders
     account: LiveAccount | None  # None on paper
     store: Store
+    read_source: SourceReader = read_in_thread  # runs the generator of a `Stream`
 
 
 @attrs.frozen(kw_only=True)
@@ -144,7 +146,7 @@ class Lifecycle:
             running.start_soon(look_up_new_markets, discovery)
             running.start_soon(look_up_on_demand, discovery)
             running.start_soon(closures.keep_watching)
-            running.start_soon(fetch_inputs, driver)
+            running.start_soon(fetch_inputs, driver, ports.read_source)
             if ports.trade_feed:
                 running.start_soon(follow_trades, driver, ports.trade_feed, reconnector)
             if ports.account:

@@ -63,6 +63,7 @@ RULES: dict[str, AlertRule] = {
     AlertCode.API_KEY_SHARED: AlertRule(Severity.WARNING),
     AlertCode.ANSWER_NOT_UNDERSTOOD: AlertRule(Severity.WARNING),
     AlertCode.MARKET_OVER_LIMIT: AlertRule(Severity.WARNING, "market"),
+    AlertCode.INPUT_QUIET: AlertRule(Severity.WARNING),
     AlertCode.SLOW_HOOK: AlertRule(Severity.WARNING),
     AlertCode.HOOKS_BEHIND: AlertRule(Severity.WARNING),
     AlertCode.TOO_SMALL_TO_SELL: AlertRule(Severity.WARNING, "token"),

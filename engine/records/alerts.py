@@ -35,6 +35,7 @@ class AlertCode(StrEnum):
     HOOKS_BEHIND = "hooks_behind"
     INPUT_FAILED = "input_failed"
     INPUT_HUNG = "input_hung"
+    INPUT_QUIET = "input_quiet"
     MARKET_OVER_LIMIT = "market_over_limit"
     NO_FUNDS = "no_funds"
     ORDER_CAME_BACK = "order_came_back"

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from pm_engine import Input, Strategy
-from pm_engine.lifecycle import inputs
+from pm_engine.lifecycle import input_threads
 from pm_engine.sim import Script
 
 
@@ -67,7 +67,7 @@ async def test_hung_fetches_starve_no_other_event_are_told_and_are_tried_again(a
 async def test_a_fetch_that_loops_is_ended_and_those_that_block_take_few_threads(
     autojump_clock, make_rig, trap, monkeypatch
 ):
-    monkeypatch.setattr(inputs, "MOST_THREADS", 4)
+    monkeypatch.setattr(input_threads, "MOST_THREADS", 4)
     calls = Counter()
 
     def poll():
