@@ -34,7 +34,7 @@ def run_simulator(
     world.new_wallet_type = wallet
     notes = f'# Its markets are those with tags = ["{"captured" if files else TAGS[world_name]}"]'
     if world_name == "leaders":
-        notes += f"\n# Its leaders, who also trade elsewhere, are {json.dumps(sim.LEADERS)}"
+        notes = f"# Its leaders, who trade under other tags too, are {json.dumps(sim.LEADERS)}\n{notes}"
     trio.run(_serve, world, port, notes, drill)
 
 

@@ -13,7 +13,7 @@ from polymarket import AsyncSecureClient, RelayerApiKey, SecureClient
 from polymarket._internal.environment import PRODUCTION_CONFIG
 from polymarket.calls import ctf_redeem_positions_call, redeem_v2_call
 from polymarket.errors import PolymarketError, TransactionFailedError
-from polymarket.streams import MarketSpec, UserSpec
+from polymarket.streams import CryptoPriceSpec, MarketSpec, SportsSpec, UserSpec
 
 from pm_engine.sim import Script, scripted, serve, wallets_of
 from tests.adapters.sim.trading import KEY, units
@@ -226,3 +226,26 @@ async def test_polymarket_client_can_try_again_after_a_revert_and_a_drop(world, 
     await in_thread(redeem)
     assert [each.status for each in wallet.transactions] == ["reverted", "dropped", "confirmed"]
     assert wallet.cash == units(10_010)
+
+
+async def test_polymarket_client_reads_series_prices_and_scores(world, address):
+    world.prices.set("btc", 64_000)
+    game = world.list_game()
+
+    async def listen():
+        async with (
+            await AsyncSecureClient.create(private_key=KEY, environment=environment(address)) as client,
+            await client.subscribe(SportsSpec()) as scores,
+            await client.subscribe(CryptoPriceSpec(symbols=["btcusd"], provider="pyth")) as prices,
+            asyncio.timeout(TIMEOUT_SECONDS),
+        ):
+            in_trio(game.set_score, 1, 0)
+            series = [each async for each in client.list_series(slug="nhl").iter_items()]
+            return series, await anext(scores), await anext(prices), await anext(prices)
+
+    (series,), score, snapshot, point = await in_thread(asyncio.run, listen())
+
+    assert series.id == game.market.event["series"][0]["id"]
+    assert (score.payload.game_id, score.payload.score) == (game.id, "1-0")
+    assert (len(snapshot.payload.data), point.payload.source) == (120, "pyth")
+    assert abs(point.payload.value - 64_000) < 10

@@ -1,9 +1,11 @@
 """The leaders' world and the sports world, and what all generated worlds have in common."""
 
 import json
+import tomllib
 from collections import Counter
 from itertools import pairwise
 
+import httpx
 import pytest
 import trio
 from polymarket.models.gamma.event import Event
@@ -11,6 +13,7 @@ from polymarket.models.gamma.event import Event
 from pm_engine.sim import LEADERS, leaders_world, sports_world, updown_world
 from tests.adapters.sim.client import NOW, Follower, events_of
 from tests.adapters.sim.trading import start
+from tests.kit.process import run, simulator
 
 
 @pytest.mark.parametrize("make", [leaders_world, sports_world, updown_world])
@@ -90,3 +93,22 @@ async def test_takers_hit_a_resting_bid_before_the_game(nursery, autojump_clock)
     await trio.sleep(55)
 
     assert me.wallet.shares[me.yes] == 5_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "slug_part"), [("updown", "btc-updown-5m-"), ("leaders", "highest-temperature"), ("sports", "nhl-")]
+)
+def test_the_command_serves_each_world_under_the_tag_that_it_prints(tmp_path, name, slug_part):
+    with simulator("--world", name, cwd=tmp_path) as printed:
+        (tag,) = json.loads(printed.rpartition("tags = ")[2])
+        url = tomllib.loads(printed)["venue"]["gamma_url"] + "/events/keyset"
+        page = httpx.get(url, params={"version": "v2", "tag_slug": tag}, trust_env=False).json()
+
+    assert any(slug_part in row["slug"] for row in page["events"])
+    assert (LEADERS[0] in printed) == (name == "leaders")
+
+
+def test_the_command_takes_files_or_a_world_but_not_both(tmp_path):
+    result = run("sim", "--port", 0, "--world", "sports", "frames.json", cwd=tmp_path)
+
+    assert (result.returncode != 0, "either FILES or --world" in result.stderr) == (True, True)
