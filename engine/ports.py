@@ -2,17 +2,18 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import attrs
 
 from pm_engine.engine.effects import Batch, VenueRequest
-from pm_engine.engine.events import MarketEvent, SocketRead
+from pm_engine.engine.events import MarketEvent, PricesRead, SocketRead
 from pm_engine.engine.records.feed import BookSnapshot, Print, Quote
+from pm_engine.engine.records.feeds import PriceSeries, WalletFill
 from pm_engine.engine.records.health import HealthSnapshot, Ladder
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
 from pm_engine.engine.records.ledger import IndexedHolding
-from pm_engine.engine.records.markets import Event, Exchange, Market, Verdict
+from pm_engine.engine.records.markets import Event, Exchange, Game, Market, Verdict
 from pm_engine.engine.records.orders import OrderSpec
 from pm_engine.engine.records.reports import ListedOrder, Report
 from pm_engine.engine.records.stored import Recovered
@@ -67,14 +68,77 @@ class MarketData(Protocol):
     async def books(self, token_ids: Sequence[str]) -> list[BookSnapshot]: ...
 
 
+@attrs.define
+class TradesRead:
+    prints: list[Print] = attrs.Factory(list)
+    fills: list[WalletFill] = attrs.Factory(list)  # those of followed wallets that are new
+    dropped: int = 0  # rows of followed wallets that were garbage
+
+
 class TradeSocket(Protocol):
     async def ping(self) -> None: ...
 
-    async def receive(self) -> list[Print]: ...
+    async def receive(self) -> TradesRead: ...
 
 
-class TradeFeed(Protocol):
+class TradeStream(Protocol):
     def connect(self) -> AbstractAsyncContextManager[TradeSocket]: ...
+
+
+class FillFilter(Protocol):
+    """Stands between both sources of wallets' fills and the core, and lets each fill through once."""
+
+    def follow(self, wallets: frozenset[str]) -> None:
+        """From now on, the fills of these wallets. Those that it has let through before may come again."""
+
+
+@attrs.frozen
+class FillsReading:
+    fills: Sequence[WalletFill]  # those that are new, oldest first
+    complete_to: float  # every fill of the wallet from the time asked for until this one has now come
+    whole: bool  # False if more are left than one reading takes
+    dropped: int  # rows that were garbage
+
+
+class FillIndex(Protocol):
+    async def fills(self, wallet: str, since: float) -> FillsReading: ...
+
+
+@attrs.frozen
+class ValuesDropped:
+    """A feed sent values that were garbage, or were not what had been asked for."""
+
+    count: int
+
+
+@attrs.frozen
+class PriceRefused:
+    series: PriceSeries
+    problem: str  # with its fix, and safe to log
+
+
+PriceNews: TypeAlias = PricesRead | PriceRefused | ValuesDropped
+
+
+class PriceSocket(Protocol):
+    async def receive(self) -> list[PriceNews]: ...
+
+
+class PriceStream(Protocol):
+    def connect(self, wanted: Collection[PriceSeries]) -> AbstractAsyncContextManager[PriceSocket]:
+        """A socket that is signed in and subscribed."""
+
+
+class ScoreSocket(Protocol):
+    @property
+    def heard_at(self) -> float:
+        """When it last showed any life, on Trio's clock."""
+
+    async def receive(self) -> list[Game | ValuesDropped]: ...
+
+
+class ScoreStream(Protocol):
+    def connect(self) -> AbstractAsyncContextManager[ScoreSocket]: ...
 
 
 class Signer(Protocol):

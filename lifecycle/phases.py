@@ -14,7 +14,7 @@ import trio
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import HoldingsUnread, PhaseEntered, VenueFailed
 from pm_engine.engine.jobs import CheckHoldings
-from pm_engine.engine.ports import Catalog, LiveVenue, Oracle, Store, TradeFeed, Venue
+from pm_engine.engine.ports import Catalog, LiveVenue, Oracle, PriceStream, ScoreStream, Store, TradeStream, Venue
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.phases import Phase
 from pm_engine.lifecycle.closures import ClosureWatcher
@@ -27,6 +27,7 @@ from pm_engine.lifecycle.log_lines import log_summary_hourly
 from pm_engine.lifecycle.monitors import watch_feeds
 from pm_engine.lifecycle.new_markets import look_up_new_markets
 from pm_engine.lifecycle.on_demand import look_up_on_demand
+from pm_engine.lifecycle.price_feed import follow_prices
 from pm_engine.lifecycle.reconciliation import (
     keep_checking_cash,
     keep_checking_permissions,
@@ -37,11 +38,13 @@ from pm_engine.lifecycle.reconciliation import (
 from pm_engine.lifecycle.reconnect import Reconnector
 from pm_engine.lifecycle.recording import recording
 from pm_engine.lifecycle.redemption import keep_redeeming
+from pm_engine.lifecycle.score_feed import follow_scores
 from pm_engine.lifecycle.sender import send_requests
 from pm_engine.lifecycle.stream_thread import SourceReader, read_in_thread
-from pm_engine.lifecycle.trade_feed import follow_trades
+from pm_engine.lifecycle.trade_feed import TradeFollower
 from pm_engine.lifecycle.upkeep import keep_store_small
 from pm_engine.lifecycle.user_feed import follow_user_feed
+from pm_engine.lifecycle.wallet_feed import WalletSources, follow_wallets
 from pm_engine.lifecycle.writer import write_commits
 
 Transition = Literal["done", "shut down"]
@@ -64,11 +67,21 @@ class LiveAccount:
 
 
 @attrs.frozen(kw_only=True)
+class FeedPorts:
+    """Each is None if its URL is not set."""
+
+    trades: TradeStream | None
+    wallets: WalletSources
+    prices: PriceStream | None
+    scores: ScoreStream | None
+
+
+@attrs.frozen(kw_only=True)
 class Ports:
     catalog: Catalog
     oracle: Oracle | None
     follow_books: Callable[[Reconnector], Awaitable[None]]  # here, or in the workers of a shard pool
-    trade_feed: TradeFeed | None
+    feeds: FeedPorts
     venue: Venue | None  # None if the driver serves its own paper orders
     reconcile: Callable[[], Awaitable[None]]  # learns what became of the last run's orders
     account: LiveAccount | None  # None on paper
@@ -147,12 +160,15 @@ class Lifecycle:
             running.start_soon(look_up_on_demand, discovery)
             running.start_soon(closures.keep_watching)
             running.start_soon(fetch_inputs, driver, ports.read_source)
-            if ports.trade_feed:
-                running.start_soon(follow_trades, driver, ports.trade_feed, reconnector)
+            trades = TradeFollower(driver, ports.feeds.trades)
+            running.start_soon(trades.keep_following, reconnector)
+            running.start_soon(follow_wallets, driver, ports.feeds.wallets, trades)
+            running.start_soon(follow_prices, driver, ports.feeds.prices, reconnector)
+            running.start_soon(follow_scores, driver, ports.feeds.scores, reconnector)
             if ports.account:
                 running.start_soon(self._keep_reconciling_holdings, ports.account.jobs)
                 running.start_soon(keep_redeeming, ports.account.jobs)
-            running.start_soon(watch_feeds, driver, ports.trade_feed is not None)
+            running.start_soon(watch_feeds, driver, trades.configured)
             running.start_soon(log_summary_hourly, driver.snapshot)
             running.start_soon(keep_store_small, ports.store, driver.until)
 

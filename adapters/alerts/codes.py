@@ -52,6 +52,7 @@ RULES: dict[str, AlertRule] = {
     AlertCode.STRATEGY_FAILED: AlertRule(Severity.ERROR),
     AlertCode.INPUT_HUNG: AlertRule(Severity.ERROR),
     AlertCode.FEED_DOWN: AlertRule(Severity.ERROR),
+    AlertCode.FEED_REFUSED: AlertRule(Severity.ERROR),
     AlertCode.SHARD_DIED: AlertRule(Severity.ERROR),
     AlertCode.ALERTS_UNDELIVERED: AlertRule(Severity.ERROR),
     AlertCode.RELOAD_FAILED: AlertRule(Severity.ERROR, each=True),

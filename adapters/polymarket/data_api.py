@@ -9,6 +9,7 @@ import msgspec
 
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.engine.amounts import MICRO, parse_micros
+from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Verdict, full_condition_id
 
@@ -144,6 +145,16 @@ class DataApi:
         sold = (row for row in rows if row.token_id == token_id and row.side.upper() == "SELL")
         return [(parse_micros(row.price), parse_micros(row.size)) for row in sold]
 
+    async def trade_activity(
+        self, wallet: str, start: int, end: int, cursor: str | None
+    ) -> tuple[list[msgspec.Raw], str | None]:
+        """One page of any wallet's trades, as taker or maker, oldest first, and the cursor of the next page."""
+        query = {"user": wallet, "type": "TRADE", "sort_direction": "ASC", "start": start, "end": end}
+        page = await self._read_page("/v2/activity", _IndexPage[msgspec.Raw], query, cursor)
+        if len(rows := page.data or []) > ROWS_A_PAGE:
+            raise VenueError("GET /activity: the page has more rows than were asked for")
+        return rows, page.pagination.next_cursor
+
     async def verdicts(self, market_ids: Sequence[str]) -> dict[str, Verdict]:
         """How far the oracle has come with each of up to 20 markets. Those resolved or not listed are left out."""
         query = {"condition_id": ",".join(market_ids)}
@@ -156,11 +167,16 @@ class DataApi:
 
     async def _read_all(self, path: str, shape: type[_IndexPage[T]], **query: Any) -> list[T]:
         rows: list[T] = []
-        query["limit"] = ROWS_A_PAGE
+        cursor = None
         for _ in range(MOST_PAGES):
-            page = await self.http.json("GET", self.url + path, shape, params=query)
+            page = await self._read_page(path, shape, query, cursor)
             rows += page.data or ()
-            if not page.pagination.next_cursor:
+            if not (cursor := page.pagination.next_cursor):
                 break
-            query["cursor"] = page.pagination.next_cursor
         return rows
+
+    async def _read_page(
+        self, path: str, shape: type[_IndexPage[T]], query: dict[str, Any], cursor: str | None
+    ) -> _IndexPage[T]:
+        params = {**query, "limit": ROWS_A_PAGE, **({"cursor": cursor} if cursor else {})}
+        return await self.http.json("GET", self.url + path, shape, params=params)

@@ -6,9 +6,11 @@ Nothing here raises. An odd value reads as if it were missing, so that it cannot
 import json
 import math
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+import attrs
 import msgspec
 
 from pm_engine.engine.records.markets import Game, Rewards
@@ -87,19 +89,26 @@ class RowDetails:
         names = {short_text(team.get("ordering")): short_text(team.get("name")) for team in teams}
         leagues = [sport.get("sport") for sport in _objects([self.get("sport")])]
         leagues += [team.get("league") for team in teams]
-        return Game(
-            id=short_text(game_id),
+        return attrs.evolve(
+            game_state(short_text(game_id), self.get),
             league=next(filter(None, map(short_text, leagues)), ""),
             home=names.get("home") or short_text(self.get("homeTeamName")),
             away=names.get("away") or short_text(self.get("awayTeamName")),
             starts_at=time_or_none(self.get("startTime")),
             status=short_text(self.get("gameStatus")),
-            live=self.get("live") is True,
-            ended=self.get("ended") is True,
-            score=short_text(self.get("score")),
-            period=short_text(self.get("period")),
-            elapsed=short_text(self.get("elapsed")),
         )
+
+
+def game_state(game_id: str, get: Callable[[str], object]) -> Game:
+    """A game with the fields that Gamma and the sports socket name alike."""
+    return Game(
+        id=game_id,
+        live=get("live") is True,
+        ended=get("ended") is True,
+        score=short_text(get("score")),
+        period=short_text(get("period")),
+        elapsed=short_text(get("elapsed")),
+    )
 
 
 def short_text(value: object) -> str:

@@ -3,32 +3,35 @@
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 import msgspec
 
+from pm_engine.adapters.polymarket.fill_log import FillLog, read_fill_row, trade_time
 from pm_engine.adapters.polymarket.frames import IdField, PriceField, SizeField
 from pm_engine.adapters.polymarket.trio_socket import open_websocket
 from pm_engine.adapters.polymarket.websocket import Dial, WebSocket
+from pm_engine.engine.ports import TradesRead
 from pm_engine.engine.records.feed import Print
 
 SUBSCRIBE = b'{"action":"subscribe","subscriptions":[{"topic":"activity","type":"trades"}]}'
 REMEMBERED_TRANSACTIONS = 2000
-LATEST_SECONDS = 1e11  # a larger timestamp is in milliseconds
 
 
 class _RtdsTrade(msgspec.Struct, rename="camel"):
-    asset: str
+    """A field of type `Any` serves only followed wallets, so an odd value in it cannot cost the stops a trade."""
+
+    token_id: str = msgspec.field(name="asset")
     side: Literal["BUY", "SELL"]
     price: PriceField
     size: SizeField
     transaction_hash: IdField = ""
     timestamp: float = 0  # of the trade; the frame's own may only say when it was sent
-
-    @property
-    def at(self) -> float:
-        return self.timestamp / 1000 if self.timestamp > LATEST_SECONDS else self.timestamp
+    proxy_wallet: Any = None
+    condition_id: Any = None
+    outcome: Any = None
+    title: Any = None
 
 
 class _RtdsFrame(msgspec.Struct):
@@ -42,34 +45,42 @@ _decode = msgspec.json.Decoder(_RtdsFrame, strict=False).decode
 class Rtds:
     url: str
     dial: Dial
+    log: FillLog
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator["RtdsSocket"]:
         async with open_websocket(self.url, self.dial) as socket:
             await socket.send(SUBSCRIBE)
-            yield RtdsSocket(socket)
+            yield RtdsSocket(socket, self.log)
 
 
 class RtdsSocket:
-    def __init__(self, socket: WebSocket) -> None:
+    def __init__(self, socket: WebSocket, log: FillLog) -> None:
         self._socket = socket
+        self._log = log
         self._transactions: OrderedDict[str, None] = OrderedDict()
 
     async def ping(self) -> None:
         await self._socket.send(b"PING")
 
-    async def receive(self) -> list[Print]:
-        """The next trades. RTDS may repeat one for each party. Repeats are dropped, or it would confirm itself."""
-        prints = []
+    async def receive(self) -> TradesRead:
+        """RTDS has a row for each party to a trade. Only the first is a print, or a trade would confirm itself."""
+        read = TradesRead()
         for payload in await self._socket.receive():
             try:
                 trade = _decode(payload).payload
             except (ValueError, RecursionError):
                 continue  # PONG, or a frame that is not a trade
             if trade.transaction_hash not in self._transactions:
-                prints.append(Print(trade.asset, trade.side, trade.price, trade.size, trade.at))
+                at = trade_time(trade.timestamp)
+                read.prints.append(Print(trade.token_id, trade.side, trade.price, trade.size, at))
             if trade.transaction_hash:
                 self._transactions[trade.transaction_hash] = None
+            if self._log.wallets and (wallet := str(trade.proxy_wallet).lower()) in self._log.wallets:
+                if row := read_fill_row(trade, wallet, self._log.now()):
+                    read.fills += self._log.take_streamed(row)
+                else:
+                    read.dropped += 1
         while len(self._transactions) > REMEMBERED_TRANSACTIONS:
             self._transactions.popitem(last=False)
-        return prints
+        return read

@@ -137,7 +137,7 @@ class Session:
             return reply
         if abs(self.clock_offset - offset) > 1:
             cause = "the venue's clock had moved"
-        elif await self._renew_key(began) and not (submit and key_is_fresh):
+        elif await self.renew_key(began) and not (submit and key_is_fresh):
             cause = "the API key had lapsed"
         else:
             return reply
@@ -165,7 +165,7 @@ class Session:
             "Content-Type": "application/json",
         }
 
-    async def _renew_key(self, refused_request_began: float) -> bool:
+    async def renew_key(self, refused_request_began: float) -> bool:
         """Ask for the derived key anew, with a pause that grows while that does not help.
 
         Returns whether the key has been renewed since the refused request began, by this call or by another.

@@ -1,10 +1,11 @@
-"""The WebSocket client of the user channel and RTDS: trio-websocket, over a dialled stream.
+"""The WebSocket client of all but the market channel: trio-websocket, over a dialled stream.
 
 The library reads in a task of its own. Whatever ends that task is kept, and reaches the caller as a VenueError from the
 handshake or from `receive`. It never cancels the caller, and messages that came before it are still delivered.
 """
 
 import logging
+import math
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, cast
@@ -23,7 +24,6 @@ from pm_engine.adapters.polymarket.websocket import (
     LARGEST_MESSAGE_BYTES,
     READ_BYTES,
     Dial,
-    WebSocket,
     as_venue_error,
     dialled,
     handshake_request,
@@ -39,12 +39,20 @@ KEPT_REPLY_BYTES = 16 * 2**10  # of the handshake's reply, which is enough for i
 logging.getLogger("trio-websocket").setLevel(logging.WARNING)
 
 
+class SocketClosedError(VenueError):
+    """The socket was closed, with this close code."""
+
+    def __init__(self, cause: str, code: int) -> None:
+        super().__init__(cause)
+        self.code = code
+
+
 @asynccontextmanager
-async def open_websocket(url: str, dial: Dial) -> AsyncIterator[WebSocket]:
+async def open_websocket(url: str, dial: Dial) -> AsyncIterator["TrioSocket"]:
     """An exception from the caller's block comes out as it was raised, and not inside a group."""
     uri = parse_uri(url)
     async with dialled(uri, dial) as stream:
-        socket = _TrioSocket(stream)
+        socket = TrioSocket(stream)
         try:
             async with trio.open_nursery() as nursery:
                 with as_venue_error(), trio.fail_after(CONNECT_DEADLINE_SECONDS):
@@ -59,10 +67,15 @@ async def open_websocket(url: str, dial: Dial) -> AsyncIterator[WebSocket]:
         raise errors[0]
 
 
-class _TrioSocket:
+class TrioSocket:
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = _CheckedStream(stream)
         self._connection: WebSocketConnection | None = None
+
+    @property
+    def heard_at(self) -> float:
+        """When anything last came after the handshake, even a protocol ping, on Trio's clock."""
+        return self._stream.heard_at
 
     async def run(self, uri: WebSocketURI, *, task_status: trio.TaskStatus[None]) -> None:
         """Shake hands, and then own the library's reading task. It raises only if the handshake fails."""
@@ -80,6 +93,7 @@ class _TrioSocket:
                     max_message_size=LARGEST_MESSAGE_BYTES,
                     receive_buffer_size=READ_BYTES,
                 )
+                self._stream.heard_at = -math.inf
                 task_status.started()
         if self._connection is None:
             raise self._handshake_error()
@@ -113,7 +127,8 @@ class _TrioSocket:
 
     def _closed_error(self, closed: ConnectionClosed) -> VenueError:
         if closed.reason:
-            return VenueError(f"closed: {quoted(Close(closed.reason.code, closed.reason.reason or ''))}")
+            close = Close(closed.reason.code, closed.reason.reason or "")
+            return SocketClosedError(f"closed: {quoted(close)}", close.code)
         return VenueError(self._stream.failure or "closed: the server broke the WebSocket protocol")
 
 
@@ -128,6 +143,7 @@ class _CheckedStream(trio.abc.Stream):
         self.failure = ""  # why reading or writing failed
         self.first_bytes = b""
         self.bytes_since_message = 0
+        self.heard_at = -math.inf
         self._stream = stream
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
@@ -139,6 +155,7 @@ class _CheckedStream(trio.abc.Stream):
             if not data:
                 raise VenueError("closed: unexpected end of stream")
         self.bytes_since_message += len(data)
+        self.heard_at = trio.current_time()
         self.first_bytes += data[: KEPT_REPLY_BYTES - len(self.first_bytes)]
         return data
 

@@ -1,6 +1,6 @@
 """What the two WebSocket clients share: how a stream is dialled, the limits, and how a failure is reported.
 
-`trio_socket` carries the user channel and RTDS, and `market_socket` the market channel. Both raise VenueError for every
+`market_socket` carries the market channel, and `trio_socket` every other socket. Both raise VenueError for every
 failure. Both end by dropping the stream, with no closing handshake, so that no server can delay a shutdown.
 """
 

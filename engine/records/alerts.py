@@ -26,6 +26,7 @@ class AlertCode(StrEnum):
     EMPTY_UNIVERSE = "empty_universe"
     EXIT_BLOCKED = "exit_blocked"
     FEED_DOWN = "feed_down"
+    FEED_REFUSED = "feed_refused"
     HEARTBEAT_FAILED = "heartbeat_failed"
     HEARTBEAT_SHARED = "heartbeat_shared"
     HISTORY_GAP = "history_gap"

@@ -51,6 +51,7 @@ class Count(StrEnum):
     CASH_UNREAD = "cash_unread"
     DISCOVERY_FAILED = "discovery_failed"
     DISCOVERY_PASSES = "discovery_passes"
+    FEED_VALUES_DROPPED = "feed_values_dropped"
     FRAMES = "frames"
     HEARTBEAT_FAILED = "heartbeat_failed"
     HISTORY_UNREAD = "history_unread"

@@ -22,6 +22,7 @@ from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.adapters.threads import in_thread
 from pm_engine.adapters.workers.crash_record import CrashRecord
 from pm_engine.adapters.workers.process import ENGINE_SIGNALS
+from pm_engine.app.feed_wiring import check_feeds
 from pm_engine.app.last_run import crash_record_in
 from pm_engine.app.logs import logging_strategies, logging_to
 from pm_engine.app.metrics import serve_metrics
@@ -55,7 +56,8 @@ def run_engine(config: Path, seconds: float | None, json_logs: bool, position_li
     check_runnable(file)
     check_alerts(file, os.environ)
     secrets = read_secrets(file, os.environ) if file.settings.mode == "live" else None
-    return trio.run(trade, file, load_strategies(file), secrets, lasting(seconds), json_logs, position_limit)
+    check_feeds(file, specs := load_strategies(file), os.environ)
+    return trio.run(trade, file, specs, secrets, lasting(seconds), json_logs, position_limit)
 
 
 def lasting(seconds: float | None) -> Task:

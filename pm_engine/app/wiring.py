@@ -1,7 +1,8 @@
 """Builds an engine from its settings: the one place where adapters meet the lifecycle."""
 
+import os
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from importlib.util import find_spec
 from random import Random, SystemRandom
@@ -16,22 +17,28 @@ from pm_engine.adapters.polymarket.account import PolymarketWallet
 from pm_engine.adapters.polymarket.chain import Chain
 from pm_engine.adapters.polymarket.connections import check_network_variables
 from pm_engine.adapters.polymarket.data_api import DataApi
+from pm_engine.adapters.polymarket.fill_log import FillLog
 from pm_engine.adapters.polymarket.gamma import Gamma
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import ORDER_DEADLINE_SECONDS, PolymarketOrders
+from pm_engine.adapters.polymarket.polybolt import PolyBolt
 from pm_engine.adapters.polymarket.redeeming import PolymarketRedeemer, Transact
 from pm_engine.adapters.polymarket.rtds import Rtds
 from pm_engine.adapters.polymarket.sdk import Transactor
 from pm_engine.adapters.polymarket.session import Session
+from pm_engine.adapters.polymarket.sports import Sports
+from pm_engine.adapters.polymarket.wallet_activity import WalletActivity
 from pm_engine.adapters.polymarket.websocket import Dial, dial_tcp
 from pm_engine.adapters.store.sqlite import SqliteStore
 from pm_engine.adapters.store.threaded import ThreadedStore
 from pm_engine.adapters.threads import OffLoop, in_thread
 from pm_engine.adapters.workers.crash_record import CrashRecord
 from pm_engine.app.assembly import build_core, paper_rules
+from pm_engine.app.feed_wiring import DEMO_ENVIRONMENT, keyless_session
 from pm_engine.app.worker import worker_starter
-from pm_engine.config.secrets import RELAYER_KEY, Secrets
+from pm_engine.config.secret_names import CHAINLINK_KEY
+from pm_engine.config.secrets import RELAYER_KEY, Secrets, read_secret
 from pm_engine.config.settings import PAPER_LIMITS
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.core import Core
@@ -45,11 +52,12 @@ from pm_engine.lifecycle.clock import Clock
 from pm_engine.lifecycle.driver import Driver
 from pm_engine.lifecycle.job_runner import JobRunner
 from pm_engine.lifecycle.market_feed import follow_books
-from pm_engine.lifecycle.phases import Deadlines, Lifecycle, LiveAccount, Ports
+from pm_engine.lifecycle.phases import Deadlines, FeedPorts, Lifecycle, LiveAccount, Ports
 from pm_engine.lifecycle.reconciliation import reconcile_account
 from pm_engine.lifecycle.reconnect import Reconnector
 from pm_engine.lifecycle.recorded_driver import RecordedPaperDriver
 from pm_engine.lifecycle.shard_pool import StartWorker, run_shard_pool
+from pm_engine.lifecycle.wallet_feed import WalletSources
 from pm_engine.outbox.analytics import clickhouse_address
 
 PUBLIC_URLS = ("clob_url", "gamma_url", "market_ws_url")
@@ -66,6 +74,7 @@ class Network:
     dial: Dial = dial_tcp
     now: Callable[[], float] = attrs.Factory(Clock)
     random: Random = attrs.Factory(SystemRandom)
+    environment: Mapping[str, str] = attrs.field(default=os.environ, repr=False)  # for the keys of the price feed
     transact: Transact | None = None  # in place of the SDK
     store_thread: OffLoop = trio.to_thread.run_sync
     history_thread: OffLoop = in_thread
@@ -114,6 +123,24 @@ def build_wallet(file: SettingsFile, secrets: Secrets, network: Network) -> Poly
         socket_url=file.url("user_ws_url"),
         dial=network.dial,
         geoblock_url=file.settings.venue.url("geoblock_url"),
+    )
+
+
+def build_feeds(file: SettingsFile, network: Network, session: Session | None) -> FeedPorts:
+    """`session` is the live account's. Nothing connects until a feed is used."""
+    environment = DEMO_ENVIRONMENT if file.demo else network.environment
+    keyless = keyless_session(file, environment, network.reads, network.now, network.random)
+    chainlink_key = read_secret(environment, CHAINLINK_KEY)
+    log = FillLog(network.now)
+    rtds_url, data_url, price_url, sports_url = (
+        file.url(key) if file.settings.venue.url(key) else None
+        for key in ("rtds_url", "data_url", "price_ws_url", "sports_ws_url")
+    )
+    return FeedPorts(
+        trades=Rtds(rtds_url, network.dial, log) if rtds_url else None,
+        wallets=WalletSources(log, WalletActivity(DataApi(network.reads, data_url), log) if data_url else None),
+        prices=PolyBolt(price_url, network.dial, lambda: session or keyless(), chainlink_key) if price_url else None,
+        scores=Sports(sports_url, network.dial) if sports_url else None,
     )
 
 
@@ -167,10 +194,11 @@ def build_engine(
         Shard(specs, paper_rules(settings), recovered.run, start, mark) if alone else ShardPool(specs, settings.shards)
     )
     venue: Venue | None = None
-    account = None
+    account = session = None
     if secrets:
         wallet = build_wallet(file, secrets, network)
-        venue = orders = PolymarketOrders(wallet.session, network.orders, network.random)
+        session = wallet.session
+        venue = orders = PolymarketOrders(session, network.orders, network.random)
         core = build_core(
             settings,
             specs,
@@ -212,7 +240,7 @@ def build_engine(
         catalog=catalog,
         oracle=DataApi(network.reads, file.url("data_url")) if settings.venue.url("data_url") else None,
         follow_books=follow_all_books,
-        trade_feed=Rtds(file.url("rtds_url"), network.dial) if settings.venue.url("rtds_url") else None,
+        feeds=build_feeds(file, network, session),
         venue=venue,
         reconcile=reconcile,
         account=account,

@@ -11,6 +11,7 @@ from pm_engine.config.secrets import KEY
 from pm_engine.config.settings_file import SettingsFile, read_settings
 from pm_engine.doctor.basics import check_basics
 from pm_engine.doctor.checklist import Checklist, Diagnosis
+from pm_engine.doctor.feeds import check_declared_feeds
 from pm_engine.doctor.live import check_live
 
 
@@ -26,6 +27,7 @@ async def run_checks(file: SettingsFile, environment: Mapping[str, str], network
     """Returns the exit code: 1 if a check failed."""
     checklist = Checklist()
     await check_basics(checklist, file, environment, network)
+    await check_declared_feeds(checklist, file, environment, network)
     if file.settings.mode == "live" or environment.get(KEY):
         await check_live(checklist, file, environment, network)
     else:

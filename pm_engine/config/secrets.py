@@ -13,6 +13,7 @@ from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.sdk import RelayerKey
 from pm_engine.adapters.polymarket.session import Credentials
 from pm_engine.adapters.polymarket.signing import Identity
+from pm_engine.config.secret_names import CHAINLINK_KEY
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.config.wallet_choice import choose_wallet
 from pm_engine.engine.errors import RefusedError
@@ -48,12 +49,7 @@ async def load_secrets(file: SettingsFile, environment: Mapping[str, str], http:
     """The key with the wallet that it trades, and the other credentials. `http` may be used to find that wallet."""
     read = functools.partial(read_secret, environment)
     key, owner = read_private_key(environment)
-    api = {field: read(name) for field, name in API.items()}
-    try:
-        credentials = msgspec.convert(api, Credentials) if any(api.values()) else None
-    except msgspec.ValidationError as error:
-        wrong = next(name for field, name in API.items() if f"$.{field}" in str(error))
-        raise RefusedError(f"{wrong} is missing or malformed. Set all three API variables, or none.") from None
+    credentials = read_api_credentials(environment)
     address = read(RELAYER_ADDRESS) or owner
     if not re.fullmatch(r"0x[0-9a-fA-F]{40}", address):
         raise RefusedError(f"{RELAYER_ADDRESS} is not an address. Set it to 0x and 40 hex digits.")
@@ -62,6 +58,22 @@ async def load_secrets(file: SettingsFile, environment: Mapping[str, str], http:
     relayer_key = RelayerKey(read(RELAYER_KEY), address) if read(RELAYER_KEY) else None
     wallet = await choose_wallet(file, owner, http)
     return Secrets(Identity(key, wallet.type, wallet.address), credentials, relayer_key)
+
+
+def read_api_credentials(environment: Mapping[str, str]) -> Credentials | None:
+    api = {field: read_secret(environment, name) for field, name in API.items()}
+    try:
+        return msgspec.convert(api, Credentials) if any(api.values()) else None
+    except msgspec.ValidationError as error:
+        wrong = next(name for field, name in API.items() if f"$.{field}" in str(error))
+        raise RefusedError(f"{wrong} is missing or malformed. Set all three API variables, or none.") from None
+
+
+def read_chainlink_key(environment: Mapping[str, str]) -> str:
+    """Empty if it is not set. The venue would ignore a key of another shape, without saying so."""
+    if not re.fullmatch(r"[!-~]{0,512}", key := read_secret(environment, CHAINLINK_KEY)):
+        raise RefusedError(f"{CHAINLINK_KEY} is too long, or holds a character that no key has. Copy it again.")
+    return key
 
 
 def read_private_key(environment: Mapping[str, str]) -> tuple[bytes, str]:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import attrs
 import trio
 
+from pm_engine.adapters.polymarket.fill_log import FillLog
 from pm_engine.adapters.polymarket.market_data import MarketChannel, PolymarketData
 from pm_engine.adapters.polymarket.market_socket import open_market_socket
 from pm_engine.adapters.polymarket.rtds import SUBSCRIBE, RtdsSocket
@@ -92,11 +93,13 @@ async def hear_trades(probe: Probe, seconds: float) -> int | None:
     with probe.checking("trade-feed", "rtds_url", seconds=seconds + CHECK_DEADLINE_SECONDS):
         async with open_websocket(probe.file.url("rtds_url"), probe.network.dial) as socket:
             await socket.send(SUBSCRIBE)
-            feed = RtdsSocket(RecordingSocket(socket, probe.trade_frames, probe.network.now))
+            feed = RtdsSocket(
+                RecordingSocket(socket, probe.trade_frames, probe.network.now), FillLog(probe.network.now)
+            )
 
             async def receive() -> None:
                 nonlocal count
-                count += len(await feed.receive())
+                count += len((await feed.receive()).prints)
 
             await receive_for(seconds, receive, feed.ping)
             return count

@@ -28,6 +28,7 @@ from pm_engine.adapters.polymarket.access import is_close_only, relayer_takes
 from pm_engine.adapters.polymarket.account import PolymarketWallet
 from pm_engine.adapters.polymarket.chain import Chain
 from pm_engine.adapters.polymarket.data_api import DataApi
+from pm_engine.adapters.polymarket.fill_log import FillLog
 from pm_engine.adapters.polymarket.gamma import Gamma
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.market_data import PolymarketData
@@ -316,7 +317,8 @@ TRADING = {
     "market channel": Call(Adapter.follow_books, Sdk.follow_books),
     "user channel": Call(lambda a: a.listen(a.wallet.listen()), lambda s: s.listen(UserSpec())),
     "trade feed": Call(
-        lambda a: a.listen(Rtds(a.address.rtds_url, dial_tcp).connect()), lambda s: s.listen(CommentsSpec())
+        lambda a: a.listen(Rtds(a.address.rtds_url, dial_tcp, FillLog(time.time)).connect()),
+        lambda s: s.listen(CommentsSpec()),
     ),
 }
 AFTER_RESOLUTION = {

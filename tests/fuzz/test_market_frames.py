@@ -5,6 +5,7 @@ import trio
 from hypothesis import example, given
 
 from pm_engine import Buy, Stop
+from pm_engine.adapters.polymarket.fill_log import FillLog
 from pm_engine.adapters.polymarket.frames import read_frames
 from pm_engine.adapters.polymarket.rtds import RtdsSocket
 from pm_engine.engine.events import RtdsRead, SocketRead
@@ -78,7 +79,7 @@ def test_whatever_rtds_says_is_a_print_or_nothing(payload):
 
     stage = Stage()
     stage.do(Buy(stage.yes(), price=0.42, shares=20), Stop(stage.yes(), below=0.3))
-    prints = trio.run(RtdsSocket(SimpleNamespace(receive=receive)).receive)
+    prints = trio.run(RtdsSocket(SimpleNamespace(receive=receive), FillLog(lambda: stage.now)).receive).prints
     assert all(0 < trade.price < 1 and 0 <= trade.size <= 1e12 for trade in prints)
     stage.core.receive(*record(RtdsRead(prints)), stage.now)
     carry_on(stage)

@@ -105,6 +105,7 @@ class Rig:
                     dial=self.venue.dial,
                     now=Clock(wall),
                     random=self._random,
+                    environment=self.environment,
                     transact=self.transact,
                     store_thread=self._on_the_loop,
                     history_thread=self._record_on_the_loop,
