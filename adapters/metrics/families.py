@@ -18,6 +18,7 @@ FEEDS = ("market", "user", "rtds")
 QUEUES = ("rows", "requests", "hooks")
 LIMITS = ("max_order", "max_market", "max_total", "max_loss", "max_drawdown", "max_daily_loss")
 COUNTS = {
+    Count.FEED_VALUES_DROPPED: "Prices, fills and scores that were garbage, or from another source than was asked for",
     Count.FRAMES: "Frames read from the market feed",
     Count.RECONNECTS: "Sockets dialled again",
     Count.BOOKS_MENDED: "Times that stale levels were dropped from a book",
