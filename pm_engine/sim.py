@@ -11,6 +11,7 @@ from pm_engine.adapters.sim.drills import DRILLS
 from pm_engine.adapters.sim.game import Game
 from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.leaders import LEADERS, leaders_world
+from pm_engine.adapters.sim.mispriced import mispriced_world
 from pm_engine.adapters.sim.rest import RefusalError
 from pm_engine.adapters.sim.rows import Rewards
 from pm_engine.adapters.sim.script import Script
@@ -44,6 +45,7 @@ __all__ = [
     "captured",
     "generated",
     "leaders_world",
+    "mispriced_world",
     "scripted",
     "serve",
     "serve_in_memory",

@@ -17,31 +17,34 @@ from pm_engine.cli.common import (
 
 section = click.Group("Getting started")
 with_seed = click.option("--seed", default=1, help="Chooses the simulated markets and their moves.")
+BUILT_IN = click.Choice(["basket", "copier", "dip", "harvester", "patient", "quoter", "updown"], case_sensitive=False)
 
 
 @section.command()
+@click.option("--strategy", type=BUILT_IN, default="harvester", help="The built-in to show, in a world that suits it.")
 @with_for
 @with_seed
 @click.option("--history", type=PATH, metavar="DIR", help="Record the markets there, for a backtest.")
 @with_json_logs
-def demo(seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
+def demo(strategy: str, seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
     """Trade a simulated venue, with no account, key or network."""
     with startup_signals():
         from pm_engine.commands.demo import run_demo
 
-        return run_demo(seconds, seed, history, json_logs)
+        return run_demo(strategy, seconds, seed, history, json_logs)
 
 
 @section.command()
 @click.argument("folder", type=PATH, default=".", metavar="[DIR]")
-def init(folder: Path) -> None:
+@click.option("--strategy", type=BUILT_IN, help="Start from a copy of this built-in.")
+def init(folder: Path, strategy: str | None) -> None:
     """Write settings, a starter strategy and its tests.
 
     They go here, or in DIR, which is made if need be.
     """
     from pm_engine.commands.init import start_project
 
-    start_project(folder)
+    start_project(folder, strategy)
 
 
 @section.command()

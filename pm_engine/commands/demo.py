@@ -17,6 +17,7 @@ from pm_engine.adapters.operator.access import link_to
 from pm_engine.adapters.polymarket.sdk import RelayerKey
 from pm_engine.adapters.polymarket.signing import Identity
 from pm_engine.app.run import lasting, trade
+from pm_engine.commands.demo_worlds import DEMOS
 from pm_engine.commands.sim import venue_table
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.secrets import Secrets
@@ -36,26 +37,31 @@ max_loss = 100
 listen = "127.0.0.1:0"
 metrics_listen = "127.0.0.1:0"
 
+[universe]
+{demo.universe}
+
 [[strategy]]
-use = "harvester"
-params = { opens_hours = 96, closes_hours = 0, max_per_event = 4 }  # whatever the time of day
+use = "{name}"
+params = {demo.params}
 """
 
 
-def run_demo(seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
+def run_demo(name: str, seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
     os.environ["no_proxy"] = "*"  # the venue is in this process, where no proxy could reach it
     history = history and history.absolute()
     if not json_logs:
         print("Demo: the live path on a simulated venue, so no money is at stake. Ctrl-C stops it.", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="pm-engine-demo-") as folder:
-        return trio.run(_demo, Path(folder) / "pm-engine.toml", seconds, seed, history, json_logs)
+        return trio.run(_demo, Path(folder) / "pm-engine.toml", name, seconds, seed, history, json_logs)
 
 
-async def _demo(config: Path, seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
+async def _demo(
+    config: Path, name: str, seconds: float | None, seed: int, history: Path | None, json_logs: bool
+) -> int:
     async with trio.open_nursery() as nursery:
-        world = sim.generated(seed, now=time.time(), story=True)
+        world = DEMOS[name].world(seed, time.time())
         address = await nursery.start(sim.serve, world)
-        await trio.Path(config).write_text(SETTINGS + venue_table(address))
+        await trio.Path(config).write_text(SETTINGS.format(name=name, demo=DEMOS[name]) + venue_table(address))
         file = attrs.evolve(read_settings(config), demo=True)
         if history:
             file.settings.history = HistoryTable(record=True, dir=str(history))

@@ -1,11 +1,15 @@
 import re
 import subprocess
 import sys
+from importlib.metadata import entry_points
 
 import pytest
 from click.testing import CliRunner
 
 from pm_engine.cli import app
+from pm_engine.cli.project import BUILT_IN
+from pm_engine.commands.demo_worlds import DEMOS
+from pm_engine.config.loader import load_strategies
 from pm_engine.config.settings_file import read_settings
 from tests.kit import process
 
@@ -23,6 +27,19 @@ def test_the_starter_passes_its_own_tests(tmp_path):
     assert (result.exit_code, f"cd '{folder}'" in result.stdout, "pm-engine run" in result.stdout) == (0, True, True)
     tests = subprocess.run([sys.executable, "-m", "pytest"], cwd=folder, capture_output=True, text=True, check=False)
     assert (tests.returncode, "3 passed" in tests.stdout) == (0, True), tests.stdout
+
+
+def test_init_and_demo_offer_every_built_in():
+    assert set(BUILT_IN.choices) == set(DEMOS) == {each.name for each in entry_points(group="pm_engine.strategies")}
+
+
+@pytest.mark.parametrize("name", BUILT_IN.choices)
+def test_a_copy_of_each_built_in_loads_and_passes_its_own_tests(tmp_path, name):
+    assert CliRunner().invoke(app, ["init", str(tmp_path), "--strategy", name.upper()]).exit_code == 0
+    (spec,) = load_strategies(read_settings(tmp_path / "pm-engine.toml"))
+    assert (spec.name, spec.path) == (name, str(tmp_path / f"{name}.py"))
+    tests = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert tests.returncode == 0, tests.stdout
 
 
 def test_a_project_may_have_modules_with_the_names_of_our_folders(tmp_path, offline):
