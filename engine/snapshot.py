@@ -167,7 +167,7 @@ class Snapshot:
     @property
     def markets_to_look_up(self) -> Collection[str]:
         """Those in which a followed wallet has traded, and of which there is no recent listing."""
-        return self._state.wallet_fills.to_look_up.keys()
+        return self._state.wallet_fills.to_look_up
 
     def events_at_stake(self) -> set[str]:
         return self._state.events_at_stake()

@@ -379,7 +379,10 @@ NOTE = Layout(
         "at": "at",
     },
 )
-FILL_TOLD = Layout(FillTold, {"strategy": "strategy", "fill_id": "fill_id", "at": "at"})
+FILL_TOLD = Layout(
+    FillTold,
+    {"strategy": "strategy", "fill_id": "fill_id", "at": "at", "market_id": "market_id", "token_id": "token_id"},
+)
 FILLS_TOLD_UP_TO = Layout(FillsToldUpTo, {"strategy": "strategy", "at": "at"})
 PASSED_OVER = Layout(
     PassedOver,

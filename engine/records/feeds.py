@@ -49,6 +49,9 @@ class FillTold:
     strategy: str
     fill_id: str
     at: float  # the fill's own
+    # Where it was told, so that a restart follows that market again. They are empty if it was passed over.
+    market_id: str = ""
+    token_id: str = ""
 
 
 @attrs.frozen

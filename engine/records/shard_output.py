@@ -12,6 +12,8 @@ from pm_engine.engine.records.reports import OrderMoved, OrderTraded
 from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyState
 
+UNFOLLOWED = "its market is no longer followed"  # a reason for passing over a fill, or an intent
+
 
 @attrs.frozen
 class CancelWanted:

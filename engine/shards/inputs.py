@@ -11,7 +11,7 @@ from functools import partial
 
 from pm_engine.engine.records.feeds import PricePoint
 from pm_engine.engine.records.markets import Game
-from pm_engine.engine.records.shard_output import FillHandled, ShardOutput
+from pm_engine.engine.records.shard_output import UNFOLLOWED, FillHandled, ShardOutput
 from pm_engine.engine.shard_messages import DeclareInputs, ShowInput, TellFill
 from pm_engine.engine.shards.instances import Instances
 from pm_engine.engine.strategy.driver import StrategyDriver
@@ -61,7 +61,7 @@ class InputDelivery:
             message, deadline = waiting[0]
             binding = self._instances.binding(token_id, message.strategy)
             if binding is None:
-                self._output.append(FillHandled(message.strategy, message.fill.id, "its market is no longer followed"))
+                self._output.append(FillHandled(message.strategy, message.fill.id, UNFOLLOWED))
             elif binding.book.trusted:
                 self._queue_trade(message, binding, now)
             elif now < deadline and binding.book.market.tradable:

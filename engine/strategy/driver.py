@@ -150,6 +150,8 @@ class StrategyDriver:
         if hook == "on_market":
             instance = self._market_queue.popleft()
             changed = tuple(instance.changed)
+            if not changed:  # it has left those markets since
+                return True
             instance.changed.clear()
             self.evaluations += 1
         else:

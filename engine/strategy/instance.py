@@ -34,7 +34,7 @@ from pm_engine.engine.market_data.books import Books
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.orders import STOP, Side, Signal
 from pm_engine.engine.records.refusals import Reason, Refusal
-from pm_engine.engine.records.shard_output import CancelWanted, ShardOutput
+from pm_engine.engine.records.shard_output import UNFOLLOWED, CancelWanted, ShardOutput
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.strategies import ALL_EVENTS, Noted, Skipped, StrategyState
 from pm_engine.engine.strategy.base import Strategy, overridden_hooks
@@ -189,6 +189,7 @@ class Instance:
         binding.book.watchers -= self.depth
         binding.state.released = True
         del self.shown.outcomes[token_id]
+        self.changed.pop(binding.outcome, None)
         self._services.notes.store([binding.notes], self.shard_state.now)
 
     def leave(self, event_id: str) -> None:
@@ -331,7 +332,7 @@ class Instance:
         try:
             self._carry_out(intent, hook)
         except _ReleasedError:
-            self._services.skips["its market is no longer followed"] += 1
+            self._services.skips[UNFOLLOWED] += 1
 
     def _carry_out(self, intent: object, hook: str) -> None:
         match intent:

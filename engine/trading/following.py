@@ -3,7 +3,7 @@
 A strategy follows an event, and may buy in it, if either holds:
 
 - The event is in the universe, passes the strategy's own filters, and was chosen by its `select` if it has one.
-- The strategy has a *lease* on one of its markets, because a followed wallet has traded there (`wallet_fills.py`).
+- The strategy has a *lease* on one of its markets, because a followed wallet has traded there (`leases.py`).
 
 It also follows every event in which it has money, but may then only sell. Of an event outside the universe, strategies
 that follow wallets get only the markets with a lease or with money in them.

@@ -25,7 +25,7 @@ def take_listing(state: TradingState, listed: EventListed, now: float) -> None:
         state.inputs.forget_event(before.event)
     state.inputs.note_event(listing.event)
     if not following.in_universe(listing.event, now):
-        state.wallet_fills.left_universe(event_id, now)
+        state.leases.left_universe(event_id, now)
     _relist(state, before, listing, now)
     state.wallet_fills.serve((market.id for market in listing.event.markets), now, warm=state.warm)
 
@@ -88,7 +88,7 @@ def _release_unlisted(state: TradingState, found: Iterable[str], now: float) -> 
     at_stake = state.events_at_stake()
     for event_id in state.universe.absent_from(set(found)):
         state.following.outside.add(event_id)
-        state.wallet_fills.left_universe(event_id, now)
+        state.leases.left_universe(event_id, now)
         if event_id in state.following.leases:
             state.following.update(event_id, now)
         elif event_id in at_stake:

@@ -23,6 +23,7 @@ from pm_engine.engine.strategy.selector import Selector
 from pm_engine.engine.trading.following import Following
 from pm_engine.engine.trading.holds import HeldStrategies
 from pm_engine.engine.trading.inputs import InputRouter
+from pm_engine.engine.trading.leases import Leases
 from pm_engine.engine.trading.pnl_sampler import PnlSampler
 from pm_engine.engine.trading.wallet_fills import WalletFills
 
@@ -65,7 +66,8 @@ class TradingState:
             inputs=self.inputs,
             selectors={spec.name: Selector(spec, mark) for spec in config.strategies if spec.selects},
         )
-        self.wallet_fills = WalletFills(self.following, config.on_demand, recovered.fills_told, now)
+        self.leases = Leases(self.following, config.on_demand)
+        self.wallet_fills = WalletFills(self.following, self.leases, recovered.fills_told, now)
 
         self.phase = Phase.STARTING
         self.started_at = now

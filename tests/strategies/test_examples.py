@@ -1,5 +1,6 @@
 import json
 import runpy
+from datetime import timedelta
 from pathlib import Path
 
 import attrs
@@ -10,7 +11,7 @@ from pm_engine.strategies.basket import Basket
 from pm_engine.strategies.dip import BuyTheDip
 from pm_engine.strategies.patient import PatientBidder
 from pm_engine.strategies.quoter import Quoter
-from pm_engine.testing import Sandbox, make_event
+from pm_engine.testing import START, Sandbox, make_event, make_game
 from tests.kit.captures import gamma_rows
 from tests.kit.stage import skips
 
@@ -190,3 +191,21 @@ def test_a_leg_that_gets_cheaper_on_the_way_does_not_break_the_set():
     box.quote(box.yes(2), 0.03, 0.04)
     box.wait(30)
     assert [box.yes(market).held for market in range(3)] == [20, 20, 50]
+
+
+def test_the_sports_example_pulls_its_bids_before_kick_off_and_on_a_score():
+    kickoff = runpy.run_path(str(Path(__file__).parents[2] / "examples/kickoff.py"))["Kickoff"]
+    box = Sandbox(kickoff(), [make_game(start=START + timedelta(minutes=2)), make_event()])
+    box.quote(box.yes(), 0.59, 0.61)
+    bids = [("Away", "BUY", 0.37), ("Home", "BUY", 0.57)]
+    box.wait(55)
+    assert (working(box), len(box.followed)) == (bids, 1)
+    box.wait(65)
+    assert working(box) == []
+    box.supply("game", {"live": True, "score": "0-0"}, event=0)
+    box.wait(32)
+    box.supply("game", {"live": True, "score": "0-0", "elapsed": "1"}, event=0)
+    assert working(box) == bids
+    box.supply("game", {"live": True, "score": "1-0"}, event=0)
+    box.wait(0.2)
+    assert working(box) == []

@@ -17,7 +17,7 @@ def apply(connection: sqlite3.Connection) -> None:
         token_id text not null, label text not null, json text not null, at real not null)""",
         "create index notes_by_subject on notes (event_id, token_id, strategy, at)",
         """create table fills_told (strategy text not null, fill_id text not null, at real not null,
-        primary key (strategy, fill_id)) without rowid""",
+        market_id text not null, token_id text not null, primary key (strategy, fill_id)) without rowid""",
         "create table fills_told_up_to (strategy text primary key, at real not null)",
     ):
         connection.execute(statement)
