@@ -5,6 +5,7 @@ That strategy declares the built-in feeds of the configured ones, so those are r
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 
 from pm_engine.adapters.history.packing import pack_tapes
 from pm_engine.adapters.store.folder import lock
+from pm_engine.app.feed_wiring import check_feeds
 from pm_engine.app.run import lasting, trade
 from pm_engine.app.wiring import check_runnable
 from pm_engine.config.loader import load_strategies
@@ -26,7 +28,9 @@ ANY_PORT = "127.0.0.1:0"
 
 
 def run_recorder(file: SettingsFile, history: Path, seconds: float | None, json_logs: bool) -> int:
-    recorder = StrategySpec("recorder", Strategy, _feeds_of(file))
+    specs = load_strategies(file) if file.settings.strategy else []
+    check_feeds(file, specs, os.environ)
+    recorder = StrategySpec("recorder", Strategy, _feeds_of(specs))
     scratch = history.absolute() / SCRATCH
     settings = replace(
         file.settings,
@@ -51,11 +55,11 @@ def run_recorder(file: SettingsFile, history: Path, seconds: float | None, json_
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _feeds_of(file: SettingsFile) -> dict[str, AnyInput]:
+def _feeds_of(specs: Sequence[StrategySpec]) -> dict[str, AnyInput]:
     """Fetches and streams are left out: they are a strategy's own code, which only `run` calls."""
     return {
         f"{spec.name}.{name}": declared
-        for spec in (load_strategies(file) if file.settings.strategy else ())
+        for spec in specs
         for name, declared in spec.inputs.items()
         if not isinstance(declared, Input | Stream)
     }

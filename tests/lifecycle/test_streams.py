@@ -8,7 +8,10 @@ import pytest
 import trio
 
 from pm_engine import Buy, Strategy, Stream
+from pm_engine.adapters.store.sqlite import open_store
+from pm_engine.engine.effects import Batch
 from pm_engine.engine.events import SettingsReloaded
+from pm_engine.engine.records.strategies import StrategyHold, StrategyHolds
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.lifecycle import stream_queue, streams
 from tests.kit.payloads import event_row
@@ -165,6 +168,23 @@ async def test_a_reload_starts_it_anew_with_the_new_parameters(autojump_clock, r
         )
         await trio.sleep(5)
         assert steps == ["open old", "close old", "open new"]
+
+
+async def test_a_strategy_that_is_held_back_has_no_stream_until_it_is_resumed(autojump_clock, rig, running):
+    starts = []
+
+    def source():
+        starts.append(trio.current_time())
+        yield FOR_EVER
+
+    spec = StrategySpec.copying("test", Listener(source))
+    with open_store(rig.folder / "data", "paper") as store:
+        store.commit(Batch([StrategyHolds((StrategyHold("test", spec.fingerprint, "it hung"),))]))
+    async with running(specs=[spec]):
+        await trio.sleep(10)
+        rig.resume()
+        await trio.sleep(10)
+    assert starts == [10]
 
 
 async def until(holds):

@@ -20,6 +20,7 @@ from pm_engine.config.settings_file import SettingsFile, parse_settings
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.engine.records.stored import Prune
 from pm_engine.outbox import analytics
 from pm_engine.outbox.analytics import clickhouse_address, ship_events
@@ -115,6 +116,12 @@ async def shipping(file):
 async def start_and_stop(file):
     async with shipping(file):
         pass
+
+
+async def test_a_fill_that_was_passed_over_arrives_with_its_strategy_and_market(server, tmp_path):
+    publish(file := settings(tmp_path, server.url), [PassedOver("copier", "0xab", "0xa", "Yes", "too thin", NOW)])
+    await start_and_stop(file)
+    assert server.ask(f"SELECT kind, strategy, market_id FROM {TABLE}") == [["passedover", "copier", "0xa"]]
 
 
 async def test_the_queries_in_the_manual_agree_with_the_ledger(server, tmp_path):

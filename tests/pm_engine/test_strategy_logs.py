@@ -33,6 +33,10 @@ class Talker(Strategy):
     size: int = 1
     inputs = dict(any=Input(fetch, every=600))
 
+    def select(self, events):
+        log.info("selected")
+        return events
+
     def on_tick(self, ctx):
         if ctx.state.setdefault("said", ctx.now) != ctx.now:
             return
@@ -76,6 +80,7 @@ def log_of_a_run(folder, setup, *options, top=""):
 def assert_tells_all_once(log):
     for text in ("by the root", "from a file beside it", "could not be formatted", "logs too often", "again 199"):
         assert log.count(text) == 1, text
+    assert "selected" in log
     for text in ("hunter2", "too fine", "again 999", "\x1b", "\nERROR forged"):
         assert text not in log
 

@@ -8,10 +8,22 @@ import pytest
 from distributed import LocalCluster
 
 from pm_engine.adapters.history.tape import tapes_in
-from tests.kit.process import COMMAND, run, simulator, started
+from pm_engine.adapters.polymarket.frames import read_frames
+from pm_engine.engine.events import PricesRead
+from tests.kit.process import COMMAND, run, simulator, started, until
 from tests.kit.tapes import books, listed, random_walk, write_tape
 
 DIP = '[[strategy]]\nuse = "dip"\n'
+PRICED = """
+from pm_engine import Input, Strategy, feeds
+
+class Priced(Strategy):
+    inputs = {"btc": feeds.price("btc/usd"), "own": Input(lambda: 21, every=60)}
+
+    def on_tick(self, ctx):
+        pass
+"""
+UP_OR_DOWN = '[universe]\ntags = ["up-or-down"]\n'
 SHAKY = """
 from pm_engine import Input, Strategy
 
@@ -58,6 +70,25 @@ def test_record_and_the_demo_each_leave_a_history_and_no_store(tmp_path):
     for history in ("history", "shown"):
         assert answer("backtest", "--history", history, cwd=tmp_path)["frames"] >= 66
     assert sorted(path.name for path in tmp_path.iterdir()) == ["history", "pm-engine.toml", "shown"]
+
+
+def test_record_takes_the_feeds_that_the_strategies_declare_and_runs_none_of_their_code(tmp_path):
+    def holds_a_price():
+        entries = (entry for tape in tapes_in(tmp_path / "history") for _, entry in tape.entries(read_frames))
+        return any(isinstance(entry, PricesRead) for entry in entries)
+
+    (tmp_path / "priced.py").write_text(PRICED)
+    with simulator("--world", "updown", cwd=tmp_path) as venue:
+        (tmp_path / "pm-engine.toml").write_text(f'{venue}{UP_OR_DOWN}[[strategy]]\nuse = "priced.py"')
+        with started("record", cwd=tmp_path) as recorder:
+            recorder.shows("phase running")
+            until(holds_a_price)
+        (tmp_path / "priced.py").write_text(PRICED.replace('"btc/usd"', '"btc/usd", twap=True'))
+        refused = run("record", cwd=tmp_path, env=os.environ | {"CHAINLINK_API_KEY": ""})
+        assert (refused.returncode, "CHAINLINK_API_KEY" in refused.stderr) == (78, True)
+    (tmp_path / "priced.py").write_text(PRICED)
+    (note,) = answer("backtest", cwd=tmp_path)["notes"]
+    assert note.startswith("The history lacks the input own of priced")
 
 
 def test_a_recorder_does_not_pass_for_the_engine_and_names_a_missing_secret(tmp_path):

@@ -9,6 +9,7 @@ from pm_engine.adapters.operator import server, stream
 from pm_engine.adapters.store import overview
 from pm_engine.adapters.store.overview import Overview
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.lifecycle.control import OperatorControl
 from tests.kit.operator import eventually
 from tests.kit.rig import BuyOnce
@@ -44,6 +45,17 @@ async def test_a_client_that_comes_back_gets_each_missed_entry_once_and_in_order
     entries = [event for event in first + second if "id" in event]
     assert [seq(entry["id"]) for entry in entries] == list(range(seq(seed["cursor"]) + 1, seq(second[-1]["id"]) + 1))
     assert [e["data"]["text"] for e in entries if e["event"] == "alert"] == ["one", "two\n\nevent: forged", "three"]
+
+
+async def test_a_fill_that_was_passed_over_is_logged_and_streamed(operate, log):
+    async with operate() as (rig, client):
+        seed = await client.read("seed")
+        rig.state.journal.publish(PassedOver("test", "0xab", "0xa", "Yes · Q?", "it is too thin", 0))
+        await publish(rig, "after")
+        events = await client.hear(seed["cursor"], heard("after"))
+
+    assert [event["data"]["reason"] for event in events if event["event"] == "passedover"] == ["it is too thin"]
+    assert "passed    test  a fill of 0xab  Yes · Q?  (it is too thin)" in log
 
 
 async def test_the_seed_holds_what_is_open_and_prices_are_sent_only_when_they_move(operate):
