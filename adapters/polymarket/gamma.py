@@ -9,7 +9,7 @@ import attrs
 import msgspec
 import trio
 
-from pm_engine.adapters.polymarket.gamma_bounds import gamma_bounds, may_be_hidden
+from pm_engine.adapters.polymarket.gamma_bounds import gamma_bounds, is_windows, may_be_hidden
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.rows import GammaId, Serial, read_event, row_id
 from pm_engine.engine.errors import VenueError
@@ -77,14 +77,12 @@ class Gamma:
         self._hidden: list[str] = []  # the events of that pass which bounds could wrongly leave out
 
     async def open_events(self) -> CatalogReading:
-        """A pass sends bounds, and asks by id for the events that they could hide. A rare one without finds those.
-
-        A series is always read with bounds: each of its events ends with its markets, and dead ones stay listed.
-        """
+        """A pass sends bounds, and asks by id for the events that they could hide. A rare one without finds those."""
         universe = self._universe
         reading = _Reading(now := self._now())
         bounds = gamma_bounds(universe, now)
-        unbounded = bool(bounds) and not universe.series and not 0 <= now - self._unbounded_at < UNBOUNDED_PASS_SECONDS
+        due = not 0 <= now - self._unbounded_at < UNBOUNDED_PASS_SECONDS
+        unbounded = due and bool(bounds) and not is_windows(universe)
         query = {**await self._series_query(), **({} if unbounded else bounds), "closed": "false"}
         for tag in [tag_query(tag) for tag in sorted(universe.tags)] or [{}]:
             await self._walk({**tag, **query}, reading)

@@ -18,16 +18,21 @@ SLACK_SECONDS = 60  # for the time that a pass takes
 FIGURE_MARGIN = 0.5  # an event's own figures are computed at other moments than those of its markets
 
 
+def is_windows(universe: UniverseFilter) -> bool:
+    """Whether it holds only up/down windows. Each has one market and ends with it, so bounds on dates hide none."""
+    return bool(universe.series) and all("-up-or-down-" in name for name in universe.series)
+
+
 def gamma_bounds(universe: UniverseFilter, now: float) -> dict[str, str]:
-    """A series gets dates alone: its listing is short, and most of its events are too new to have figures."""
+    """Windows get dates alone, as most are too new to have figures of their own."""
     bounds = {}
     if math.isfinite(universe.min_seconds_to_end):
         bounds["end_date_min"] = _date(now + universe.min_seconds_to_end)
     if math.isfinite(universe.max_seconds_to_end):
         bounds["end_date_max"] = _date(now + universe.max_seconds_to_end + SLACK_SECONDS)
-    if universe.min_volume_24h and not universe.series:
+    if universe.min_volume_24h and not is_windows(universe):
         bounds["volume_min"] = f"{universe.min_volume_24h * FIGURE_MARGIN:f}"  # of all time, which holds the last day
-    if universe.min_liquidity and not universe.series:
+    if universe.min_liquidity and not is_windows(universe):
         bounds["liquidity_min"] = f"{universe.min_liquidity * FIGURE_MARGIN:f}"
     return bounds
 

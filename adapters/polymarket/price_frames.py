@@ -88,7 +88,7 @@ class PriceReader:
     def __init__(self, asked: Sequence[PriceSeries]) -> None:
         self._served = {(*_route(series), str(series.source)): series for series in asked}
         self._unanswered = list(asked)
-        self._told_wrong: set[PriceSeries] = set()
+        self._explained: set[tuple[str, str]] = set()  # the routes whose frames of another source were told of
 
     def read(self, payload: Payload, now: float) -> list[PriceNews]:
         frame = read_price_frame(payload)
@@ -114,8 +114,10 @@ class PriceReader:
 
     def _wrong_source(self, route: tuple[str, str], payload: _Payload) -> list[PriceNews]:
         """Tell, once a connection, the series for which a frame may have been meant."""
-        meant = [each for each in self._served.values() if _route(each) == route and each not in self._told_wrong]
-        self._told_wrong.update(meant)
+        meant = [series for series in self._served.values() if _route(series) == route]
+        if not meant or route in self._explained:
+            return []
+        self._explained.add(route)
         problem = _served_by(payload.source)
         if payload.window_seconds != TWAP_SECONDS:
             problem = f"the venue sends an average over another time than {TWAP_SECONDS} s. Its values are dropped"
@@ -132,6 +134,7 @@ class PriceReader:
             self._unanswered.remove(series)
             if frame.op == "error" or frame.provider.lower() not in ("", series.source):
                 del self._served[(*_route(series), series.source)]
+                self._explained.add(_route(series))
                 news.append(PriceRefused(series, frame.problem if frame.op == "error" else _served_by(frame.provider)))
         return news
 

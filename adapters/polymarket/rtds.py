@@ -13,13 +13,13 @@ from pm_engine.adapters.polymarket.frames import IdField, PriceField, SizeField
 from pm_engine.adapters.polymarket.trio_socket import open_websocket
 from pm_engine.adapters.polymarket.websocket import Dial, WebSocket
 from pm_engine.engine.ports import TradesRead
-from pm_engine.engine.records.feed import Print
+from pm_engine.engine.records.feed import Payload, Print
 
 SUBSCRIBE = b'{"action":"subscribe","subscriptions":[{"topic":"activity","type":"trades"}]}'
 REMEMBERED_TRANSACTIONS = 2000
 
 
-class _RtdsTrade(msgspec.Struct, rename="camel"):
+class RtdsTrade(msgspec.Struct, rename="camel"):
     """A field of type `Any` serves only followed wallets, so an odd value in it cannot cost the stops a trade."""
 
     token_id: str = msgspec.field(name="asset")
@@ -33,12 +33,24 @@ class _RtdsTrade(msgspec.Struct, rename="camel"):
     outcome: Any = None
     title: Any = None
 
+    @property
+    def wallet(self) -> str:
+        return str(self.proxy_wallet).lower()
+
 
 class _RtdsFrame(msgspec.Struct):
-    payload: _RtdsTrade
+    payload: RtdsTrade
 
 
 _decode = msgspec.json.Decoder(_RtdsFrame, strict=False).decode
+
+
+def read_trade(payload: Payload) -> RtdsTrade | None:
+    """None for a PONG, or a frame that is not a trade."""
+    try:
+        return _decode(payload).payload
+    except (ValueError, RecursionError):
+        return None
 
 
 @attrs.frozen
@@ -66,18 +78,14 @@ class RtdsSocket:
     async def receive(self) -> TradesRead:
         """RTDS has a row for each party to a trade. Only the first is a print, or a trade would confirm itself."""
         read = TradesRead()
-        for payload in await self._socket.receive():
-            try:
-                trade = _decode(payload).payload
-            except (ValueError, RecursionError):
-                continue  # PONG, or a frame that is not a trade
+        for trade in filter(None, map(read_trade, await self._socket.receive())):
             if trade.transaction_hash not in self._transactions:
                 at = trade_time(trade.timestamp)
                 read.prints.append(Print(trade.token_id, trade.side, trade.price, trade.size, at))
             if trade.transaction_hash:
                 self._transactions[trade.transaction_hash] = None
-            if self._log.wallets and (wallet := str(trade.proxy_wallet).lower()) in self._log.wallets:
-                if row := read_fill_row(trade, wallet, self._log.now()):
+            if trade.wallet in self._log.wallets:
+                if row := read_fill_row(trade, trade.wallet, self._log.now()):
                     read.fills += self._log.take_streamed(row)
                 else:
                     read.dropped += 1

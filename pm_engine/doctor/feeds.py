@@ -53,7 +53,7 @@ async def check_declared_feeds(
         await checklist.check("scores", partial(_check_scores, feeds.scores), "Check sports_ws_url.")
 
 
-async def hear_prices(stream: PriceStream, wanted: set[PriceSeries]) -> dict[PriceSeries, PricesRead | PriceRefused]:
+async def _hear_prices(stream: PriceStream, wanted: set[PriceSeries]) -> dict[PriceSeries, PricesRead | PriceRefused]:
     """The first news of each series. One that has none within `LISTEN_SECONDS` is left out."""
     heard: dict[PriceSeries, PricesRead | PriceRefused] = {}
     async with stream.connect(wanted) as socket:
@@ -65,7 +65,7 @@ async def hear_prices(stream: PriceStream, wanted: set[PriceSeries]) -> dict[Pri
     return heard
 
 
-async def shows_life(stream: ScoreStream, seconds: float) -> bool:
+async def _shows_life(stream: ScoreStream, seconds: float) -> bool:
     async with stream.connect() as socket:
         opened_at = trio.current_time()
         while socket.heard_at < opened_at and trio.current_time() - opened_at < seconds:
@@ -75,7 +75,7 @@ async def shows_life(stream: ScoreStream, seconds: float) -> bool:
 
 
 async def _check_prices(stream: PriceStream, wanted: set[PriceSeries]) -> Diagnosis:
-    heard = await hear_prices(stream, wanted)
+    heard = await _hear_prices(stream, wanted)
     prices = []
     for series in sorted(wanted):
         if (news := heard.get(series)) is None:
@@ -108,6 +108,6 @@ async def _check_wallets(index: FillIndex | None, wallets: list[str], since: flo
 
 
 async def _check_scores(stream: ScoreStream) -> Diagnosis:
-    if await shows_life(stream, SPORTS_LISTEN_SECONDS):
+    if await _shows_life(stream, SPORTS_LISTEN_SECONDS):
         return Diagnosis("ok", "the sports socket answers")
     return Diagnosis("FAIL", f"the sports socket sent nothing in {SPORTS_LISTEN_SECONDS} s. Check sports_ws_url.")

@@ -11,6 +11,7 @@ class Needs(StrEnum):
     NOTHING = "nothing"
     KEY = "key"
     TRADE = "trade"
+    FEED = "feed"  # a strategy that declares it, which `doctor` has and a probe has not
     MORE = "more"  # than a probe does: a fill, a payout, a fault at the venue, or a long wait
 
 
@@ -119,6 +120,15 @@ _MARKETS_AND_DATA = (
         "A stop may take old trades for new ones, and so fire sooner or later than it should.",
         matters=False,
     ),
+    Assumption(
+        "wallet-fills",
+        "RTDS and the Data API divide a wallet's trade into the same rows",
+        Needs.NOTHING,
+        "Only with feeds.wallets: after a restart, a trade of the last minutes could be told twice.",
+        matters=False,
+    ),
+    Assumption("price-feed", "The price socket takes any API key, and names the source of each price", Needs.FEED),
+    Assumption("sports-feed", "The sports socket needs no key, and shows life at least every 15 s", Needs.FEED),
     Assumption(
         "data-api",
         "The Data API's v2 routes answer in the form that the engine reads",

@@ -20,6 +20,7 @@ from pm_engine.probe.order_plan import choose_order, is_far_from
 from pm_engine.probe.order_trial import OrderTrial
 from pm_engine.probe.sequence_checks import judge_sequence
 from pm_engine.probe.trade_feed_checks import check_trade_feed
+from pm_engine.probe.wallet_fill_checks import check_wallet_fills
 
 NO_MARKETS_SECONDS = 3  # for which to hear RTDS when there is no book to watch, as the probe has failed anyway
 
@@ -59,6 +60,7 @@ async def run_checks(probe: Probe, environment: Mapping[str, str], trade: Dialog
 
     if trades_read is not None:
         check_trade_feed(probe, trades_read)
+        await check_wallet_fills(probe)
     if watch.markets:
         probe.note(judge_ids(probe, catalog, watch))
     if probe.subscribed_at is not None:

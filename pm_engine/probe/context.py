@@ -28,6 +28,7 @@ OPTIONAL_SERVICES = ("rtds_url",)  # the engine trades without these
 
 # Why an assumption was not tested at all
 BEYOND_A_PROBE = "A probe cannot test this: it takes a fill, a payout, a fault at the venue or a long wait."
+NEEDS_FEED = "`pm-engine doctor` tries this, for a strategy that declares the feed."
 NEEDS_KEY = f"Set {KEY} to test this."
 NEEDS_TRADE = "Add --trade to test this."
 DECLINED = "The order was declined."
@@ -123,6 +124,8 @@ class Probe:
         needs = ASSUMPTIONS[name].needs
         if needs is Needs.MORE:
             return BEYOND_A_PROBE
+        if needs is Needs.FEED:
+            return NEEDS_FEED
         if needs is Needs.KEY and not self.has_key:
             return NEEDS_KEY
         if needs is Needs.TRADE and not self.may_trade:

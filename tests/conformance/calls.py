@@ -22,7 +22,7 @@ from polymarket._internal.actions.orders import orders as sdk_orders
 from polymarket._internal.actions.orders.place import _refresh_balance_allowance
 from polymarket._internal.actions.relayer import calls as sdk_calls
 from polymarket._internal.environment import PRODUCTION_CONFIG
-from polymarket.streams import CommentsSpec, MarketSpec, UserSpec
+from polymarket.streams import CommentsSpec, CryptoPriceSpec, MarketSpec, SportsSpec, UserSpec
 
 from pm_engine.adapters.polymarket.access import is_close_only, relayer_takes
 from pm_engine.adapters.polymarket.account import PolymarketWallet
@@ -33,15 +33,20 @@ from pm_engine.adapters.polymarket.gamma import Gamma
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import PolymarketOrders
+from pm_engine.adapters.polymarket.polybolt import PolyBolt
 from pm_engine.adapters.polymarket.redeeming import PolymarketRedeemer
 from pm_engine.adapters.polymarket.rows import read_market
 from pm_engine.adapters.polymarket.rtds import Rtds
 from pm_engine.adapters.polymarket.sdk import RelayerKey, Transactor
 from pm_engine.adapters.polymarket.session import KEY_NONCE, Session
 from pm_engine.adapters.polymarket.signing import Identity
+from pm_engine.adapters.polymarket.sports import Sports
+from pm_engine.adapters.polymarket.wallet_activity import WalletActivity
 from pm_engine.adapters.polymarket.websocket import dial_tcp
+from pm_engine.adapters.sim.rows import iso
 from pm_engine.adapters.sim.serving.venue import Venue
 from pm_engine.engine.effects import CancelRequest, SubmitRequest
+from pm_engine.engine.records.feeds import PriceSeries
 from pm_engine.engine.records.orders import Order, OrderSpec, OrderType, Role, Side
 from pm_engine.engine.records.terms import RawTerms, fit_terms
 from pm_engine.engine.records.universe import UniverseFilter
@@ -53,6 +58,7 @@ from tests.kit.sdk import environment
 
 FUNDER, TAG = to_checksum_address(WALLETS.deposit), "highest-temperature"
 VERSIONS = ["v1", "v2"]
+SERIES = "btc-up-or-down-5m"
 SOME_HASH = "0x" + "ab" * 32
 PATIENCE_SECONDS = 30  # only a hang takes this long
 RELAYER_KEY = RelayerKey("any", WALLETS.eoa)
@@ -95,7 +101,7 @@ class Adapter(Client):
             socket_url=address.user_ws_url,
             dial=dial_tcp,
         )
-        self.gamma = lambda *tags, **more: Gamma(http, address.gamma_url, UniverseFilter(tags=tags, **more))
+        self.gamma = lambda *tags, **more: Gamma(http, address.gamma_url, UniverseFilter(tags=tags, **more), time.time)
         self.market_data = PolymarketData(http, address.clob_url, address.market_ws_url)
         salts = itertools.count(1)
         self.venue = PolymarketOrders(self.session, http, SimpleNamespace(getrandbits=lambda _: next(salts)))
@@ -143,9 +149,17 @@ class Adapter(Client):
             await channel.unsubscribe([self.tokens[V2]])
             await self._until_sent(3)
 
-    async def listen(self, connection):
+    async def follow_prices(self):
+        stream = PolyBolt(self.address.price_ws_url, dial_tcp, lambda: self.session, "any")
+        await self.listen(stream.connect([PriceSeries("btc/usd", "pyth")]), frames=2)
+
+    async def follow_scores(self):
+        async with Sports(self.address.sports_ws_url, dial_tcp).connect():
+            pass
+
+    async def listen(self, connection, frames=1):
         async with connection:
-            await self._until_sent(1)
+            await self._until_sent(frames)
 
     async def _until_sent(self, frames):
         with trio.fail_after(PATIENCE_SECONDS):
@@ -181,6 +195,11 @@ class Sdk(Client):
     async def beat_twice(self):
         first = await self.client.send_order_heartbeat()
         await self.client.send_order_heartbeat(heartbeat_id=first.heartbeat_id)
+
+    async def list_windows(self):
+        (series,) = (await self.client.list_series(slug=SERIES, exclude_events=True, page_size=1).first_page()).items
+        ends = {"end_date_min": iso(EPOCH), "end_date_max": iso(EPOCH + 3600)}
+        await walk(self.client.list_events(series_ids=int(series.id), version=VERSIONS, page_size=100, **ends))
 
     async def refresh_balance(self, side, place):
         """The SDK does this only after it has granted an allowance for an order."""
@@ -242,6 +261,10 @@ TRADING = {
         lambda s: walk(
             *(s.client.list_events(ids=[1, 2], closed=each, version=VERSIONS, page_size=100) for each in (False, True))
         ),
+    ),
+    "events by series and end": Call(
+        lambda a: a.gamma(series=(SERIES,), min_seconds_to_end=0, max_seconds_to_end=3540).open_events(),
+        Sdk.list_windows,
     ),
     "markets by id": Call(
         lambda a: a.gamma("other").events_of_markets(a.market_ids),
@@ -310,12 +333,24 @@ TRADING = {
             )
         ),
     ),
+    "a wallet's fills": Call(
+        lambda a: WalletActivity(a.data_api, FillLog(time.time)).fills(FUNDER, EPOCH - 60),
+        lambda s: walk(
+            s.client.list_activity(
+                activity_types=["TRADE"], sort_direction="ASC", start=EPOCH - 60, end=EPOCH + 60, page_size=1000
+            )
+        ),
+    ),
     "resolutions": Call(
         lambda a: a.data_api.verdicts(a.market_ids), lambda s: s.client.get_resolutions(condition_ids=s.market_ids)
     ),
     "heartbeats": Call(Adapter.beat_twice, Sdk.beat_twice),
     "market channel": Call(Adapter.follow_books, Sdk.follow_books),
     "user channel": Call(lambda a: a.listen(a.wallet.listen()), lambda s: s.listen(UserSpec())),
+    "prices": Call(
+        Adapter.follow_prices, lambda s: s.client.subscribe(CryptoPriceSpec(symbols=["btcusd"], provider="pyth"))
+    ),
+    "scores": Call(Adapter.follow_scores, lambda s: s.client.subscribe(SportsSpec())),
     "trade feed": Call(
         lambda a: a.listen(Rtds(a.address.rtds_url, dial_tcp, FillLog(time.time)).connect()),
         lambda s: s.listen(CommentsSpec()),
@@ -341,7 +376,7 @@ def record_both():
 
 
 async def _record(side, run):
-    world = scripted(Script(), Script(neg_risk=True), Script(version="v2"), now=EPOCH)
+    world = scripted(Script(series=SERIES), Script(neg_risk=True), Script(version="v2"), now=EPOCH)
     world.faults.page_size, world.faults.settlement_lag = 2, 0
     for market in world.markets:
         world.outsider.rest(market.yes, "BUY", 0.38, 100)

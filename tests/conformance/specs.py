@@ -18,7 +18,7 @@ ORIGIN = "http://127.0.0.1"
 # By the path under which the simulator serves each
 OPENAPI_FILES = {"/gamma": "gamma-openapi.yaml", "/relayer": "relayer-openapi.yaml", "": "clob-openapi.yaml"}
 ASYNCAPI_FILES = {"/ws/market": "asyncapi.json", "/ws/user": "asyncapi-user.json"}
-WITHOUT_SPEC = ("/data-api/", "/rpc", "/geoblock", "/ws/rtds")
+WITHOUT_SPEC = ("/data-api/", "/rpc", "/geoblock", "/ws/rtds", "/ws/price", "/ws/sports")
 
 
 class Specs:
@@ -54,7 +54,7 @@ class _Service:
             return
         # The validator lets parameters pass that the spec does not have.
         operation = self._spec["paths"].get(path, {}).get(sent.method.lower(), {})
-        known = {each["name"] for each in operation.get("parameters", ())}
+        known = {each.get("name") or each["$ref"].rpartition("/")[2] for each in operation.get("parameters", ())}
         yield from (f"{route} ?{name}: not in the spec" for name in sent.query.keys() - known)
         for error in errors:
             yield from _describe(error, f"{route} request")

@@ -44,6 +44,9 @@ DIFFERENCES = {
     "Gamma has listed v2 condition ids both with and without their padding, so we ask for both": [
         "GET /gamma/markets/keyset ?condition_ids: differs",
     ],
+    "We need only the first row": [
+        "GET /gamma/series ?offset: only the SDK",
+    ],
     "It makes no difference, as we ask for other types of activity": [
         "GET /data-api/v2/activity ?exclude_deposits_withdrawals: only the SDK",
     ],

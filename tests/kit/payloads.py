@@ -45,3 +45,26 @@ def change(token, side, price, size, best=None, **fields):
 
 def facts(*frames):
     return read_frames([frame if isinstance(frame, bytes) else json.dumps(frame).encode() for frame in frames])
+
+
+FILL_WALLET = "0x" + "ab" * 20
+FILL_AT = 1_893_499_200
+_FILL = {"side": "BUY", "price": 0.4, "size": 10, "timestamp": FILL_AT, "outcome": "Yes", "title": "Rain?"}
+
+
+def rtds_fill(**fields):
+    ids = {"asset": "123", "conditionId": "0x" + "1c" * 31 + "00", "transactionHash": "0x" + "ab" * 32}
+    return {"topic": "activity", "payload": _FILL | ids | {"proxyWallet": "0x" + "aB" * 20} | fields}
+
+
+def activity_row(**fields):
+    ids = {"token_id": "123", "condition_id": "0x" + "1c" * 31 + "00", "transaction_hash": "0x" + "ab" * 32}
+    return _FILL | ids | {"type": "TRADE", "proxy_wallet": FILL_WALLET} | fields
+
+
+def price_point(at, price="60000.5"):
+    return {"timestamp": at * 1000, "value": 60000.5, "full_accuracy_value": price}
+
+
+def price_frame(channel="price.crypto", **payload):
+    return {"v": 1, "channel": channel, "seq": 1, "payload": {"symbol": "btcusd", "source": "pyth"} | payload}

@@ -81,3 +81,43 @@ async def test_a_proxy_is_named_without_its_password(autojump_clock, rig, examin
     _, troubles = await examine(rig)
     assert "the proxy http://127.0.0.1:9" in troubles["markets"][1]
     assert "s3cret" not in str(troubles)
+
+
+FEEDS = """
+from pm_engine import Strategy, feeds
+
+class Listens(Strategy):
+    inputs = {{"price": feeds.price({price}), "fills": feeds.wallets("0x" + "ab" * 20), "game": feeds.scores()}}
+
+    def on_input(self, ctx, name, value):
+        pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("price", "leader_trades", "check", "verdict", "words"),
+    [
+        ('"btc"', True, None, None, None),
+        ('"btc"', False, "wallets", "warn", "has not traded for a week"),
+        ('"btc", twap=True', True, "feeds", "FAIL", "CHAINLINK_API_KEY is not set"),
+        ('"hype"', True, "prices", "FAIL", 'use source="binance"'),
+        ('"odd"', True, "prices", "FAIL", "no price of odd/usd spot from pyth came"),
+    ],
+)
+async def test_the_declared_feeds_are_tried(
+    autojump_clock, rig, examine, nursery, price, leader_trades, check, verdict, words
+):
+    async def keep_trading():
+        while True:
+            rig.world.leader("0x" + ("ab" if leader_trades else "cd") * 20).buy(rig.yes_id, price=0.4, shares=5)
+            await trio.sleep(1)
+
+    nursery.start_soon(keep_trading)
+    rig.world.prices.set("btc", 60_000)
+    rig.faults.sports_keep_alive = "protocol"
+    (rig.folder / "listens.py").write_text(FEEDS.format(price=price))
+    await trio.sleep(5)
+    code, troubles = await examine(rig, strategy=[{"use": "listens.py"}])
+
+    assert (code, list(troubles)) == (int(verdict == "FAIL"), [check] if check else [])
+    assert all(found == verdict and words in text for found, text in troubles.values())

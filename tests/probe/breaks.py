@@ -205,6 +205,18 @@ def rtds_renames_the_token(rig):
     rig.rewrite_messages("rtds", lambda message: message["payload"].update(token_id=message["payload"].pop("asset")))
 
 
+def a_wallet_trades_soon(rig):
+    """The generated traders have no rows in the Data API."""
+    leader = rig.world.leader("0x" + "ab" * 20)
+    rig.world.backend.timeline.after(1, lambda: leader.buy(rig.world.markets[0].yes, price=0.4, shares=10))
+
+
+@breaks("wallet-fills", matters=False)
+def rtds_gives_other_sizes(rig):
+    a_wallet_trades_soon(rig)
+    rig.rewrite_messages("rtds", lambda message: message["payload"].update(size=message["payload"]["size"] + 2))
+
+
 @breaks("trade-feed-lag", matters=False)
 def rtds_reports_old_trades(rig):
     def age(message):

@@ -10,7 +10,7 @@ import trio
 from pm_engine.probe.assumptions import ASSUMPTIONS, Needs
 from pm_engine.sim import captured, scripted
 from tests.kit.rig import wall
-from tests.probe.breaks import BREAKS, end_an_event, v2_market
+from tests.probe.breaks import BREAKS, a_wallet_trades_soon, end_an_event, v2_market
 from tests.probe.rig import finding, problems, verdicts
 
 
@@ -32,6 +32,7 @@ async def test_with_no_key_a_sound_venue_is_confirmed_by_reading_alone(autojump_
     end_an_event(rig, "v1")
     end_an_event(rig, "v2")
     rig.world.propose(v2_market(rig))
+    a_wallet_trades_soon(rig)
     probe = await rig.probe()
 
     assert verdicts(probe, "confirmed") == needing(Needs.NOTHING) - {"silent-sockets"}

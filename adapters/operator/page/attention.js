@@ -31,7 +31,7 @@ const GRAVE = new Set([
   "no_funds",
   "strategy_failed",
 ]);
-const TOLD_BY_STATE = new Set(["order_needs_operator", "exit_blocked", "feed_down"]);
+const TOLD_BY_STATE = new Set(["order_needs_operator", "exit_blocked"]);
 
 export function concerns() {
   const alerts = all("alert").reverse();
@@ -126,8 +126,13 @@ function* redemptions() {
   }
 }
 
+// The health snapshot says when the engine's own feeds are down, but not those that strategies declare.
+function toldByState({ code, subject }) {
+  return TOLD_BY_STATE.has(code) || (code === "feed_down" && subject in FEEDS);
+}
+
 function* unseenAlerts(alerts) {
-  const fresh = alerts.filter((alert) => unseen(alert) && !TOLD_BY_STATE.has(alert.code));
+  const fresh = alerts.filter((alert) => unseen(alert) && !toldByState(alert));
   for (const [code, [latest, ...earlier]] of grouped(fresh, (alert) => alert.code)) {
     const title = format.spoken(code) + (earlier.length ? ` (${earlier.length + 1} times)` : "");
     const { text, at } = latest;

@@ -124,6 +124,12 @@ async def test_a_series_is_looked_up_once_and_only_its_next_windows_are_fetched(
     assert [query.get("series_id") for query in listed.queries] == [None, ["7"], ["7"]]
 
 
+async def test_any_other_series_may_have_markets_that_end_before_their_event():
+    listed = Listed(ending("game", 1, 170, series=[{"id": "8", "slug": "nhl"}]), series=("8",), max_seconds_to_end=7200)
+    assert await listed.found() == await listed.found() == ["game"]
+    assert ["end_date_max" in query for query in listed.queries] == [False, True, False]
+
+
 async def test_an_unknown_series_fails_the_pass_by_name():
     with pytest.raises(VenueError, match=r"no series 'btc-5m'\. Correct universe\.series"):
         await Listed(ending("a", 1, series=SERIES), series=("btc-5m",)).found()
