@@ -21,6 +21,8 @@ lint: .venv/.lint
 bench: install
 	for extra in nothing recording harvester depth; do echo "With $$extra:"; $(BIN)/python ops/bench/flood.py --with $$extra || exit; done
 	$(BIN)/python ops/bench/shards.py
+	$(BIN)/python ops/bench/streams.py
+	$(BIN)/python ops/bench/portfolio.py
 	$(BIN)/python ops/bench/venue.py
 	$(BIN)/python ops/bench/history.py
 	$(BIN)/python ops/bench/store.py

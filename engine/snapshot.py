@@ -58,10 +58,6 @@ class Snapshot:
         return self._state.config.strategies
 
     @property
-    def held_back_strategies(self) -> frozenset[str]:
-        return self._state.holds.names
-
-    @property
     def inputs(self) -> Mapping[str, Mapping[str, AnyInput]]:
         """What each strategy declares, but for those held back. A reload that changes one's gives it a new mapping."""
         declared = self._state.inputs.declared

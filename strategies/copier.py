@@ -30,6 +30,7 @@ class Copier(Strategy):
     max_age: float = attrs.field(
         default=60, validator=attrs.validators.gt(0)
     )  # seconds for which a buy is worth copying
+    max_spread: float = 0.10  # a leader could buy in a thin book only to sell to those who copy
 
     scope = "portfolio"
 
@@ -83,7 +84,9 @@ class Copier(Strategy):
             shares = min(wanted, outcome.room / limit)
             if wanted * outcome.ask < 1.01:  # the venue's least buy is $1, so clips add up
                 return
-            if outcome.ask > limit:
+            if (outcome.spread or 1) > self.max_spread:
+                yield Skip(outcome, "the book is too thin to leave")
+            elif outcome.ask > limit:
                 yield Skip(outcome, "the price has moved past the tolerance")
             elif shares * outcome.ask < 1.01:
                 yield Skip(outcome, "the limits leave no room")

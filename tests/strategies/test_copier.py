@@ -113,3 +113,10 @@ def test_a_restart_with_a_buy_on_its_way_buys_it_once():
     box.restart()
     box.wait(10)
     assert box.yes().held == 10
+
+
+def test_it_does_not_follow_a_leader_into_a_thin_book():
+    box = copying()
+    box.quote(box.yes(), 0.20, 0.40)
+    lead(box, "BUY", 200)
+    assert (box.orders, skips(box)) == ([], {"the book is too thin to leave"})
