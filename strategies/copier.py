@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import attrs
+from attrs.validators import ge, gt
 
 from pm_engine import Buy, Context, Event, Exit, Intent, Outcome, Sell, Skip, Strategy, WalletTrade, feeds
 
@@ -23,13 +24,9 @@ class Copy:
 @attrs.define
 class Copier(Strategy):
     leaders: list[str]  # wallet addresses
-    ratio: float = attrs.field(default=0.1, validator=attrs.validators.gt(0))  # our shares for each of theirs
-    tolerance: float = attrs.field(
-        default=0.02, validator=attrs.validators.ge(0)
-    )  # dollars a share worse than they got
-    max_age: float = attrs.field(
-        default=60, validator=attrs.validators.gt(0)
-    )  # seconds for which a buy is worth copying
+    ratio: float = attrs.field(default=0.1, validator=gt(0))  # our shares for each of theirs
+    tolerance: float = attrs.field(default=0.02, validator=ge(0))  # dollars a share worse than they got
+    max_age: float = attrs.field(default=60, validator=gt(0))  # seconds for which a buy is worth copying
     max_spread: float = 0.10  # a leader could buy in a thin book only to sell to those who copy
 
     scope = "portfolio"

@@ -1,6 +1,6 @@
 """Shows that a portfolio strategy's cost follows what changed, and not how many events it has.
 
-It times the core and its store in a plain loop, as a backtest does. The same hooks with `scope = "event"` are beside it.
+It times the core and its store in a plain loop, as a backtest does. The same hooks with event scope are beside it.
 """
 
 import sqlite3

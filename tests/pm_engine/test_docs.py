@@ -12,7 +12,9 @@ import pytest
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.settings import Settings, StrategyTable
 from pm_engine.config.settings_file import read_settings
+from pm_engine.strategies.copier import Copier
 from pm_engine.strategies.harvester import Harvester
+from pm_engine.strategies.updown import UpDown
 from tests.kit.process import simulator, started
 
 ROOT = Path(__file__).parents[2]
@@ -42,8 +44,9 @@ def test_the_first_strategy_of_a_page_trades(page, tmp_path):
 
 def test_the_tests_in_the_guide_pass(tmp_path):
     save_files(ROOT / "docs/strategies.md", tmp_path)
+    save_files(ROOT / "docs/feeds.md", tmp_path)
     result = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert (result.returncode, "2 passed" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "4 passed" in result.stdout) == (0, True), result.stdout
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.name)
@@ -54,11 +57,13 @@ def test_every_settings_example_loads(page, tmp_path):
         assert load_strategies(read_settings(config))
 
 
-def test_every_setting_and_every_field_of_the_harvester_is_explained():
+def test_every_setting_and_every_field_of_the_larger_built_ins_is_explained():
     tables = [field.type for field in msgspec.structs.fields(Settings) if hasattr(field.type, "__struct_fields__")]
     keys = {key for table in (*tables, StrategyTable) for key in table.__struct_fields__}
     assert keys - set(re.findall(r"(\w+)`", (ROOT / "docs/settings.md").read_text())) == set()
-    fields = {field.name for field in Harvester.__attrs_attrs__ if field.init}
+    fields = {
+        field.name for strategy in (Harvester, Copier, UpDown) for field in strategy.__attrs_attrs__ if field.init
+    }
     assert fields - set(re.findall(r"`(\w+)`", (ROOT / "docs/built-ins.md").read_text())) == set()
 
 

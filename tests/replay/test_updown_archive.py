@@ -1,4 +1,4 @@
-"""`updown` on the real books of one BTC window. Its prices and its Gamma row are made up, so the profit means nothing."""
+"""`updown` on the real books of one BTC window. Its prices and Gamma row are made up, so its profit means nothing."""
 
 import json
 from random import Random
