@@ -8,9 +8,11 @@ from loguru import logger
 
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import Counted, DiscoveryEnded, EventListed, StatesLoaded, VenueFailed
+from pm_engine.engine.market_data import without_known_rows
 from pm_engine.engine.ports import Catalog, CatalogReading, Oracle, Store
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.util.backoff import backoff_seconds
 from pm_engine.engine.util.portions import portions
@@ -21,6 +23,7 @@ FIRST_PASS_SECONDS = 20  # at most
 RARER_WHEN_DRAINED = 10
 LEAST_PAUSE_SECONDS = 0.5
 FIRST_RETRY_SECONDS = 2
+RAW_ROWS_EVERY_PASSES = 5  # they change all the time, and would be most of a recording's listings
 MARKETS_A_TURN = 100  # of the loop
 
 
@@ -77,7 +80,13 @@ class Discovery:
         await self.take(reading, enterable=True, ask_oracle=False, outside=outside)
 
     async def take(
-        self, reading: CatalogReading, *, enterable: bool, ask_oracle: bool = True, outside: Container[str] = ()
+        self,
+        reading: CatalogReading,
+        *,
+        enterable: bool,
+        ask_oracle: bool = True,
+        renew_rows: bool = True,
+        outside: Container[str] = (),
     ) -> None:
         driver, snapshot = self.driver, self.driver.snapshot
         if lost := reading.unreadable:
@@ -87,13 +96,14 @@ class Discovery:
         if new := [event.id for event in reading.events if snapshot.event(event.id) is None]:
             await driver.stored()  # an event that comes back must find the state that it left with
             driver.submit(StatesLoaded(await self._store.strategy_states(new)))
+
+        def listed(event: Event) -> EventListed:
+            if not renew_rows and (known := snapshot.event(event.id)):
+                event = without_known_rows(event, known)
+            return EventListed(snapshot.with_verdicts(event, verdicts), enterable, event.id in outside)
+
         for events in portions(reading.events, lambda event: len(event.markets), MARKETS_A_TURN):
-            driver.submit(
-                *(
-                    EventListed(snapshot.with_verdicts(event, verdicts), enterable, event.id in outside)
-                    for event in events
-                )
-            )
+            driver.submit(*map(listed, events))
             await trio.lowlevel.checkpoint()
 
     @property
@@ -107,9 +117,10 @@ class Discovery:
     async def _read_all(self) -> set[str]:
         self._announced.clear()
         reading = await self.catalog.open_events()
-        await self.take(reading, enterable=True)
+        await self.take(reading, enterable=True, renew_rows=self.passes % RAW_ROWS_EVERY_PASSES == 0)
         event_ids = {event.id for event in reading.events}
-        listed_any = reading.events or reading.filtered_out
+        # An empty answer may be Gamma's fault, unless the query had bounds that nothing need meet.
+        listed_any = reading.events or reading.filtered_out or self.driver.snapshot.universe.has_figures
         kept = sorted(event_ids.union(reading.unreadable_events, self._announced))
         self._passed_at = trio.current_time()
         self.driver.submit(DiscoveryEnded(kept if listed_any else None), Counted(Count.DISCOVERY_PASSES))

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -24,15 +24,16 @@ class UpDown(Strategy):
     window: str = "5m"  # as in the slug: 5m, 15m, 1h, 4h or 1d
     cash: float = 10  # dollars a window
     min_edge: float = 0.05  # dollars a share, after the fee. It must also cover the model's own error
-    chainlink: bool = False  # use the prices that settle the market, which need a key. Otherwise Pyth's stand in
+    source: Literal["pyth", "binance", "chainlink"] = "pyth"  # Chainlink's prices settle the market, but need a key
     min_volatility: float = 0.4  # a year. A few quiet minutes say little about the next
     last_seconds: float = 15  # of a window, in which a price that is a second late decides too much
 
     scope = "portfolio"
 
     def inputs(self) -> dict[str, Any]:
-        spot = {coin: feeds.price(coin, source="chainlink" if self.chainlink else "pyth") for coin in self.coins}
-        return spot | {f"{coin} twap": feeds.price(coin, twap=True) for coin in self.coins if self.chainlink}
+        spot = {coin: feeds.price(coin, source=self.source) for coin in self.coins}
+        twaps = {f"{coin} twap": feeds.price(coin, twap=True) for coin in self.coins}
+        return spot | twaps if self.source == "chainlink" else spot
 
     def select(self, events: Sequence[Event], now: datetime) -> Iterator[Event]:
         """For each coin, the window that is running and the next."""
@@ -84,5 +85,5 @@ class UpDown(Strategy):
         ahead = min(left, length)  # the part of the average that is still to come
         mean = (so_far * (length - ahead) + spot.value * ahead) / length
         variance *= left - ahead + ahead**3 / (3 * length**2)
-        variance += 0 if self.chainlink else 0.0001**2  # two sources disagree by about so much
+        variance += 0 if self.source == "chainlink" else 0.0001**2  # two sources disagree by about so much
         return NormalDist(0, math.sqrt(variance)).cdf(math.log(mean / to_beat))

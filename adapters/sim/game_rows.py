@@ -36,7 +36,7 @@ class Matchup:
 
     @property
     def game_id(self) -> int | str:
-        """Cricket's is a string, which only the socket has."""
+        """Cricket's is a string, which Gamma has only in the event's metadata."""
         number = made_up_id("game", self.seed, self.slug)
         return f"id{number}" if self.league == "cricket" else int(number)
 
@@ -58,6 +58,8 @@ class Matchup:
         if isinstance(self.game_id, int):
             event_fields["gameId"] = self.game_id
             market_fields["gameId"] = str(self.game_id)
+        else:
+            event_fields["eventMetadata"] = {"gameId": self.game_id}
         event = BinaryEvent(
             seed=self.seed,
             slug=self.slug,

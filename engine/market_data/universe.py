@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
-from pm_engine.engine.records.markets import Event, Listing, Market
+from pm_engine.engine.records.markets import NO_ROW, Event, Listing, Market
 
 
 class _Claim(NamedTuple):
@@ -105,11 +105,27 @@ class Universe:
         return listing
 
 
+def without_known_rows(event: Event, known: Event) -> Event:
+    """The event, less the raw rows of which `known` has an earlier copy. The universe then keeps those copies."""
+    market_ids = {market.id for market in known.markets}
+    markets = (attrs.evolve(market, raw_json=NO_ROW) if market.id in market_ids else market for market in event.markets)
+    return attrs.evolve(event, markets=tuple(markets), raw_json=NO_ROW)
+
+
+def _with_earlier_rows(old: Event, new: Event) -> Event:
+    if new.raw_json != NO_ROW or old.raw_json == NO_ROW:
+        return new
+    rows = {market.id: market.raw_json for market in old.markets}
+    markets = (attrs.evolve(market, raw_json=rows.get(market.id, market.raw_json)) for market in new.markets)
+    return attrs.evolve(new, markets=tuple(markets), raw_json=old.raw_json)
+
+
 def _merge(old: Event, new: Event) -> Event:
     """The new event, corrected for lag: closed markets stay closed, and missing ones stay as inactive.
 
     It returns `old` itself if nothing changed, because callers compare events by identity.
     """
+    new = _with_earlier_rows(old, new)
     if new == old:
         return old
     closed = {market.id: market.payouts for market in old.markets if market.closed}

@@ -15,6 +15,8 @@ from pm_engine.engine.records.fees import FeeSchedule
 Exchange: TypeAlias = Literal["v1", "v1 neg-risk", "v2"]  # the three contracts that match orders
 Verdict: TypeAlias = Literal["", "proposed", "disputed"]  # how far the oracle has come, short of a result
 
+NO_ROW = "{}"  # in place of a Gamma row
+
 _SHORT_CONDITION_ID = re.compile(r"0x[0-9a-fA-F]{62}")
 
 
@@ -111,7 +113,7 @@ class Market:
     rewards: Rewards = Rewards()
     volume_24h: float = 0  # dollars
     liquidity: float = 0  # dollars, as Gamma counts it
-    raw_json: str = attrs.field(default="{}", repr=False)  # its Gamma row, less the description that `rules` holds
+    raw_json: str = attrs.field(default=NO_ROW, repr=False)  # its Gamma row, less the description that `rules` holds
 
     @property
     def raw(self) -> dict[str, Any]:
@@ -163,7 +165,7 @@ class Event:
     series: tuple[str, ...] = ()  # slugs, such as "btc-up-or-down-5m"
     series_ids: tuple[str, ...] = attrs.field(default=(), repr=False)
     game: Game | None = None  # as of the listing
-    raw_json: str = attrs.field(default="{}", repr=False)  # its Gamma row, less its markets
+    raw_json: str = attrs.field(default=NO_ROW, repr=False)  # its Gamma row, less its markets
 
     @property
     def raw(self) -> dict[str, Any]:

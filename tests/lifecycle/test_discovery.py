@@ -171,3 +171,23 @@ async def test_an_order_turned_down_during_a_pass_still_has_its_event_looked_up_
         venue.gamma = refuse_meanwhile
         await trio.sleep(80)
     assert round(asked_at[-1] - asked_at[0]) == 5
+
+
+async def test_figures_are_renewed_at_each_pass_and_raw_rows_at_every_fifth(autojump_clock, rig, venue):
+    seen = []
+    async with rig.engine(universe=OFTEN):
+        for volume in range(1, 7):
+            await trio.sleep(1 if volume == 1 else 5)
+            seen.append((rig.outcome("yesa").market.volume_24h, rig.outcome("yesa").market.raw.get("volume24hr")))
+            venue.events = [event_row("a", market_row("a", volume24hr=volume))]
+    assert seen == [(0, None), (1, None), (2, None), (3, None), (4, None), (5, 5)]
+
+
+async def test_an_event_that_falls_below_the_universes_figures_gives_up_its_socket(autojump_clock, rig, venue):
+    venue.events = [event_row("a", market_row("a", volume24hr=100))]
+    async with rig.engine(universe=OFTEN | {"min_volume_24h": 100}):
+        await trio.sleep(1)
+        assert subscribed(venue) == {"yesa", "noa"}
+        venue.events = []
+        await trio.sleep(6)
+        assert (rig.outcome("yesa"), rig.core.snapshot.events()) == (None, [])

@@ -60,7 +60,7 @@ def test_the_price_to_beat_survives_a_restart():
 
 
 def test_with_chainlink_the_price_to_beat_is_the_twap_at_the_start():
-    box = window(chainlink=True)
+    box = window(source="chainlink")
     box.supply("btc twap", PRICE + 7, age=1e-9)
     hold(box, PRICE, 2)
     assert box.notes[-1]["to_beat"] == PRICE + 7

@@ -53,7 +53,7 @@ async def test_each_frame_is_the_whole_state_and_the_final_one_comes_once(me, au
 async def test_cricket_has_a_string_id_and_the_nfl_puts_the_away_score_first(me, autojump_clock):
     cricket, frames = await played(me, league="cricket")
     assert {(frame["metadataGameId"], "gameId" in frame) for frame in frames} == {(cricket.id, False)}
-    assert "gameId" not in cricket.market.event
+    assert ("gameId" in cricket.market.event, cricket.market.event["eventMetadata"]) == (False, {"gameId": cricket.id})
 
     _, frames = await played(me, league="nfl")
     assert frames[-1]["score"] == "1-2"
