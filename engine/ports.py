@@ -8,6 +8,7 @@ import attrs
 
 from pm_engine.engine.effects import Batch, VenueRequest
 from pm_engine.engine.events import MarketEvent, PricesRead, SocketRead
+from pm_engine.engine.records.chain import Activity, ChainCall, Fate, SignedTransaction, WalletMoves
 from pm_engine.engine.records.feed import BookSnapshot, Print, Quote
 from pm_engine.engine.records.feeds import PriceSeries, WalletFill
 from pm_engine.engine.records.health import HealthSnapshot, Ladder
@@ -222,6 +223,35 @@ class Redeemer(Protocol):
 
         It looks no further once `owed` is paid, nor further back than `held_for` seconds.
         """
+
+
+class Transactions(Protocol):
+    """Sends the wallet's own transactions, each in two steps, so that it can be stored before it is sent."""
+
+    @property
+    def batches(self) -> bool:
+        """Whether one transaction can hold several calls, which then all run or all fail. An EOA's cannot."""
+
+    async def obstacle(self, calls: Sequence[ChainCall]) -> str:
+        """What the wallet lacks to make these calls, and the fix. Empty if nothing."""
+
+    async def sign(self, calls: Sequence[ChainCall], earlier: Sequence[SignedTransaction]) -> SignedTransaction:
+        """Sign, and send nothing. It takes the nonce of the `earlier` ones if there are any, and else the next."""
+
+    async def send(self, signed: SignedTransaction) -> str:
+        """Send those very bytes, which is safe to repeat. Returns a reference that may help `fate`, or "".
+
+        An error proves nothing: it may still run.
+        """
+
+    async def fate(self, signed: Sequence[SignedTransaction], references: Sequence[str]) -> Fate:
+        """What became of all those that were signed under one nonce. It needs no reference to find out."""
+
+    async def moves(self, transaction: str) -> WalletMoves | None:
+        """Of any transaction, by its hash. None while there is no receipt. One that was reverted moved nothing."""
+
+    async def activity(self, since: float) -> Sequence[Activity]:
+        """All from that time on, oldest first, from an index that may lag."""
 
 
 class Store(Protocol):
