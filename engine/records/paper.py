@@ -7,3 +7,4 @@ import attrs
 class PaperRules:
     latency: float  # seconds from a decision to its arrival at the venue
     settlement: float  # seconds from a match to its confirmation
+    in_use: bool = True  # False in live trading, where our orders are in the real books

@@ -84,7 +84,7 @@ class Shard:
     ) -> None:
         """`mark` is the memory in which it notes the hook that is running."""
         self.output: list[ShardOutput] = []
-        self.state = ShardState(now)
+        self.state = ShardState(now, on_paper=paper.in_use)
         self.books = Books(self._book_touched, self._bulletin)
         self.driver = StrategyDriver()
         self.counts: Counter[str] = Counter()

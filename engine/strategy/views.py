@@ -4,7 +4,7 @@ The views are read-only, and give dollars and shares as floats. An `Outcome` alw
 `OrderView` or a `Trade` is fixed when it is made.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import attrs
 
 from pm_engine.engine.amounts import MICRO, Number, micros, parse_micros
 from pm_engine.engine.market_data.book import Book
+from pm_engine.engine.market_data.rewards import MakerOrders, PricedShares, RewardBook, complement_price
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Event, Listing, Market
 from pm_engine.engine.records.orders import STOP, Order, OrderType, Role, Side, Signal
@@ -26,6 +27,7 @@ class ShardState:
 
     now: float
     account: AccountState = attrs.Factory(AccountState)
+    on_paper: bool = True  # so the books do not show our orders
 
 
 @attrs.define
@@ -216,6 +218,81 @@ class Outcome:
         """The fee, in dollars, for taking this many shares at this price."""
         return self.market.fees.charge(parse_micros(price), parse_micros(shares)) / MICRO
 
+    @property
+    def reward_midpoint(self) -> float | None:
+        """The midpoint that the venue scores orders from, which passes over levels under the reward's minimum size.
+
+        It is None if the market has no reward pool, the book cannot be trusted, or a side has no such level.
+        """
+        book = self._reward_book(with_own=True)
+        return book.midpoint if book else None
+
+    @property
+    def reward_band(self) -> tuple[float, float] | None:
+        """The lowest and the highest price at which an order scores for rewards, or None if there is none."""
+        book = self._reward_book(with_own=True)
+        return book.band(self.tick) if book else None
+
+    def earns(self, price: Number, shares: Number) -> bool:
+        """Whether a resting order at this price and of this size is inside the reward terms.
+
+        With the midpoint under 0.10 or over 0.90, it is paid only together with such an order on the other side.
+        """
+        book = self._reward_book(with_own=True)
+        if book is None or (midpoint := book.midpoint) is None:
+            return False
+        return book.order_score(*_priced_shares(price, shares), midpoint) > 0
+
+    def estimate_reward(
+        self,
+        bids: Iterable[tuple[Number, Number]] = (),
+        asks: Iterable[tuple[Number, Number]] = (),
+        *,
+        complement_bids: Iterable[tuple[Number, Number]] = (),
+    ) -> float:
+        """The dollars a day that these orders, each a price and its shares, would earn against the present book.
+
+        They take the place of this strategy's orders in the market. `complement_bids` are for the other outcome.
+        """
+        if (book := self._reward_book(with_own=False)) is None:
+            return 0.0
+        offers = [_priced_shares(*order) for order in asks]
+        for price, shares in (_priced_shares(*order) for order in complement_bids):
+            offers.append((complement_price(price), shares))
+        return book.daily_reward(MakerOrders([_priced_shares(*order) for order in bids], offers))
+
+    def _reward_book(self, *, with_own: bool) -> RewardBook | None:
+        """The book with this strategy's resting orders or without them, the same on paper as live."""
+        if not self.market.rewards or not self._book.trusted:
+            return None
+        shown = RewardBook(self.market.rewards, self._book.bids, self._book.asks)
+        if self._event_state.shard_state.on_paper:
+            return shown.plus(self._resting_orders()) if with_own else shown
+        return shown if with_own else shown.less(self._resting_orders())
+
+    def _resting_orders(self) -> MakerOrders:
+        """This strategy's resting orders in both outcomes, in terms of this one."""
+        sides: dict[Side, list[PricedShares]] = {Side.BUY: [], Side.SELL: []}
+        for order in self.orders:
+            if order.resting:
+                sides[order.side].append((order.price, order.remaining))
+        for order in self.complement.orders:
+            if order.resting:
+                side = Side.SELL if order.side is Side.BUY else Side.BUY
+                sides[side].append((complement_price(order.price), order.remaining))
+        return MakerOrders(sides[Side.BUY], sides[Side.SELL])
+
+    def _is_scoring(self) -> bool:
+        """Whether this strategy's resting orders in the market score together, under the rule for one side."""
+        book = self._reward_book(with_own=True)
+        if book is None or (midpoint := book.midpoint) is None:
+            return False
+        return book.maker_score(self._resting_orders(), midpoint) > 0
+
+
+def _priced_shares(price: Number, shares: Number) -> PricedShares:
+    return parse_micros(price) / MICRO, parse_micros(shares) / MICRO
+
 
 @attrs.frozen(kw_only=True)
 class OrderView:
@@ -256,6 +333,16 @@ class OrderView:
     def remaining(self) -> float:
         """The shares that have not filled."""
         return max(round(self.shares - self.filled, 6), 0.0)
+
+    @property
+    def resting(self) -> bool:
+        """Whether it is known to be in the venue's book."""
+        return self.order_type.rests and self.state in ("PLACED", "PARTIAL")
+
+    @property
+    def earns(self) -> bool:
+        """Whether it is earning rewards: it rests inside the terms, with the other side quoted where that is needed."""
+        return self.resting and self.outcome.earns(self.price, self.remaining) and self.outcome._is_scoring()
 
 
 def is_stop_offer(order: OrderView) -> bool:

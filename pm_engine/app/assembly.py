@@ -59,4 +59,4 @@ def limits_of(settings: Settings, specs: Sequence[StrategySpec]) -> Limits:
 
 
 def paper_rules(settings: Settings) -> PaperRules:
-    return PaperRules(settings.paper.latency_ms / 1000, settings.paper.settlement_seconds)
+    return PaperRules(settings.paper.latency_ms / 1000, settings.paper.settlement_seconds, settings.mode != "live")
