@@ -72,6 +72,7 @@ MARKET = Layout(
         "outcome_names": "outcome_names",
         "version": "version",
         "neg_risk": "neg_risk",
+        "question_index": "question_index",
         "tick": "tick",
         "min_size": "min_size",
         "fees": ("fees", FEE_SCHEDULE),
@@ -108,6 +109,9 @@ EVENT = Layout(
         "series": "series",
         "series_ids": "series_ids",
         "game": ("game", OrNone(GAME)),
+        "neg_risk_id": "neg_risk_id",
+        "convert_fee": "convert_fee",
+        "other_token_id": "other_token_id",
         "raw": "raw_json",
     },
 )

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -20,11 +20,13 @@ from pm_engine.adapters.polymarket.receipts import (
     SHARE_BATCH_TRANSFER,
     SHARE_TRANSFER,
     ReceiptLog,
+    net_moves,
     paid_for,
     shares_given_up,
 )
 from pm_engine.engine.amounts import LARGEST, MICRO
 from pm_engine.engine.errors import VenueError
+from pm_engine.engine.records.chain import WalletMoves
 from pm_engine.engine.records.markets import Market
 
 T = TypeVar("T")
@@ -35,6 +37,8 @@ BLOCKS_A_SEARCH = 9000  # public nodes refuse a range of over 10,000 blocks
 MOST_SEARCHES = 20
 FINAL_AFTER_BLOCKS = 100  # by then every node has a block, and its logs no longer change
 MOST_EMPTY_RANGES = 2000  # of blocks, remembered as holding no transfer
+
+Quantity = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{1,64}\Z")]
 
 
 class _RpcError(msgspec.Struct):
@@ -50,6 +54,30 @@ class _RpcReply(msgspec.Struct, Generic[T]):
 
 class _Receipt(msgspec.Struct):
     logs: list[ReceiptLog]
+
+
+class Receipt(msgspec.Struct, rename="camel"):
+    status: Quantity
+    block_number: Quantity
+    logs: list[ReceiptLog]
+
+    @property
+    def succeeded(self) -> bool:
+        return int(self.status, 16) == 1
+
+    @property
+    def block(self) -> int:
+        return int(self.block_number, 16)
+
+
+class _Block(msgspec.Struct):
+    number: Quantity
+    timestamp: Quantity
+
+
+class Block(NamedTuple):
+    number: int
+    time: int
 
 
 class _RevertedError(VenueError):
@@ -117,6 +145,27 @@ class Chain:
         if (paid := paid_for(market, wallet, receipt.logs if receipt else [])) > LARGEST * MICRO:
             raise VenueError("the RPC node gave a receipt that cannot be true")
         return paid
+
+    async def receipt(self, transaction: str) -> Receipt | None:
+        return await self._result(_RpcReply[Receipt], "eth_getTransactionReceipt", transaction)
+
+    async def moves(self, wallet: str, transaction: str, receipt: Receipt) -> WalletMoves:
+        """What a mined transaction changed in the wallet."""
+        try:
+            cash, shares = net_moves(wallet, receipt.logs if receipt.succeeded else [])
+        except ValueError:
+            raise VenueError("the RPC node gave a receipt with a malformed transfer") from None
+        if any(abs(amount) > LARGEST * MICRO for amount in (cash, *shares.values())):
+            raise VenueError("the RPC node gave a receipt that cannot be true")
+        block = await self.block(receipt.block)
+        return WalletMoves(transaction=transaction.lower(), at=block.time, cash=cash, shares=shares)
+
+    async def block(self, which: int | str = "latest") -> Block:
+        """A block, by its number or by a tag."""
+        block = await self._result(_RpcReply[_Block], "eth_getBlockByNumber", _block_name(which), False)
+        if not block:
+            raise VenueError(f"the RPC node does not have block {which}")
+        return Block(int(block.number, 16), int(block.timestamp, 16))
 
     async def last_departures(self, market: Market, wallet: str, seconds: float) -> list[str]:
         """The hashes of the latest transactions in which this market's shares left the wallet, sales aside.
@@ -187,6 +236,10 @@ class Chain:
             text = f"the RPC node refused {method}, with code {error.code}"
             raise _RevertedError(text) if reverted else VenueError(text)
         return answer.result
+
+
+def _block_name(which: int | str) -> str:
+    return hex(which) if isinstance(which, int) else which
 
 
 def _bad_id(function: str) -> VenueError:

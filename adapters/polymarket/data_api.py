@@ -1,7 +1,7 @@
 """Reads the Data API, Polymarket's index of the chain. It lags by seconds, so no balance is taken from it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
 import attrs
@@ -10,6 +10,7 @@ import msgspec
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.engine.amounts import MICRO, parse_micros
 from pm_engine.engine.errors import VenueError
+from pm_engine.engine.records.chain import Activity, ActivityKind
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Verdict, full_condition_id
 
@@ -18,6 +19,17 @@ ROWS_A_PAGE = 1000
 MOST_PAGES = 20
 LONGEST_LABEL_CHARACTERS = 500
 PAYING_ACTIVITIES = ("REDEEM", "MERGE", "CONVERSION")  # the ways other than a sale in which shares become cash
+ACTIVITY_KINDS: dict[str, ActivityKind] = {
+    "SPLIT": "split",
+    "MERGE": "merge",
+    "CONVERSION": "convert",
+    "REWARD": "reward",
+    "MAKER_REBATE": "maker_rebate",
+    "TAKER_REBATE": "taker_rebate",
+    "YIELD": "yield",
+}
+MOST_ACTIVITY_PAGES = 500
+END_AHEAD_SECONDS = 60  # in case our clock is slow
 VERDICTS: dict[str, Verdict] = {
     "initialized": "",
     "posed": "",
@@ -89,6 +101,37 @@ class _Activity(msgspec.Struct):
     transaction_hash: str | None = None
 
 
+class _Typed(msgspec.Struct):
+    type: str
+
+
+class _OwnActivity(_Typed):
+    proxy_wallet: str
+    transaction_hash: Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{64}\Z")]
+    timestamp: Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+    usdc_size: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+    condition_id: str | None = None
+
+
+def _read_own_activity(raw: msgspec.Raw, wallet: str) -> Activity | None:
+    """None for a row of another type. One that cannot be read raises, as skipping it could lose a payment."""
+    try:
+        if not (kind := ACTIVITY_KINDS.get(msgspec.json.decode(raw, type=_Typed).type)):
+            return None
+        row = msgspec.json.decode(raw, type=_OwnActivity, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise VenueError(f"GET /activity: a row cannot be read: {error}") from None
+    if row.proxy_wallet.lower() != wallet.lower():
+        raise VenueError("GET /activity: a row is of another wallet")
+    return Activity(
+        kind=kind,
+        transaction=row.transaction_hash.lower(),
+        cash=parse_micros(row.usdc_size),
+        market_id=full_condition_id(row.condition_id or "") if kind in ("split", "merge", "convert") else "",
+        at=row.timestamp,
+    )
+
+
 class _Resolution(msgspec.Struct):
     status: str
     condition_id: str | None = None
@@ -103,6 +146,7 @@ class _Resolution(msgspec.Struct):
 
 class _Paging(msgspec.Struct):
     next_cursor: str | None = None
+    has_more: Any = None
 
 
 class _IndexPage(msgspec.Struct, Generic[T]):
@@ -154,6 +198,29 @@ class DataApi:
         if len(rows := page.data or []) > ROWS_A_PAGE:
             raise VenueError("GET /activity: the page has more rows than were asked for")
         return rows, page.pagination.next_cursor
+
+    async def activity(self, wallet: str, since: float, now: float) -> list[Activity]:
+        """The wallet's splits, merges, converts and income, oldest first. The reading is whole, or it raises."""
+        rows = (_read_own_activity(raw, wallet) for raw in await self._activity(wallet, ACTIVITY_KINDS, since, now))
+        return sorted((row for row in rows if row and row.at >= int(since)), key=lambda row: row.at)
+
+    async def _activity(self, wallet: str, types: Iterable[str], since: float, now: float) -> list[msgspec.Raw]:
+        # Replies are cached by URL, so the end moves at every reading. A start of 0 would count as none.
+        span = {"start": max(int(since), 1), "end": int(max(now, since)) + END_AHEAD_SECONDS}
+        query = {"user": wallet, "type": ",".join(types), "sort_direction": "ASC", **span}
+        rows: list[msgspec.Raw] = []
+        cursors: set[str] = set()
+        cursor = None
+        while len(cursors) < MOST_ACTIVITY_PAGES:
+            page = await self._read_page("/v2/activity", _IndexPage[msgspec.Raw], query, cursor)
+            rows += page.data or ()
+            cursor = page.pagination.next_cursor
+            if not cursor and page.pagination.has_more is not True:
+                return rows
+            if not cursor or cursor in cursors:
+                raise VenueError("GET /activity: an empty or repeated cursor")
+            cursors.add(cursor)
+        raise VenueError(f"GET /activity: there are over {MOST_ACTIVITY_PAGES} pages")
 
     async def verdicts(self, market_ids: Sequence[str]) -> dict[str, Verdict]:
         """How far the oracle has come with each of up to 20 markets. Those resolved or not listed are left out."""

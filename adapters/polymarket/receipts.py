@@ -1,4 +1,4 @@
-"""Reads from a transaction's logs what it paid a wallet for the shares of one market."""
+"""Reads from a transaction's logs what it moved in and out of a wallet, and what it paid for one market's shares."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,6 +17,7 @@ SHARE_TRANSFER = int.from_bytes(at.keccak(b"TransferSingle(address,address,addre
 SHARE_BATCH_TRANSFER = int.from_bytes(at.keccak(b"TransferBatch(address,address,address,uint256[],uint256[])"))
 # Redeemed on the token contract itself, and not through an adapter, v1 shares pay in USDC.e.
 DOLLAR_TOKENS = {address.lower() for address in (at.PUSD, at.USDC_E, at.USDC)}
+SHARE_TOKENS = {address.lower() for address in (at.CTF, at.POSITION_MANAGER)}
 EXCHANGES = {int(address, 16) for address in (at.EXCHANGE, at.NEG_RISK_EXCHANGE, at.EXCHANGE_V3)}
 
 Word = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{64}\Z")]
@@ -31,6 +32,31 @@ class ReceiptLog(msgspec.Struct, rename="camel"):
     @property
     def topic_numbers(self) -> list[int]:
         return [int(topic, 16) for topic in self.topics]
+
+
+def net_moves(wallet: str, logs: Iterable[ReceiptLog]) -> tuple[int, dict[str, int]]:
+    """The wallet's net change in cash, and in each token. Raises ValueError if a transfer of its own is malformed.
+
+    The dollar tokens count as one, so USDC.e that arrives and is wrapped into pUSD counts once.
+    """
+    own = int(wallet, 16)
+    cash = 0
+    shares: Counter[str] = Counter()
+    for log in logs:
+        contract = log.address.lower()
+        topics = log.topic_numbers
+        if contract in DOLLAR_TOKENS and len(topics) >= 3 and topics[0] == CASH_TRANSFER:
+            if direction := _direction(own, *topics[1:3]):
+                cash += direction * int(log.data, 16)
+        elif contract in SHARE_TOKENS and len(topics) == 4 and (direction := _direction(own, *topics[2:])):
+            for token, amount in _tokens_moved(topics[0], log.data):
+                shares[str(token)] += direction * amount
+    return cash, {token_id: amount for token_id, amount in shares.items() if amount}
+
+
+def _direction(wallet: int, sender: int, receiver: int) -> int:
+    """1 for a transfer into the wallet, -1 for one out of it, and 0 for any other."""
+    return (receiver == wallet) - (sender == wallet)
 
 
 def paid_for(market: Market, wallet: str, logs: list[ReceiptLog]) -> int:
@@ -65,20 +91,19 @@ def _departures(market: Market, wallet: str, logs: Iterable[ReceiptLog]) -> Iter
         topic, operator, sender, receiver = log.topic_numbers
         if sender == int(wallet, 16):
             sold = operator in EXCHANGES or receiver in EXCHANGES
-            for token, amount in _tokens_moved(topic, log.data):
-                yield str(token), amount, sold
+            with suppress(ValueError):
+                for token, amount in _tokens_moved(topic, log.data):
+                    yield str(token), amount, sold
 
 
 def _tokens_moved(topic: int, data: str) -> list[tuple[int, int]]:
-    """Each token id of a transfer's log, with its amount. Empty for any other log, or a malformed one."""
-    with suppress(ValueError):
-        encoded = bytes.fromhex(data.removeprefix("0x"))
-        if topic == SHARE_TRANSFER:
-            token, amount = abi.decode(["uint256", "uint256"], encoded)
-            return [(token, amount)]
-        if topic == SHARE_BATCH_TRANSFER:
-            tokens, amounts = abi.decode(["uint256[]", "uint256[]"], encoded)
-            return list(zip(tokens, amounts, strict=True))
+    """Each token id of a transfer's log, with its amount. Empty for any other log. A malformed one raises."""
+    if topic == SHARE_TRANSFER:
+        token, amount = abi.decode(["uint256", "uint256"], bytes.fromhex(data[2:]))
+        return [(token, amount)]
+    if topic == SHARE_BATCH_TRANSFER:
+        tokens, amounts = abi.decode(["uint256[]", "uint256[]"], bytes.fromhex(data[2:]))
+        return list(zip(tokens, amounts, strict=True))
     return []
 
 

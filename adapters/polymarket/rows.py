@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from pm_engine.adapters.polymarket.neg_risk_ids import question_index, with_convert_terms
 from pm_engine.adapters.polymarket.row_details import RowDetails, read_time
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.markets import Bucket, Event, Market, full_condition_id
@@ -102,6 +103,7 @@ def read_event(raw: msgspec.Raw | bytes, now: float | None = None) -> tuple[Even
     row = msgspec.json.decode(raw, type=_EventRow, strict=False)
     latest = {row_id(market) or str(place): market for place, market in enumerate(row.markets or ())}
     markets = {}
+    rows_read = {}
     unreadable = []
     live = row.active is not False and not row.archived
     for name, market_row in latest.items():
@@ -112,6 +114,7 @@ def read_event(raw: msgspec.Raw | bytes, now: float | None = None) -> tuple[Even
         else:
             if market:
                 markets[market.id] = market
+                rows_read[market.id] = market_row
     details = RowDetails(raw)
     series, series_ids = details.series()
     event = Event(
@@ -129,7 +132,7 @@ def read_event(raw: msgspec.Raw | bytes, now: float | None = None) -> tuple[Even
         game=details.game(),
         raw_json=details.json_without("markets"),
     )
-    return event, unreadable
+    return with_convert_terms(event, details, rows_read), unreadable
 
 
 def read_market(
@@ -169,6 +172,7 @@ def read_market(
         outcome_names=names,
         version=row.version or "v1",
         neg_risk=bool(row.neg_risk),
+        question_index=question_index(row.version or "v1", token_ids[0], details) if row.neg_risk else None,
         tick=row.order_price_min_tick_size or 0.01,
         min_size=5 if row.order_min_size is None else row.order_min_size,
         fees=FeeSchedule(fees.rate, fees.exponent, fees.taker_only) if fees else FeeSchedule(),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 import trio
 
-from pm_engine.adapters.polymarket.data_api import DataApi
+from pm_engine.adapters.polymarket.data_api import END_AHEAD_SECONDS, DataApi
 from pm_engine.adapters.polymarket.fill_log import FillLog, FillRow, read_fill_row
 from pm_engine.adapters.polymarket.frames import PriceField, SizeField
 from pm_engine.engine.ports import FillsReading
@@ -14,7 +14,6 @@ from pm_engine.engine.ports import FillsReading
 MOST_PAGES = 2  # of one wallet in one reading, so that a busy one holds up no other
 REQUEST_GAP_SECONDS = 0.1  # half of the venue's limit, which the account's own reads share
 INDEX_LAG_SECONDS = 30  # allowed for; 3 to 4 are usual
-END_AHEAD_SECONDS = 60  # in case our clock is slow
 
 
 class _Kind(msgspec.Struct):

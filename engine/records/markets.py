@@ -95,6 +95,7 @@ class Market:
     outcome_names: tuple[str, str] = ("Yes", "No")
     version: str = "v1"
     neg_risk: bool = False
+    question_index: int | None = attrs.field(default=None, repr=False)  # its place in a neg-risk event, on the chain
     tick: float = 0.01  # as listed; an outcome's `tick` is the current one
     min_size: float = 5
     fees: FeeSchedule = attrs.Factory(FeeSchedule)
@@ -165,6 +166,10 @@ class Event:
     series: tuple[str, ...] = ()  # slugs, such as "btc-up-or-down-5m"
     series_ids: tuple[str, ...] = attrs.field(default=(), repr=False)
     game: Game | None = None  # as of the listing
+    # What the chain calls a neg-risk event. It is empty unless all its markets name the same one, each with an index.
+    neg_risk_id: str = attrs.field(default="", repr=False)
+    convert_fee: int = attrs.field(default=0, repr=False)  # millionths of the cash and shares that a convert gives
+    other_token_id: str = attrs.field(default="", repr=False)  # the Yes of a protocol v2 event's unlisted Other
     raw_json: str = attrs.field(default=NO_ROW, repr=False)  # its Gamma row, less its markets
 
     @property
@@ -202,6 +207,16 @@ class Event:
             return "every listed market could lose, as a protocol v2 event has an unlisted Other"
         if self.open_ended is None:
             return "the listing does not say whether an outcome that is not listed could win"
+        return None
+
+    def why_not_convertible(self) -> str | None:
+        """None if a No of its markets can be converted. That gives a Yes of every other outcome, listed or not."""
+        if not self.neg_risk:
+            return "the event is not neg-risk"
+        if not self.complete:
+            return "a market of the event could not be read"
+        if not self.neg_risk_id:
+            return "the listing does not give the ids that a convert needs"
         return None
 
     @property

@@ -1,7 +1,8 @@
 """Format 10: strategies' notes, and which fills of followed wallets they have been told of.
 
 The outbox gains the kind `passedover`. A portfolio strategy's state has an empty `event_id`. A stored event may have
-its series, game and raw row, and each of its markets its reward terms, volume, liquidity, TWAP and raw row.
+its series, game, raw row and what a convert needs, and each of its markets its reward terms, volume, liquidity, TWAP,
+question index and raw row.
 """
 
 import sqlite3
