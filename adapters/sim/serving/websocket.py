@@ -30,6 +30,8 @@ class WebSocket:
         async with self._stream:
             if not isinstance(opening := await self._next_event(), http11.Request):
                 return
+            if not all(value.isascii() for _, value in opening.headers.raw_items()):
+                return  # the library would fail to encode its own refusal
             handshake = Request.parse("GET", opening.path, opening.headers.raw_items())
             outcome = await venue.accept(handshake)
             if isinstance(outcome, Reply):

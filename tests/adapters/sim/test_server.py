@@ -142,12 +142,12 @@ async def test_a_client_that_vanishes_disturbs_no_other(world, address, http, ca
     assert [record for record in caplog.records if record.name.startswith("pm_engine.adapters.sim")] == []
 
 
-async def test_a_malformed_upgrade_costs_only_its_own_connection(address, http):
+async def test_a_malformed_upgrade_costs_only_its_own_connection(address, http, caplog):
     async with await trio.open_tcp_stream("127.0.0.1", port_of(address)) as stream:
         await stream.send_all(UPGRADE.replace(b"Host: sim", b"Host: sim\r\nSec-WebSocket-Protocol: \xff"))
         assert b" 101 " not in await stream.receive_some()
 
-    assert (await http.get("/time")).status_code == 200
+    assert ((await http.get("/time")).status_code, caplog.records) == (200, [])
 
 
 async def test_a_port_in_use_raises_a_plain_os_error(world, address):
