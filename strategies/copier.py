@@ -14,11 +14,13 @@ from pm_engine import Buy, Context, Event, Exit, Intent, Outcome, Sell, Skip, St
 class Copy:
     """What is kept of one outcome. Orders are worked out from `target` and the position, so a restart repeats none."""
 
-    until: datetime  # when the latest trade is too old to follow at its price
+    buy_until: datetime  # when the latest buy is too old to copy
+    sell_until: datetime  # when the latest sale is too old to follow at its price
     led: dict[str, float] = attrs.Factory(dict)  # the shares that each leader has been seen to hold
+    sold_at: dict[str, datetime] = attrs.Factory(dict)  # each leader's latest sale
     target: float = 0  # the shares to hold
-    price: float = 0  # the leaders', for the shares that are still to trade
-    buying: bool = True
+    buy_price: float = 0  # the leaders', for the shares that are still to buy
+    sell_price: float = 0  # the leaders', while shares above the target are to be sold
 
 
 @attrs.define
@@ -38,59 +40,57 @@ class Copier(Strategy):
         return []  # the engine follows a market when a leader trades in it
 
     def on_input(self, ctx: Context, name: str, trade: WalletTrade) -> Iterator[Intent]:
-        outcome = trade.outcome
-        copy: Copy = ctx.state.setdefault(outcome.token_id, Copy(ctx.now))
-        led = copy.led.get(trade.wallet, 0)
+        outcome, wallet = trade.outcome, trade.wallet
+        copy: Copy = ctx.state.setdefault(outcome.token_id, Copy(ctx.now, ctx.now))
+        led, sold_at = copy.led.get(wallet, 0), copy.sold_at.get(wallet, trade.at)
         until = ctx.now + timedelta(seconds=self.max_age - trade.age)
-        if trade.side == "BUY":
-            copy.led[trade.wallet] = led + trade.shares
-            if trade.old:
-                yield Skip(outcome, "the leader's buy is too old")
-                return
-            owed = max(copy.target - outcome.held, 0) if copy.buying else 0
-            if ctx.now > copy.until and owed * copy.price >= 1:  # it was missed, and was not merely too small
+        if trade.side == "SELL":
+            copy.sold_at[wallet] = max(sold_at, trade.at)
+            if sold := min(trade.shares, led):
+                ours = outcome.held + sum(order.remaining for order in outcome.orders if order.side == "BUY")
+                ours = min(ours, copy.target) if copy.sell_price else ours
+                copy.target = round(ours * (1 - sold / sum(copy.led.values())), 2)
+                copy.led[wallet], copy.sell_price, copy.sell_until = round(led - sold, 6), trade.price, until
+        elif trade.at < sold_at:  # the trade feed missed it, and it was read later
+            yield Skip(outcome, "the leader has sold since")
+        elif trade.old:
+            copy.led[wallet] = led + trade.shares
+            yield Skip(outcome, "the leader's buy is too old")
+        else:
+            if not outcome.orders and outcome.held - copy.target < 0.01:  # its sales have been followed
+                copy.sell_price = 0
+            owed, more = max(copy.target - outcome.held, 0), self.ratio * trade.shares
+            if ctx.now > copy.buy_until and owed * copy.buy_price >= 1:  # it was missed, and was not merely too small
                 owed = 0
-            more = self.ratio * trade.shares
-            copy.price = (owed * copy.price + more * trade.price) / (owed + more)
-            copy.target = (outcome.held + owed if copy.buying else min(copy.target, outcome.held)) + more
-            copy.until, copy.buying = until, True
-        elif led:
-            sold = min(trade.shares, led)
-            arriving = sum(order.remaining for order in outcome.orders if order.side == "BUY")
-            ours = outcome.held + arriving if copy.buying else copy.target
-            copy.target = round(ours * (1 - sold / sum(copy.led.values())), 2)
-            copy.led[trade.wallet] = round(led - sold, 6)
-            copy.price, copy.until, copy.buying = trade.price, until, False
+            copy.buy_price = (owed * copy.buy_price + more * trade.price) / (owed + more)
+            copy.target = (min(copy.target, outcome.held) if copy.sell_price else outcome.held) + owed + more
+            copy.led[wallet], copy.buy_until = led + trade.shares, until
         yield from self.work(ctx, outcome, copy)
 
     def on_tick(self, ctx: Context) -> Iterator[Intent]:
         for token_id, copy in list(ctx.state.items()):
             if outcome := ctx.outcome(token_id):
                 yield from self.work(ctx, outcome, copy)
-            elif ctx.now > copy.until + timedelta(hours=1):
+            elif ctx.now > max(copy.buy_until, copy.sell_until) + timedelta(hours=1):
                 del ctx.state[token_id]
 
     def work(self, ctx: Context, outcome: Outcome, copy: Copy) -> Iterator[Intent]:
         """Take one step towards the target."""
         if outcome.orders or outcome.leaving or not outcome.market.tradable:
             return
-        late = ctx.now > copy.until
-        if copy.buying and not late and outcome.ask:
-            limit = round(copy.price + min(self.tolerance, copy.price / 4), 6)  # two cents are too much on a long shot
-            wanted = copy.target - outcome.held
-            shares = min(wanted, outcome.room / limit)
-            if wanted * outcome.ask < 1.01:  # the venue's least buy is $1, so clips add up
-                return
+        wanted, ask = copy.target - outcome.held, outcome.ask
+        if ask and wanted * ask >= 1.01 and ctx.now <= copy.buy_until:  # the venue's least buy is $1, so clips add up
+            limit = round(copy.buy_price + min(self.tolerance, copy.buy_price / 4), 6)  # less on a long shot
             if (outcome.spread or 1) > self.max_spread:
                 yield Skip(outcome, "the book is too thin to leave")
-            elif outcome.ask > limit:
+            elif ask > limit:
                 yield Skip(outcome, "the price has moved past the tolerance")
-            elif shares * outcome.ask < 1.01:
+            elif (shares := min(wanted, outcome.room / limit)) * ask < 1.01:
                 yield Skip(outcome, "the limits leave no room")
             else:
-                yield Buy(outcome, price=limit, shares=shares, order_type="FAK", reason=f"copy at {copy.price:.3g}")
-        elif not copy.buying and (excess := min(outcome.held - copy.target, outcome.sellable)) >= 0.01:
-            floor = round(copy.price - self.tolerance, 6)
+                yield Buy(outcome, price=limit, shares=shares, order_type="FAK", reason=f"copy at {copy.buy_price:.3g}")
+        elif copy.sell_price and (excess := min(-wanted, outcome.sellable)) >= 0.01:
+            floor, late = round(copy.sell_price - self.tolerance, 6), ctx.now > copy.sell_until
             if late and (outcome.spread or 1) <= 2 * self.tolerance:  # a tight market: the price has really moved
                 floor = outcome.bid or floor
             if late and not copy.target:

@@ -1,3 +1,7 @@
+from random import Random
+
+import pytest
+
 from pm_engine.strategies.copier import Copier
 from pm_engine.testing import Sandbox
 from tests.kit.stage import skips
@@ -120,3 +124,53 @@ def test_it_does_not_follow_a_leader_into_a_thin_book():
     box.quote(box.yes(), 0.20, 0.40)
     lead(box, "BUY", 200)
     assert (box.orders, skips(box)) == ([], {"the book is too thin to leave"})
+
+
+def test_a_sale_that_it_has_yet_to_follow_is_not_undone_by_a_small_buy():
+    box = copying()
+    lead(box, "BUY", 200, wait=0.5)
+    lead(box, "SELL", 200, price=0.39, wait=0.5)  # our shares have not settled
+    lead(box, "BUY", 30, wait=10)
+    assert box.yes().held == 3
+
+
+def test_a_buy_that_comes_while_it_is_selling_is_copied_after_the_sale():
+    box = copying()
+    lead(box, "BUY", 200)
+    lead(box, "SELL", 200, price=0.39, wait=0)
+    lead(box, "BUY", 50, wait=10)
+    assert box.yes().held == 5
+
+
+def test_trades_that_come_while_its_buy_is_on_its_way_leave_it_at_the_ratio():
+    box = copying()
+    lead(box, "BUY", 200, wait=0)
+    lead(box, "SELL", 100, price=0.39, wait=0)
+    lead(box, "BUY", 30, wait=10)
+    assert box.yes().held == 13
+
+
+def test_a_buy_that_is_heard_of_after_the_sale_that_followed_it_is_not_copied():
+    box = copying()
+    lead(box, "SELL", 200, price=0.39)
+    lead(box, "BUY", 200, age=10)
+    assert (box.orders, skips(box)) == ([], {"the leader has sold since"})
+
+
+def test_a_sale_of_shares_that_it_never_saw_bought_changes_nothing():
+    box = copying()
+    lead(box, "SELL", 200, price=0.39)
+    lead(box, "BUY", 100)
+    assert [order.filled for order in box.orders] == [10]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_whatever_the_pace_of_a_leaders_trades_it_ends_at_no_more_than_the_ratio(seed):
+    rng, box, theirs = Random(seed), copying(), 0
+    for _ in range(40):
+        side, shares = rng.choice(("BUY", "SELL")), rng.choice((2, 30, 80))
+        theirs = theirs + shares if side == "BUY" else max(theirs - shares, 0)
+        lead(box, side, shares, price=0.40 if side == "BUY" else 0.39, wait=rng.choice((0, 0.1, 1, 4)))
+    box.wait(70)
+    assert box.yes().held <= theirs / 10 + 0.1
+    assert box.refusals == []
