@@ -20,7 +20,8 @@ from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.phases import Phase
-from pm_engine.engine.records.shard_output import ShardCounters, ShardOutput
+from pm_engine.engine.records.refusals import Reason, Refusal
+from pm_engine.engine.records.shard_output import UNFOLLOWED, ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import ALL_EVENTS, StrategyState
 from pm_engine.engine.shard_messages import (
@@ -214,7 +215,7 @@ class ShardPool:
                 remote.quotes[token_id] = quote
         if reply.bids:
             remote.bids = {token_id: bids for token_id, bids in {**remote.bids, **reply.bids}.items() if bids}
-        self.output += filter(self._note_output, reply.output)
+        self.output += map(self._refused_if_left, filter(self._note_output, reply.output))
 
     def replace(self, number: int, now: float) -> None:
         """The worker has died. Queue all that the next one must be told."""
@@ -291,8 +292,6 @@ class ShardPool:
     def _note_output(self, item: ShardOutput) -> bool:
         """Keep what a later worker would need of it. False if it is out of date, having crossed with a message."""
         match item:
-            case Signal():
-                return item.event_id in self._events
             case StopRule():
                 return self._note_stop(item)
             case StopProgress(rule):
@@ -302,6 +301,18 @@ class ShardPool:
             case StrategyState(strategy, event_id, text) if event := self._events.get(event_id):
                 event.followed = attrs.evolve(event.followed, states={**event.followed.states, strategy: text})
         return True
+
+    def _refused_if_left(self, item: ShardOutput) -> ShardOutput:
+        """Refuse a signal that crossed with the message that took its strategy out of its market.
+
+        The shard has let go of any stop that came with it. A refusal also holds back the other legs of its batch.
+        """
+        if not isinstance(item, Signal) or item.refusal:
+            return item
+        followed = event.followed if (event := self._events.get(item.event_id)) else None
+        if followed and item.strategy in followed.strategies and followed.listing.event.market_of(item.token_id):
+            return item
+        return item.refused(Refusal(Reason.EXIT_ONLY, UNFOLLOWED))
 
     def _note_stop(self, rule: StopRule) -> bool:
         """False if a stop that has fired stands in its way. Only the operator's exit can take over from one."""

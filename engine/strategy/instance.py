@@ -188,6 +188,7 @@ class Instance:
         binding = self.bindings.pop(token_id)
         binding.book.watchers -= self.depth
         binding.state.released = True
+        binding.state.orders.clear()  # no answer will reach a pending one, which would keep its stop for ever
         del self.shown.outcomes[token_id]
         self.changed.pop(binding.outcome, None)
         self._services.notes.store([binding.notes], self.shard_state.now)
