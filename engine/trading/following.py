@@ -5,8 +5,9 @@ A strategy follows an event, and may buy in it, if either holds:
 - The event is in the universe, passes the strategy's own filters, and was chosen by its `select` if it has one.
 - The strategy has a *lease* on one of its markets, because a followed wallet has traded there (`leases.py`).
 
-It also follows every event in which it has money, but may then only sell. Of an event outside the universe, strategies
-that follow wallets get only the markets with a lease or with money in them.
+It also follows every event in which it has money, but may then only sell. Dust does not count: it cannot be sold, and
+is paid out from the listing alone. Of an event outside the universe, strategies that follow wallets get only the
+markets with a lease or with money in them.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,7 +19,7 @@ from pm_engine.engine.execution.held_signals import HeldSignals
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.ledger import Ledger
-from pm_engine.engine.records.markets import Event
+from pm_engine.engine.records.markets import Event, Market
 from pm_engine.engine.records.orders import Lineage
 from pm_engine.engine.records.strategies import StrategyState
 from pm_engine.engine.records.universe import UniverseFilter
@@ -67,6 +68,15 @@ class Following:
 
     def events_of(self, strategy: str) -> list[Event]:
         return [followed.event for followed in self.followed.values() if strategy in followed.strategies]
+
+    def held_in(self, market: Market) -> list[Lineage]:
+        """The open orders and the positions in either outcome, but for dust."""
+        stakes: list[Lineage] = []
+        for token_id in market.token_ids:
+            stakes += self.ledger.orders_on(token_id)
+            if (position := self.ledger.positions.get(token_id)) and not position.dust:
+                stakes.append(position)
+        return stakes
 
     def note_stored_states(self, stored: Iterable[StrategyState]) -> None:
         """One that is known already may be newer than the store's."""
@@ -132,14 +142,10 @@ class Following:
         return (selector is None or event.id in selector.chosen) and spec.wants(event)
 
     def _stakes_in(self, event: Event) -> list[Lineage]:
-        ledger = self.ledger
-        waiting = (*ledger.unconfirmed.values(), *self.held.signals)
+        waiting = (*self.ledger.unconfirmed.values(), *self.held.signals)
         stakes: list[Lineage] = [stake for stake in waiting if stake.event_id == event.id]
         for market in event.markets:
-            for token_id in market.token_ids:
-                stakes += ledger.orders_on(token_id)
-                if position := ledger.positions.get(token_id):
-                    stakes.append(position)
+            stakes += self.held_in(market)
         return stakes
 
     def _unfollow(self, event_id: str, now: float) -> None:

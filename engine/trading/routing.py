@@ -40,7 +40,7 @@ def take_shard_output(state: TradingState, now: float) -> bool:
         if withdrawn := manager.cancel_signal(cancel.signal_id, cancel.reason, now):
             refused.append(withdrawn)
     for signal in signals:
-        if signal.role.urgency == STOP:
+        if signal.role.urgency == STOP and signal.event_id in state.universe.listings:
             manager.hurry_cancels_for(signal)
     for signal in refused:
         shard.receive(ShowRefusal(signal), now)
@@ -54,7 +54,7 @@ def take_shard_output(state: TradingState, now: float) -> bool:
 def show_stored(state: TradingState, records: Iterable[object], now: float) -> None:
     stakes = [record for record in records if isinstance(record, Order | Position)]
     for stake in stakes:  # a late fill, or an order that crossed with a release, brings its strategy back
-        is_open = stake.open if isinstance(stake, Order) else stake.closed_at is None
+        is_open = stake.open if isinstance(stake, Order) else not stake.dust
         unfollowed = is_open and not state.following.has(stake.strategy, stake.event_id, stake.token_id)
         if unfollowed and stake.event_id in state.universe.listings:
             state.following.update(stake.event_id, now)

@@ -81,6 +81,11 @@ class WalletFills:
                     self._told_lately.setdefault(record.market_id, []).append(record)
             else:
                 told.up_to = record.at
+        if self.since < now:  # the downtime will be read for some, and is none of a new strategy's
+            for strategy in sorted(following.inputs.wallet_followers):
+                if self._told[strategy] == _Told():
+                    self._told[strategy].up_to = now
+                    following.journal.save(FillsToldUpTo(strategy, now))
 
     @property
     def since(self) -> float:
@@ -187,14 +192,8 @@ class WalletFills:
 
     def _holds(self, strategy: str, listing: Listing, token_id: str) -> bool:
         """Whether the strategy has shares or an order in either outcome of this token's market."""
-        ledger = self._following.ledger
         market = listing.event.market_of(token_id)
-        for each in market.token_ids if market else ():
-            if any(
-                stake and stake.strategy == strategy for stake in (ledger.positions.get(each), *ledger.orders_on(each))
-            ):
-                return True
-        return False
+        return market is not None and any(stake.strategy == strategy for stake in self._following.held_in(market))
 
     def _finish(self, delivery: _Delivery, passed_over: str, now: float) -> None:
         journal = self._following.journal

@@ -7,6 +7,7 @@ from pm_engine import Buy, Exit, Strategy, feeds
 from pm_engine.engine.events import BooksLost, WalletsRead
 from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.feeds import WalletFill
+from pm_engine.engine.strategy import StrategySpec
 from pm_engine.engine.trading.leases import NO_ROOM, NOT_LISTED
 from pm_engine.testing import Sandbox, make_event
 
@@ -207,3 +208,42 @@ def test_an_event_strategy_hears_the_trades_in_its_own_event():
     box = sandbox(Local(), on_demand=1)
     lead(box, 2)
     assert heard == [(box.events[2], box.events[2], True)]
+
+
+def test_a_remainder_that_is_too_small_to_sell_keeps_no_market_followed():
+    class Untidy(Follower):
+        def on_input(self, ctx, name, trade):
+            self.heard.append(trade)
+            if trade.side == "BUY":
+                yield Buy(trade.outcome, price=0.41, cash=2, order_type="FAK")
+            else:
+                yield Exit(trade.outcome)
+
+    box = sandbox(strategy := Untidy(), on_demand=1)
+    for market in (1, 2, 3):
+        box.quote(box.yes(market), 0.40, 0.41)
+        lead(box, market)
+        box.wait(5)
+        lead(box, market, "SELL")
+        box.wait(65)
+    positions = box.core._state.ledger.positions
+    assert [position.dust for position in positions.values()] == [True] * 3
+    assert box.followed == box.events[3:]
+    lead(box, 3, "SELL")
+    lead(box, 1, "SELL")
+    assert (len(strategy.heard), box.passed_over) == (7, [NO_ROOM])
+
+    box.restart()
+    box.close(box.yes(1), pays=1)
+    box.wait(5)
+    assert (len(box.core._state.ledger.positions), box.halts) == (2, [])
+
+
+def test_a_strategy_that_is_added_later_is_not_told_of_the_downtime_before_its_first_start():
+    box = sandbox(first := Follower())
+    submit(box, WalletsRead([], complete_to=box.now.timestamp()))
+    box._specs.append(StrategySpec.copying("second", second := Follower()))
+    box._now += 1000
+    box.restart()
+    lead(box, 0, age=500)
+    assert (len(first.heard), second.heard) == (1, [])
