@@ -31,6 +31,7 @@ class InputDelivery:
 
     def declare(self, message: DeclareInputs) -> None:
         shared = self._instances.shared_inputs[message.strategy]
+        self._driver.drop_values_of(message.strategy, shared.keys() - message.inputs.keys())
         shared.clear()
         for name, series in message.inputs.items():
             shared[name] = InputState(history=PriceHistory(series) if series else None)

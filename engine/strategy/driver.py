@@ -16,7 +16,7 @@ backtest no time passes between hooks, so there the order never changes.
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from pm_engine.engine.records.measures import Count
@@ -125,6 +125,13 @@ class StrategyDriver:
         self._queued = 0
         self._checkpoints.clear()
 
+    def drop_values_of(self, strategy: str, names: Collection[str]) -> None:
+        """Drop the waiting values of inputs that the strategy no longer declares, which its hook would not expect."""
+        queue = self._queues["on_input"]
+        gone = {call.backlog for call in queue if call.instance.name == strategy and call.arguments[0] in names}
+        for state in filter(None, gone):
+            self._remove_backlog(state)
+
     def queue_on_market(self, binding: OutcomeBinding) -> None:
         """Queue `on_market` for this outcome, or add the outcome to the call that already waits."""
         instance = binding.instance
@@ -176,13 +183,15 @@ class StrategyDriver:
             instance.save_state()
 
     def _drop_backlog(self, state: InputState) -> None:
-        queue = self._queues["on_input"]
-        values = len({id(call.arguments) for call in queue if call.backlog is state})
-        self._queues["on_input"] = deque(call for call in queue if call.backlog is not state)
-        self._queued -= state.waiting_calls
-        self._served["on_input"] += state.waiting_calls
+        values = len({id(call.arguments) for call in self._queues["on_input"] if call.backlog is state})
         self.counts[Count.INPUTS_DROPPED] += values
         state.missed += values
+        self._remove_backlog(state)
+
+    def _remove_backlog(self, state: InputState) -> None:
+        self._queues["on_input"] = deque(call for call in self._queues["on_input"] if call.backlog is not state)
+        self._queued -= state.waiting_calls
+        self._served["on_input"] += state.waiting_calls
         state.waiting_calls = 0
 
     def _choose_hook(self, now: float) -> str:

@@ -4,10 +4,11 @@ import math
 from datetime import timedelta
 from random import Random
 
+import attrs
 import pytest
 
 from pm_engine import Buy, Game, Input, Note, Strategy, Stream, Wake, feeds
-from pm_engine.engine.events import InputRead, PricesRead
+from pm_engine.engine.events import InputRead, PricesRead, SettingsReloaded
 from pm_engine.engine.records.feeds import PricePoint, PriceSeries
 from pm_engine.testing import START, Sandbox, make_event, make_game
 
@@ -331,3 +332,29 @@ def test_many_subjects_are_stored_in_turn_and_none_is_lost():
     assert len(box.notes) == 20
     box.wait(2)
     assert [note["place"] for note in box.notes] == list(range(50))
+
+
+def test_values_that_wait_for_an_input_which_a_reload_removes_are_not_heard():
+    heard = []
+
+    @attrs.define
+    class Reader(Strategy):
+        topics: tuple[str, ...] = ("gone", "kept")
+
+        def inputs(self):
+            return dict.fromkeys(self.topics, Stream(never))
+
+        def on_input(self, ctx, name, value):
+            heard.append((name, ctx.inputs[name].value))
+
+    box = Sandbox(Reader())
+    box._specs = [attrs.evolve(box._specs[0], maker=lambda params: lambda: Reader(**params))]
+    box.restart()
+    now = box.now.timestamp()
+    for name in ("gone", "kept"):
+        box.core.receive(InputRead("Reader", name, None, "1", now), now)
+    params = {"topics": ("kept",)}
+    inputs = Reader(**params).inputs()
+    box.core.receive(SettingsReloaded(box.core.snapshot.limits, {"Reader": params}, {"Reader": inputs}), now)
+    box.wait(1)
+    assert heard == [("kept", 1)]
