@@ -38,6 +38,7 @@ from pm_engine.engine.events import (
     DiskSpace,
     EventListed,
     FeedCheckDue,
+    FeedChecked,
     GameRead,
     HoldingsUnread,
     InputRead,
@@ -94,8 +95,8 @@ from pm_engine.engine.shards.pool import ShardPool
 from pm_engine.engine.shards.port import ShardPort
 from pm_engine.engine.snapshot import Snapshot
 from pm_engine.engine.trading.disk_space import judge_disk_space
-from pm_engine.engine.trading.health import check_feeds
 from pm_engine.engine.trading.listings import end_discovery, follow_as_owner, take_listing
+from pm_engine.engine.trading.outages import check_feeds, note_outages
 from pm_engine.engine.trading.requests import next_request, take_answer, take_failure
 from pm_engine.engine.trading.routing import replace_worker, show_stored, take_shard_output
 from pm_engine.engine.trading.run import begin_replay, end_replay, enter_phase, recover, reload_settings
@@ -117,6 +118,7 @@ CoreEvent: TypeAlias = (
     | StatesLoaded
     | ClosureCheckBegan
     | FeedCheckDue
+    | FeedChecked
     | AlertRaised
     | Counted
     | SettingsReloaded
@@ -214,6 +216,8 @@ class Core:
                 replace_worker(state, self._pool, event, now)
             case FeedCheckDue(has_rtds):
                 check_feeds(state, now, has_rtds=has_rtds)
+            case FeedChecked(feed, outages):
+                note_outages(state, feed, outages, now)
             case DiskSpace():
                 judge_disk_space(event, self._manager, state.journal, now)
             case AlertRaised(code, text, subject):

@@ -14,6 +14,7 @@ from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.feed import BookFault, BookSnapshot, Fact, Payload, Print
 from pm_engine.engine.records.feeds import PricePoint, PriceSeries, WalletFill
+from pm_engine.engine.records.health import Feed, Outage
 from pm_engine.engine.records.instructions import Act, Adopt
 from pm_engine.engine.records.markets import Event, Game
 from pm_engine.engine.records.measures import Count
@@ -205,6 +206,14 @@ class ClosureCheckBegan:
 @attrs.frozen
 class FeedCheckDue:
     has_rtds: bool
+
+
+@attrs.frozen
+class FeedChecked:
+    """How a feed that strategies declare stands now. With no outages, it is up or no longer declared."""
+
+    feed: Feed
+    outages: Sequence[Outage] = ()
 
 
 @attrs.frozen

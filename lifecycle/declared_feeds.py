@@ -1,12 +1,13 @@
-"""What the tasks of the built-in feeds share: each runs while a strategy declares it, and alerts if it stays down."""
+"""What the tasks of the built-in feeds share: each runs while a strategy declares it, and reports its outages."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NoReturn, TypeAlias, TypeVar
 
 import trio
 
-from pm_engine.engine.events import Counted
+from pm_engine.engine.events import Counted, FeedChecked
 from pm_engine.engine.records.alerts import AlertCode
+from pm_engine.engine.records.health import Feed, Outage
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.strategy import AnyInput
 from pm_engine.lifecycle.driver import Driver
@@ -15,7 +16,7 @@ F = TypeVar("F")
 Declared: TypeAlias = Mapping[str, Mapping[str, AnyInput]]  # by strategy, then by the input's name
 
 CHECK_SECONDS = 5
-DOWN_ALERT_SECONDS = 60
+ALERT_AGAIN_SECONDS = 60
 
 
 def feeds_of(kind: type[F], declared: Declared) -> dict[tuple[str, str], F]:
@@ -28,7 +29,9 @@ def feeds_of(kind: type[F], declared: Declared) -> dict[tuple[str, str], F]:
     }
 
 
-async def while_declared(driver: Driver, kind: type[F], follow: Callable[[list[F]], Awaitable[None]]) -> None:
+async def while_declared(
+    driver: Driver, feed: Feed, kind: type[F], follow: Callable[[list[F]], Awaitable[None]]
+) -> None:
     """Run `follow` while any input of this kind is declared, and start it anew whenever those inputs change."""
     snapshot = driver.snapshot
 
@@ -43,20 +46,22 @@ async def while_declared(driver: Driver, kind: type[F], follow: Callable[[list[F
                 nursery.start_soon(follow, list(feeds.values()))
             await until_other_than(feeds)
             nursery.cancel_scope.cancel()
+        driver.submit(FeedChecked(feed))
 
 
-def alert_if_down(driver: Driver, subject: str, heard_at: float, text: str) -> None:
-    """`heard_at` is on Trio's clock, and `text` has `{}` for the length of the silence. The core limits repeats."""
-    if (seconds := trio.current_time() - heard_at) >= DOWN_ALERT_SECONDS:
-        driver.alert(AlertCode.FEED_DOWN, text.replace("{}", f"{seconds // 60:.0f} min", 1), subject)
+def outage_if_silent(heard_at: float, patience: float, text: str, part: str = "") -> list[Outage]:
+    """The outage of a source that has not been heard for `patience` seconds, or none. `heard_at` is on Trio's clock."""
+    seconds = trio.current_time() - heard_at
+    return [Outage(part=part, seconds=seconds, text=text)] if seconds >= patience else []
 
 
-async def keep_alerting_unconfigured(driver: Driver, subject: str, lacking: str) -> NoReturn:
+async def keep_alerting_unconfigured(driver: Driver, feed: Feed, lacking: str) -> NoReturn:
     """For a feed that a reload has declared, and that a start would have refused."""
+    driver.submit(FeedChecked(feed, [Outage()]))
     while True:
-        text = f"A strategy declares feeds.{subject}, but {lacking} is not set. Set it, and start again."
-        driver.alert(AlertCode.FEED_REFUSED, text, subject)
-        await trio.sleep(DOWN_ALERT_SECONDS)
+        text = f"A strategy declares feeds.{feed}, but {lacking} is not set. Set it, and start again."
+        driver.alert(AlertCode.FEED_REFUSED, text, str(feed))
+        await trio.sleep(ALERT_AGAIN_SECONDS)
 
 
 def count_dropped(driver: Driver, values: int) -> None:

@@ -5,16 +5,17 @@ import math
 import trio
 
 from pm_engine.engine.errors import VenueError
-from pm_engine.engine.events import PricesRead
+from pm_engine.engine.events import FeedChecked, PricesRead
 from pm_engine.engine.ports import PriceRefused, PriceStream
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.feeds import PriceSeries
+from pm_engine.engine.records.health import Feed, Outage
 from pm_engine.engine.strategy import PriceFeed
 from pm_engine.lifecycle.declared_feeds import (
     CHECK_SECONDS,
-    alert_if_down,
     count_dropped,
     keep_alerting_unconfigured,
+    outage_if_silent,
     while_declared,
 )
 from pm_engine.lifecycle.driver import Driver
@@ -27,13 +28,13 @@ NEVER_HEARD_SECONDS = 300  # before a socket that serves other series is given u
 async def follow_prices(driver: Driver, stream: PriceStream | None, reconnector: Reconnector) -> None:
     async def follow(feeds: list[PriceFeed]) -> None:
         if not stream:
-            await keep_alerting_unconfigured(driver, "price", "venue.price_ws_url")
+            await keep_alerting_unconfigured(driver, Feed.PRICE, "venue.price_ws_url")
         follower = _PriceFollower(driver, stream, {feed.series for feed in feeds})
         async with trio.open_nursery() as nursery:
             nursery.start_soon(reconnector.keep_connected, "The price socket", follower.listen)
-            await follower.keep_alerting()
+            await follower.keep_reporting()
 
-    await while_declared(driver, PriceFeed, follow)
+    await while_declared(driver, Feed.PRICE, PriceFeed, follow)
 
 
 class _PriceFollower:
@@ -54,14 +55,18 @@ class _PriceFollower:
             self._failure = str(group.exceptions[0])
             raise
 
-    async def keep_alerting(self) -> None:
+    async def keep_reporting(self) -> None:
         while True:
             await trio.sleep(CHECK_SECONDS)
             cause = f"The socket is down: {self._failure}." if self._failure else "Check that the venue has this coin."
+            outages = []
             for series, heard_at in self._heard_at.items():
-                if series not in self._refused:
+                if series in self._refused:
+                    outages.append(Outage(part=str(series)))
+                else:
                     text = f"No price of {series} has come for {{}}, so its reading is stale or missing. {cause}"
-                    alert_if_down(self._driver, f"price {series}", heard_at, text)
+                    outages += outage_if_silent(heard_at, QUIET_SECONDS, text, str(series))
+            self._driver.submit(FeedChecked(Feed.PRICE, outages))
 
     async def _listen(self) -> str:
         async with self._stream.connect(self._heard_at.keys()) as socket, trio.open_nursery() as nursery:

@@ -2,14 +2,15 @@
 
 import trio
 
-from pm_engine.engine.events import GameRead
+from pm_engine.engine.events import FeedChecked, GameRead
 from pm_engine.engine.ports import ScoreSocket, ScoreStream, ValuesDropped
+from pm_engine.engine.records.health import Feed
 from pm_engine.engine.strategy import ScoreFeed
 from pm_engine.lifecycle.declared_feeds import (
     CHECK_SECONDS,
-    alert_if_down,
     count_dropped,
     keep_alerting_unconfigured,
+    outage_if_silent,
     while_declared,
 )
 from pm_engine.lifecycle.driver import Driver
@@ -22,15 +23,15 @@ DOWN_TEXT = "The sports socket has been silent for {}. Scores are stale, and a g
 async def follow_scores(driver: Driver, stream: ScoreStream | None, reconnector: Reconnector) -> None:
     async def follow(_: list[ScoreFeed]) -> None:
         if not stream:
-            await keep_alerting_unconfigured(driver, "scores", "venue.sports_ws_url")
+            await keep_alerting_unconfigured(driver, Feed.SCORES, "venue.sports_ws_url")
         follower = _ScoreFollower(driver, stream)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(reconnector.keep_connected, "The sports socket", follower.listen)
             while True:
                 await trio.sleep(CHECK_SECONDS)
-                alert_if_down(driver, "scores", follower.heard_at, DOWN_TEXT)
+                driver.submit(FeedChecked(Feed.SCORES, outage_if_silent(follower.heard_at, SILENCE_SECONDS, DOWN_TEXT)))
 
-    await while_declared(driver, ScoreFeed, follow)
+    await while_declared(driver, Feed.SCORES, ScoreFeed, follow)
 
 
 class _ScoreFollower:

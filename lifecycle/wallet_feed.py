@@ -7,22 +7,24 @@ import trio
 from loguru import logger
 
 from pm_engine.engine.errors import VenueError
-from pm_engine.engine.events import WalletsRead
+from pm_engine.engine.events import FeedChecked, WalletsRead
 from pm_engine.engine.ports import FillFilter, FillIndex
+from pm_engine.engine.records.health import Feed
 from pm_engine.engine.strategy import WalletFeed
 from pm_engine.engine.util.backoff import backoff_seconds
 from pm_engine.lifecycle.declared_feeds import (
     CHECK_SECONDS,
-    alert_if_down,
     count_dropped,
     keep_alerting_unconfigured,
+    outage_if_silent,
     while_declared,
 )
 from pm_engine.lifecycle.driver import Driver
-from pm_engine.lifecycle.trade_feed import TradeFollower
+from pm_engine.lifecycle.trade_feed import NO_TRADE_SECONDS, TradeFollower
 
 POLL_SECONDS = 15
 QUICK_POLL_SECONDS = 2
+INDEX_PATIENCE_SECONDS = 45  # without a whole round. One of 100 wallets takes 10 s or more
 QUICK_AFTER_RECONNECT_SECONDS = 8  # by then the index has the last fills of the gap
 OVERLAP_SECONDS = 300  # the most that is read again of one wallet while another holds the core's time back
 RTDS_DOWN_TEXT = "RTDS has been silent for {}. Followed wallets' fills come seconds late, or not at all."
@@ -38,7 +40,7 @@ class WalletSources:
 async def follow_wallets(driver: Driver, sources: WalletSources, trades: TradeFollower) -> None:
     async def follow(feeds: list[WalletFeed]) -> None:
         if not (sources.index or trades.configured):
-            await keep_alerting_unconfigured(driver, "wallets", "venue.rtds_url or venue.data_url")
+            await keep_alerting_unconfigured(driver, Feed.WALLETS, "venue.rtds_url or venue.data_url")
         wallets = frozenset(address for feed in feeds for address in feed.addresses)
         sources.filter.follow(wallets)
         trades.for_wallets = True
@@ -49,7 +51,7 @@ async def follow_wallets(driver: Driver, sources: WalletSources, trades: TradeFo
             trades.for_wallets = False
             sources.filter.follow(frozenset())
 
-    await while_declared(driver, WalletFeed, follow)
+    await while_declared(driver, Feed.WALLETS, WalletFeed, follow)
 
 
 async def _poll_and_watch(
@@ -62,10 +64,12 @@ async def _poll_and_watch(
             nursery.start_soon(poller.keep_polling)
         while True:
             await trio.sleep(CHECK_SECONDS)
+            outages = []
             if trades.configured:
-                alert_if_down(driver, "wallets rtds", max(trades.heard_at, began), RTDS_DOWN_TEXT)
+                outages += outage_if_silent(max(trades.heard_at, began), NO_TRADE_SECONDS, RTDS_DOWN_TEXT, "rtds")
             if poller:
-                alert_if_down(driver, "wallets index", poller.read_at, INDEX_DOWN_TEXT)
+                outages += outage_if_silent(poller.read_at, INDEX_PATIENCE_SECONDS, INDEX_DOWN_TEXT, "index")
+            driver.submit(FeedChecked(Feed.WALLETS, outages))
 
 
 class _Poller:

@@ -8,13 +8,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.halts import HaltKind
-from pm_engine.engine.records.health import BOUNDS_SECONDS, HealthSnapshot, Histogram
+from pm_engine.engine.records.health import BOUNDS_SECONDS, Feed, HealthSnapshot, Histogram, feed_of
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.refusals import Reason
 
 NAMESPACE = "pm_engine"
-FEEDS = ("market", "user", "rtds")
 QUEUES = ("rows", "requests", "hooks")
 LIMITS = ("max_order", "max_market", "max_total", "max_loss", "max_drawdown", "max_daily_loss")
 COUNTS = {
@@ -61,13 +60,15 @@ def families(health: HealthSnapshot, mode: str) -> Iterator[Metric]:
 
 def _state(health: HealthSnapshot) -> Iterator[Metric]:
     halts = {halt.kind for halt in health.halts}
-    down = {feed: health.at - health.feeds_down.get(feed, health.at) for feed in FEEDS}
+    down: dict[str, float] = dict.fromkeys(Feed, 0)
+    for name, since in health.feeds_down.items():
+        down[feed_of(name)] = max(down[feed_of(name)], health.at - since)
     yield _gauge("start_time_seconds", "When this run began", health.started_at)
     yield _gauges("phase", "1 for the current phase", "phase", {phase: phase is health.phase for phase in Phase})
     yield _gauges("halt", "1 for each halt in force", "kind", {kind: kind in halts for kind in HaltKind})
     yield _gauge("warm", "1 once enough books are trusted to enter", health.warm)
     yield _gauge("account_known", "1 while the user feed is up and our orders were lately read", health.account_known)
-    yield _gauges("feed_down_seconds", "How long a feed has been down, or 0", "feed", down)
+    yield _gauges("feed_down_seconds", "How long a feed or any part of it has been down, or 0", "feed", down)
     yield _gauge("positions", "Open positions", health.positions)
     yield _gauge("open_orders", "Open orders", health.open_orders)
     yield _gauge("unknown_orders", "Orders whose fate is being checked with the venue", health.unknown_orders)

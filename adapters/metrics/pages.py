@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, genera
 from prometheus_client.core import Metric
 
 from pm_engine.adapters.metrics.families import NAMESPACE, families
-from pm_engine.engine.records.health import HealthSnapshot
+from pm_engine.engine.records.health import Feed, HealthSnapshot
 from pm_engine.engine.records.phases import Phase
 
 
@@ -45,7 +45,7 @@ def _reasons_not_ready(health: HealthSnapshot) -> Iterator[str]:
         yield f"the phase is {health.phase}"
     elif not health.warm:
         yield f"warming up: {health.trusted_books} of {health.books} books are trusted"
-    if "market" in health.feeds_down:
+    if Feed.MARKET in health.feeds_down:
         yield "the market feed is down"
     if not health.account_known:
         yield "our orders and fills have not lately been read from the venue"

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
 
 import attrs
 
@@ -36,6 +37,29 @@ class Timings:
     tick_delay: Histogram = attrs.Factory(Histogram)
 
 
+class Feed(StrEnum):
+    MARKET = "market"
+    USER = "user"
+    RTDS = "rtds"
+    PRICE = "price"
+    WALLETS = "wallets"
+    SCORES = "scores"
+
+
+@attrs.frozen(kw_only=True)
+class Outage:
+    """A feed, or a part of one, that is down."""
+
+    part: str = ""  # such as one price, or one source of wallets' fills
+    seconds: float = 0  # for which it is known to have been down
+    text: str = ""  # of its alert, with `{}` for its length. Empty if another alert has given the cause
+
+
+def feed_of(outage_name: str) -> Feed:
+    """The feed of a key of `feeds_down`."""
+    return Feed(outage_name.partition(" ")[0])
+
+
 @attrs.frozen(kw_only=True)
 class HealthSnapshot:
     """Amounts are millionths of a dollar. Counts are of this run."""
@@ -65,7 +89,7 @@ class HealthSnapshot:
     books: int
     trusted_books: int
     account_known: bool  # whether the user feed is up and our orders were lately read; always so on paper
-    feeds_down: Mapping[str, float]  # since when, by the kind of socket
+    feeds_down: Mapping[str, float]  # since when, by the feed, followed by the part of it if it has parts
     funnel: Mapping[str, int]
     counts: Mapping[str, int]
     commits: int

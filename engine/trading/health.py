@@ -1,19 +1,11 @@
-"""Works out the figures that `status`, the dashboard and the metrics show, and alerts of a feed that stays down."""
+"""Works out the figures that `status`, the dashboard and the metrics show."""
 
 from collections import Counter
 
-from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.halts import Cause
 from pm_engine.engine.records.health import HealthSnapshot
 from pm_engine.engine.records.measures import Count, RunCounters
 from pm_engine.engine.trading.state import TradingState
-
-FEED_ALERT_SECONDS = 60  # one that comes back sooner is only a line in the log
-FEED_DOWN_TEXTS = {
-    "market": "Some books have had no market socket for {}. Nothing is bought in them, and their stops rely on REST.",
-    "user": "Our orders have been in doubt for {}: the user socket is down, or REST cannot be read. Entries wait.",
-    "rtds": "RTDS has been silent for {}. Stops go by the market channel's trades alone.",
-}
 
 
 def run_counters(state: TradingState) -> RunCounters:
@@ -67,17 +59,3 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         deepest_queues=dict(state.deepest_queues),
         timings=state.timings,
     )
-
-
-def check_feeds(state: TradingState, now: float, *, has_rtds: bool) -> None:
-    down_since = {
-        "market": state.shard.status().counters.outage_since,
-        "user": now if now > state.gate.account_known_until else None,
-        "rtds": now if has_rtds and state.shard.has_stops and not state.rtds_up else None,
-    }
-    for feed, since in down_since.items():
-        if since is None:
-            state.feeds_down.pop(feed, None)
-        elif (seconds := now - state.feeds_down.setdefault(feed, since)) >= FEED_ALERT_SECONDS:
-            text = FEED_DOWN_TEXTS[feed].format(f"{seconds // 60:.0f} min")
-            state.journal.alert(Alert(AlertCode.FEED_DOWN, text, now, subject=feed))

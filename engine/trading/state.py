@@ -77,7 +77,7 @@ class TradingState:
         self.account_shown = AccountTotals()  # what the shards were last told
         self.in_flight: Counter[Lane] = Counter()  # requests that wait for the venue's answer
         self.rtds_up = False
-        self.feeds_down: dict[str, float] = {}  # since when, by the kind of socket
+        self.feeds_down: dict[str, float] = {}  # since when, by the outage's name
         self.slow_hook_at = -math.inf  # when the last one ended
         self.counts: Counter[str] = Counter()
         self.timings = Timings()

@@ -89,6 +89,7 @@ async def test_a_bad_chainlink_key_costs_only_the_prices_that_need_it(autojump_c
         await trio.sleep(10)
         assert (bool(listener.heard["spot"]), listener.heard["twap"]) == (True, [])
         assert words in feed_alerts(rig)["price btc/usd TWAP from chainlink"][1]
+        assert list(rig.controls.health().feeds_down) == ["price btc/usd TWAP from chainlink"]
 
 
 async def test_an_unknown_coin_is_alerted_and_seldom_costs_the_others_their_socket(autojump_clock, rig):
@@ -104,10 +105,13 @@ async def test_a_socket_that_stays_down_is_alerted_after_a_minute_and_comes_back
     async with rig.running(listener := Listener(btc=BTC)):
         await trio.sleep(50)
         assert not feed_alerts(rig)
+        health = rig.controls.health()
+        assert health.at - health.feeds_down["price btc/usd spot from pyth"] == pytest.approx(50, abs=2)
         await trio.sleep(20)
         assert "for 1 min, so its reading is stale or missing. The socket is down: " in str(feed_alerts(rig))
         refusing.clear()
-        await trio.sleep(35)
+        await trio.sleep(40)
+        assert rig.controls.health().feeds_down == {}
         assert listener.readings["btc"].age < 1
 
 

@@ -42,6 +42,7 @@ async def test_a_socket_that_stays_down_is_alerted(autojump_clock, rig):
     async with rig.running(Listener(game=feeds.scores())):
         await trio.sleep(70)
         assert feed_alerts(rig)["scores"][0] == "feed_down"
+        assert list(rig.controls.health().feeds_down) == ["scores"]
 
 
 async def test_a_feed_that_has_no_url_is_alerted(autojump_clock, rig):
@@ -49,3 +50,4 @@ async def test_a_feed_that_has_no_url_is_alerted(autojump_clock, rig):
     async with rig.running(Listener(game=feeds.scores())):
         await trio.sleep(1)
         assert "venue.sports_ws_url is not set" in feed_alerts(rig)["scores"][1]
+        assert list(rig.controls.health().feeds_down) == ["scores"]

@@ -87,6 +87,7 @@ async def test_while_rtds_is_down_fills_come_seconds_late_and_an_alert_says_so(a
         rig.leader.buy(rig.yes_id, price=0.4, shares=10)
         await trio.sleep(8)
         assert (len(rig.told()), list(feed_alerts(rig))) == (1, ["wallets rtds"])
+        assert list(rig.controls.health().feeds_down) == ["wallets rtds"]
 
 
 async def test_while_the_index_fails_nothing_is_called_complete(autojump_clock, rig):
@@ -98,8 +99,10 @@ async def test_while_the_index_fails_nothing_is_called_complete(autojump_clock, 
         rig.leader.buy(rig.yes_id, price=0.4, shares=10)
         await trio.sleep(900)
         assert (reads, list(feed_alerts(rig))) == ([], ["wallets index"])
+        assert list(rig.controls.health().feeds_down) == ["wallets index"]
         outage.stop()
-        await trio.sleep(20)
+        await trio.sleep(25)
+        assert rig.controls.health().feeds_down == {}
         assert [trade.old for trade in rig.listener.heard["fills"]] == [True]
 
 

@@ -62,7 +62,8 @@ async def test_the_metrics_follow_the_money_the_funnel_and_the_halts(engine, tmp
     engine.state.order_manager.halt(HaltKind.DRAIN, "a test", engine.now)
     for seconds in (0.003, 0.005, 60):
         engine.state.timings.to_reply.add(seconds)
-    engine.changes = {"feeds_down": {"user": engine.now - 90}, "counts": {"sweep_failed": 2, "resyncs_gap": 3}}
+    down = {"user": engine.now - 90, "wallets rtds": engine.now - 70, "wallets index": engine.now - 50}
+    engine.changes = {"feeds_down": down, "counts": {"sweep_failed": 2, "resyncs_gap": 3}}
     expected = {
         "book_resyncs_total gap": 3,
         "info paper": 1,
@@ -78,6 +79,8 @@ async def test_the_metrics_follow_the_money_the_funnel_and_the_halts(engine, tmp
         "halt PnlKillSwitch": 0,
         "feed_down_seconds user": 90,
         "feed_down_seconds market": 0,
+        "feed_down_seconds wallets": 70,
+        "feed_down_seconds price": 0,
         "failures_total sweep": 2,
         "venue_reply_seconds_bucket 0.002": 0,
         "venue_reply_seconds_bucket 0.005": 2,

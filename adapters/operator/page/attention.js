@@ -19,6 +19,10 @@ const FEEDS = {
   market: ["grave", "A market feed is down", "Nothing is bought in its books, and their stops rely on REST."],
   user: ["grave", "Our orders and fills are not being followed", "The user socket or REST is down. Buys wait."],
   rtds: ["warn", "The RTDS feed is silent", "Stops go by the market channel's trades alone."],
+  "wallets rtds": ["warn", "The feed of wallets' trades is silent", "Their fills come seconds late, or not at all."],
+  "wallets index": ["warn", "Wallets' past trades cannot be read", "Fills that the feed missed wait until they can."],
+  wallets: ["warn", "Wallets are not being followed", "Their fills go unheard."],
+  scores: ["warn", "The feed of scores is down", "Scores are stale, and a game may start or end unheard."],
 };
 const GRAVE = new Set([
   "blind_exit",
@@ -31,13 +35,13 @@ const GRAVE = new Set([
   "no_funds",
   "strategy_failed",
 ]);
-const TOLD_BY_STATE = new Set(["order_needs_operator", "exit_blocked"]);
+const TOLD_BY_STATE = new Set(["order_needs_operator", "exit_blocked", "feed_down"]);
 
 export function concerns() {
   const alerts = all("alert").reverse();
   const bySubject = grouped(alerts, (alert) => alert.subject);
   const about = (code, subject) => bySubject.get(subject)?.find((alert) => alert.code === code);
-  const list = [...halts(), ...venue(), ...orders(about), ...exits(about), ...feeds(), ...redemptions()];
+  const list = [...halts(), ...venue(), ...orders(about), ...exits(about), ...feeds(about), ...redemptions()];
   list.push(...unseenAlerts(alerts), ...entryBans());
   return list.sort((a, b) => (b.level === "grave") - (a.level === "grave"));
 }
@@ -104,10 +108,12 @@ function* exits(about) {
   }
 }
 
-function* feeds() {
+function* feeds(about) {
   const { feeds_down, phase, started_at, warm, books, trusted_books } = state.health;
   for (const [name, at] of Object.entries(feeds_down)) {
-    const [level, title, text] = FEEDS[name] ?? ["warn", `The ${name} feed is down`];
+    const alert = about("feed_down", name);
+    const cause = alert?.at >= at ? alert.text : "Strategies read an old value, or none.";
+    const [level, title, text] = FEEDS[name] ?? ["warn", `The feed of the ${name} is down`, cause];
     if (now() - at > FEED_GRACE_SECONDS) yield { key: name, level, title, text, at };
   }
   const steady = phase === "running" && warm && now() - started_at > FEED_GRACE_SECONDS;
@@ -126,13 +132,8 @@ function* redemptions() {
   }
 }
 
-// The health snapshot says when the engine's own feeds are down, but not those that strategies declare.
-function toldByState({ code, subject }) {
-  return TOLD_BY_STATE.has(code) || (code === "feed_down" && subject in FEEDS);
-}
-
 function* unseenAlerts(alerts) {
-  const fresh = alerts.filter((alert) => unseen(alert) && !toldByState(alert));
+  const fresh = alerts.filter((alert) => unseen(alert) && !TOLD_BY_STATE.has(alert.code));
   for (const [code, [latest, ...earlier]] of grouped(fresh, (alert) => alert.code)) {
     const title = format.spoken(code) + (earlier.length ? ` (${earlier.length + 1} times)` : "");
     const { text, at } = latest;

@@ -19,7 +19,8 @@ export const price = (micros) => quote(Math.round(micros / 1000) / 1000 || micro
 export const exactPrice = (micros) => quote(micros / MICRO);
 export const percent = (part) => `${Math.max(0, Math.min(100, part * 100)).toFixed(2)}%`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const spoken = (name) => sentence(name.replaceAll("_", " "));
+// A name with a space in it is already text, and may quote a setting.
+export const spoken = (name) => sentence(name.includes(" ") ? name : name.replaceAll("_", " "));
 
 export function span(seconds) {
   const [unit, size] = [

@@ -15,7 +15,7 @@ export function healthPanel() {
   const { books, trusted_books, feeds_down, account_known, counts, timings } = health;
   const light = (level, text) => h("span.light", { class: state.link === "live" && level }, text);
   const down = Object.entries(feeds_down).map(([name, at]) =>
-    figure(`${format.spoken(name)} feed`, light("grave", `down for ${format.span(now() - at)}`)),
+    figure(`Feed: ${name}`, light("grave", `down for ${format.span(now() - at)}`)),
   );
   const trusted = `${format.count(trusted_books)} of ${format.count(books)}`;
   const others = Object.entries(counts).filter(([name]) => name !== "frames");
