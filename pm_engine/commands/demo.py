@@ -46,6 +46,11 @@ params = {demo.params}
 """
 
 
+def demo_settings(name: str) -> str:
+    """All but the `[venue]` table."""
+    return SETTINGS.format(name=name, demo=DEMOS[name])
+
+
 def run_demo(name: str, seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
     os.environ["no_proxy"] = "*"  # the venue is in this process, where no proxy could reach it
     history = history and history.absolute()
@@ -61,7 +66,7 @@ async def _demo(
     async with trio.open_nursery() as nursery:
         world = DEMOS[name].world(seed, time.time())
         address = await nursery.start(sim.serve, world)
-        await trio.Path(config).write_text(SETTINGS.format(name=name, demo=DEMOS[name]) + venue_table(address))
+        await trio.Path(config).write_text(demo_settings(name) + venue_table(address))
         file = attrs.evolve(read_settings(config), demo=True)
         if history:
             file.settings.history = HistoryTable(record=True, dir=str(history))

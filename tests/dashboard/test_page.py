@@ -5,7 +5,7 @@ import socket
 from playwright.sync_api import expect
 
 from ops.bench.history import add_history, buy
-from pm_engine.commands.demo import SETTINGS
+from pm_engine.commands.demo import demo_settings
 from pm_engine.config.secrets import KEY
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.refusals import Reason
@@ -73,7 +73,9 @@ def test_it_says_when_the_engine_is_killed_and_catches_up_after_the_restart(page
     with simulator("--events", 1, cwd=tmp_path) as venue, socket.socket() as reserved:
         reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reserved.bind(("127.0.0.1", 0))  # bound but not listening: only the engine can take this port
-        settings = SETTINGS.replace('\nlisten = "127.0.0.1:0"', f'\nlisten = "127.0.0.1:{reserved.getsockname()[1]}"')
+        settings = demo_settings("harvester").replace(
+            '\nlisten = "127.0.0.1:0"', f'\nlisten = "127.0.0.1:{reserved.getsockname()[1]}"'
+        )
         (tmp_path / "pm-engine.toml").write_text(settings + venue)
         with started("run", cwd=tmp_path, env={KEY: PRIVATE_KEY}) as engine:
             engine.shows(" fill ")

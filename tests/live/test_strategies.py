@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from pm_engine import Buy, Input, Stop, Strategy, Together
-from pm_engine.commands.demo import SETTINGS
+from pm_engine.commands.demo import demo_settings
 from pm_engine.commands.explain import explain
 from pm_engine.commands.sim import venue_table
 from pm_engine.config.loader import load_strategies
@@ -170,7 +170,7 @@ async def test_the_demo_shows_entries_a_target_and_a_stop_and_explain_tells_of_e
     rig = await make_rig()
     link = await nursery.start(serve_in_memory, generated(seed, now=wall(), story=True))
     rig.venue.transport, rig.venue.dial = link.transport, lambda uri: link.dial()
-    (config := tmp_path / "pm-engine.toml").write_text(SETTINGS + venue_table(link.address))
+    (config := tmp_path / "pm-engine.toml").write_text(demo_settings("harvester") + venue_table(link.address))
     async with rig.running(specs=load_strategies(read_settings(config)), venue=attrs.asdict(link.address), wallet={}):
         await trio.sleep(70)
 
