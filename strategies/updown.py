@@ -14,6 +14,7 @@ from statistics import NormalDist
 from typing import Any, Literal
 
 import attrs
+from attrs.validators import ge, gt
 
 from pm_engine import Buy, Context, Event, Intent, Note, PriceReading, Skip, Strategy, feeds
 
@@ -22,10 +23,10 @@ from pm_engine import Buy, Context, Event, Intent, Note, PriceReading, Skip, Str
 class UpDown(Strategy):
     coins: tuple[str, ...] = ("btc",)
     window: str = "5m"  # as in the slug: 5m, 15m, 1h, 4h or 1d
-    cash: float = 10  # dollars a window
+    cash: float = attrs.field(default=10, validator=ge(1))  # dollars a window
     min_edge: float = 0.05  # dollars a share, after the fee. It must also cover the model's own error
     source: Literal["pyth", "binance", "chainlink"] = "pyth"  # Chainlink's prices settle the market, but need a key
-    min_volatility: float = 0.4  # a year. A few quiet minutes say little about the next
+    min_volatility: float = attrs.field(default=0.4, validator=gt(0))  # a year's. A few quiet minutes prove little
     last_seconds: float = 15  # of a window, in which a price that is a second late decides too much
 
     scope = "portfolio"

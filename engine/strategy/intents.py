@@ -287,7 +287,7 @@ class Note:
 
     def __init__(self, outcome: Outcome | None = None, /, **figures: Figure | Decimal) -> None:
         if not isinstance(outcome, Outcome | None):
-            raise TypeError(f"give a Note its figures by name, after an outcome if any, not {outcome!r}")
+            raise TypeError(f"give a Note its figures by name, after an outcome if any, not {type(outcome).__name__}")
         object.__setattr__(self, "outcome", outcome)
         object.__setattr__(self, "figures", {name: _figure(name, value) for name, value in figures.items()})
 

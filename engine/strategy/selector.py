@@ -1,6 +1,7 @@
 """Calls a strategy's `select`, on an object of its own."""
 
 import inspect
+import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 
@@ -34,10 +35,12 @@ class Selector:
             arguments = list(offered.values()), datetime.fromtimestamp(now, UTC)
             returned = select(*arguments[: len(inspect.signature(select).parameters)])
             if not isinstance(returned, Iterable):
-                raise TypeError(f"select must return a list of the events that it was given, not {returned!r}")
+                raise TypeError(
+                    f"select must return a list of the events that it was given, not {reprlib.repr(returned)}"
+                )
             chosen = list(returned)
             if strange := [each for each in chosen if not isinstance(each, Event) or each.id not in offered]:
-                raise TypeError(f"select must return events that it was given, not {strange[0]!r}")
+                raise TypeError(f"select must return events that it was given, not {reprlib.repr(strange[0])}")
         except (Exception, SystemExit) as error:
             return failure_alert(spec.name, SELECT, error, "It goes on with the events that it chose before.", now)
         finally:

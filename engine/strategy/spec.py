@@ -4,7 +4,7 @@ import copy
 import functools
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import attrs
 
@@ -20,7 +20,7 @@ class StrategySpec:
     name: str
     make: Callable[[], Strategy]
     inputs: Mapping[str, AnyInput] = attrs.Factory(dict)
-    scope: Scope = "event"
+    scope: Scope = attrs.field(default="event", validator=attrs.validators.in_(get_args(Scope)))
     selects: bool = False  # whether it defines `select`
     tags: Sequence[str] = ()
     slug_parts: Sequence[str] = ()

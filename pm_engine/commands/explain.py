@@ -147,7 +147,7 @@ def _holding(store: LineageReader, position: StoredRow) -> Iterator[str]:
 
 def _market(store: LineageReader, market: StoredRow) -> Iterator[str]:
     yield f"{market['question']}  ({market['slug']})"
-    shown = f"It was shown to {market['shown_to']}." if market["shown_to"] else "No strategy's filter takes its event."
+    shown = f"Its event passes the filters of {market['shown_to'] or 'no strategy'}."
     yield _at(market["at"], f"The venue listed it as {market['state']}. {shown}")
     orders = store.orders_of_market(market["id"])
     skips = store.of_market("skips", market["id"])

@@ -118,4 +118,9 @@ def _money(amount: str) -> str:
 
 
 def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{printable(name).replace('_', ' ')} {count:,}" for name, count in counts.items())
+    return ", ".join(f"{spoken(printable(name))} {count:,}" for name, count in counts.items())
+
+
+def spoken(name: str) -> str:
+    """A count's name in words. One with a space in it is already text, and may quote a setting."""
+    return name if " " in name else name.replace("_", " ")

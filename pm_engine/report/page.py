@@ -14,7 +14,7 @@ from pm_engine.adapters.store.results import Results, Totals, event_title, read_
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.measures import MARKOUT_SECONDS
-from pm_engine.formatting.display import printable
+from pm_engine.formatting.display import printable, spoken
 from pm_engine.formatting.tables import replacing
 from pm_engine.report import wording
 from pm_engine.report.chart import TimeAxis, draw
@@ -92,5 +92,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     own = (wording.count, wording.cents, wording.percent, wording.duration, wording.moment)
-    environment.filters |= {spell.__name__: spell for spell in (dollars, plain, printable, *own)}
+    environment.filters |= {spell.__name__: spell for spell in (dollars, plain, printable, spoken, *own)}
     return environment.get_template("page.html")

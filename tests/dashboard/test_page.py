@@ -7,7 +7,9 @@ from playwright.sync_api import expect
 from ops.bench.history import add_history, buy
 from pm_engine.commands.demo import demo_settings
 from pm_engine.config.secrets import KEY
+from pm_engine.engine.events import FeedChecked
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.health import Feed, Outage
 from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.records.wallet import Redemption
 from tests.kit.operator import lose_track_of_an_order
@@ -244,3 +246,19 @@ def test_stuck_winnings_name_their_obstacle_and_try_now_leaves_outside_shares_al
     press(page.locator("#attention"), "Try now")
     expect(page.get_by_role("dialog")).to_contain_text("No resolved position is left to redeem.")
     assert rig.query("select what from acts") == ["redeem"]
+
+
+def test_a_declared_feed_that_is_down_has_one_card_which_goes_when_it_is_back(page, engine):
+    def report(*outages):
+        async def submit(rig):
+            rig.controls.driver.submit(FeedChecked(Feed.PRICE, outages))
+
+        rig.do(submit)
+
+    rig = engine()
+    page.goto(rig.link)
+    report(Outage(part="btc/usd spot from pyth", seconds=90, text="No price has come for {}."))
+    expect(page.locator("#attention li")).to_have_text([re.compile("price btc/usd spot from pyth is down.*for 1 min")])
+    expect(page.locator("#health")).to_contain_text("Feed: price btc/usd spot from pyth")
+    report()
+    expect(page.locator("#attention")).to_have_count(0)

@@ -259,3 +259,11 @@ def test_a_listings_figures_and_raw_row_can_be_read():
         {"description": "Text", "line": 1.5},
         {},
     )
+
+
+def test_a_sandbox_refuses_a_misspelt_scope_as_a_run_does():
+    class Misspelt(Remote):
+        scope = "Portfolio"
+
+    with pytest.raises(ValueError, match="scope"):
+        Sandbox(Misspelt())

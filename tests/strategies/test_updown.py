@@ -81,3 +81,9 @@ def test_its_chance_is_that_of_a_random_walk(elapsed, lead):
             rest.append(rest[-1] * (1 + random.gauss(0, A_SECOND)))
         ups += sum(rest[-60:]) / 60 * (1 + random.gauss(0, 0.0001)) >= PRICE
     assert box.notes[-1]["fair"] == pytest.approx(ups / 3000, abs=0.03)
+
+
+@pytest.mark.parametrize("params", [{"min_volatility": 0}, {"cash": 0.5}])
+def test_parameters_with_which_it_could_not_trade_are_refused_at_the_start(params):
+    with pytest.raises(ValueError, match=next(iter(params))):
+        UpDown(**params)
