@@ -1,5 +1,6 @@
 """Money, shares and prices are integers: millionths of a dollar or of a share."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -49,3 +50,14 @@ def dollars(amount: int) -> str:
     cents = round(amount / CENT)
     sign = "-" if cents < 0 else ""
     return f"{sign}${abs(cents) / 100:,.2f}"
+
+
+def apportion(amount: int, weights: Mapping[str, int]) -> dict[str, int]:
+    """Share an amount out by these weights, so that the parts add up to it exactly. A weight of zero gets nothing."""
+    parts = {}
+    weight_left = sum(weights.values())
+    for key, weight in weights.items():
+        parts[key] = amount * weight // weight_left if weight else 0
+        amount -= parts[key]
+        weight_left -= weight
+    return parts

@@ -16,6 +16,7 @@ class CoreConfig:
     on_demand: int  # the most markets to follow outside the universe
     limits: Limits
     paper_cash: int | None  # None in live trading
+    paper_chain_seconds: float  # that a split, merge or convert takes on paper
     heartbeat: bool = True  # whether the venue cancels our orders when the engine falls silent
     exclusive_key: bool = False  # whether only engines use the API key. One that was supplied may be the owner's too
     position_limit: int | None = None

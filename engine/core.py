@@ -154,6 +154,7 @@ class Core:
         self._sync = AccountSync(self._state, now)
         self._ticker = Ticker(self._state, now)
         self._shard, self._manager = shard, self._state.order_manager
+        self._operations = self._state.operations
         self.snapshot = Snapshot(self._state, self._sync, self._ticker)
         recover(self._state, recovered, now)
 
@@ -246,12 +247,14 @@ class Core:
     @property
     def due(self) -> float:
         """When `step` next has something to do, if no event comes first."""
-        return min(self._ticker.due, self._shard.due, self._manager.requotes.due)
+        return min(self._ticker.due, self._shard.due, self._manager.requotes.due, self._operations.due)
 
     def step(self, now: float) -> bool:
         """Do the most urgent piece of work, which is at most one hook. False means that none was left."""
         if now >= self._ticker.due:
             self._ticker.tick(now)
+        if now >= self._operations.due:
+            self._operations.run_on_paper(now)
         if not self._manager.warmup.ready:
             self._warm_up(now)
         return self._shard.step(now) or take_shard_output(self._state, now)
@@ -260,6 +263,8 @@ class Core:
         """Do all that is due, except hooks."""
         if now >= self._ticker.due:
             self._ticker.tick(now)
+        if now >= self._operations.due:
+            self._operations.run_on_paper(now)
         self._shard.serve(now)
         take_shard_output(self._state, now)
 

@@ -11,6 +11,7 @@ from pm_engine.engine.records.feed import Quote
 from pm_engine.engine.records.feeds import PricePoint, PriceSeries, WalletFill
 from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.engine.records.markets import Game, Listing
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.risk import AccountTotals
 from pm_engine.engine.records.shard_output import ShardCounters, ShardOutput
@@ -55,9 +56,9 @@ class ReleaseEvent:
 
 @attrs.frozen
 class ShowRecords:
-    """These orders and positions are stored, so strategies may hear of them."""
+    """These are stored, or are operations that were refused, so strategies may hear of them."""
 
-    records: Sequence[Order | Position]
+    records: Sequence[Order | Position | Operation]
 
 
 @attrs.frozen
@@ -67,7 +68,7 @@ class ShowAccount:
     totals: AccountTotals
     market_exposure: Mapping[str, int]
     positions: Mapping[str, Position | None]  # by token, with None for one that has closed
-    admitted: Sequence[str] = ()  # the ids of the signals that these figures now count
+    admitted: Sequence[str] = ()  # the ids of the signals and operations that these figures now count
 
 
 @attrs.frozen

@@ -18,6 +18,7 @@ from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Account, Adoption, Disposal, Fill, Position
 from pm_engine.engine.records.markets import Bucket, Event, Game, Market, Rewards, SeenMarket, Verdict
 from pm_engine.engine.records.measures import Markout, RunCounters, Sample
+from pm_engine.engine.records.operations import Movement, Operation, OperationKind, OperationState, PricedOutcome
 from pm_engine.engine.records.order_states import Ending, State
 from pm_engine.engine.records.orders import Lineage, Order, OrderType, Role, Side, Signal
 from pm_engine.engine.records.phases import Phase, PhaseChange
@@ -74,6 +75,8 @@ REFUSAL = Choice(
         "bad_price": Reason.BAD_PRICE,
         "bad_expiry": Reason.BAD_EXPIRY,
         "too_small": Reason.TOO_SMALL,
+        "stop_set": Reason.STOP_SET,
+        "cannot_convert": Reason.CANNOT_CONVERT,
         "superseded": Reason.SUPERSEDED,
         "duplicate": Reason.DUPLICATE,
         "other_leg": Reason.OTHER_LEG,
@@ -135,6 +138,19 @@ CAUSE = Choice(
         "requests_denied": Cause.REQUESTS_DENIED,
         "orders_denied": Cause.ORDERS_DENIED,
         "account_denied": Cause.ACCOUNT_DENIED,
+    },
+)
+OPERATION_KIND = Choice(OperationKind, {"split": "split", "merge": "merge", "convert": "convert", "redeem": "redeem"})
+OPERATION_STATE = Choice(
+    OperationState,
+    {
+        "PENDING": OperationState.PENDING,
+        "QUEUED": OperationState.QUEUED,
+        "SIGNED": OperationState.SIGNED,
+        "DONE": OperationState.DONE,
+        "FAILED": OperationState.FAILED,
+        "CANCELLED": OperationState.CANCELLED,
+        "REFUSED": OperationState.REFUSED,
     },
 )
 ENDING = Choice(Ending, {"filled": "filled", "cancelled": "cancelled", "expired": "expired"})
@@ -255,6 +271,46 @@ ADOPTION = Layout(
         "cash": "cash",
         "basis": "basis",
         "who": "who",
+        "at": "at",
+    },
+)
+PRICED_OUTCOME = Layout(PricedOutcome, {"market_id": "market_id", "token_id": "token_id", "price": "price"})
+OPERATION = Layout(
+    Operation,
+    {
+        **_LINEAGE,
+        "kind": ("kind", OPERATION_KIND),
+        "market_ids": "market_ids",
+        "shares": "shares",
+        "outcomes": ("outcomes", Each(PRICED_OUTCOME)),
+        "state": ("state", OPERATION_STATE),
+        "refusal": ("refusal", OrNone(REFUSAL)),
+        "reserved_shares": "reserved_shares",
+        "hook": "hook",
+        "reason": "reason",
+        "detail": "detail",
+        "calls_done": "calls_done",
+        "failures": "failures",
+        "transactions": "transactions",
+        "cash": "cash",
+        "outside_cash": "outside_cash",
+        "fee": "fee",
+        "realized": "realized",
+        "created_at": "created_at",
+        "updated_at": "updated_at",
+    },
+)
+MOVEMENT = Layout(
+    Movement,
+    {
+        **_LINEAGE,
+        "kind": ("kind", OPERATION_KIND),
+        "transaction_hash": "transaction",
+        "position_id": "position_id",
+        "shares": "shares",
+        "cash": "cash",
+        "fee": "fee",
+        "realized": "realized",
         "at": "at",
     },
 )
@@ -544,6 +600,7 @@ _TABLES: list[RecordTable[Any]] = [
     RecordTable("positions", "id", POSITION),
     RecordTable("disposals", "rowid", DISPOSAL),
     RecordTable("adoptions", "rowid", ADOPTION),
+    RecordTable("movements", "rowid", MOVEMENT),
     RecordTable("acts", "rowid", ACT),
     RecordTable("stops", "token_id", STOP),
     RecordTable("entry_bans", "token_id", ENTRY_BAN),
@@ -564,6 +621,7 @@ TABLES: dict[type, RecordTable[Any]] = {table.layout.record_type: table for tabl
 # These hold a record as JSON, beside the columns by which it is found.
 UPSERT_EVENT = _upsert_sql("events", "id", ["id", "listing"])
 UPSERT_REDEMPTION = _upsert_sql("redemptions", "market_id", ["market_id", "done", "body"])
+UPSERT_OPERATION = _upsert_sql("operations", "id", ["id", "event_id", "open", "refused", "body"])
 UPSERT_META = _upsert_sql("meta", "key", ["key", "value"])
 
 # Records of which `meta` holds the latest. Its other keys hold plain JSON: mode, wallet, run, notes and pruned_to.
@@ -584,6 +642,8 @@ OUTBOX_KINDS: dict[str, Layout[Any]] = {
     "fill": FILL,
     "disposal": DISPOSAL,
     "adoption": ADOPTION,
+    "operation": OPERATION,
+    "movement": MOVEMENT,
     "position": POSITION,
     "stoprule": STOP,
     "entryban": ENTRY_BAN,
@@ -604,6 +664,14 @@ def to_statement(record: StoredRecord) -> tuple[str, Sequence[Any]] | None:
         return table.upsert, table.values(record)
     if type(record) is Event:
         return UPSERT_EVENT, (record.id, EVENT.to_json(record))
+    if type(record) is Operation:
+        return UPSERT_OPERATION, (
+            record.id,
+            record.event_id,
+            record.open,
+            bool(record.refusal),
+            OPERATION.to_json(record),
+        )
     if type(record) is Redemption:
         return UPSERT_REDEMPTION, (record.market_id, record.done, REDEMPTION.to_json(record))
     if type(record) in (Alert, PassedOver):

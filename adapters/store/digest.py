@@ -17,16 +17,17 @@ from pm_engine.engine.records.orders import Order
 ORDER_COLUMNS = ("created_at", "strategy", "token_id", "side", "order_type", "price", "shares", "state", "filled")
 ORDERS = f"select rowid, {', '.join(ORDER_COLUMNS)} from orders order by rowid"
 FILLS = "select at, strategy, token_id, side, price, shares, fee, maker from fills order by rowid"
+MOVEMENTS = "select at, strategy, token_id, kind, shares, cash, fee from movements order by rowid"
 DRAWDOWN = """select max(peak - equity) from (select realized + unrealized as equity,
     max(max(realized + unrealized) over (order by at), 0) as peak from samples)"""
 
 
 def read_digest(folder: Path) -> str:
-    """A hash of every order and fill, with its time."""
+    """A hash of every order, fill and movement of a split, merge or convert, with its time."""
     digest = hashlib.sha256()
     with reading(folder) as connection:
         if connection:
-            for row in itertools.chain(_orders(connection), connection.execute(FILLS)):
+            for row in itertools.chain(_orders(connection), connection.execute(FILLS), connection.execute(MOVEMENTS)):
                 digest.update(repr(tuple(row)).encode())
     return digest.hexdigest()
 

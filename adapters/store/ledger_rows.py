@@ -1,4 +1,4 @@
-"""The rows of an export: each fill, adoption, disposal and adjustment with its lineage, in the order of booking."""
+"""The rows of an export: each fill, movement, adoption, disposal and adjustment with its lineage, oldest first."""
 
 import functools
 import heapq
@@ -72,8 +72,23 @@ ADOPTIONS = _select(
     **dict.fromkeys(("fee", "realized"), "0"),
     **{name: name for name in ("shares", "cash", "position_id")},
 )
+MOVEMENTS = _select(
+    "movements own left join operations on operations.id = signal_id order by own.rowid",
+    time="at",
+    kind="kind",
+    side="iif(shares > 0, 'BUY', 'SELL')",
+    price=f"cast(round(abs(cash + fee) * {MICRO}.0 / abs(shares)) as integer)",
+    shares="abs(shares)",
+    cash="abs(cash + fee)",
+    cash_flow="cash",
+    hook="json_extract(body, '$.hook')",
+    reason="json_extract(body, '$.reason')",
+    trade_id="nullif(transaction_hash, '')",
+    **{name: name for name in ("fee", "realized", "position_id")},
+)
 ADJUSTMENTS = _select(
     """(select *, realized - (select ifnull(sum(realized), 0) from fills where position_id = id)
+        - (select ifnull(sum(realized), 0) from movements where position_id = id)
         - (select ifnull(sum(realized), 0) from disposals where position_id = id) as rest
         from positions where closed_at is not null) own where rest != 0 order by closed_at""",
     time="closed_at",
@@ -90,7 +105,9 @@ def ledger_rows(connection: sqlite3.Connection) -> Iterator[list[object]]:
     title = functools.lru_cache(TITLES_KEPT)(functools.partial(event_title, connection))
     changes = [(index, FROM_STORED[kind]) for index, kind in enumerate(COLUMNS.values()) if kind in FROM_STORED]
     changes.append((list(COLUMNS).index("event"), title))
-    for stored in heapq.merge(*map(connection.execute, (FILLS, ADOPTIONS, DISPOSALS, ADJUSTMENTS)), key=itemgetter(0)):
+    for stored in heapq.merge(
+        *map(connection.execute, (FILLS, MOVEMENTS, ADOPTIONS, DISPOSALS, ADJUSTMENTS)), key=itemgetter(0)
+    ):
         row = list(stored)
         for index, change in changes:
             if row[index] is not None:

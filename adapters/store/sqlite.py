@@ -24,6 +24,7 @@ from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold
 from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
 from pm_engine.engine.records.ledger import FAILED_MAY_CONFIRM_SECONDS, Fill, Position
 from pm_engine.engine.records.measures import RunCounters
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Cursor, Prune, Recovered, StoredRecord
@@ -94,7 +95,10 @@ class SqliteStore:
             positions = self._select(Position, "select * from positions where closed_at is null")
             unredeemed = self._connection.execute("select body from redemptions where not done").fetchall()
             latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
-            unfinished = self.load([row[0] for row in self._connection.execute(UNFINISHED, [failed_since])], positions)
+            bodies = self._connection.execute("select body from operations where open order by rowid")
+            operations = [codec.OPERATION.from_json(body) for (body,) in bodies]
+            order_ids = [row[0] for row in self._connection.execute(UNFINISHED, [failed_since])]
+            unfinished = self.load(order_ids, positions, operations)
             return attrs.evolve(
                 unfinished,
                 run=run,
@@ -211,12 +215,14 @@ class SqliteStore:
         columns = [column[0] for column in rows.description]
         return [table.load(dict(zip(columns, row, strict=True))) for row in rows]
 
-    def load(self, order_ids: Sequence[str], positions: Sequence[Position]) -> Recovered:
-        """These orders and positions, with the orders' fills, and the events and strategy states of both."""
+    def load(
+        self, order_ids: Sequence[str], positions: Sequence[Position], operations: Sequence[Operation] = ()
+    ) -> Recovered:
+        """These records, with the orders' fills, and the events and strategy states of all."""
         orders = self._select(Order, f"select * from orders where id in {LISTED} order by rowid", _json(order_ids))
         packed = PackReader(self._connection).orders(f"where id in {LISTED} order by number", _json(order_ids))
         orders += [codec.ORDER.from_json(each.order_json) for each in packed]
-        event_ids = sorted({record.event_id for record in (*orders, *positions)})
+        event_ids = sorted({record.event_id for record in (*orders, *positions, *operations)})
         listings = self._connection.execute(f"select listing from events where id in {LISTED}", [_json(event_ids)])
         return Recovered(
             orders=orders,
@@ -224,6 +230,7 @@ class SqliteStore:
                 Fill, f"select * from fills where order_id in {LISTED} order by rowid", _json(order_ids)
             ),
             positions=positions,
+            operations=operations,
             events=[codec.EVENT.from_json(listing) for (listing,) in listings],
             states=self.strategy_states(event_ids),
         )

@@ -155,7 +155,7 @@ class Admission:
         return attrs.evolve(sell, shares=shares, cash=worth(shares, sell.price))
 
     def _check(self, signal: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
-        check_side = self._check_entry if signal.side is Side.BUY else self._check_exit
+        check_side = self.check_entry if signal.side is Side.BUY else self._check_exit
         return (
             self.gate.check(signal, now)
             or self._check_slot(signal)
@@ -163,45 +163,59 @@ class Admission:
             or check_side(signal, alongside, now)
         )
 
-    def _check_slot(self, signal: Signal) -> Refusal | None:
-        """Allow one strategy to an outcome, or two could sell each other's shares, and one open order to a slot."""
-        position = self.ledger.positions.get(signal.token_id)
-        orders = self.ledger.orders_on(signal.token_id)
+    def check_owner(self, token_id: str, strategy: str) -> Refusal | None:
+        """Allow one strategy to an outcome, or two could sell each other's shares."""
+        position = self.ledger.positions.get(token_id)
         stakes: list[Lineage] = [position] if position and not position.dust else []
-        stakes += orders
-        stakes += (fill for fill in self.ledger.unconfirmed.values() if fill.token_id == signal.token_id)
+        stakes += self.ledger.orders_on(token_id)
+        stakes += self.ledger.operations_on(token_id)
+        stakes += (fill for fill in self.ledger.unconfirmed.values() if fill.token_id == token_id)
         for stake in stakes:
-            if stake.strategy != signal.strategy:
+            if stake.strategy != strategy:
                 return Refusal(Reason.OTHER_OWNER, f"{stake.strategy} is already in this outcome")
-        for order in orders:
+        return None
+
+    def _check_slot(self, signal: Signal) -> Refusal | None:
+        """Allow one strategy to an outcome, and one open order to a slot."""
+        if refusal := self.check_owner(signal.token_id, signal.strategy):
+            return refusal
+        for order in self.ledger.orders_on(signal.token_id):
             if order.slot == signal.slot:
                 return Refusal(Reason.DUPLICATE, f"{order.describe()} is still open in the same role")
             if order.state is State.AMBIGUOUS_SUBMIT and order.side is Side.BUY and signal.side is Side.BUY:
                 return Refusal(Reason.DUPLICATE, f"{order.describe()} may have filled, and is being checked")
         return None
 
-    def _check_entry(self, buy: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
+    def check_entry(
+        self, buy: Signal, alongside: Sequence[Signal], now: float, *, may_pair: bool = True
+    ) -> Refusal | None:
+        """With `may_pair`, a buy that only pairs shares which are held passes `max_market`."""
         if not self.warmup.ready:
             return Refusal(Reason.WARMING_UP, "waiting for listings and books")
         if self.blind:
             return Refusal(Reason.SHARD_DOWN, "a shard with money in its events is not running")
         if self.journal.backlogged(now):
             return Refusal(Reason.STORE_BACKLOG, "the disk is not keeping up")
-        pairs = only_pairs(buy, alongside, self.universe.market(buy.event_id, buy.market_id), self.ledger)
+        pairs = may_pair and only_pairs(buy, alongside, self.universe.market(buy.event_id, buy.market_id), self.ledger)
         return (
             self.bans.check(buy)
             or self.approvals.check(buy, now)
-            or self.holdings.check(buy, 0, now)
+            or self.holdings.check(buy.token_id, Side.BUY, 0, now)
             or check_limits(self.limits, buy, alongside, self.ledger, pairs=pairs)
             or (self.cap.check(buy, alongside) if self.cap else None)
         )
 
     def _check_exit(self, sell: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
-        position = self.ledger.positions.get(sell.token_id)
+        in_batch = sum(leg.shares for leg in alongside if leg.side is Side.SELL and leg.token_id == sell.token_id)
+        return self.check_shares(sell.token_id, sell.shares, in_batch, now)
+
+    def check_shares(self, token_id: str, shares: int, in_batch: int, now: float) -> Refusal | None:
+        """Whether so many shares are settled, free and in the wallet, beside those that earlier legs will hold."""
+        position = self.ledger.positions.get(token_id)
         sellable = position.sellable if position else 0
-        offered = self.ledger.offered(sell.token_id)
-        offered += sum(leg.shares for leg in alongside if leg.side is Side.SELL and leg.token_id == sell.token_id)
-        if sell.shares > sellable - offered:
-            detail = f"{plain(sellable)} are settled, and open sells hold {plain(offered)} of them"
+        offered = self.ledger.offered(token_id) + in_batch
+        if shares > sellable - offered:
+            holders = "open sells and operations" if self.ledger.in_operations(token_id) else "open sells"
+            detail = f"{plain(sellable)} are settled, and {holders} hold {plain(offered)} of them"
             return Refusal(Reason.NOT_ENOUGH_SHARES, detail)
-        return self.holdings.check(sell, offered, now)
+        return self.holdings.check(token_id, Side.SELL, shares + offered, now)

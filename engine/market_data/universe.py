@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
+from pm_engine.engine.market_data.unlisted import unlisted_market
 from pm_engine.engine.records.markets import NO_ROW, Event, Listing, Market
 
 
@@ -29,9 +30,32 @@ class Universe:
         self._max_age = max_age
         self._saved: dict[str, Event] = {}
         self._claims: dict[str, _Claim] = {}  # by token and by market
+        self._unlisted: dict[
+            str, dict[str, Market]
+        ] = {}  # by event and market, those in which a convert brought shares
 
     def market(self, event_id: str, market_id: str) -> Market:
-        return next(market for market in self.listings[event_id].event.markets if market.id == market_id)
+        for market in self.listings[event_id].event.markets:
+            if market.id == market_id:
+                return market
+        return self._unlisted[event_id][market_id]
+
+    def market_of_token(self, event_id: str, token_id: str) -> Market:
+        """The event's market with this token. If its listing has none, the token is the Yes of an unlisted one."""
+        event = self.listings[event_id].event
+        if listed := event.market_of(token_id):
+            return listed
+        market = unlisted_market(event, token_id)
+        return self._unlisted.setdefault(event_id, {}).setdefault(market.id, market)
+
+    def unlisted(self, event_id: str) -> list[Market]:
+        return list(self._unlisted.get(event_id, {}).values())
+
+    def put_unlisted(self, event_id: str, market: Market) -> None:
+        self._unlisted[event_id][market.id] = market
+
+    def drop_unlisted(self, event_id: str, market_id: str) -> None:
+        del self._unlisted[event_id][market_id]
 
     def take_unsaved(self, event_id: str) -> Event | None:
         """The event, if it has changed since the last call. The caller stores it."""
@@ -54,8 +78,9 @@ class Universe:
         return self._keep(Listing(_merge(before.event, event), until, entries_until))
 
     def event_of(self, market_id: str) -> str | None:
-        claim = self._claims.get(market_id)
-        return claim.event_id if claim else None
+        if claim := self._claims.get(market_id):
+            return claim.event_id
+        return next((event_id for event_id, markets in self._unlisted.items() if market_id in markets), None)
 
     def listing_of(self, token_id: str) -> Listing | None:
         claim = self._claims.get(token_id)
@@ -63,6 +88,8 @@ class Universe:
 
     def close_market(self, event_id: str, market_id: str, payouts: tuple[float, float] | None) -> Listing:
         before = self.listings[event_id]
+        if unlisted := self._unlisted.get(event_id, {}).get(market_id):
+            self.put_unlisted(event_id, attrs.evolve(unlisted, closed=True, payouts=payouts or unlisted.payouts))
         markets = tuple(
             attrs.evolve(market, closed=True, payouts=payouts or market.payouts) if market.id == market_id else market
             for market in before.event.markets
@@ -76,6 +103,7 @@ class Universe:
 
     def release(self, event_id: str) -> None:
         self._saved.pop(event_id, None)
+        self._unlisted.pop(event_id, None)
         for market in self.listings.pop(event_id).event.markets:
             for key in (market.id, *market.token_ids):
                 del self._claims[key]

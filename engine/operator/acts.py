@@ -7,6 +7,7 @@ from pm_engine.engine.events import AdoptShares
 from pm_engine.engine.operator.adoption import adopt
 from pm_engine.engine.records.halts import Cause, HaltKind
 from pm_engine.engine.records.instructions import Act, ExitPosition, Instruction, LiftHalt, Redeem, Resolve, SetHalt
+from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Lineage, Order, Side
 from pm_engine.engine.records.reports import OrderMoved
@@ -96,11 +97,13 @@ def _redeem(state: TradingState, request: Redeem) -> tuple[bool, str]:
 def _exit(state: TradingState, name: str | None, who: str, now: float) -> tuple[bool, str]:
     manager = state.order_manager
     held = [p for p in state.ledger.positions.values() if not p.dust and name in (None, p.id, p.token_id)]
-    traded = [p for p in held if not state.universe.market(p.event_id, p.market_id).closed]
+    traded = [p for p in held if _can_be_sold(state, p)]
     if name is None:  # or the strategies would buy it all again
         manager.halt(HaltKind.DRAIN, f"{who} asked to exit all", now)
     elif not traded:
-        cause = "its market is closed, so it waits to be paid out" if held else "no open position has that id"
+        cause = (
+            "its market is closed or unlisted, so it waits to be paid out" if held else "no open position has that id"
+        )
         return False, f"Nothing changed: {cause}."
     else:
         manager.admission.bans.add(traded[0], f"{who} asked to exit", now)
@@ -121,6 +124,11 @@ def _exit(state: TradingState, name: str | None, who: str, now: float) -> tuple[
     if name:
         result += " No strategy buys it again until `pm-engine resume`."
     return True, result
+
+
+def _can_be_sold(state: TradingState, position: Position) -> bool:
+    is_listed = state.universe.listing_of(position.token_id) is not None
+    return is_listed and not state.universe.market(position.event_id, position.market_id).closed
 
 
 def _fired_stop(state: TradingState, stake: Lineage, cost: float, who: str) -> StopRule:

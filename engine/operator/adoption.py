@@ -16,7 +16,7 @@ from pm_engine.engine.records.halts import Cause, HaltKind
 from pm_engine.engine.records.instructions import Adopt, AdoptionOffer, fingerprint
 from pm_engine.engine.records.ledger import Adoption, IndexedHolding, Position
 from pm_engine.engine.records.markets import Event, Market
-from pm_engine.engine.records.orders import Lineage, OrderType, Role, Side, Signal
+from pm_engine.engine.records.orders import Lineage, Side, Signal, signal_without_order
 from pm_engine.engine.records.reports import TradeStatus
 from pm_engine.engine.records.wallet import WalletReading
 from pm_engine.engine.trading.listings import follow_as_owner
@@ -101,6 +101,7 @@ def _check_settled(state: TradingState, offer: AdoptionOffer, position: Position
     """Shares that an order of ours brought must never be adopted as well as booked."""
     manager, token_id = state.order_manager, offer.token_id
     unconfirmed = any(fill.token_id == token_id for fill in state.ledger.unsettled)
+    unconfirmed = unconfirmed or bool(state.ledger.operations_on(token_id))
     changed = position is not None and read_at - position.changed_at < CHAIN_LAG_SECONDS
     surely_outside = manager.holdings.outside.shares.get(token_id, 0)
     if unconfirmed or changed or surely_outside != offer.shares or _is_traded_outside(state, token_id):
@@ -155,7 +156,7 @@ def _book(state: TradingState, offer: AdoptionOffer, reading: WalletReading, who
     else:
         digest = hashlib.sha256(f"{token_id} {now}".encode()).hexdigest()[:16]
         signal = _signal(f"adopt-{digest}", offer, event, market, who, now)
-        state.journal.save(signal)  # not published: it is no intent, and retention must never take it for a refused one
+        state.journal.save(signal)
         lineage, position_id = signal.fields_of(Lineage), f"p-{digest}"
         if manager.admission.cap:
             manager.admission.cap.exempt(position_id)
@@ -168,8 +169,7 @@ def _book(state: TradingState, offer: AdoptionOffer, reading: WalletReading, who
 
 
 def _signal(signal_id: str, offer: AdoptionOffer, event: Event, market: Market, who: str, now: float) -> Signal:
-    """Every position's lineage begins with a signal. This one never becomes an order."""
-    return Signal(
+    lineage = Lineage(
         signal_id=signal_id,
         strategy=offer.strategy,
         event_id=event.id,
@@ -177,23 +177,8 @@ def _signal(signal_id: str, offer: AdoptionOffer, event: Event, market: Market, 
         market_id=market.id,
         token_id=offer.token_id,
         label=offer.label,
-        role=Role.INITIAL_ENTRY,
-        tag="",
-        reason=f"adopted by {who}",
-        side=Side.BUY,
-        order_type=OrderType.FOK,
-        post_only=False,
-        price=offer.cost * MICRO // offer.shares,
-        shares=offer.shares,
-        cash=offer.cost,
-        max_fee=0,
-        created_at=now,
-        expires_at=None,
-        hook="adopt",
-        seen_bid=None,
-        seen_ask=None,
-        seen_rank=None,
     )
+    return signal_without_order(lineage, offer.shares, offer.cost, "adopt", f"adopted by {who}", now)
 
 
 def _warnings(state: TradingState, adopted: Sequence[AdoptionOffer]) -> Iterable[str]:

@@ -1,6 +1,7 @@
 """What the engine owns, and the rules that keep that record true to the wallet.
 
 - `ledger` holds the orders, fills, positions and cash, and states their invariants. `arithmetic` has its sums.
+- `calls` says what a split, merge or convert is to move, and `movements` books what it did.
 - `holdings` compares the positions with the wallet's balances.
 - `payouts` turns positions in resolved markets into cash.
 - `backlog` spreads work that grows with the portfolio over several cycles.

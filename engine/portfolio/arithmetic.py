@@ -44,17 +44,26 @@ def disposed(position: Position, shares: int, proceeds: int) -> Position:
 
     Shares can go below zero: a failed sale may confirm after its shares were sold again.
     """
-    settled = position.sellable
-    basis = 0
-    if settled > 0:
-        settled_cost = position.cost - position.unsettled_cost
-        basis = settled_cost * min(shares, settled) // settled
+    basis = cost_of(position, shares)
     return attrs.evolve(
         position,
         shares=position.shares - shares,
         cost=position.cost - basis,
         realized=position.realized + proceeds - basis,
     )
+
+
+def acquired(position: Position, shares: int, cost: int, strategy: str) -> Position:
+    """Add shares that are settled from the start."""
+    return attrs.evolve(position, strategy=strategy, shares=position.shares + shares, cost=position.cost + cost)
+
+
+def cost_of(position: Position, shares: int) -> int:
+    """What so many of its settled shares cost."""
+    settled = position.sellable
+    if settled <= 0:
+        return 0
+    return (position.cost - position.unsettled_cost) * min(shares, settled) // settled
 
 
 def stamped(position: Position, now: float) -> Position:

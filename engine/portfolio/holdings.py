@@ -28,7 +28,7 @@ from pm_engine.engine.journal import Journal
 from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.ledger import Position
-from pm_engine.engine.records.orders import Order, OrderSpec, Side
+from pm_engine.engine.records.orders import Order, Side
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.reports import ListedOrder, OrderTraded, TradeStatus
 from pm_engine.engine.records.wallet import Outside
@@ -92,14 +92,12 @@ class PositionReconciler:
         self._unchecked_until = now + FIRST_CHECK_DEADLINE_SECONDS
         self._show(check="pending")
 
-    def check(self, order_spec: OrderSpec, offered: int, now: float) -> Refusal | None:
-        """Why the balances bar this order, if they do. `offered` are the shares that other sells hold already.
+    def check(self, token_id: str, side: Side, on_offer: int, now: float) -> Refusal | None:
+        """Why the balances bar an order, if they do. `on_offer` are a sell's shares, with those held already.
 
         A shortfall stops entries, and sells of the shares that are missing, but never sells of the rest.
         """
-        token_id = order_spec.token_id
-        is_sell = order_spec.side is Side.SELL
-        on_offer = order_spec.shares + offered
+        is_sell = side is Side.SELL
         if is_sell and token_id in self._unchecked and now < self._unchecked_until:
             return Refusal(Reason.CHECKING_HOLDINGS, "the wallet's balance has not been read since the start")
         short = self._shortfalls.get(token_id)

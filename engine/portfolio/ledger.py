@@ -1,4 +1,4 @@
-"""The ledger: the engine's orders, fills, positions and cash. Nothing else changes them.
+"""The ledger: the engine's orders, fills, operations, positions and cash. Nothing else changes them.
 
 A fill is one order's part in one trade. It is booked as soon as it matches, and then settles on the chain:
 
@@ -10,10 +10,10 @@ These hold after every call:
 - A fill is booked once, by its order and trade, however often and in whatever sequence it is reported.
 - An order's `filled` is the sum of its fills, failed ones included: a failed trade does not reopen an order.
 - A token has at most one open position. Shares that were bought can be sold only once they have settled.
-- `account.cash_flow` is the cash of all fills that have not failed and of all disposals, less the cost of adoptions.
-  `account.realized` is the sum of the realized profit of every position, open or closed.
-- `reserved` is what the open buys could still spend, fees included. An unknown order is open, so it keeps its reserve.
-  `free_cash` is the opening cash, plus the cash flow, less `reserved`.
+- `account.cash_flow` is the cash of all fills that have not failed, disposals and movements, less the cost of
+  adoptions. `account.realized` is the sum of the realized profit of every position, open or closed.
+- `reserved` is what the open buys and splits could still spend, fees included. An unknown order is open, so it keeps
+  its reserve. `free_cash` is the opening cash, plus the cash flow, less `reserved`.
 - `exposure` is the cost of the positions, plus `reserved`, plus what unconfirmed fills could add to that cost.
   `market_exposure` and `strategy_exposure` each add up to it.
 - Each change goes to the journal in the call that makes it, so a fill, its position and the account are stored in one
@@ -33,8 +33,9 @@ from pm_engine.engine.journal import Journal
 from pm_engine.engine.portfolio import arithmetic
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.ledger import FAILED_MAY_CONFIRM_SECONDS, Account, Adoption, Disposal, Fill, Position
+from pm_engine.engine.records.operations import Movement, Operation
 from pm_engine.engine.records.order_states import Move, after
-from pm_engine.engine.records.orders import Lineage, Order, Side
+from pm_engine.engine.records.orders import Lineage, Order, Side, signal_without_order
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 from pm_engine.engine.records.stored import Recovered
 
@@ -45,6 +46,7 @@ class Ledger:
     def __init__(self, journal: Journal, recovered: Recovered, now: float) -> None:
         self.account = recovered.account
         self.open_orders: dict[str, Order] = {}
+        self.operations: dict[str, Operation] = {}  # the unfinished ones, oldest first
         self.positions: dict[str, Position] = {}  # the open ones, by token
         self.unconfirmed: dict[tuple[str, str], Fill] = {}  # matched or lately failed, by order and trade
         self.reserved = 0
@@ -59,10 +61,13 @@ class Ledger:
         self._by_signal: dict[str, str] = {}  # order ids
         self._finished: OrderedDict[str, tuple[Order, float]] = OrderedDict()  # each with since when, oldest first
         self._by_token: dict[str, dict[str, Order]] = {}  # the open orders, by token and then id
+        self._operations_by_token: dict[str, dict[str, Operation]] = {}
         self._fills: dict[str, dict[str, Fill]] = {}  # by order, then trade
         self.remember(recovered.orders, recovered.fills, now)
         for position in recovered.positions:
             self._keep_position(position)
+        for operation in recovered.operations:
+            self._keep_operation(operation)
 
     @property
     def free_cash(self) -> int:
@@ -92,8 +97,17 @@ class Ledger:
         return self.order(self._by_signal.get(signal_id, ""))
 
     def offered(self, token_id: str) -> int:
-        """The shares that open sells hold."""
-        return sum(order.remaining for order in self.orders_on(token_id) if order.side is Side.SELL)
+        """The shares that open sells and unfinished operations hold."""
+        on_offer = sum(order.remaining for order in self.orders_on(token_id) if order.side is Side.SELL)
+        return on_offer + self.in_operations(token_id)
+
+    def operations_on(self, token_id: str) -> list[Operation]:
+        """The unfinished ones that take or bring this token."""
+        return list(self._operations_by_token.get(token_id, {}).values())
+
+    def in_operations(self, token_id: str) -> int:
+        """The shares that unfinished operations hold."""
+        return sum(operation.reserved_shares.get(token_id, 0) for operation in self.operations_on(token_id))
 
     def may_have_filled(self, ended_since: float, *, resting: bool = True) -> Counter[tuple[str, Side]]:
         """By token and side, the shares that our orders could have traded in fills that are not yet reported.
@@ -109,8 +123,9 @@ class Ledger:
         return shares
 
     def stakes(self) -> list[Lineage]:
-        """Everything that holds money: the open positions, the open orders and the unconfirmed fills."""
-        return [*self.positions.values(), *self.open_orders.values(), *self.unconfirmed.values()]
+        """Everything that holds money: the open positions, orders and operations, and the unconfirmed fills."""
+        operations = (stake for operation in self.operations.values() for stake in operation.stakes())
+        return [*self.positions.values(), *self.open_orders.values(), *self.unconfirmed.values(), *operations]
 
     def remember(self, orders: Iterable[Order], fills: Iterable[Fill], now: float) -> None:
         """Load orders from the store, with their fills. An order that is in memory is newer, and is left alone."""
@@ -168,12 +183,38 @@ class Ledger:
         before = self.positions.get(adoption.token_id) or Position(
             **adoption.fields_of(Lineage), id=adoption.position_id, mark=mark, opened_at=now, changed_at=now
         )
-        position = attrs.evolve(
-            before, strategy=adoption.strategy, shares=before.shares + adoption.shares, cost=before.cost + adoption.cash
-        )
+        position = arithmetic.acquired(before, adoption.shares, adoption.cash, adoption.strategy)
         self._change(position, now, flow=-adoption.cash)
         self.set_account(attrs.evolve(self.account, opening_cash=self.account.opening_cash + adoption.cash))
         self._journal.publish(adoption)
+
+    def put_operation(self, operation: Operation, now: float) -> Operation:
+        """Record a new or changed operation."""
+        operation = attrs.evolve(operation, updated_at=now)
+        self._keep_operation(operation)
+        self._journal.publish(operation)
+        return operation
+
+    def book_movement(self, movement: Movement, mark: int) -> Movement:
+        """Book an operation's change to one position, which is opened at `mark` if need be. Returns it as booked."""
+        now = movement.at
+        if (before := self.positions.get(movement.token_id)) is None:
+            signal = signal_without_order(movement, abs(movement.shares), abs(movement.cash), movement.kind, "", now)
+            self._journal.save(signal)
+            position_id = _position_id(f"{movement.signal_id} {movement.token_id} {now}")
+            before = Position(**movement.fields_of(Lineage), id=position_id, mark=mark, opened_at=now, changed_at=now)
+        if movement.shares < 0:
+            position = arithmetic.disposed(before, -movement.shares, movement.cash)
+        else:
+            position = arithmetic.acquired(before, movement.shares, -movement.cash, movement.strategy)
+        position = self._change(position, now, flow=movement.cash, fee=movement.fee)
+        movement = attrs.evolve(movement, position_id=position.id, realized=position.realized - before.realized)
+        self._journal.publish(movement)
+        return movement
+
+    def rehome(self, position: Position, market_id: str, label: str, now: float) -> None:
+        """Give a position the market that its token has turned out to belong to."""
+        self._change(attrs.evolve(position, market_id=market_id, label=label), now)
 
     def mark(self, prices: Mapping[str, int]) -> None:
         for token_id, price in prices.items():
@@ -229,7 +270,7 @@ class Ledger:
         """Book a fill's shares and cash, opening a position if the token has none."""
         before = self.positions.get(fill.token_id) or Position(
             **fill.fields_of(Lineage),
-            id="p-" + hashlib.sha256(f"{fill.order_id} {fill.trade_id} {now}".encode()).hexdigest()[:16],
+            id=_position_id(f"{fill.order_id} {fill.trade_id} {now}"),
             mark=fill.price,
             opened_at=now,
             changed_at=now,
@@ -296,6 +337,24 @@ class Ledger:
         self._finished[order.id] = order, now
         self._finished.move_to_end(order.id)
 
+    def _keep_operation(self, operation: Operation) -> None:
+        """Put an operation in memory, and bring the reserve, the exposure and the index in line with it."""
+        before = self.operations.get(operation.id)
+        change = operation.reserved - (before.reserved if before else 0)
+        self.reserved += change
+        self._expose(operation, change)
+        if operation.open:
+            self.operations[operation.id] = operation
+        elif before:
+            del self.operations[operation.id]
+        for token_id in operation.token_ids:
+            siblings = self._operations_by_token.setdefault(token_id, {})
+            siblings[operation.id] = operation
+            if not operation.open:
+                del siblings[operation.id]
+            if not siblings:
+                del self._operations_by_token[token_id]
+
     def _keep_fill(self, fill: Fill) -> None:
         """Put a fill in memory. It counts as unconfirmed for as long as its settlement may change."""
         key = fill.order_id, fill.trade_id
@@ -331,6 +390,10 @@ class Ledger:
         self.market_exposure[market_id] += change
         if not self.market_exposure[market_id]:
             del self.market_exposure[market_id]
+
+
+def _position_id(unique: str) -> str:
+    return "p-" + hashlib.sha256(unique.encode()).hexdigest()[:16]
 
 
 def _may_yet_cost(fill: Fill | None) -> int:

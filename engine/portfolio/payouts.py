@@ -287,8 +287,10 @@ class PayoutManager:
         return ours
 
     def _in_flux(self, market: Market, now: float) -> bool:
-        """Whether what is owed may still change: an order is open, or a recent fill has yet to settle."""
-        if any(self._ledger.orders_on(token_id) for token_id in market.token_ids):
+        """Whether what is owed may still change: an order or operation is open, or a recent fill is unsettled."""
+        if any(
+            self._ledger.orders_on(token_id) or self._ledger.operations_on(token_id) for token_id in market.token_ids
+        ):
             return True
         if not any(_is_settling(position) for position in self._positions(market)):
             return False

@@ -39,6 +39,7 @@ class AlertCode(StrEnum):
     INPUT_QUIET = "input_quiet"
     MARKET_OVER_LIMIT = "market_over_limit"
     NO_FUNDS = "no_funds"
+    OPERATION_FAILED = "operation_failed"
     ORDER_CAME_BACK = "order_came_back"
     ORDER_NEEDS_OPERATOR = "order_needs_operator"
     ORDERS_REFUSED = "orders_refused"

@@ -139,6 +139,15 @@ class Market:
     def tradable(self) -> bool:
         return self.active and self.accepting_orders and not self.closed
 
+    @property
+    def yes_token(self) -> str:
+        """The token of its Yes, or of its first outcome if they have other names."""
+        return self.token_ids[self.outcome_names[0] == "No"]
+
+    @property
+    def no_token(self) -> str:
+        return self.token_ids[self.outcome_names[0] != "No"]
+
     def label(self, token_id: str) -> str:
         return f"{self.outcome_names[self.token_ids.index(token_id)]} · {self.question}"
 
@@ -232,6 +241,12 @@ class Event:
         if any(market.no_price is None for market in self.cohort):
             return "a market of the event has no listed price"
         return None
+
+    @property
+    def yes_tokens(self) -> list[str]:
+        """The Yes of each of its markets, and that of protocol v2's unlisted Other."""
+        listed = [market.yes_token for market in self.markets]
+        return [*listed, self.other_token_id] if self.other_token_id else listed
 
     def market_of(self, token_id: str) -> Market | None:
         return next((market for market in self.markets if token_id in market.token_ids), None)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from pm_engine.engine.amounts import CENT, plain
+from pm_engine.engine.amounts import CENT, MICRO, plain
 from pm_engine.engine.records.order_states import OPEN, Ending, State
 from pm_engine.engine.records.refusals import Reason, Refusal
 
@@ -111,6 +111,32 @@ class Signal(OrderSpec):
 
     def refused(self, refusal: Refusal) -> "Signal":
         return attrs.evolve(self, refusal=refusal.reason, detail=refusal.detail)
+
+
+def signal_without_order(lineage: Lineage, shares: int, cash: int, hook: str, reason: str, now: float) -> Signal:
+    """A buy that stands for shares which come by no order, since every position's lineage begins with a signal.
+
+    Store it, but never publish it: it is no intent, and retention would take it for a refused one.
+    """
+    return Signal(
+        **lineage.fields_of(Lineage),
+        role=Role.INITIAL_ENTRY,
+        tag="",
+        reason=reason,
+        side=Side.BUY,
+        order_type=OrderType.FOK,
+        post_only=False,
+        price=cash * MICRO // shares,
+        shares=shares,
+        cash=cash,
+        max_fee=0,
+        created_at=now,
+        expires_at=None,
+        hook=hook,
+        seen_bid=None,
+        seen_ask=None,
+        seen_rank=None,
+    )
 
 
 @attrs.frozen(kw_only=True)

@@ -1,4 +1,4 @@
-"""Why an intent did not become an order. Each reason is also a line of the funnel."""
+"""Why an intent did not become an order or an operation. Each reason is also a line of the funnel."""
 
 from enum import StrEnum, auto
 
@@ -16,6 +16,8 @@ class Reason(StrEnum):
     BAD_PRICE = auto()
     BAD_EXPIRY = auto()
     TOO_SMALL = auto()
+    STOP_SET = auto()
+    CANNOT_CONVERT = auto()
     # Found by admission
     SUPERSEDED = auto()
     DUPLICATE = auto()
@@ -66,3 +68,6 @@ class Refusal:
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
+
+
+LEAVING = Refusal(Reason.LEAVING, "the position is being left")

@@ -7,6 +7,7 @@ import attrs
 
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.feed import Announcement
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Signal
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
 from pm_engine.engine.records.stops import StopProgress, StopRule
@@ -17,7 +18,7 @@ UNFOLLOWED = "its market is no longer followed"  # a reason for passing over a f
 
 @attrs.frozen
 class CancelWanted:
-    """Asks for the cancel of whatever a signal became."""
+    """Asks for the cancel of whatever a signal became, or of an operation that is not yet signed."""
 
     signal_id: str
     reason: str
@@ -43,6 +44,7 @@ class FillHandled:
 PaperReport: TypeAlias = OrderMoved | OrderTraded
 ShardOutput: TypeAlias = (
     Signal
+    | Operation
     | CancelWanted
     | PaperReport
     | Closure

@@ -13,6 +13,7 @@ from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Account, Adoption, Disposal, Fill, Position
 from pm_engine.engine.records.markets import Event, SeenMarket
 from pm_engine.engine.records.measures import Markout, RunCounters, Sample
+from pm_engine.engine.records.operations import Movement, Operation
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.phases import PhaseChange
 from pm_engine.engine.records.risk import RiskState, SoundMarks
@@ -43,6 +44,8 @@ OutboxEvent: TypeAlias = (
     | Fill
     | Disposal
     | Adoption
+    | Operation
+    | Movement
     | Position
     | StopRule
     | Redemption
@@ -85,6 +88,7 @@ class Recovered:
     orders: Sequence[Order] = ()  # open, or with an unconfirmed fill
     fills: Sequence[Fill] = ()  # of those orders
     positions: Sequence[Position] = ()
+    operations: Sequence[Operation] = ()  # the unfinished ones, oldest first
     position_fills: Sequence[Fill] = ()  # the latest that built those positions
     halts: Sequence[Halt] = ()
     halt_causes: Sequence[HaltCause] = ()

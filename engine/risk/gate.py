@@ -30,6 +30,7 @@ class OrderKind(NamedTuple):
 
 
 TAKING_SELL = OrderKind(Side.SELL, post_only=False)
+ENTRY = OrderKind(Side.BUY, post_only=True)  # one that takes no liquidity, as a split does not
 
 
 class OrderGate:
@@ -71,12 +72,18 @@ class OrderGate:
     def restrict(self, restriction: Restricted, now: float) -> None:
         self._restriction = restriction, now + restriction.seconds
 
-    def check(self, order_spec: OrderSpec | OrderKind, now: float) -> Refusal | None:
+    def check_halts(self, side: Side) -> Refusal | None:
+        """Whether a shutdown or a halt bars this side. It is all that a merge, convert or redemption must pass."""
         if self.stopping:
             return Refusal(Reason.STOPPING, "the engine is stopping")
         for kind, halt in self.halts.items():
-            if order_spec.side in BLOCKS[kind]:
+            if side in BLOCKS[kind]:
                 return Refusal(Reason.HALTED, f"{kind} is set ({halt.cause})")
+        return None
+
+    def check(self, order_spec: OrderSpec | OrderKind, now: float) -> Refusal | None:
+        if refusal := self.check_halts(order_spec.side):
+            return refusal
         if order_spec.side is Side.BUY and self.loss_pause:
             return Refusal(Reason.LOSS_PAUSE, f"at the quotes of the moment, {self.loss_pause}")
         if self._restriction:

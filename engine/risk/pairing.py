@@ -44,9 +44,12 @@ def unpaired_buys(token_id: str, market: Market, ledger: Ledger) -> list[Order]:
 
 
 def _most_held(token_id: str, ledger: Ledger) -> int:
-    """The shares that would be held if every open buy filled, every unsettled sale failed and every failed buy came."""
+    """The shares that would be held if every open buy filled, every unsettled sale failed and every failed buy came.
+
+    Those that an operation is taking are left out, as they are of the other outcome's.
+    """
     position = ledger.positions.get(token_id)
-    shares = position.shares + position.selling if position else 0
+    shares = position.shares + position.selling - ledger.in_operations(token_id) if position else 0
     for order in ledger.orders_on(token_id):
         if order.side is Side.BUY:
             shares += _most_shares(order) if order.sized_in_cash else order.remaining

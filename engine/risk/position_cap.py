@@ -25,13 +25,15 @@ class PositionCap:
         self._before.add(position_id)
 
     def check(self, buy: OrderSpec, alongside: Sequence[OrderSpec]) -> Refusal | None:
-        """Refuse a buy that could open one position too many. Each open buy counts as the position it would open."""
+        """Refuse a buy that could open one position too many. Open buys and splits count as what they would open."""
         self._note_opened()
         held = {token_id for token_id, position in self.ledger.positions.items() if not position.dust}
         if buy.token_id in held:
             return None
         orders = (*self.ledger.open_orders.values(), *alongside, buy)
-        opening = {order.token_id for order in orders if order.side is Side.BUY} - held
+        opening = {order.token_id for order in orders if order.side is Side.BUY}
+        splits = (operation for operation in self.ledger.operations.values() if operation.kind == "split")
+        opening = opening.union(*(split.token_ids for split in splits)) - held
         if len(self._opened) + len(opening) > self.limit:
             return Refusal(Reason.POSITION_LIMIT, f"--position-limit {self.limit} is taken up")
         return None

@@ -3,7 +3,7 @@
 Three combinations pay whatever happens:
 
 - A Yes and a No of one market pay $1.
-- A Yes of every market of an exhaustive event pays $1.
+- A Yes of every market of an exhaustive event pays $1. So does that of any protocol v2 event, with its Other's.
 - In a neg-risk event at most one market resolves Yes, so of the Nos held, only those of one market can lose.
 """
 
@@ -42,11 +42,10 @@ def certain_payouts(event: Event) -> dict[str, int]:
     resolved = [market for market in event.markets if market.payouts]
     for market in resolved:
         payouts.update(zip(market.token_ids, map(micros, market.payouts or ()), strict=True))
-    if event.neg_risk and any(payouts[_yes_and_no(market)[0]] == MICRO for market in resolved):
+    if event.neg_risk and any(yes_payout(market) == MICRO for market in resolved):
         for market in event.markets:
-            yes, no = _yes_and_no(market)
-            payouts.setdefault(yes, 0)
-            payouts.setdefault(no, MICRO)
+            payouts.setdefault(market.yes_token, 0)
+            payouts.setdefault(market.no_token, MICRO)
     return payouts
 
 
@@ -57,9 +56,9 @@ def _worth(event: Event, held: Sequence[Position], marks: Mapping[str, int]) -> 
     total = sum(_pairs(held).values()) + sum(worth(shares[token_id], prices[token_id]) for token_id in shares)
     if not event.neg_risk:
         return total
-    undecided = [_yes_and_no(market) for market in event.markets if not market.payouts]
-    total += _sure_beyond_marks_of_nos([no for _, no in undecided], shares, prices)
-    return total + _sure_beyond_marks_of_yeses(event, [yes for yes, _ in undecided], shares, prices)
+    undecided = [market for market in event.markets if not market.payouts]
+    total += _sure_beyond_marks_of_nos([market.no_token for market in undecided], shares, prices)
+    return total + _sure_beyond_marks_of_yeses(event, [market.yes_token for market in undecided], shares, prices)
 
 
 def _sure_beyond_marks_of_nos(nos: Sequence[str], shares: Mapping[str, int], prices: Mapping[str, int]) -> int:
@@ -75,9 +74,22 @@ def _sure_beyond_marks_of_nos(nos: Sequence[str], shares: Mapping[str, int], pri
 def _sure_beyond_marks_of_yeses(
     event: Event, yeses: Sequence[str], shares: Mapping[str, int], prices: Mapping[str, int]
 ) -> int:
-    """By how much the full sets of Yeses, which pay $1 each in an exhaustive event, exceed their marks."""
+    """By how much the full sets of Yeses, which pay $1 each, exceed their marks.
+
+    The Other's Yes comes only from a convert, which brings that of every other unlisted outcome with it. Once a market
+    has paid anything for Yes, the rest are sure of nothing.
+    """
+    has_other = event.other_token_id in shares
+    if not has_other and any(shares.get(yes, 0) <= 0 for yes in yeses):
+        return 0
+    if len(event.markets) < 2 or any(map(yes_payout, event.markets)):
+        return 0
+    if not event.exhaustive:
+        if not (has_other and event.complete):
+            return 0
+        yeses = [*yeses, *(token_id for token_id in shares if not event.market_of(token_id))]
     sets = min((shares.get(yes, 0) for yes in yeses), default=0)
-    if sets <= 0 or len(event.markets) < 2 or not event.exhaustive or _has_winner(event):
+    if sets <= 0:
         return 0
     marked = sum(worth(sets, prices[yes]) for yes in yeses)
     return max(sets - marked, 0)
@@ -94,15 +106,6 @@ def _pairs(held: Sequence[Position]) -> dict[str, int]:
     return pairs
 
 
-def _has_winner(event: Event) -> bool:
-    """Whether a market has paid anything for Yes, after which the others' Yes shares are sure of nothing."""
-    return any(market.payouts and market.payouts[_yes_index(market)] for market in event.markets)
-
-
-def _yes_and_no(market: Market) -> tuple[str, str]:
-    yes = _yes_index(market)
-    return market.token_ids[yes], market.token_ids[1 - yes]
-
-
-def _yes_index(market: Market) -> int:
-    return 1 if market.outcome_names[0] == "No" else 0
+def yes_payout(market: Market) -> int:
+    """What a share of its Yes is known to pay: nothing, until it is resolved."""
+    return micros(market.payouts[market.token_ids.index(market.yes_token)]) if market.payouts else 0

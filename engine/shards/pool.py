@@ -18,6 +18,7 @@ from pm_engine.engine.events import MarketEvent, PhaseEntered
 from pm_engine.engine.records.feed import NO_QUOTE, Quote
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Event
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.refusals import Reason, Refusal
@@ -76,7 +77,7 @@ class _ShardedEvent:
     remote: RemoteShard
     followed: FollowEvent  # the latest, with the latest states
     markets: int  # when it was first followed, which is what it adds to its shard's load
-    open_records: dict[str, Order | Position] = attrs.Factory(dict)  # by id
+    open_records: dict[str, Order | Position | Operation] = attrs.Factory(dict)  # by id
     stops: dict[str, StopRule] = attrs.Factory(dict)  # by token
 
 
@@ -277,12 +278,12 @@ class ShardPool:
             return self._home
         return min(self.remotes.values(), key=attrgetter("markets"))
 
-    def _show(self, records: Sequence[Order | Position]) -> None:
-        by_remote: dict[RemoteShard, list[Order | Position]] = {}
+    def _show(self, records: Sequence[Order | Position | Operation]) -> None:
+        by_remote: dict[RemoteShard, list[Order | Position | Operation]] = {}
         for record in records:
             if event := self._events.get(record.event_id):
                 by_remote.setdefault(event.remote, []).append(record)
-                if record.open if isinstance(record, Order) else record.closed_at is None:
+                if record.closed_at is None if isinstance(record, Position) else record.open:
                     event.open_records[record.id] = record
                 else:
                     event.open_records.pop(record.id, None)
@@ -303,11 +304,11 @@ class ShardPool:
         return True
 
     def _refused_if_left(self, item: ShardOutput) -> ShardOutput:
-        """Refuse a signal that crossed with the message that took its strategy out of its market.
+        """Refuse a signal or operation that crossed with the message that took its strategy out of its market.
 
         The shard has let go of any stop that came with it. A refusal also holds back the other legs of its batch.
         """
-        if not isinstance(item, Signal) or item.refusal:
+        if not isinstance(item, Signal | Operation) or item.refusal:
             return item
         followed = event.followed if (event := self._events.get(item.event_id)) else None
         if followed and item.strategy in followed.strategies and followed.listing.event.market_of(item.token_id):

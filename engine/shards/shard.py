@@ -27,6 +27,7 @@ from pm_engine.engine.records.feed import NO_QUOTE, Announcement, Bulletin, Prin
 from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.measures import Count
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order, Side
 from pm_engine.engine.records.paper import PaperRules
 from pm_engine.engine.records.phases import Phase
@@ -270,8 +271,13 @@ class Shard:
         for instance, tag in self._timers.take_due(now):
             self.driver.queue_call(instance, "on_timer", (), tag)
 
-    def _show(self, records: Sequence[Order | Position], now: float) -> None:
+    def _show(self, records: Sequence[Order | Position | Operation], now: float) -> None:
+        token_ids = [record.token_id for record in records]
         for record in records:
+            if isinstance(record, Operation):
+                self._show_operation(record, now)
+                token_ids += record.token_ids
+                continue
             binding = self.binding(record.token_id, record.strategy)
             if binding is None:  # its event was released while it was being stored
                 continue
@@ -284,7 +290,12 @@ class Shard:
                     self._held.add(record.token_id)
                 else:
                     self._held.discard(record.token_id)
-        self.stops.orders_changed((record.token_id for record in records), now)
+        self.stops.orders_changed(token_ids, now)
+
+    def _show_operation(self, operation: Operation, now: float) -> None:
+        self.state.account.decided(operation.id)
+        bindings = (self.binding(token_id, operation.strategy) for token_id in operation.token_ids)
+        self._notifier.operation_changed([binding for binding in bindings if binding], operation, now)
 
     def _restore(self, stops: Sequence[StopRule], fills: Sequence[Fill], now: float) -> None:
         """What a start found calls no hook, except `on_position`: each position may need its exit placed again."""

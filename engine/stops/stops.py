@@ -9,7 +9,8 @@
     removed    no shares, order or unsettled sale are left, or the        yes
                strategy lifts it before it has fired
 
-A fired stop cancels the strategy's orders on its outcome, and sells until the position is gone (`seller.py`).
+A fired stop cancels the strategy's orders on its outcome, and its operations there that are not yet signed. It then
+sells until the position is gone (`seller.py`).
 
 What must hold:
 
@@ -194,6 +195,7 @@ class Stops:
         for order in binding.outcome.orders:
             if hinders_stop(order) and not is_stop_offer(order):
                 binding.instance.cancel(binding, order.signal_id, "the position is being left")
+        binding.instance.withdraw(binding.state.operations.values(), "the position is being left")
         assert stop.seller
         view = stop.view_market(self._other_outcome_stop(stop), now)
         if alert := stop.seller.sell(stop.rule, view, self._conditions, now):
@@ -211,5 +213,5 @@ class Stops:
 
 
 def _has_exposure(binding: OutcomeBinding) -> bool:
-    """Whether the strategy has shares, an order, or a sale that could yet fail and bring shares back."""
-    return bool(binding.state.position or binding.state.selling or binding.state.orders)
+    """Whether the strategy has shares, an order, an operation, or a sale that could yet fail and bring shares back."""
+    return bool(binding.state.position or binding.state.selling or binding.state.orders or binding.state.operations)

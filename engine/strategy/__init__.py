@@ -12,12 +12,15 @@ from pm_engine.engine.strategy.inputs import AnyInput, Input, PriceFeed, ScoreFe
 from pm_engine.engine.strategy.intents import (
     Buy,
     Cancel,
+    Convert,
     Exit,
     Intent,
+    Merge,
     Note,
     Replace,
     Sell,
     Skip,
+    Split,
     Stop,
     Together,
     Wake,
@@ -28,7 +31,17 @@ from pm_engine.engine.strategy.running_hook import MARK_BYTES, read_mark
 from pm_engine.engine.strategy.signals import MIN_LIFETIME_SECONDS
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.state_codec import FOLDER_PACKAGE
-from pm_engine.engine.strategy.views import Depth, Level, OrderView, Outcome, Trade, WalletTrade, view_order
+from pm_engine.engine.strategy.views import (
+    Depth,
+    Level,
+    OperationView,
+    OrderView,
+    Outcome,
+    Trade,
+    WalletTrade,
+    view_operation,
+    view_order,
+)
 
 __all__ = [
     "FOLDER_PACKAGE",
@@ -39,12 +52,15 @@ __all__ = [
     "Buy",
     "Cancel",
     "Context",
+    "Convert",
     "Depth",
     "Exit",
     "Input",
     "Intent",
     "Level",
+    "Merge",
     "Note",
+    "OperationView",
     "OrderView",
     "Outcome",
     "Portfolio",
@@ -57,6 +73,7 @@ __all__ = [
     "ScoreFeed",
     "Sell",
     "Skip",
+    "Split",
     "Stop",
     "Strategy",
     "StrategySpec",
@@ -73,5 +90,6 @@ __all__ = [
     "place_of",
     "read_mark",
     "storable",
+    "view_operation",
     "view_order",
 ]

@@ -14,6 +14,7 @@ from pm_engine.engine.amounts import CENT, MICRO, floor_to, worth
 from pm_engine.engine.records.fees import FEE_STEP_MICROS
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Market
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Signal
 from pm_engine.engine.records.risk import AccountTotals
 from pm_engine.engine.shard_messages import ShowAccount
@@ -41,7 +42,7 @@ class AccountState:
         self.totals = AccountTotals()
         self.positions: dict[str, Position] = {}  # by token
         self._market_exposure: dict[str, int] = {}
-        self._undecided: dict[str, Signal] = {}  # buys, by their id
+        self._undecided: dict[str, Signal | Operation] = {}  # buys and splits, by their id
         self._undecided_by_market: Counter[str] = Counter()
         self._undecided_by_strategy: Counter[str] = Counter()
 
@@ -60,13 +61,13 @@ class AccountState:
         """The message that would bring a new copy to where this one stands."""
         return ShowAccount(self.totals, dict(self._market_exposure), dict(self.positions))
 
-    def proposed(self, buy: Signal) -> None:
+    def proposed(self, buy: Signal | Operation) -> None:
         self._undecided[buy.signal_id] = buy
-        self._count(buy, buy.cash + buy.max_fee)
+        self._count(buy, 1)
 
     def decided(self, signal_id: str) -> None:
         if buy := self._undecided.pop(signal_id, None):
-            self._count(buy, -buy.cash - buy.max_fee)
+            self._count(buy, -1)
 
     def forget(self, market_id: str) -> None:
         """The market has left the shard, which may never hear what became of its buys."""
@@ -91,7 +92,8 @@ class AccountState:
             left = left * left // (left + fee) - FEE_STEP_MICROS
         return max(floor_to(min(left, limits.max_order), CENT), 0)
 
-    def _count(self, buy: Signal, change: int) -> None:
+    def _count(self, buy: Signal | Operation, sign: int) -> None:
+        change = sign * (buy.reserved if isinstance(buy, Operation) else buy.cash + buy.max_fee)
         self._undecided_by_strategy[buy.strategy] += change
         self._undecided_by_market[buy.market_id] += change
         if not self._undecided_by_market[buy.market_id]:

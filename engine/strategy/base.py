@@ -9,7 +9,7 @@ from pm_engine.engine.records.markets import Event, Market
 from pm_engine.engine.strategy.context import Context
 from pm_engine.engine.strategy.inputs import AnyInput
 from pm_engine.engine.strategy.intents import Intents
-from pm_engine.engine.strategy.views import OrderView, Outcome, Trade
+from pm_engine.engine.strategy.views import OperationView, OrderView, Outcome, Trade
 
 Scope: TypeAlias = Literal["event", "portfolio"]
 
@@ -24,8 +24,8 @@ class Strategy:
                         yield Buy(outcome, price=outcome.ask, cash=5, order_type="FAK")
 
     Hooks never overlap, and must not wait or do I/O: declare `inputs` for outside data. When several are due, they run
-    in this order: `on_position`, `on_order`, `on_closure`, `on_timer`, `on_input`, `on_tick`, `on_trade`, `on_market`.
-    A hook may leave out its arguments after `ctx`.
+    in this order: `on_position`, `on_order`, `on_operation`, `on_closure`, `on_timer`, `on_input`, `on_tick`,
+    `on_trade`, `on_market`. A hook may leave out its arguments after `ctx`.
 
     If a hook raises, the instance's buys and resting sells are cancelled. Its hooks and stops still run, so that it can
     exit, but it buys no more until `pm-engine resume` or a restart.
@@ -73,6 +73,9 @@ class Strategy:
     def on_order(self, ctx: Context, order: OrderView) -> Intents:
         """Called when one of this strategy's intents is refused, or its order is placed, fills or ends."""
 
+    def on_operation(self, ctx: Context, operation: OperationView) -> Intents:
+        """Called when one of this strategy's splits, merges or converts is refused or has ended."""
+
     def on_position(self, ctx: Context, outcome: Outcome) -> Intents:
         """Called when `outcome.held` or `outcome.sellable` has changed.
 
@@ -85,7 +88,17 @@ class Strategy:
 
 
 # The most urgent is first.
-HOOKS = ("on_position", "on_order", "on_closure", "on_timer", "on_input", "on_tick", "on_trade", "on_market")
+HOOKS = (
+    "on_position",
+    "on_order",
+    "on_operation",
+    "on_closure",
+    "on_timer",
+    "on_input",
+    "on_tick",
+    "on_trade",
+    "on_market",
+)
 
 
 def overridden_hooks(strategy: type[Strategy]) -> dict[str, int]:

@@ -99,7 +99,7 @@ class Context:
 
     @property
     def cash(self) -> float:
-        """The wallet's dollars that no order has reserved."""
+        """The wallet's dollars that no order or split has reserved."""
         return self._state.shard_state.account.totals.free_cash / MICRO
 
     @property

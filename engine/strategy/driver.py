@@ -7,7 +7,7 @@ unfinished, and the backlog of an input that has got too far ahead.
 
 The queues are served most urgent first:
 
-    on_position, on_order, on_closure, on_timer, on_input, on_tick, on_trade, on_market
+    on_position, on_order, on_operation, on_closure, on_timer, on_input, on_tick, on_trade, on_market
 
 So that a slow hook cannot starve the rest, one that has waited STARVED_SECONDS longer than it has run goes ahead. In a
 backtest no time passes between hooks, so there the order never changes.

@@ -6,6 +6,7 @@ The driver picks the call (`driver.py`). `Instance.call` runs the hook, and hand
     Together     becomes a signal for each leg, all with one batch id
     Replace      becomes a signal that names the order to cancel first
     Cancel       becomes a request to cancel
+    Split        becomes an operation (`operations.py`), which shows in `outcome.operations`. So do Merge and Convert
     Stop, Exit   goes to the shard's stops
     Skip         is counted, and now and then stored
     Wake         sets a timer (`timers.py`)
@@ -31,9 +32,10 @@ import attrs
 
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
-from pm_engine.engine.records.markets import Event
+from pm_engine.engine.records.markets import Event, Market
+from pm_engine.engine.records.operations import Operation, OperationState
 from pm_engine.engine.records.orders import STOP, Side, Signal
-from pm_engine.engine.records.refusals import Reason, Refusal
+from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
 from pm_engine.engine.records.shard_output import UNFOLLOWED, CancelWanted, ShardOutput
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.strategies import ALL_EVENTS, Noted, Skipped, StrategyState
@@ -43,22 +45,26 @@ from pm_engine.engine.strategy.failures import failure_alert
 from pm_engine.engine.strategy.intents import (
     Buy,
     Cancel,
+    Convert,
     Exit,
     Intent,
     Intents,
+    Merge,
     Note,
     Replace,
     Sell,
     Skip,
+    Split,
     Stop,
     Together,
     Wake,
     storable,
 )
 from pm_engine.engine.strategy.notes import NoteLog, Subject
+from pm_engine.engine.strategy.operations import make_operation, shares_for
 from pm_engine.engine.strategy.readings import InputState
 from pm_engine.engine.strategy.running_hook import CONSTRUCTOR, HOOK_NUMBERS, mark_of
-from pm_engine.engine.strategy.signals import make_signal, make_stop_rule
+from pm_engine.engine.strategy.signals import check_market, make_signal, make_stop_rule
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.state import StateError, StoredState
 from pm_engine.engine.strategy.timers import TimerOwner, Timers
@@ -73,7 +79,6 @@ from pm_engine.engine.strategy.views import (
 )
 
 MAX_INTENTS = 10_000  # in one call; more is an endless loop
-LEAVING = Refusal(Reason.LEAVING, "the position is being left")
 MAX_SKIP_REASONS = 100  # further ones are counted together
 STORE_SKIP_SECONDS = 5  # an outcome's skip is stored at most this often, and only if its reason has changed
 
@@ -189,6 +194,7 @@ class Instance:
         binding.book.watchers -= self.depth
         binding.state.released = True
         binding.state.orders.clear()  # no answer will reach a pending one, which would keep its stop for ever
+        binding.state.operations.clear()
         del self.shown.outcomes[token_id]
         self.changed.pop(binding.outcome, None)
         self._services.notes.store([binding.notes], self.shard_state.now)
@@ -257,6 +263,13 @@ class Instance:
         for order in binding.outcome.orders:
             if order.side is Side.BUY and not order.cancelling:
                 self.cancel(binding, order.signal_id, reason)
+        self.withdraw([each for each in binding.state.operations.values() if each.kind == "split"], reason)
+
+    def withdraw(self, operations: Iterable[Operation], reason: str) -> None:
+        """Ask for these to be cancelled. One that is signed cannot be, and runs its course."""
+        for operation in operations:
+            if operation.state is not OperationState.SIGNED:
+                self._output.append(CancelWanted(operation.id, reason))
 
     def cancel_offers_if_raising(self, binding: OutcomeBinding) -> None:
         """Cancel the resting sells while a hook is raising, as nothing would move them when the market moves."""
@@ -296,6 +309,30 @@ class Instance:
             if hook != "stop" and not binding.state.refusal:  # or a strategy that is refused at every try would flood
                 self._ordered.append(binding)
         self._output.append(signal)
+
+    def _propose_operation(self, intent: Split | Merge | Convert, hook: str) -> None:
+        if isinstance(intent, Convert):
+            named = [self._binding_of(outcome) for outcome in intent.outcomes]
+        else:
+            named = self._bindings_of(intent.market)
+        outcomes = [binding.outcome for binding in named]
+        if (shares := shares_for(intent, outcomes)) is None:
+            return
+        refusals = (check_market(Side.BUY, each.book, each.event_state, self._buy_refusal(each)) for each in named)
+        operation = make_operation(
+            intent,
+            shares,
+            outcomes,
+            self.shown.outcomes.get,
+            unique=self._new_id(named[0]),
+            hook=hook,
+            entry_refusal=next(filter(None, refusals), None) if isinstance(intent, Split) else None,
+        )
+        if operation.open:
+            for token_id in operation.token_ids:
+                self.bindings[token_id].state.operations[operation.id] = operation
+            self.shard_state.account.proposed(operation)
+        self._output.append(operation)
 
     def _make(self, spec: StrategySpec) -> None:
         """Construct the strategy's object and find its hooks. It has none if it is held back, or if this raises."""
@@ -358,6 +395,8 @@ class Instance:
                 batch = self._new_id(bindings[0])
                 for leg in intent.legs:
                     self.propose(leg, hook, batch=batch)
+            case Split() | Merge() | Convert():
+                self._propose_operation(intent, hook)
             case Stop() | Exit():
                 binding = self._binding_of(intent.outcome)
                 self._services.set_stop(binding, make_stop_rule(intent, self.name), self.shard_state.now)
@@ -435,6 +474,13 @@ class Instance:
         advice = ' To trade across events, set scope = "portfolio"' if self._event else ""
         raise ValueError(f"{outcome!r} is not one of this instance's ctx.outcomes.{advice}".removesuffix("."))
 
+    def _bindings_of(self, market: Market) -> list[OutcomeBinding]:
+        if market.token_ids[0] in self.bindings:
+            return [self.bindings[token_id] for token_id in market.token_ids]
+        if self._event is None:
+            raise _ReleasedError
+        raise ValueError(f"{market.question!r} is not a market of this instance's event")
+
     def cancel(self, binding: OutcomeBinding, signal_id: str, reason: str) -> None:
         """Ask for an order to be cancelled, unless it has ended or that was already asked."""
         if (order := binding.state.orders.get(signal_id)) and not order.cancelling:
@@ -476,7 +522,10 @@ def _would_rest(signal: Signal) -> bool:
 
 
 def _refused_unless_exit(output: ShardOutput) -> ShardOutput:
-    """Refuse a buy or a resting sell from a call that raised. Its other output stands."""
+    """Refuse a buy, a split or a resting sell from a call that raised. Its other output stands."""
+    refusal = Refusal(Reason.STRATEGY_FAILED, "the same call raised an error")
     if isinstance(output, Signal) and not output.refusal and (output.side is Side.BUY or _would_rest(output)):
-        return output.refused(Refusal(Reason.STRATEGY_FAILED, "the same call raised an error"))
+        return output.refused(refusal)
+    if isinstance(output, Operation) and output.open and output.kind == "split":
+        return output.refused(refusal)
     return output

@@ -10,6 +10,7 @@ from typing import ClassVar, SupportsFloat, TypeAlias
 import attrs
 
 from pm_engine.engine.amounts import Number, parse_micros
+from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.orders import ENTRY, OrderType, Role, Side
 from pm_engine.engine.records.stops import SLIPPAGE
 from pm_engine.engine.strategy.views import OrderView, Outcome
@@ -172,6 +173,86 @@ class Together:
         object.__setattr__(self, "legs", legs)
 
 
+@attrs.frozen
+class Split:
+    """Turn `shares` dollars into that many shares of each of a market's two outcomes, with no fee.
+
+        yield Split(outcome.market, shares=50)
+
+    It is an entry, and must pass all that a buy of that much cash must. It shows in `outcome.operations` until it ends,
+    and `on_operation` hears how it did. A second one for the market is refused meanwhile.
+    """
+
+    market: Market
+    shares: Number = attrs.field(kw_only=True)
+    reason: str = attrs.field(kw_only=True, default="", converter=str)
+
+    def __attrs_post_init__(self) -> None:
+        _validate_market(self.market)
+        _validate_shares(self.shares)
+
+
+@attrs.frozen
+class Merge:
+    """Turn `shares` of each of a market's two outcomes into that many dollars, with no fee.
+
+        yield Merge(outcome.market)
+
+    By default it takes every free pair: settled, and held by no sell or other operation. With none it does nothing, so
+    it is safe to yield on every call. It is refused while either outcome has a stop. It shows in `outcome.operations`
+    until it ends, and `on_operation` hears how it did.
+    """
+
+    market: Market
+    shares: Number | None = attrs.field(kw_only=True, default=None)
+    reason: str = attrs.field(kw_only=True, default="", converter=str)
+
+    def __attrs_post_init__(self) -> None:
+        _validate_market(self.market)
+        if self.shares is not None:
+            _validate_shares(self.shares)
+
+
+@attrs.frozen(init=False)
+class Convert:
+    """Turn `shares` of the No of k markets of a neg-risk event into $(k - 1) each, and every other Yes.
+
+        yield Convert(*nos, shares=100)
+
+    The event's `convert_fee` comes off both. It cannot be undone. By default it takes as many as all of them have free,
+    and does nothing if that is none. Otherwise it is as `Merge`.
+    """
+
+    outcomes: tuple[Outcome, ...]
+    shares: Number | None
+    reason: str
+
+    def __init__(self, *outcomes: Outcome, shares: Number | None = None, reason: str = "") -> None:
+        if not outcomes or not all(isinstance(outcome, Outcome) for outcome in outcomes):
+            raise TypeError("Convert takes outcomes of ctx, each as its own argument")
+        if any(outcome.token_id != outcome.market.no_token for outcome in outcomes):
+            raise ValueError("only a market's No can be converted")
+        if len(set(outcomes)) < len(outcomes) or len({outcome.event.id for outcome in outcomes}) > 1:
+            raise ValueError("the outcomes of a Convert must be of different markets of one event")
+        if shares is not None:
+            _validate_shares(shares)
+        object.__setattr__(self, "outcomes", outcomes)
+        object.__setattr__(self, "shares", shares)
+        object.__setattr__(self, "reason", str(reason))
+
+
+def _validate_market(market: object) -> None:
+    if not isinstance(market, Market):
+        raise TypeError(f"the first argument must be a market, such as outcome.market, not {market!r}")
+
+
+def _validate_shares(shares: Number) -> None:
+    try:
+        parse_micros(shares)
+    except ValueError as error:
+        raise ValueError(f"shares: {error}") from None
+
+
 _FRACTION = [attrs.validators.ge(0.0), attrs.validators.le(1.0)]
 
 
@@ -313,5 +394,7 @@ def storable(text: str) -> str:
     return text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
 
 
-Intent: TypeAlias = Buy | Sell | Cancel | Replace | Together | Stop | Exit | Skip | Wake | Note
+Intent: TypeAlias = (
+    Buy | Sell | Cancel | Replace | Together | Split | Merge | Convert | Stop | Exit | Skip | Wake | Note
+)
 Intents: TypeAlias = Iterable[Intent] | Intent | None

@@ -4,17 +4,18 @@ It also calls a strategy again at the next tick when a second try may do better:
 or a refusal whose cause may pass. Otherwise a strategy in a quiet market would never retry.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import attrs
 
 from pm_engine.engine.amounts import CENT
 from pm_engine.engine.records.ledger import Position
+from pm_engine.engine.records.operations import Operation, OperationState
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.refusals import PASSING, Reason, Refusal
 from pm_engine.engine.strategy.driver import StrategyDriver
 from pm_engine.engine.strategy.instance import OutcomeBinding
-from pm_engine.engine.strategy.views import view_order
+from pm_engine.engine.strategy.views import view_operation, view_order
 from pm_engine.engine.util.throttle import Throttle
 
 REPEAT_REFUSAL_SECONDS = 1  # on_order hears of the same refusal at most this often
@@ -54,17 +55,37 @@ class StrategyNotifier:
     def refused(self, binding: OutcomeBinding, signal: Signal, now: float) -> None:
         assert signal.refusal
         binding.state.orders.pop(signal.signal_id, None)
-        binding.state.refusal = Refusal(signal.refusal, signal.detail)
-        if signal.refusal in PASSING:
-            self._market_retries[binding] = None
-        if signal.hook == "on_position" and (signal.refusal in PASSING or signal.refusal is Reason.UNTRUSTED_BOOK):
-            self._position_retries[binding] = None
+        self._note_refusal(binding, Refusal(signal.refusal, signal.detail), signal.hook)
         # Whatever on_order itself asks for counts as a repeat, or answering a refusal could loop for ever.
         terms = None if signal.hook == "on_order" else (signal.tag, signal.price, signal.shares)
         if self._refusals.allows((binding, signal.side, signal.refusal, terms), now):
             self._driver.queue_call(
                 binding.instance, "on_order", (binding.outcome,), view_order(signal, binding.outcome)
             )
+
+    def operation_changed(self, bindings: Sequence[OutcomeBinding], operation: Operation, now: float) -> None:
+        """`bindings` are those of the outcomes that it takes or brings."""
+        named = [binding for binding in bindings if binding.book.market.id in operation.market_ids]
+        for binding in bindings:
+            if operation.open:
+                binding.state.operations[operation.id] = operation
+            else:
+                binding.state.operations.pop(operation.id, None)
+        for binding in named:
+            if operation.refusal:
+                self._note_refusal(binding, Refusal(operation.refusal, operation.detail), operation.hook)
+            elif operation.open:
+                binding.state.refusal = None
+            else:
+                self._market_retries[binding] = None
+        if operation.state in (OperationState.FAILED, OperationState.CANCELLED):  # its shares can be sold again
+            self.repeat_on_position(bindings)
+        if operation.open or not named:
+            return
+        first = named[0]
+        if not operation.refusal or self._refusals.allows((first, operation.kind, operation.refusal), now):
+            view = view_operation(operation, first.outcome.event)
+            self._driver.queue_call(first.instance, "on_operation", [binding.outcome for binding in named], view)
 
     def repeat_on_position(self, bindings: Iterable[OutcomeBinding]) -> None:
         """Have `on_position` called for those that are held, as the strategy may need to place its exits again."""
@@ -86,3 +107,10 @@ class StrategyNotifier:
                 self._driver.queue_call(binding.instance, "on_position", (binding.outcome,), binding.outcome)
             elif binding.outcome.held:
                 self._position_retries[binding] = None
+
+    def _note_refusal(self, binding: OutcomeBinding, refusal: Refusal, hook: str) -> None:
+        binding.state.refusal = refusal
+        if refusal.reason in PASSING:
+            self._market_retries[binding] = None
+        if hook == "on_position" and (refusal.reason in PASSING or refusal.reason is Reason.UNTRUSTED_BOOK):
+            self._position_retries[binding] = None

@@ -12,7 +12,7 @@ SELECT = "select"
 # Indexed by a mark's first byte; 0 means that nothing is running. The next run reads the mark, so names are only added.
 _HOOK_NAMES = (
     "", CONSTRUCTOR, "on_position", "on_order", "on_closure", "on_tick", "on_trade", "on_market", "on_timer",
-    "on_input", SELECT,
+    "on_input", SELECT, "on_operation",
 )  # fmt: skip
 HOOK_NUMBERS = {name: number for number, name in enumerate(_HOOK_NAMES)}
 

@@ -41,7 +41,7 @@ def make_signal(
     lifetime = _seconds_to_live(intent, now)
     ask = None if outcome.ask is None else micros(outcome.ask)
     checked = (
-        _check_market(raw_terms.side, book, event_state, buy_refusal)
+        check_market(raw_terms.side, book, event_state, buy_refusal)
         or _check_lifetime(lifetime)
         or fit_terms(raw_terms, book.market, micros(book.tick), ask, book.asks)
     )
@@ -144,7 +144,7 @@ def _check_lifetime(lifetime: float | None) -> Refusal | None:
     return Refusal(Reason.BAD_EXPIRY, f"it expires in {lifetime:g} s; the range is {MIN_LIFETIME_SECONDS} s to a year")
 
 
-def _check_market(side: Side, book: Book, event_state: EventState, buy_refusal: Refusal | None) -> Refusal | None:
+def check_market(side: Side, book: Book, event_state: EventState, buy_refusal: Refusal | None) -> Refusal | None:
     """Why the market's state rules out this order, if it does.
 
     A sell is refused only in a closed market: its limit price protects it, however little we know of the book.

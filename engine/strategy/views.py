@@ -15,6 +15,7 @@ from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.rewards import MakerOrders, PricedShares, RewardBook, complement_price
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Event, Listing, Market
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import STOP, Order, OrderType, Role, Side, Signal
 from pm_engine.engine.records.refusals import Refusal
 from pm_engine.engine.records.stops import OFFER_TAG, StopRule
@@ -49,6 +50,7 @@ class OutcomeState:
     released: bool = False  # the strategy has left the market, so this is no longer kept up
     position: Position | None = None
     orders: dict[str, "OrderView"] = attrs.Factory(dict)  # the unfinished ones, by signal id
+    operations: dict[str, Operation] = attrs.Factory(dict)  # the unfinished ones that take or bring it, by id
     refusal: Refusal | None = None  # of its latest intent
     selling: bool = False  # a sale has yet to settle, so its shares may come back
     stop: StopRule | None = None
@@ -175,8 +177,17 @@ class Outcome:
 
     @property
     def sellable(self) -> float:
-        """The held shares whose purchase has settled, which takes a few seconds. It includes those in open sells."""
-        return max(self._state.position.sellable, 0) / MICRO if self._state.position else 0.0
+        """The held shares whose purchase has settled, which takes a few seconds.
+
+        It includes those in open sells, but not those that a merge or a convert is taking.
+        """
+        state = self._state
+        if state.position is None:
+            return 0.0
+        shares = state.position.sellable
+        for operation in state.operations.values():
+            shares -= operation.reserved_shares.get(self.token_id, 0)
+        return max(shares, 0) / MICRO
 
     @property
     def cost(self) -> float:
@@ -198,6 +209,11 @@ class Outcome:
     def orders(self) -> tuple["OrderView", ...]:
         """This strategy's unfinished orders in this outcome, each from the moment that its intent is yielded."""
         return tuple(self._state.orders.values())
+
+    @property
+    def operations(self) -> tuple["OperationView", ...]:
+        """This strategy's unfinished splits, merges and converts that take or bring it, from when each is yielded."""
+        return tuple(view_operation(operation, self.event) for operation in self._state.operations.values())
 
     @property
     def refusal(self) -> Refusal | None:
@@ -386,6 +402,42 @@ def view_order(order_spec: Signal | Order, outcome: Outcome) -> OrderView:
         post_only=order_spec.post_only,
         lifetime=order_spec.expires_at and round(order_spec.expires_at - order_spec.created_at, 3),
         replace_target=replace_target,
+    )
+
+
+@attrs.frozen(kw_only=True)
+class OperationView:
+    """A split, merge or convert, as it stood at one moment. Amounts are shares and dollars. `state` is one of these:
+
+    - "PENDING": yielded, and not yet admitted.
+    - "QUEUED": admitted, and waiting for the wallet's next transaction.
+    - "SIGNED": on its way to the chain, and past calling back.
+    - "DONE": booked.
+    - "REFUSED", "CANCELLED", "FAILED": turned down, withdrawn before it was signed, or not run by the chain.
+    """
+
+    id: str
+    kind: str  # "split", "merge" or "convert"
+    markets: tuple[Market, ...]  # one, but for a convert all those whose No it takes
+    shares: float
+    state: str
+    done: bool  # it has ended, in whatever way
+    reason: str  # why it waits, or was refused, cancelled or failed
+    cash: float  # that it has brought so far; negative for a split
+    realized: float
+
+
+def view_operation(operation: Operation, event: Event) -> OperationView:
+    return OperationView(
+        id=operation.id,
+        kind=operation.kind,
+        markets=tuple(market for market in event.markets if market.id in operation.market_ids),
+        shares=operation.shares / MICRO,
+        state=operation.state.value,
+        done=not operation.open,
+        reason=f"{operation.refusal}: {operation.detail}" if operation.refusal else operation.detail,
+        cash=operation.cash / MICRO,
+        realized=operation.realized / MICRO,
     )
 
 

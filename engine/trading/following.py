@@ -144,6 +144,9 @@ class Following:
     def _stakes_in(self, event: Event) -> list[Lineage]:
         waiting = (*self.ledger.unconfirmed.values(), *self.held.signals)
         stakes: list[Lineage] = [stake for stake in waiting if stake.event_id == event.id]
+        for operation in self.ledger.operations.values():
+            if operation.event_id == event.id:
+                stakes += operation.stakes()
         for market in event.markets:
             stakes += self.held_in(market)
         return stakes

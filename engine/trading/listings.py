@@ -9,6 +9,7 @@ from pm_engine.engine.records.markets import Listing, Market
 from pm_engine.engine.records.orders import Lineage, Order
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.trading.unlisted import follow_unlisted
 
 
 def take_listing(state: TradingState, listed: EventListed, now: float) -> None:
@@ -72,7 +73,9 @@ def follow(
 ) -> None:
     """Show a listing to the shards. `finished` are orders in it that the ledger may not count as open."""
     event, ledger = listing.event, state.ledger
-    token_ids = [token_id for market in event.markets for token_id in market.token_ids]
+    follow_unlisted(state, event.id, now)
+    markets = (*event.markets, *state.universe.unlisted(event.id))
+    token_ids = [token_id for market in markets for token_id in market.token_ids]
     stakes: list[Lineage] = [*finished, *filter(None, map(ledger.positions.get, token_ids))]
     has_money = stakes or any(market.id in ledger.market_exposure for market in event.markets)
     if has_money and state.universe.take_unsaved(event.id):

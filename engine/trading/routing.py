@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import TypeGuard
 
 from pm_engine.engine.paper.downtime import after_downtime
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.feed import Announcement
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.measures import Count
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import STOP, Order, Side, Signal
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
 from pm_engine.engine.records.shard_output import CancelWanted, Closure, FillHandled, ShardOutput
@@ -18,6 +20,7 @@ from pm_engine.engine.shards.pool import ShardPool
 from pm_engine.engine.trading.account import show_account
 from pm_engine.engine.trading.listings import close_market
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.trading.unlisted import follow_unlisted
 
 MOST_ANNOUNCED = 5000  # markets; the rest wait for the next whole reading of the listings
 
@@ -36,7 +39,10 @@ def take_shard_output(state: TradingState, now: float) -> bool:
     manager.report(sorted(paper_reports, key=attrgetter("order_id")), now)
     manager.admission.blind = shard.blind
     refused = manager.admission.decide(signals, now)
+    operations = [item for item in output if isinstance(item, Operation)]
+    refused_operations = state.operations.decide(operations, now)
     for cancel in sorted(cancels, key=attrgetter("signal_id")):
+        state.operations.withdraw(cancel.signal_id, cancel.reason, now)
         if withdrawn := manager.cancel_signal(cancel.signal_id, cancel.reason, now):
             refused.append(withdrawn)
     for signal in signals:
@@ -44,24 +50,27 @@ def take_shard_output(state: TradingState, now: float) -> bool:
             manager.hurry_cancels_for(signal)
     for signal in refused:
         shard.receive(ShowRefusal(signal), now)
+    if refused_operations:
+        shard.receive(ShowRecords(refused_operations), now)
     for item in output:
         _take_record(state, item, now)
-    turned_down = {signal.signal_id for signal in refused}
-    show_account(state, now, [each.signal_id for each in signals if each.signal_id not in turned_down])
+    turned_down = {each.signal_id for each in (*refused, *refused_operations)}
+    show_account(state, now, [each.signal_id for each in (*signals, *operations) if each.signal_id not in turned_down])
     return True
 
 
 def show_stored(state: TradingState, records: Iterable[object], now: float) -> None:
-    stakes = [record for record in records if isinstance(record, Order | Position)]
+    stakes = [record for record in records if _is_shown(record)]
     for stake in stakes:  # a late fill, or an order that crossed with a release, brings its strategy back
-        is_open = stake.open if isinstance(stake, Order) else not stake.dust
+        is_open = not stake.dust if isinstance(stake, Position) else stake.open
         unfollowed = is_open and not state.following.has(stake.strategy, stake.event_id, stake.token_id)
-        if unfollowed and stake.event_id in state.universe.listings:
+        if unfollowed and state.universe.listing_of(stake.token_id):
             state.following.update(stake.event_id, now)
     state.shard.receive(ShowRecords(stakes), now)
     for held in stakes:
         if isinstance(held, Position) and held.closed_at is None and held.event_id in state.universe.listings:
-            state.payouts.notice(state.universe.market(held.event_id, held.market_id))
+            follow_unlisted(state, held.event_id, now)
+            state.payouts.notice(state.universe.market_of_token(held.event_id, held.token_id))
     show_account(state, now, stored=True)
 
 
@@ -85,10 +94,20 @@ def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: 
     for spec in (*state.ledger.open_orders.values(), *manager.admission.held.signals):
         if spec.event_id in event_ids and spec.side is Side.BUY:
             manager.cancel_signal(spec.signal_id, "its shard died", now)
+    for operation in list(state.ledger.operations.values()):
+        if operation.event_id in event_ids and operation.kind == "split":
+            state.operations.withdraw(operation.id, "its shard died", now)
     state.counts[Count.SHARD_RESTARTS] += 1
     gap = f"Its {len(event_ids)} events have a gap in their books, and no stops, until it has started again."
     text = f"Shard {died.number} {died.cause}. {gap}"
     state.journal.alert(Alert(AlertCode.SHARD_DIED, text, now, subject=str(died.number)))
+
+
+def _is_shown(record: object) -> TypeGuard[Order | Position | Operation]:
+    """A strategy is told of a refusal at once, and of a redemption by its positions."""
+    if isinstance(record, Operation):
+        return not record.refusal and record.kind != "redeem"
+    return isinstance(record, Order | Position)
 
 
 def _take_record(state: TradingState, item: ShardOutput, now: float) -> None:

@@ -33,8 +33,10 @@ def recover(state: TradingState, recovered: Recovered, now: float) -> None:
     states = {each.strategy: each.json for each in recovered.states if each.event_id == ALL_EVENTS}
     state.shard.receive(OpenPortfolios(states), now)
     restore_orders(state, recovered, now)
+    for position in recovered.positions:
+        state.universe.market_of_token(position.event_id, position.token_id)  # which brings back the unlisted markets
     state.order_manager.watch_day(now)
-    show_stored(state, [*recovered.positions, *state.ledger.open_orders.values()], now)
+    show_stored(state, [*recovered.positions, *state.ledger.open_orders.values(), *recovered.operations], now)
     staked = {(stake.token_id, stake.strategy) for stake in state.ledger.stakes()}
     stops = [rule for rule in recovered.stops if (rule.token_id, rule.strategy) in staked]
     state.shard.receive(RestoreStops(stops, recovered.position_fills), now)
@@ -56,6 +58,7 @@ def enter_phase(state: TradingState, entered: PhaseEntered, now: float) -> None:
         manager.begin_shutdown(
             now, keep_exits=config.live and not config.heartbeat
         )  # with it, the venue would cancel them
+        state.operations.tick(now)
     elif phase is Phase.STOPPED:
         state.pnl_sampler.sample(now)
         manager.losses.save_marks(now)

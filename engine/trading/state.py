@@ -7,6 +7,7 @@ import attrs
 
 from pm_engine.engine.config import CoreConfig
 from pm_engine.engine.effects import Lane
+from pm_engine.engine.execution.operation_manager import OperationManager
 from pm_engine.engine.execution.order_manager import OrderManager
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
@@ -47,6 +48,8 @@ class TradingState:
             now=now,
         )
         self.ledger, self.gate = self.order_manager.ledger, self.order_manager.gate
+        paper_seconds = None if config.live else config.paper_chain_seconds
+        self.operations = OperationManager(journal, universe, self.order_manager, paper_seconds)
         self.payouts = PayoutManager(journal, self.ledger, universe, work, recovered.redemptions, live=config.live)
         self.order_manager.on_redeemed = self.payouts.announced
         if config.paper_cash is not None:

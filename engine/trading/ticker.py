@@ -39,6 +39,7 @@ class Ticker:
         if missed:
             state.counts[Count.TICKS_SKIPPED] += missed
         state.order_manager.tick(shown_marks(state), now)
+        state.operations.tick(now)
         show_account(state, now)
         state.pnl_sampler.tick(now)
         if now - self._saved_at >= SAVE_COUNTERS_SECONDS:
@@ -73,6 +74,9 @@ class Ticker:
             for order in list(state.ledger.open_orders.values()):
                 if order.strategy in held and order.role.urgency != STOP:
                     state.order_manager.cancel(order, "its strategy is held back", now)
+            for operation in list(state.ledger.operations.values()):
+                if operation.strategy in held and operation.kind == "split":
+                    state.operations.withdraw(operation.id, "its strategy is held back", now)
 
 
 def shown_marks(state: TradingState) -> dict[str, int]:

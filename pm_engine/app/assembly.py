@@ -37,6 +37,7 @@ def build_core(
         mark=mark,
         limits=limits_of(settings, specs),
         paper_cash=None if settings.mode == "live" else parse_micros(settings.paper.cash),
+        paper_chain_seconds=settings.paper.chain_seconds,
         heartbeat=settings.wallet.heartbeat,
         exclusive_key=exclusive_key,
         position_limit=position_limit,

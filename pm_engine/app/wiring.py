@@ -276,6 +276,7 @@ def _check_owners(file: SettingsFile, specs: Sequence[StrategySpec], recovered: 
     owners = {position.token_id: position.strategy for position in recovered.positions if not position.dust}
     if file.settings.mode == "live":  # these may have filled while the engine was down
         owners |= {order.token_id: order.strategy for order in recovered.orders if order.open}
+    owners |= {each.token_id: each.strategy for each in recovered.operations if each.kind == "split"}
     for owner, count in Counter(owners.values()).items():
         if owner not in names:
             raise file.refusal(

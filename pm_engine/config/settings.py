@@ -122,6 +122,7 @@ class PaperTable(SettingsTable):
     cash: Dollars = 10_000
     latency_ms: Annotated[float, Meta(ge=0, le=10_000, description="milliseconds from 0 to 10000")] = 150
     settlement_seconds: Annotated[float, Meta(ge=0, le=600, description="seconds from 0 to 600")] = 2
+    chain_seconds: Annotated[float, Meta(ge=0.1, le=3600, description="seconds from 0.1 to 3600")] = 5
 
 
 class DeadlinesTable(SettingsTable):

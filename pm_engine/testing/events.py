@@ -41,6 +41,8 @@ def make_event(
         tags=tuple(tags),
         markets=tuple(markets),
         open_ended=False,
+        neg_risk_id="event",
+        other_token_id="yes-other" if markets[0].version == "v2" else "",
     )
 
 
@@ -89,4 +91,5 @@ def _with_suffix(event: Event, suffix: str) -> Event:
         )
         for market in event.markets
     )
-    return attrs.evolve(event, id=event.id + suffix, slug=event.slug + suffix, markets=markets)
+    other = event.other_token_id and event.other_token_id + suffix
+    return attrs.evolve(event, id=event.id + suffix, slug=event.slug + suffix, markets=markets, other_token_id=other)

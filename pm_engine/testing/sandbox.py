@@ -27,6 +27,7 @@ from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.feed import BookSnapshot, Fact, Print
 from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.engine.records.markets import Event, Listing, Market
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order, Side, Signal
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.stored import OutboxEvent
@@ -36,6 +37,7 @@ from pm_engine.engine.shard_messages import FollowEvent
 from pm_engine.engine.shards import Shard
 from pm_engine.engine.strategy import (
     Input,
+    OperationView,
     OrderView,
     Outcome,
     PriceFeed,
@@ -43,6 +45,7 @@ from pm_engine.engine.strategy import (
     StrategySpec,
     Stream,
     given_value,
+    view_operation,
     view_order,
 )
 from pm_engine.testing.events import START, make_event, told_apart
@@ -119,9 +122,15 @@ class Sandbox:
         return [view_order(order, self._outcome(order.token_id, order.strategy)) for order in latest.values()]
 
     @property
+    def operations(self) -> list[OperationView]:
+        """Every split, merge and convert that was admitted, oldest first, as it stands now."""
+        latest = {each.id: each for each in self.published if isinstance(each, Operation) and not each.refusal}
+        return [view_operation(operation, self._events[operation.event_id]) for operation in latest.values()]
+
+    @property
     def refusals(self) -> list[str]:
         """The reason of each refusal that was logged."""
-        return [str(record.refusal) for record in self.published if isinstance(record, Signal) and record.refusal]
+        return [str(each.refusal) for each in self.published if isinstance(each, Signal | Operation) and each.refusal]
 
     @property
     def alerts(self) -> list[str]:
@@ -143,7 +152,7 @@ class Sandbox:
 
     @property
     def cash(self) -> float:
-        """Dollars that no order has reserved."""
+        """Dollars that no order or split has reserved."""
         return self.core.snapshot.health(self._now).free_cash / MICRO
 
     @property

@@ -7,7 +7,7 @@ from pm_engine.testing import Sandbox, make_event
 
 class Puppet(Strategy):
     def __init__(self):
-        self.todo, self.heard = [], []
+        self.todo, self.heard, self.ended = [], [], []
 
     def __deepcopy__(self, memo):
         return self
@@ -19,6 +19,9 @@ class Puppet(Strategy):
     def on_order(self, ctx, order):
         self.heard.append(order)
 
+    def on_operation(self, ctx, operation):
+        self.ended.append(operation)
+
 
 class Stage(Sandbox):
     """Starts with Yes at 0.40 / 0.42, a thousand shares a side, and limits that are out of the way."""
@@ -26,6 +29,7 @@ class Stage(Sandbox):
     def __init__(self, event=None, names=("puppet",), risk=None, fee_rate=0, **settings):
         self.puppets = {name: Puppet() for name in names}
         self.heard = self.puppets[names[0]].heard
+        self.ended = self.puppets[names[0]].ended
         wide = {"max_order": 1000, "max_market": 1000, "max_total": 5000, "max_loss": 5000}
         super().__init__(self.puppets, event or make_event(fee_rate=fee_rate), risk=wide | (risk or {}), **settings)
         for market in range(len(self.event.markets)):

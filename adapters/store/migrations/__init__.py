@@ -19,6 +19,7 @@ from pm_engine.adapters.store.migrations import (
     format_8,
     format_9,
     format_10,
+    format_11,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -44,6 +45,7 @@ STEPS: list[MigrationStep] = [
     format_8,
     format_9,
     format_10,
+    format_11,
 ]
 FORMAT = len(STEPS)
 
