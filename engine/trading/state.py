@@ -70,7 +70,7 @@ class TradingState:
             selectors={spec.name: Selector(spec, mark) for spec in config.strategies if spec.selects},
         )
         self.leases = Leases(self.following, config.on_demand)
-        self.wallet_fills = WalletFills(self.following, self.leases, recovered.fills_told, now)
+        self.wallet_fills = WalletFills(self.following, self.leases, self.holds, recovered.fills_told, now)
 
         self.phase = Phase.STARTING
         self.started_at = now

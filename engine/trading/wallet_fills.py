@@ -11,7 +11,8 @@ What must hold:
 - That a fill was told is stored in the commit that holds the orders and the state of that call. So a kill
   either keeps all three, or loses all three and the fill is told again.
 - A market's fills are told in the order in which they came.
-- `since` never passes a fill that has not been told, so that reading from there after a restart misses none.
+- `since` never passes a fill that has not been told, so that reading from there after a restart misses none. The time
+  for which a strategy is held back counts as its downtime.
 """
 
 import math
@@ -28,6 +29,7 @@ from pm_engine.engine.records.shard_output import UNFOLLOWED, FillHandled
 from pm_engine.engine.records.strategies import Skipped
 from pm_engine.engine.shard_messages import TellFill
 from pm_engine.engine.trading.following import Following
+from pm_engine.engine.trading.holds import HeldStrategies
 from pm_engine.engine.trading.leases import LEASE_SECONDS, NOT_LISTED, Leases
 from pm_engine.engine.util.throttle import Throttle
 
@@ -59,12 +61,18 @@ class _Told:
 
 class WalletFills:
     def __init__(
-        self, following: Following, leases: Leases, stored: Iterable[FillTold | FillsToldUpTo], now: float
+        self,
+        following: Following,
+        leases: Leases,
+        holds: HeldStrategies,
+        stored: Iterable[FillTold | FillsToldUpTo],
+        now: float,
     ) -> None:
         self.funnel: Counter[str] = Counter()
         self._unlisted: dict[str, None] = {}  # the markets whose queued fills wait for a listing
         self._following = following
         self._leases = leases
+        self._holds = holds
         self._queues: dict[str, deque[_Delivery]] = {}  # by market
         self._unfinished: dict[tuple[str, str], _Delivery] = {}  # queued or with a shard, by strategy and fill
         self._with_shards: dict[str, dict[_Delivery, TellFill]] = {}  # by market
@@ -100,11 +108,12 @@ class WalletFills:
 
     def take(self, read: WalletsRead, clock_offset: float, now: float, *, warm: bool) -> None:
         markets: dict[str, None] = {}
+        held_back = self._holds.names
         for fill in read.fills:
             for strategy, name, feed in self._following.inputs.wallet_feeds:
                 told = self._told[strategy]
                 known = fill.at < told.up_to or fill.id in told.times or (strategy, fill.id) in self._unfinished
-                if fill.wallet in feed.addresses and not known:
+                if fill.wallet in feed.addresses and not known and strategy not in held_back:
                     made_at = fill.at - clock_offset
                     delivery = _Delivery(strategy, name, fill, made_at + feed.old_after, made_at, now)
                     self._unfinished[strategy, fill.id] = delivery
@@ -171,7 +180,7 @@ class WalletFills:
         fill = delivery.fill
         waited = now - delivery.came_at
         listing = following.universe.listing_of(fill.token_id)
-        held = listing is not None and self._holds(delivery.strategy, listing, fill.token_id)
+        held = listing is not None and self._has_stake(delivery.strategy, listing, fill.token_id)
         may_wait = waited < (HELD_WAIT_SECONDS if held else LOOKUP_WAIT_SECONDS)
         leaving = held and fill.side is Side.SELL  # a sale waits for nothing that only an entry needs
         if not warm and may_wait and not leaving:
@@ -190,7 +199,7 @@ class WalletFills:
         following.shard.receive(message, now)
         return True
 
-    def _holds(self, strategy: str, listing: Listing, token_id: str) -> bool:
+    def _has_stake(self, strategy: str, listing: Listing, token_id: str) -> bool:
         """Whether the strategy has shares or an order in either outcome of this token's market."""
         market = listing.event.market_of(token_id)
         return market is not None and any(stake.strategy == strategy for stake in self._following.held_in(market))
@@ -215,7 +224,7 @@ class WalletFills:
             journal.save(Skipped(strategy, fill.market_id, fill.token_id, label, reason, now))
 
     def _move_since(self, to: float) -> None:
-        for strategy in sorted(self._following.inputs.wallet_followers):
+        for strategy in sorted(self._following.inputs.wallet_followers - self._holds.names):
             told = self._told[strategy]
             up_to = min([to, *(each.fill.at for each in self._unfinished.values() if each.strategy == strategy)])
             if up_to >= told.up_to + MOVE_SINCE_SECONDS:

@@ -5,8 +5,11 @@ import pytest
 
 from pm_engine import Buy, Exit, Strategy, feeds
 from pm_engine.engine.events import BooksLost, WalletsRead
+from pm_engine.engine.records.deaths import ProcessDeath, RunningHook
 from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.feeds import WalletFill
+from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.instructions import LiftHalt
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.engine.trading.leases import NO_ROOM, NOT_LISTED
 from pm_engine.testing import Sandbox, make_event
@@ -247,3 +250,20 @@ def test_a_strategy_that_is_added_later_is_not_told_of_the_downtime_before_its_f
     box.restart()
     lead(box, 0, age=500)
     assert (len(first.heard), second.heard) == (1, [])
+
+
+def test_a_strategy_that_was_held_back_is_told_afterwards_of_what_another_heard_meanwhile():
+    box = sandbox({"held": (held := Follower()), "other": (other := Follower())})
+    start = box.now.timestamp()
+    submit(box, WalletsRead([], complete_to=start))
+    hook = RunningHook("on_tick", box._specs[0].fingerprint, "held", "")
+    box.core._state.holds.died(ProcessDeath("hung", hook, to_blame=True))
+    box.wait(10)
+    box.restart()
+    lead(box, 0, id="a")
+    box.wait(400)
+    submit(box, WalletsRead([], complete_to=start + 410))
+    box.core.perform(LiftHalt(HaltKind.DRAIN), "a test", box.now.timestamp())
+    assert box.core.snapshot.wallets_since == start
+    lead(box, 0, id="a", age=400)
+    assert ([trade.old for trade in held.heard], [trade.old for trade in other.heard]) == ([True], [False])
