@@ -35,7 +35,7 @@ from pm_engine.engine.jobs import (
     SendRedemption,
     Within,
 )
-from pm_engine.engine.ports import Catalog, Redeemer, Store, Wallet
+from pm_engine.engine.ports import Catalog, Redeemer, Store, Transactions, Wallet
 from pm_engine.engine.records.markets import Market
 from pm_engine.lifecycle.driver import Driver
 
@@ -49,6 +49,7 @@ class JobRunner:
     driver: Driver
     wallet: Wallet
     redeemer: Redeemer
+    transactions: Transactions
     catalog: Catalog
     store: Store
     _reconciling: trio.Lock = attrs.field(init=False, factory=trio.Lock)

@@ -4,6 +4,7 @@ eth-abi takes a quarter of a second and 23 MB to import, so it is loaded only by
 """
 
 import importlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,11 +26,17 @@ def calldata(function: str, *arguments: object) -> bytes:
     from eth_abi import abi as eth_abi
     from eth_abi.exceptions import EncodingError
 
-    types = function.partition("(")[2].removesuffix(")").split(",")
     try:
-        return selector(function) + eth_abi.encode(types, arguments)
+        return selector(function) + eth_abi.encode(_types(function), arguments)
     except EncodingError as error:
         raise ValueError(str(error)) from None
+
+
+def arguments(function: str, data: bytes) -> tuple[Any, ...]:
+    """Those of a call of the function with this signature. Raises ValueError for any other data."""
+    if data[:4] != selector(function):
+        raise ValueError(f"the data is no call of {function}")
+    return decode(_types(function), data[4:])
 
 
 def decode(types: Sequence[str], data: bytes) -> tuple[Any, ...]:
@@ -44,3 +51,8 @@ def decode(types: Sequence[str], data: bytes) -> tuple[Any, ...]:
     if eth_abi.encode(types, values) != data:
         raise ValueError(f"the data is not just the encoding of {', '.join(types)}")
     return values
+
+
+def _types(function: str) -> list[str]:
+    """The types of its parameters. One may be a tuple, such as "(uint8,bytes)[]", but no tuple may hold another."""
+    return re.findall(r"(?:\([^()]*\)|[^,()])+", function.partition("(")[2].removesuffix(")"))

@@ -1,9 +1,8 @@
-"""Reads whether Polymarket lets this machine and this account open positions, and use its relayer."""
+"""Reads whether Polymarket lets this machine and this account open positions."""
 
 import msgspec
 
 from pm_engine.adapters.polymarket.http import Http
-from pm_engine.adapters.polymarket.sdk import RelayerKey
 from pm_engine.adapters.polymarket.session import Session, raise_if_denied
 
 GEOBLOCK_RULES = "https://docs.polymarket.com/api-reference/geoblock"
@@ -35,13 +34,3 @@ async def is_close_only(session: Session) -> bool:
     """Whether the account may only sell what it holds."""
     reply = raise_if_denied(await session.request("GET", "/auth/ban-status/closed-only"))
     return reply.status != 404 and reply.read(_BanStatus).closed_only  # with no record, there is no ban
-
-
-async def relayer_takes(http: Http, relayer_url: str, key: RelayerKey) -> bool:
-    """Whether the relayer accepts this key. The reply lists the account's keys, so none of it is kept."""
-    headers = {"RELAYER_API_KEY": key.key, "RELAYER_API_KEY_ADDRESS": key.address}
-    reply = await http.request("GET", f"{relayer_url}/relayer/api/keys", headers=headers)
-    if reply.status == 401:
-        return False
-    reply.read(list[msgspec.Raw])
-    return True

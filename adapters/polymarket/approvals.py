@@ -58,8 +58,8 @@ async def unapproved_exchanges(chain: Chain, wallet: str) -> set[Exchange]:
     return unapproved
 
 
-async def is_approved(chain: Chain, wallet: str, asset: str, spender: str) -> bool:
-    """Whether the spender may move the wallet's pUSD, or its shares in that token contract."""
+async def is_approved(chain: Chain, wallet: str, asset: str, spender: str, cash: int = ENOUGH_ALLOWANCE_MICROS) -> bool:
+    """Whether the spender may move so much of the wallet's pUSD, or its shares in that token contract."""
     if asset == at.PUSD:
-        return await chain.read_number(asset, "allowance(address,address)", wallet, spender) >= ENOUGH_ALLOWANCE_MICROS
+        return await chain.read_number(asset, "allowance(address,address)", wallet, spender) >= cash
     return await chain.read_number(asset, "isApprovedForAll(address,address)", wallet, spender) != 0

@@ -1,7 +1,7 @@
-"""Reads Polygon over JSON-RPC."""
+"""Reads Polygon over JSON-RPC, and hands it an EOA's transactions."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -36,6 +36,12 @@ BLOCK_SECONDS = 2  # Polygon's, or a little less
 BLOCKS_A_SEARCH = 9000  # public nodes refuse a range of over 10,000 blocks
 MOST_SEARCHES = 20
 FINAL_AFTER_BLOCKS = 100  # by then every node has a block, and its logs no longer change
+DEEP_ENOUGH_BLOCKS = 32  # taken as final where a node does not say. Polygon makes a block final within a few
+ALREADY_SENT = ("already known", "known transaction", "already imported", "nonce too low")
+BROADCAST_REFUSALS = {
+    "insufficient funds": "the wallet has too little POL for the gas",
+    "underpriced": "the RPC node wants a higher gas price",
+}
 MOST_EMPTY_RANGES = 2000  # of blocks, remembered as holding no transfer
 
 Quantity = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{1,64}\Z")]
@@ -80,8 +86,35 @@ class Block(NamedTuple):
     time: int
 
 
-class _RevertedError(VenueError):
-    pass
+class MinedTransaction(msgspec.Struct):
+    hash: str
+    sender: str = msgspec.field(name="from")
+    nonce: Quantity
+    input: str
+    to: str | None = None
+
+    def is_to(self, address: str) -> bool:
+        return (self.to or "").lower() == address.lower()
+
+    def names(self, address: str) -> bool:
+        """Whether the address is its sender, its receiver, or anywhere in its data."""
+        return address[2:].lower() in f"{self.sender} {self.to} {self.input}".lower()
+
+
+class _FullBlock(msgspec.Struct):
+    transactions: list[MinedTransaction]
+
+
+class _NodeRefusalError(VenueError):
+    """`said` is the node's own text in lower case. It must never be shown, as it may hold the node's key."""
+
+    def __init__(self, cause: str, said: str) -> None:
+        super().__init__(cause)
+        self.said = said
+
+
+class RevertedError(VenueError):
+    """The node ran the call, and it failed."""
 
 
 class Chain:
@@ -136,7 +169,7 @@ class Chain:
         function = "getPayout(uint256,uint256)"
         try:
             return [await self.read_number(POSITION_MANAGER, function, int(token), MICRO) for token in market.token_ids]
-        except _RevertedError:  # as it does until the market has resolved
+        except RevertedError:  # as it does until the market has resolved
             return []
 
     async def paid_for(self, market: Market, wallet: str, transaction: str) -> int:
@@ -167,6 +200,47 @@ class Chain:
             raise VenueError(f"the RPC node does not have block {which}")
         return Block(int(block.number, 16), int(block.timestamp, 16))
 
+    async def final_block(self) -> Block:
+        """The latest block that can no longer be replaced."""
+        try:
+            return await self.block("finalized")
+        except _NodeRefusalError:
+            return await self.block(max((await self.block()).number - DEEP_ENOUGH_BLOCKS, 0))
+
+    async def transaction(self, transaction: str) -> MinedTransaction:
+        """One that is known to be mined."""
+        if not (mined := await self._result(_RpcReply[MinedTransaction], "eth_getTransactionByHash", transaction)):
+            raise VenueError("the RPC node does not have a transaction whose receipt it gave")
+        return mined
+
+    async def transactions_in(self, block: int) -> list[MinedTransaction]:
+        full = await self._result(_RpcReply[_FullBlock], "eth_getBlockByNumber", hex(block), True)
+        return full.transactions if full else []
+
+    async def logs(self, log_filter: Mapping[str, object], first_block: int, last_block: int) -> list[ReceiptLog]:
+        span = {"fromBlock": hex(first_block), "toBlock": hex(last_block)}
+        return await self._result(_RpcReply[list[ReceiptLog]], "eth_getLogs", {**log_filter, **span}) or []
+
+    async def transaction_count(self, address: str, block: int | str) -> int:
+        return int.from_bytes(await self.ask("eth_getTransactionCount", address, _block_name(block)))
+
+    async def has_code(self, address: str) -> bool:
+        return bool(await self.ask("eth_getCode", address, "latest"))
+
+    async def estimate_gas(self, sender: str, contract: str, data: bytes) -> int:
+        """Raises `RevertedError` if the call would fail."""
+        call = {"from": sender, "to": contract, "data": "0x" + data.hex()}
+        return int.from_bytes(await self.ask("eth_estimateGas", call))
+
+    async def broadcast(self, raw_transaction: str) -> None:
+        """It is no error if the node has it already, or its nonce is used."""
+        try:
+            await self.ask("eth_sendRawTransaction", raw_transaction)
+        except _NodeRefusalError as refusal:
+            if not any(phrase in refusal.said for phrase in ALREADY_SENT):
+                causes = (cause for phrase, cause in BROADCAST_REFUSALS.items() if phrase in refusal.said)
+                raise VenueError(next(causes, str(refusal))) from None
+
     async def last_departures(self, market: Market, wallet: str, seconds: float) -> list[str]:
         """The hashes of the latest transactions in which this market's shares left the wallet, sales aside.
 
@@ -190,8 +264,7 @@ class Chain:
     async def _departures(self, market: Market, wallet: str, first_block: int, last_block: int) -> list[str]:
         topics = ["0x" + words(topic).hex() for topic in (SHARE_TRANSFER, SHARE_BATCH_TRANSFER)]
         query = {"address": token_contract_of(market), "topics": [topics, None, "0x" + words(wallet).hex()]}
-        span = {"fromBlock": hex(first_block), "toBlock": hex(last_block)}
-        logs = await self._result(_RpcReply[list[ReceiptLog]], "eth_getLogs", query | span) or []
+        logs = await self.logs(query, first_block, last_block)
         return [log.transaction_hash for log in logs if shares_given_up(market, wallet, [log])]
 
     async def gas(self, wallet: str) -> tuple[int, int]:
@@ -200,16 +273,18 @@ class Chain:
         price = await self.ask("eth_gasPrice")
         return int.from_bytes(balance), int.from_bytes(price)
 
-    async def read_number(self, contract: str, function: str, *arguments: object) -> int:
+    async def read_number(self, contract: str, function: str, *arguments: object, block: int | str = "latest") -> int:
         """Call a function that returns one number. A bool reads as 0 or 1."""
-        return int(await self._call(contract, function, arguments, returns="uint256"))
+        return int(await self._call(contract, function, arguments, returns="uint256", block=block))
 
-    async def _call(self, contract: str, function: str, arguments: Sequence[object], *, returns: str) -> Any:
+    async def _call(
+        self, contract: str, function: str, arguments: Sequence[object], *, returns: str, block: int | str = "latest"
+    ) -> Any:
         try:
             data = abi.calldata(function, *arguments)
         except ValueError:
             raise _bad_id(function) from None
-        answer = await self.ask("eth_call", {"to": contract, "data": "0x" + data.hex()}, "latest")
+        answer = await self.ask("eth_call", {"to": contract, "data": "0x" + data.hex()}, _block_name(block))
         try:
             (result,) = abi.decode([returns], answer)
         except ValueError:  # an empty answer must never read as a zero balance
@@ -232,9 +307,9 @@ class Chain:
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         answer = await self._http.json("POST", self._url, shape, json=request, secret_path=True)
         if error := answer.error:
-            reverted = error.code == REVERTED or "revert" in f"{error.message} {error.data}".lower()
+            said = f"{error.message} {error.data}".lower()
             text = f"the RPC node refused {method}, with code {error.code}"
-            raise _RevertedError(text) if reverted else VenueError(text)
+            raise RevertedError(text) if error.code == REVERTED or "revert" in said else _NodeRefusalError(text, said)
         return answer.result
 
 

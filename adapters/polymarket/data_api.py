@@ -113,6 +113,12 @@ class _OwnActivity(_Typed):
     condition_id: str | None = None
 
 
+def _activity_query(wallet: str, types: Iterable[str], since: float, now: float) -> dict[str, Any]:
+    """Replies are cached by URL, so the end moves at every reading. A start of 0 would count as none."""
+    span = {"start": max(int(since), 1), "end": int(max(now, since)) + END_AHEAD_SECONDS}
+    return {"user": wallet, "type": ",".join(types), "sort_direction": "ASC", **span}
+
+
 def _read_own_activity(raw: msgspec.Raw, wallet: str) -> Activity | None:
     """None for a row of another type. One that cannot be read raises, as skipping it could lose a payment."""
     try:
@@ -201,13 +207,17 @@ class DataApi:
 
     async def activity(self, wallet: str, since: float, now: float) -> list[Activity]:
         """The wallet's splits, merges, converts and income, oldest first. The reading is whole, or it raises."""
-        rows = (_read_own_activity(raw, wallet) for raw in await self._activity(wallet, ACTIVITY_KINDS, since, now))
+        raw_rows = await self._all_activity(_activity_query(wallet, ACTIVITY_KINDS, since, now))
+        rows = (_read_own_activity(raw, wallet) for raw in raw_rows)
         return sorted((row for row in rows if row and row.at >= int(since)), key=lambda row: row.at)
 
-    async def _activity(self, wallet: str, types: Iterable[str], since: float, now: float) -> list[msgspec.Raw]:
-        # Replies are cached by URL, so the end moves at every reading. A start of 0 would count as none.
-        span = {"start": max(int(since), 1), "end": int(max(now, since)) + END_AHEAD_SECONDS}
-        query = {"user": wallet, "type": ",".join(types), "sort_direction": "ASC", **span}
+    async def own_transactions(self, wallet: str, since: float, now: float) -> list[str]:
+        """The hashes of the wallet's splits, merges, converts and redemptions, oldest first."""
+        query = _activity_query(wallet, ("SPLIT", *PAYING_ACTIVITIES), since, now)
+        page = await self._read_page("/v2/activity", _IndexPage[_Activity], query, None)
+        return [row.transaction_hash for row in page.data or () if row.transaction_hash]
+
+    async def _all_activity(self, query: dict[str, Any]) -> list[msgspec.Raw]:
         rows: list[msgspec.Raw] = []
         cursors: set[str] = set()
         cursor = None

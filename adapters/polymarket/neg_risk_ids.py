@@ -46,6 +46,8 @@ def with_convert_terms(event: Event, row: RowDetails, market_rows: Mapping[str, 
 
 def _event_id(market: Market, raw: msgspec.Raw) -> bytes:
     """The id of the event that this market belongs to on the chain. Empty if its row contradicts itself."""
+    if market.outcome_names[0] == "No":  # on the chain, No is the second outcome
+        return b""
     if market.version == "v2":
         event_id = _position(market.token_ids[0])[:V2_EVENT_BYTES]
         return event_id if (market.question_index or 0) < int.from_bytes(event_id[V2_MARKET_COUNT]) else b""

@@ -30,6 +30,10 @@ class ReceiptLog(msgspec.Struct, rename="camel"):
     transaction_hash: str = ""
 
     @property
+    def first_topic(self) -> str:
+        return self.topics[0].lower() if self.topics else ""
+
+    @property
     def topic_numbers(self) -> list[int]:
         return [int(topic, 16) for topic in self.topics]
 

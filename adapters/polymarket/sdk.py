@@ -9,15 +9,10 @@ import attrs
 import httpx
 
 from pm_engine.adapters.polymarket.http import proxy_for
+from pm_engine.adapters.polymarket.relayer import RelayerKey
 from pm_engine.adapters.polymarket.session import Credentials
 from pm_engine.adapters.polymarket.signing import Identity
 from pm_engine.engine.errors import VenueError
-
-
-@attrs.frozen
-class RelayerKey:
-    key: str = attrs.field(repr=False)
-    address: str
 
 
 @attrs.frozen

@@ -1,4 +1,4 @@
-"""EIP-712 signatures for orders and for API keys."""
+"""EIP-712 signatures for orders and for API keys, and the key that signs transactions."""
 
 import functools
 from typing import Any, Literal, TypeAlias
@@ -26,6 +26,7 @@ NESTED_HASH = keccak(
     b"TypedDataSign(Order contents,string name,string version,uint256 chainId,address verifyingContract,bytes32 salt)"
     + ORDER
 )
+DOMAIN_TYPE = keccak(b"EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)")
 DEPOSIT_WALLET_DOMAIN = words(keccak(b"DepositWallet"), keccak(b"1"), CHAIN_ID)
 
 
@@ -64,12 +65,14 @@ class Identity:
             words(ORDER_HASH, salt, self.funder, signer, int(order_spec.token_id), gives, takes)
             + words(0 if buy else 1, self.signature_type, timestamp, 0, 0)
         )
-        digest = _digest(domain, contents)
+        digest = typed_digest(domain, contents)
         if deposit:  # the wallet contract checks it, so the order is nested as ERC-7739 asks
             nested = keccak(words(NESTED_HASH, contents, DEPOSIT_WALLET_DOMAIN, self.funder, 0))
-            signature = self._sign(_digest(domain, nested)) + domain + contents + ORDER + len(ORDER).to_bytes(2)
+            signature = (
+                self.sign_digest(typed_digest(domain, nested)) + domain + contents + ORDER + len(ORDER).to_bytes(2)
+            )
         else:
-            signature = self._sign(digest)
+            signature = self.sign_digest(digest)
         expiration = 0
         if order_spec.expires_at:
             expiration = int(order_spec.expires_at + clock_offset) + EARLY_EXPIRY_SECONDS + TRANSIT_SECONDS
@@ -97,18 +100,23 @@ class Identity:
         auth_type = keccak(b"ClobAuth(address address,string timestamp,uint256 nonce,string message)")
         message = keccak(b"This message attests that I control the given wallet")
         contents = keccak(words(auth_type, self.address, keccak(str(timestamp).encode()), nonce, message))
-        return "0x" + self._sign(_digest(domain, contents)).hex()
+        return "0x" + self.sign_digest(typed_digest(domain, contents)).hex()
 
-    def _sign(self, digest: bytes) -> bytes:
+    def sign_digest(self, digest: bytes) -> bytes:
         signature = self._key.sign_recoverable(digest, hasher=None)
         return signature[:64] + bytes([signature[64] + 27])
 
 
-def _digest(domain: bytes, contents: bytes) -> bytes:
+def typed_digest(domain: bytes, contents: bytes) -> bytes:
+    """What is signed for typed data (EIP-712)."""
     return keccak(b"\x19\x01" + domain + contents)
+
+
+def message_digest(digest: bytes) -> bytes:
+    """What is signed for a hash that is taken as a message (EIP-191)."""
+    return keccak(b"\x19Ethereum Signed Message:\n32" + digest)
 
 
 @functools.cache
 def _exchange_domain(exchange: str, version: str) -> bytes:
-    kind = keccak(b"EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)")
-    return keccak(words(kind, keccak(b"Polymarket CTF Exchange"), keccak(version.encode()), CHAIN_ID, exchange))
+    return keccak(words(DOMAIN_TYPE, keccak(b"Polymarket CTF Exchange"), keccak(version.encode()), CHAIN_ID, exchange))

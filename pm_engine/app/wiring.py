@@ -24,10 +24,13 @@ from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import ORDER_DEADLINE_SECONDS, PolymarketOrders
 from pm_engine.adapters.polymarket.polybolt import PolyBolt
 from pm_engine.adapters.polymarket.redeeming import PolymarketRedeemer, Transact
+from pm_engine.adapters.polymarket.relayer import Relayer
 from pm_engine.adapters.polymarket.rtds import Rtds
 from pm_engine.adapters.polymarket.sdk import Transactor
+from pm_engine.adapters.polymarket.sending.sender import Sender
 from pm_engine.adapters.polymarket.session import Session
 from pm_engine.adapters.polymarket.sports import Sports
+from pm_engine.adapters.polymarket.transactions import PolymarketTransactions
 from pm_engine.adapters.polymarket.wallet_activity import WalletActivity
 from pm_engine.adapters.polymarket.websocket import Dial, dial_tcp
 from pm_engine.adapters.store.sqlite import SqliteStore
@@ -152,6 +155,23 @@ def lacking_to_transact(file: SettingsFile, secrets: Secrets) -> str:
     return "" if file.settings.venue.url("relayer_url") else "venue.relayer_url is not set"
 
 
+def build_relayer(file: SettingsFile, secrets: Secrets, network: Network) -> Relayer | None:
+    """None if the wallet needs none, or something is lacking."""
+    if secrets.identity.wallet_type == "eoa" or not secrets.relayer_key or lacking_to_transact(file, secrets):
+        return None
+    return Relayer(network.reads, file.url("relayer_url"), secrets.relayer_key)
+
+
+def build_sender(file: SettingsFile, secrets: Secrets, wallet: PolymarketWallet, network: Network) -> Sender:
+    return Sender(wallet, build_relayer(file, secrets, network), lacking_to_transact(file, secrets))
+
+
+def build_transactions(
+    file: SettingsFile, secrets: Secrets, wallet: PolymarketWallet, network: Network
+) -> PolymarketTransactions:
+    return PolymarketTransactions(build_sender(file, secrets, wallet, network))
+
+
 def build_transact(file: SettingsFile, secrets: Secrets, wallet: PolymarketWallet) -> Transact:
     keys = ("clob_url", "gamma_url", "data_url", "rpc_url", "relayer_url")
     urls = {key: file.url(key) for key in keys if file.settings.venue.url(key)}
@@ -211,7 +231,9 @@ def build_engine(
             mark=mark,
         )
         driver = Driver(core, now, _build_recorder(file, core, network, start))
-        jobs = JobRunner(driver, wallet, build_redeemer(file, secrets, wallet, network.transact), catalog, threaded)
+        redeemer = build_redeemer(file, secrets, wallet, network.transact)
+        transactions = build_transactions(file, secrets, wallet, network)
+        jobs = JobRunner(driver, wallet, redeemer, transactions, catalog, threaded)
         account = LiveAccount(jobs=jobs, venue=orders, heartbeat=settings.wallet.heartbeat)
     else:
         core = build_core(settings, specs, recovered, start, None, position_limit, shard, mark=mark)

@@ -14,7 +14,7 @@ import trio
 
 from pm_engine import sim
 from pm_engine.adapters.operator.access import link_to
-from pm_engine.adapters.polymarket.sdk import RelayerKey
+from pm_engine.adapters.polymarket.relayer import RelayerKey
 from pm_engine.adapters.polymarket.signing import Identity
 from pm_engine.app.run import lasting, trade
 from pm_engine.commands.demo_worlds import DEMOS

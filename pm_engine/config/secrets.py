@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from pm_engine.adapters.polymarket.http import Http
-from pm_engine.adapters.polymarket.sdk import RelayerKey
+from pm_engine.adapters.polymarket.relayer import RelayerKey
 from pm_engine.adapters.polymarket.session import Credentials
 from pm_engine.adapters.polymarket.signing import Identity
 from pm_engine.config.secret_names import CHAINLINK_KEY

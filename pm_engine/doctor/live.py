@@ -6,13 +6,13 @@ from functools import partial
 import attrs
 import trio
 
-from pm_engine.adapters.polymarket.access import GEOBLOCK_RULES, is_close_only, read_region, relayer_takes
+from pm_engine.adapters.polymarket.access import GEOBLOCK_RULES, is_close_only, read_region
 from pm_engine.adapters.polymarket.account import PolymarketWallet
 from pm_engine.adapters.polymarket.approvals import is_approved, missing_approvals
 from pm_engine.adapters.polymarket.contracts import AUTO_REDEEMER, CHAIN_ID, CTF, POSITION_MANAGER
 from pm_engine.adapters.polymarket.orders import CLOCK_TOLERANCE_SECONDS
 from pm_engine.adapters.polymarket.wallets import wallets_of
-from pm_engine.app.wiring import Network, build_redeemer, build_wallet
+from pm_engine.app.wiring import Network, build_redeemer, build_relayer, build_wallet
 from pm_engine.config.secrets import RELAYER_ADDRESS, RELAYER_KEY, Secrets, load_secrets, read_private_key
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.config.wallet_choice import EOA_WARNING
@@ -79,7 +79,7 @@ class _Live:
             return Diagnosis("FAIL", f"this key does not own {identity.funder}. Use its key, or one of: {choices}.")
         if int.from_bytes(await chain.ask("eth_chainId")) != CHAIN_ID:
             return Diagnosis("FAIL", "rpc_url is not Polygon. Point it at a Polygon node.")
-        if identity.wallet_type != "eoa" and not await chain.ask("eth_getCode", identity.funder, "latest"):
+        if identity.wallet_type != "eoa" and not await chain.has_code(identity.funder):
             return Diagnosis("FAIL", f"{identity.funder} is not deployed. Make a first deposit on polymarket.com.")
         if identity.wallet_type == "eoa":
             return Diagnosis("warn", f"eoa {identity.funder}. {EOA_WARNING}")
@@ -132,9 +132,9 @@ class _Live:
             if all([await is_approved(self.wallet.chain, identity.funder, each, AUTO_REDEEMER) for each in ledgers]):
                 return Diagnosis("warn", f"winnings would wait for Polymarket's auto-redeem, as {obstacle}.")
             return Diagnosis("warn", f"winnings would wait, as {obstacle}.")
-        if identity.wallet_type != "eoa" and self.secrets.relayer_key:
+        if relayer := build_relayer(self.file, self.secrets, self.network):
             try:
-                taken = await relayer_takes(self.network.reads, self.file.url("relayer_url"), self.secrets.relayer_key)
+                taken = await relayer.takes_key()
             except VenueError as error:
                 return Diagnosis("warn", f"the relayer key could not be checked ({error}). Check relayer_url.")
             if not taken:

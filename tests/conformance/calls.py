@@ -24,7 +24,7 @@ from polymarket._internal.actions.relayer import calls as sdk_calls
 from polymarket._internal.environment import PRODUCTION_CONFIG
 from polymarket.streams import CommentsSpec, CryptoPriceSpec, MarketSpec, SportsSpec, UserSpec
 
-from pm_engine.adapters.polymarket.access import is_close_only, relayer_takes
+from pm_engine.adapters.polymarket.access import is_close_only
 from pm_engine.adapters.polymarket.account import PolymarketWallet
 from pm_engine.adapters.polymarket.chain import Chain
 from pm_engine.adapters.polymarket.data_api import DataApi
@@ -35,9 +35,10 @@ from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import PolymarketOrders
 from pm_engine.adapters.polymarket.polybolt import PolyBolt
 from pm_engine.adapters.polymarket.redeeming import PolymarketRedeemer
+from pm_engine.adapters.polymarket.relayer import Relayer, RelayerKey
 from pm_engine.adapters.polymarket.rows import read_market
 from pm_engine.adapters.polymarket.rtds import Rtds
-from pm_engine.adapters.polymarket.sdk import RelayerKey, Transactor
+from pm_engine.adapters.polymarket.sdk import Transactor
 from pm_engine.adapters.polymarket.session import KEY_NONCE, Session
 from pm_engine.adapters.polymarket.signing import Identity
 from pm_engine.adapters.polymarket.sports import Sports
@@ -135,7 +136,7 @@ class Adapter(Client):
 
     async def use_routes_that_the_sdk_lacks(self):
         await self.wallet.delay_of(self.markets[V1])
-        await relayer_takes(self.wallet.http, self.address.relayer_url, RELAYER_KEY)
+        await Relayer(self.wallet.http, self.address.relayer_url, RELAYER_KEY).takes_key()
         await self.chain.last_departures(self.markets[V1], FUNDER, 60)
 
     async def beat_twice(self):
