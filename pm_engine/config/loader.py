@@ -145,6 +145,8 @@ def _check_hooks(strategy: type[Strategy]) -> None:
             raise RefusedError(f"{where} must not be async. Remove that word.")
         wanted = list(inspect.signature(getattr(Strategy, name)).parameters)
         try:
+            if name == "on_input" and list(inspect.signature(hook).parameters)[2:] not in ([], ["name"]):
+                inspect.signature(hook).bind(*wanted)  # or a lone `value` would be given the name
             inspect.signature(hook).bind(*wanted[: 2 + overridden_hooks(strategy).get(name, len(wanted))])
         except TypeError:
             raise RefusedError(f"{where} has the wrong arguments. Write {name}({', '.join(wanted)}).") from None
