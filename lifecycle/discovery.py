@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Container
 
+import attrs
 import trio
 from loguru import logger
 
@@ -68,9 +69,16 @@ class Discovery:
         )
 
     async def take_announced(self, reading: CatalogReading) -> None:
-        """A pass that began before these were listed must not release them."""
-        self._announced.update(event.id for event in reading.events)
-        await self.take(reading, enterable=True, ask_oracle=False)
+        """A pass that began before these were listed must not release them.
+
+        A new event that fails the filters on figures is left to the pass that it passes. Windows are announced a day
+        ahead, and a recording would ask for the result of each at every pass until then.
+        """
+        snapshot = self.driver.snapshot
+        now = self.driver.now()
+        events = [e for e in reading.events if snapshot.universe.passes_figures(e, now) or snapshot.event(e.id)]
+        self._announced.update(event.id for event in events)
+        await self.take(attrs.evolve(reading, events=events), enterable=True, ask_oracle=False)
 
     async def take_demanded(self, reading: CatalogReading) -> None:
         """These were looked up for a wallet's fills, so the universe may not name them."""
