@@ -18,10 +18,11 @@ FAULTS = (
     "worker dies",
     "bids pulled",
     "slow hook",
+    "stream ends or fails",
     *plan.OTHER_ENDS,
     *(f"crash {how}{when}" for when in ("", ", in recovery") for how in plan.CRASHES),
 )
-INTENTS = ("Buy", "Sell", "Replace", "Together", "maker", "stop", "GTC", "GTD", "FAK", "FOK")
+INTENTS = ("Buy", "Sell", "Replace", "Together", "Spanning", "maker", "stop", "GTC", "GTD", "FAK", "FOK")
 COUNTERS = {  # the engine's own
     "adoptions": "order of an earlier run adopted",
     "reconnects": "socket reconnected",
@@ -57,6 +58,8 @@ PATHS = (
     "stop timed",
     "stop timed among 100 cancels",
     "outcome passed to another strategy",
+    "event dropped and selected again",
+    "stream started again",
     "stop left",
     "stop left after a restart",
     "redemption tried again",

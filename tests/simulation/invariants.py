@@ -17,6 +17,7 @@ from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.ledger import Fill
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
+from tests.simulation.portfolio_checks import PortfolioChecks
 from tests.simulation.stop_delays import StopDelays
 from tests.simulation.stop_prices import StopPrices
 
@@ -33,6 +34,7 @@ class InvariantChecker:
         self.fills = defaultdict(list)  # of the engine's orders, with their trades, by token
         self.sold_by_hand = Counter()
         self.bought_by_hand = Counter()
+        self.portfolio = PortfolioChecks(plan, disk, coverage, broken)
         self._plan = plan
         self._wallet = wallet
         self._disk = disk
@@ -92,6 +94,8 @@ class InvariantChecker:
         self.stored_halts = {kind: self.stored_halts.get(kind, now) for (kind,) in active}
         self._stop_prices.stored(records, self.stored_halts)
         self._stop_delays.stored(records, self.stored_halts)
+        if self._plan.portfolio:
+            self.portfolio.stored(records)
         for record in records:
             if isinstance(record, Order):
                 order = self._exchange.orders.get(record.id)

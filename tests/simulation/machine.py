@@ -20,9 +20,11 @@ from pm_engine.engine.records.phases import Phase
 from pm_engine.lifecycle.clock import Clock
 from pm_engine.lifecycle.control import OperatorControl
 from tests.kit.rig import PRIVATE_KEY, hire_a_task, wall
+from tests.kit.streams import streams_on_the_loop
 
 NOWHERE = Path("/nonexistent")  # the store is in memory, and nothing else is written
 UNLIMITED_PAGES = 2**30
+SELECT_EVERY_SECONDS = 2
 
 
 def new_disk():
@@ -82,6 +84,7 @@ class Machine(httpx.AsyncBaseTransport):
             store.commit = functools.partial(self._commit, store.commit)
             secrets = await load_secrets(self._file, {KEY: PRIVATE_KEY, RELAYER_KEY: "made-up"}, network.reads)
             engine = build_engine(self._file, self._specs, store, network, secrets)
+            engine.ports = streams_on_the_loop(engine.ports)
             self.controls = controls = OperatorControl(engine.driver, engine.ports.account)
             task_status.started()
             try:
@@ -211,6 +214,7 @@ def _settings(plan, link, wallet):
     return {
         "mode": "live",
         "shards": plan.shards,
+        "universe": {"refresh_seconds": SELECT_EVERY_SECONDS} if plan.portfolio else {},
         "venue": attrs.asdict(link.address),
         "risk": risk | {"max_total": 5000} if plan.by_budget else risk,
         "wallet": {"type": plan.wallet, "funder": wallet.address, "heartbeat": plan.heartbeat},

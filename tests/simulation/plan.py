@@ -47,6 +47,7 @@ CRASHES = ("before a commit", "after a commit", "before a send", "after a send",
 OTHER_ENDS = ("full disk", "clean shutdown")
 OPERATOR_FAULTS = ("operator halt", "operator exit")
 MAKER_DOLLARS = 30
+PORTFOLIO_EVENTS = 12
 
 
 @attrs.frozen
@@ -82,6 +83,7 @@ class Plan:
     shards: int  # with more than one, the workers lag and die
     random_strategies: int = 1  # which compete for the same outcomes
     maker: bool = False  # one more strategy, with hundreds of orders
+    portfolio: bool = False  # one more, which spans the events that it selects and hears a stream
     slow_hook_seconds: float = 0
     venue_is_sound: bool = False  # no venue or machine faults, so only the strategies can delay a stop
     fault_rate: float | None = None  # if set, the share of order requests, events or trades that each fault hits
@@ -124,6 +126,8 @@ def plan_of(seed):
         pulls_bids=Random(f"{seed} bids").random() < 0.2,
         shards=2 if seed % 10 == 9 else 1,
     )
+    if seed % 9 >= 7:
+        return with_portfolio(plan)
     return _with_difficult_strategies(plan) if plan.rng("difficult").random() < 0.15 else plan
 
 
@@ -151,6 +155,21 @@ def faultless_plan(seed):
         pulls_bids=False,
         shards=1,
         agreement_seconds=150,
+    )
+
+
+def with_portfolio(plan):
+    """Many small events, so that the strategy has no money in some of those that it drops."""
+    rng = plan.rng("portfolio plan")
+    scripts = tuple(attrs.evolve(_script(rng, rng.choice(("v1", "v2"))), markets=1) for _ in range(PORTFOLIO_EVENTS))
+    return attrs.evolve(
+        plan,
+        portfolio=True,
+        scripts=scripts,
+        random_strategies=rng.choice([0, 0, 1]),
+        intents_per_second=rng.choice([2, 4]),
+        seconds=max(plan.seconds, 30),
+        shards=rng.choice([1, 2]),
     )
 
 

@@ -24,10 +24,14 @@ from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.orders import Order, OrderSpec, Role, Side, Signal
 from pm_engine.engine.records.reports import TradeStatus
 from pm_engine.engine.risk.limits import check_limits
+from pm_engine.engine.shards.pool import ShardPool
 from pm_engine.engine.stops import pricing
 from pm_engine.engine.stops.seller import StopSeller
+from pm_engine.engine.strategy.instance import Instance
+from pm_engine.engine.trading.following import Following
 from pm_engine.lifecycle import scheduler
-from tests.simulation.plan import End, faultless_plan
+from pm_engine.lifecycle.stream_queue import StreamQueue
+from tests.simulation.plan import End, faultless_plan, with_portfolio
 
 BUGS = {}
 
@@ -39,7 +43,8 @@ class Bug:
     needs: dict  # the fields in which its plans differ from a faultless one
 
     def plan(self, seed):
-        return attrs.evolve(faultless_plan(seed), **self.needs)
+        plan = faultless_plan(seed)
+        return attrs.evolve(with_portfolio(plan) if self.needs.get("portfolio") else plan, **self.needs)
 
 
 def bug_in(target, *breaks, **needs):
@@ -199,6 +204,30 @@ def a_stop_that_cannot_sell_raises_no_alert(real, *args):
 def a_restart_drops_the_latched_stops(real, store):
     recovered = real(store)
     return attrs.evolve(recovered, stops=[stop for stop in recovered.stops if not stop.latched])
+
+
+@bug_in(StreamQueue.take, "a stream is heard in order", portfolio=True)
+def a_burst_of_a_stream_is_handed_over_newest_first(real, *args):
+    taken = real(*args)
+    return attrs.evolve(taken, values=taken.values[::-1])
+
+
+@bug_in(Instance.call, "a call's state and orders are stored together", portfolio=True)
+def a_calls_state_waits_for_the_next_tick(real, instance, *args):
+    with patch.object(instance, "_output_state"):
+        real(instance, *args)
+
+
+@bug_in(Following._stakes_in, "every position is followed, with its stop", portfolio=True, shards=1)
+def an_event_that_select_drops_is_left_with_its_positions(real, *args):
+    return [stake for stake in real(*args) if isinstance(stake, Order)]
+
+
+@bug_in(ShardPool.take_reply, "all legs or none", portfolio=True, shards=2, random_strategies=0)
+def a_leg_in_an_event_that_was_just_released_vanishes(real, pool, number, reply):
+    followed = {event.id for event in pool.events_on(number)}
+    output = [item for item in reply.output if not isinstance(item, Signal) or item.event_id in followed]
+    real(pool, number, attrs.evolve(reply, output=output))
 
 
 BUGS["one_slow_hook_follows_another"] = Bug(

@@ -49,7 +49,7 @@ def simulate(seed):
 def run_plan(plan):
     seed = plan.seed
     began = time.process_time()
-    with closing(new_disk()) as disk, _seeded_scheduling(seed):
+    with closing(new_disk()) as disk, seeded_scheduling(seed):
         run = _Run(plan, disk)
         try:
             trio.run(run.main, clock=trio.testing.MockClock(autojump_threshold=0))
@@ -61,7 +61,7 @@ def run_plan(plan):
 
 
 @contextmanager
-def _seeded_scheduling(seed):
+def seeded_scheduling(seed):
     """Seeds the order of Trio's tasks. Garbage collection is off, as it can start a task at a time that varies."""
     trio._core._run._r.seed(seed)
     gc.disable()
@@ -100,7 +100,7 @@ class _Run:
             (fair, quotes) = open_books(plan, world)
             wallet.set_allowlisted(True)
             checker = InvariantChecker(plan, world, wallet, disk, coverage, self._broken, fair=fair)
-            strategies = Strategies(plan, fair, coverage)
+            strategies = Strategies(plan, fair, coverage, checker.portfolio)
             machine = Machine(
                 plan,
                 link,

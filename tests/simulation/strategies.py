@@ -1,11 +1,15 @@
-"""The strategies of one seed: one or three random ones, and sometimes a maker that fills the engine's queues."""
+"""The strategies of one seed: one or three random ones, and sometimes a maker or a portfolio strategy."""
 
 import itertools
+
+import attrs
 
 from pm_engine import Buy, Cancel, Exit, Sell, Strategy
 from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.strategy.spec import StrategySpec
+from tests.simulation import portfolio_strategy
 from tests.simulation.plan import MAKER_DOLLARS
+from tests.simulation.portfolio_strategy import PortfolioStrategy
 from tests.simulation.random_strategy import RandomStrategy
 
 NAMES = ("monkey", "second monkey", "third monkey")  # they are stored and seed the draws, so digests depend on them
@@ -55,17 +59,23 @@ class Maker(Strategy):
 class Strategies:
     """Each object serves every event, and outlives each crash."""
 
-    def __init__(self, plan, fair, coverage):
+    def __init__(self, plan, fair, coverage, portfolio_checks):
         numbers = itertools.count(1)
         names = NAMES[: plan.random_strategies]
         self._by_name = {name: RandomStrategy(name, plan, fair, numbers, coverage) for name in names}
+        if plan.portfolio:
+            self._by_name[portfolio_strategy.NAME] = PortfolioStrategy(plan, fair, numbers, coverage, portfolio_checks)
         dollars = plan.max_total - MAKER_DOLLARS if plan.maker else plan.max_total
-        budgets = dict.fromkeys(names, dollars * MICRO // plan.random_strategies)
+        budgets = dict.fromkeys(self._by_name, dollars * MICRO // len(self._by_name))
         if plan.maker:
             self._by_name = {"maker": Maker(plan, fair)} | self._by_name
             budgets["maker"] = MAKER_DOLLARS * MICRO
         self.specs = [
-            StrategySpec(name, lambda strategy=strategy: strategy, budget=budgets[name] if plan.by_budget else None)
+            attrs.evolve(
+                StrategySpec.copying(name, strategy),
+                make=lambda strategy=strategy: strategy,
+                budget=budgets[name] if plan.by_budget else None,
+            )
             for name, strategy in self._by_name.items()
         ]
 

@@ -8,15 +8,17 @@ from tests.simulation.coverage import SECTIONS, unreached
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run_plan, simulate
 
-SAMPLE = [*range(8), 9, 19, 416]  # 9 and 19 have shards, and 416 a maker and slow hooks
+SAMPLE = [*range(8), 9, 19, 416]  # 7 has a portfolio strategy, 9 and 19 have shards, and 416 a maker and slow hooks
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
 # A change to the engine's timing changes a seed's course, so each of these also has a plain test in tests/live.
 ONCE_FAILED = {
+    17: "a leg in an event that `select` had just dropped vanished, and the other leg was sent",
     20: "shares bought by hand stayed out of the books while a buy of ours rested",
     41: "a stop was killed for ever by our own sell of the other outcome, which was the best bid",
     72: "shares bought by hand stayed out of the books for an hour after a buy of ours had failed",
     96: "a buy that was refused for its timestamp was sent again, after a halt had been set",
     103: "as 72, beside shares that were already known to be outside",
+    413: "a fired stop stayed in force after its strategy had left an event in which another stayed",
     983: "a sale of our own was taken for the owner's, and paid for losing shares that had been burnt",
     3388: "an exit of a position that was sold but unsettled was stored, and never served or ended",
     3539: "the same, with dust left over and two shards",
