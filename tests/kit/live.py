@@ -42,7 +42,10 @@ class Remote(Strategy):
 
 class LiveRig(Rig):
     async def open(self, nursery, *scripts, wallet="eoa"):
-        self.world = scripted(*scripts, now=wall())
+        return await self.open_world(nursery, scripted(*scripts, now=wall()), wallet)
+
+    async def open_world(self, nursery, world, wallet="eoa"):
+        self.world = world
         link = await nursery.start(serve_in_memory, self.world)
         self.venue = SimpleNamespace(transport=link.transport, dial=lambda uri: link.dial())
         self.wallet_table = {"type": wallet.removeprefix("old_"), "funder": getattr(WALLETS, wallet)}
@@ -102,6 +105,13 @@ class LiveRig(Rig):
     @property
     def arrivals(self):
         return [arrival.order_id for arrival in self.wallet.arrivals]
+
+    def burn_losers(self):
+        """The engine leaves worthless shares in the wallet, and does not list them."""
+        held = self.wallet.shares
+        for market in self.world.markets:
+            if market.payouts and any(held[asset.id] and not asset.payout_for(10**6) for asset in market.assets):
+                self.wallet.redeem(market)
 
     def assert_agrees(self):
         assert_agrees(self.status(), self.wallet)
