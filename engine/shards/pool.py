@@ -77,8 +77,14 @@ class _ShardedEvent:
     remote: RemoteShard
     followed: FollowEvent  # the latest, with the latest states
     markets: int  # when it was first followed, which is what it adds to its shard's load
+    joined_at: dict[tuple[str, str], float] = attrs.Factory(dict)  # since when it is followed, by strategy and market
     open_records: dict[str, Order | Position | Operation] = attrs.Factory(dict)  # by id
     stops: dict[str, StopRule] = attrs.Factory(dict)  # by token
+
+    def note_joined(self, now: float) -> None:
+        markets = self.followed.listing.event.markets
+        keys = ((strategy, market.id) for strategy in self.followed.strategies for market in markets)
+        self.joined_at = {key: self.joined_at.get(key, now) for key in keys}
 
 
 class ShardPool:
@@ -158,7 +164,7 @@ class ShardPool:
                 self._portfolio_states = dict(states)
                 self._home.send(message)
             case FollowEvent():
-                self._follow(message)
+                self._follow(message, now)
             case ReleaseEvent(event_id):
                 if event := self._events.pop(event_id, None):
                     event.remote.markets -= event.markets
@@ -256,13 +262,14 @@ class ShardPool:
             case HoldBack():
                 self._held_back = message
 
-    def _follow(self, message: FollowEvent) -> None:
+    def _follow(self, message: FollowEvent, now: float) -> None:
         """An event stays on the shard that it first went to."""
         listing = message.listing
         listed = listing.event
         if (event := self._events.get(listed.id)) is None:
             event = self._events[listed.id] = _ShardedEvent(self._shard_for(message), message, len(listed.markets))
             event.remote.markets += event.markets
+            event.note_joined(now)
             event.remote.send(message)
             return
         before = event.followed
@@ -271,6 +278,7 @@ class ShardPool:
         if before.listing.event is listed and same_strategies:
             event.remote.send(RenewListing(listed.id, listing.fresh_until, listing.entries_until))
         else:
+            event.note_joined(now)
             event.remote.send(event.followed)
 
     def _shard_for(self, message: FollowEvent) -> RemoteShard:
@@ -306,12 +314,13 @@ class ShardPool:
     def _refused_if_left(self, item: ShardOutput) -> ShardOutput:
         """Refuse a signal or operation that crossed with the message that took its strategy out of its market.
 
-        The shard has let go of any stop that came with it. A refusal also holds back the other legs of its batch.
+        The shard has let go of any stop that came with it, even if the strategy has since joined the market again.
+        A refusal also holds back the other legs of its batch.
         """
         if not isinstance(item, Signal | Operation) or item.refusal:
             return item
-        followed = event.followed if (event := self._events.get(item.event_id)) else None
-        if followed and item.strategy in followed.strategies and followed.listing.event.market_of(item.token_id):
+        event = self._events.get(item.event_id)
+        if event and item.created_at >= event.joined_at.get((item.strategy, item.market_id), math.inf):
             return item
         return item.refused(Refusal(Reason.EXIT_ONLY, UNFOLLOWED))
 
