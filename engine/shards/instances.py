@@ -37,8 +37,10 @@ class Instances:
         services: ShardServices,
         on_closed: Callable[[Market, float], None],
         on_released: Callable[[Market, float], None],
+        *,
+        on_unbound: Callable[[OutcomeBinding], None],
     ) -> None:
-        """The callbacks are told of each market that has closed, and of each that is about to leave the shard."""
+        """The callbacks are told of a market that has closed or is about to leave, and of a binding that ends."""
         self.bindings: dict[str, list[OutcomeBinding]] = {}  # by token
         self.shared_inputs: dict[str, dict[str, InputState]] = {spec.name: {} for spec in specs}
         self._specs = {spec.name: spec for spec in specs}
@@ -50,6 +52,7 @@ class Instances:
         self._services = services
         self._on_closed = on_closed
         self._on_released = on_released
+        self._on_unbound = on_unbound
 
     def __iter__(self) -> Iterator[Instance]:
         for instances in self._by_strategy.values():
@@ -188,7 +191,7 @@ class Instances:
                     instance.cancel_buys(binding, "its event is no longer selected")
 
     def _leave(self, followed: _FollowedEvent, strategy: str) -> None:
-        """Take one strategy out of an event that others stay in. It has no money there, and so no stop."""
+        """Take one strategy out of an event that others stay in. It has no money there."""
         event_id = followed.state.listing.event.id
         instance = followed.instances.pop(strategy)
         for binding in instance.bindings_in(event_id):
@@ -207,6 +210,7 @@ class Instances:
     def _unbind(self, binding: OutcomeBinding) -> None:
         binding.instance.unbind(binding.book.token_id)
         self._notifier.forget(binding)
+        self._on_unbound(binding)
 
     def _part(self, instance: Instance, event_id: str) -> None:
         instance.leave(event_id)

@@ -108,7 +108,14 @@ class Shard:
         )
         self._timers = self._services.timers
         self._instances = Instances(
-            specs, self.books, self.driver, self._notifier, self._services, self._paper.drop, self._release_market
+            specs,
+            self.books,
+            self.driver,
+            self._notifier,
+            self._services,
+            self._paper.drop,
+            self._release_market,
+            on_unbound=self.stops.forget,
         )
         self._bindings = self._instances.bindings
         self._inputs = InputDelivery(self._instances, self.driver, self.output)

@@ -102,6 +102,13 @@ class Stops:
             stop.binding.book.watchers -= 1
             self._output.append(attrs.evolve(stop.rule, active=False))
 
+    def forget(self, binding: OutcomeBinding) -> None:
+        """The strategy has left the outcome. Its stop ends, as no order or position will be shown to it again."""
+        token_id = binding.book.token_id
+        self._contested.pop((token_id, binding.instance.name), None)
+        if binding.state.stop:
+            self.remove(token_id)
+
     def book_moved(self, book: Book, now: float) -> None:
         if stop := self.active_stops.get(book.token_id):
             self._serve(stop, now)

@@ -193,7 +193,7 @@ class Instance:
         binding = self.bindings.pop(token_id)
         binding.book.watchers -= self.depth
         binding.state.released = True
-        binding.state.orders.clear()  # no answer will reach a pending one, which would keep its stop for ever
+        binding.state.orders.clear()  # no answer will reach a pending one
         binding.state.operations.clear()
         del self.shown.outcomes[token_id]
         self.changed.pop(binding.outcome, None)

@@ -6,6 +6,7 @@ import attrs
 
 from pm_engine.engine.events import PhaseEntered, SettingsReloaded
 from pm_engine.engine.paper.downtime import after_downtime
+from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.phases import Phase, PhaseChange
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.strategies import ALL_EVENTS
@@ -37,7 +38,8 @@ def recover(state: TradingState, recovered: Recovered, now: float) -> None:
         state.universe.market_of_token(position.event_id, position.token_id)  # which brings back the unlisted markets
     state.order_manager.watch_day(now)
     show_stored(state, [*recovered.positions, *state.ledger.open_orders.values(), *recovered.operations], now)
-    staked = {(stake.token_id, stake.strategy) for stake in state.ledger.stakes()}
+    stakes = (stake for stake in state.ledger.stakes() if not (isinstance(stake, Position) and stake.dust))
+    staked = {(stake.token_id, stake.strategy) for stake in stakes}
     stops = [rule for rule in recovered.stops if (rule.token_id, rule.strategy) in staked]
     state.shard.receive(RestoreStops(stops, recovered.position_fills), now)
     for rule in recovered.stops:
