@@ -103,10 +103,10 @@ class Following:
         for event_id in [event_id for event_id in self.universe.listings if event_id in changed]:
             self.update(event_id, now)
 
-    def update(self, event_id: str, now: float, also: Iterable[Lineage] = (), owners: Sequence[str] = ()) -> None:
+    def update(self, event_id: str, now: float, owners: Sequence[str] = ()) -> None:
         """Bring the shards in line with an event's listing, leases and money.
 
-        `also` are stakes that the ledger may not count as open, and `owners` are strategies that are about to have one.
+        `owners` are strategies that are about to have money in it.
         """
         listing = self.universe.listings[event_id]
         event = listing.event
@@ -115,7 +115,7 @@ class Following:
         buyers = {spec.name for spec in self.specs if in_universe and self._takes(spec, event)}.union(*leases.values())
         strategies = buyers.union(owners)
         if len(buyers) < len(self.specs) or not in_universe:
-            stakes = [*also, *self._stakes_in(event)]
+            stakes = self._stakes_in(event)
             strategies |= {stake.strategy for stake in stakes}
             if not (in_universe or owners) and strategies <= self.inputs.wallet_followers:
                 listing = attrs.evolve(listing, event=_only(event, {*leases, *(stake.market_id for stake in stakes)}))

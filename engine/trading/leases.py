@@ -86,17 +86,25 @@ class Leases:
             return True
         staked = self._staked_outside(now)
         others = len((staked | leased.keys()) - {market_id})
-        if others < self._on_demand:
-            return True
-        idle = [
-            each
-            for each, lease in leased.items()
-            if now - lease.used_at >= IDLE_SECONDS and each not in staked and each not in busy
-        ]
-        if not idle or others > self._on_demand:
-            return False
-        self._end(min(idle, key=lambda each: leased[each].used_at), now)
+        if others >= self._on_demand:
+            idle = [
+                each
+                for each, lease in leased.items()
+                if now - lease.used_at >= IDLE_SECONDS and each not in staked and each not in busy
+            ]
+            if not idle or others > self._on_demand:
+                return False
+            self._end(min(idle, key=lambda each: leased[each].used_at), now)
+        self._leave_markets_without_money(now)
         return True
+
+    def _leave_markets_without_money(self, now: float) -> None:
+        """One that was followed only for its money would otherwise keep its socket until the next listing."""
+        following = self._following
+        for event_id, followed in list(following.followed.items()):
+            unleased = len(followed.event.markets) > len(following.leases.get(event_id, ()))
+            if unleased and not following.in_universe(followed.event, now):
+                following.update(event_id, now)
 
     def _staked_outside(self, now: float) -> set[str]:
         """The open markets outside the universe in which a strategy that follows wallets has money."""

@@ -83,7 +83,7 @@ def follow(
     if stakes:
         for market in event.markets:
             state.payouts.notice(market)
-    state.following.update(event.id, now, finished, owners)
+    state.following.update(event.id, now, owners)
 
 
 def _release_unlisted(state: TradingState, found: Iterable[str], now: float) -> None:
