@@ -174,3 +174,13 @@ def test_whatever_the_pace_of_a_leaders_trades_it_ends_at_no_more_than_the_ratio
     box.wait(70)
     assert box.yes().held <= theirs / 10 + 0.1
     assert box.refusals == []
+
+
+def test_clips_that_come_while_its_sale_is_out_do_not_buy_the_sold_shares_back():
+    box = copying()
+    lead(box, "BUY", 300)
+    lead(box, "SELL", 300, price=0.39, wait=0.01)
+    for _ in range(2):
+        lead(box, "BUY", 50, wait=0.01)
+    box.wait(10)
+    assert [order.filled for order in box.orders] == [30, 30, 10]
