@@ -4,8 +4,8 @@ from pm_engine.adapters.sim.actors import Trader, Wallet
 from pm_engine.adapters.sim.capture.files import CaptureError
 from pm_engine.adapters.sim.capture.world import captured
 from pm_engine.adapters.sim.chain.contracts import WalletType, wallets_of
-from pm_engine.adapters.sim.chain.miner import Transaction
-from pm_engine.adapters.sim.chain.state import Redemption
+from pm_engine.adapters.sim.chain.state import Act, Payment, Redemption
+from pm_engine.adapters.sim.chain.transaction import Transaction
 from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.drills import DRILLS
 from pm_engine.adapters.sim.game import Game
@@ -27,12 +27,14 @@ from pm_engine.adapters.sim.world import World
 __all__ = [
     "DRILLS",
     "LEADERS",
+    "Act",
     "Address",
     "CaptureError",
     "Game",
     "Leader",
     "Link",
     "Listing",
+    "Payment",
     "Redemption",
     "RefusalError",
     "Rewards",

@@ -5,17 +5,18 @@ Arguments are in dollars and shares. What comes back is in integer millionths.
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import get_args
 
 from pm_engine.adapters.sim.backend import Backend
+from pm_engine.adapters.sim.chain.calls import gas_needed
 from pm_engine.adapters.sim.chain.contracts import APPROVALS, PUSD
 from pm_engine.adapters.sim.chain.evm import MAX_UINT, from_hex
-from pm_engine.adapters.sim.chain.miner import Transaction, gas_needed
-from pm_engine.adapters.sim.chain.redeemer import Currency
-from pm_engine.adapters.sim.chain.state import POL, Call, Holdings, Redemption
+from pm_engine.adapters.sim.chain.state import POL, Act, Call, Holdings, IncomeKind, Payment, Redemption
+from pm_engine.adapters.sim.chain.transaction import Transaction
 from pm_engine.adapters.sim.clob.listing import Asset, Listing
 from pm_engine.adapters.sim.clob.records import Account, Arrival, Fill, Order, OrderType, Trade, TradeStatus
 from pm_engine.adapters.sim.rest import RefusalError
-from pm_engine.adapters.sim.wire import ONE, SIDES, Side, digest, to_millionths
+from pm_engine.adapters.sim.wire import ONE, SIDES, Currency, Side, digest, to_millionths
 
 Amount = str | float
 
@@ -50,9 +51,9 @@ class Trader:
         return order
 
     def _asset(self, token_id: str) -> Asset:
-        if token_id not in self._backend.exchange.assets:
+        if token_id not in self._backend.chain.assets:
             raise ValueError(f"no market takes orders for token {token_id}")
-        asset = self._backend.exchange.assets[token_id]
+        asset = self._backend.chain.assets[token_id]
         asset.listing.used_by_wallet = True
         return asset
 
@@ -127,6 +128,31 @@ class Wallet(Trader):
         return list(self._holdings.redemptions)
 
     @property
+    def acts(self) -> list[Act]:
+        """Every split, merge, conversion, deposit and withdrawal that ran, whoever sent it."""
+        return list(self._holdings.acts)
+
+    @property
+    def payments(self) -> list[Payment]:
+        return list(self._holdings.payments)
+
+    @property
+    def income(self) -> int:
+        """All the rewards, rebates and yield that it has been paid, in either token."""
+        return sum(payment.amount for payment in self.payments)
+
+    @property
+    def accrued_rewards(self) -> int:
+        """The liquidity rewards that it has earned since midnight UTC."""
+        self._backend.timeline.catch_up()
+        return round(self._backend.rewards.accrued.get(self.address, 0))
+
+    @property
+    def nonce(self) -> int:
+        """The next nonce that the chain takes from it."""
+        return self._holdings.nonce
+
+    @property
     def transactions(self) -> list[Transaction]:
         """Every transaction of its own that a node or the relayer accepted, whatever came of it."""
         self._backend.timeline.catch_up()
@@ -138,16 +164,56 @@ class Wallet(Trader):
         An address that has signed anything is an EOA, and is refused if it cannot pay for gas.
         """
         batch = [Call(to.lower(), from_hex(data) if isinstance(data, str) else data) for to, data in calls]
-        transaction = Transaction("0x" + digest(self.address, len(self.transactions)), self.address, lambda: batch)
+        chain = self._backend.chain
         miner = self._backend.miner
+        transaction_hash = "0x" + digest(self.address, len(self.transactions))
+        signer = chain.signer_of(self.address)
+        transaction = Transaction(transaction_hash, self.address, chain.type_of(self.address), signer, lambda: batch)
         try:
-            if self._backend.chain.is_signer(self.address):
-                miner.submit_own(transaction, miner.gas_price, gas_needed(batch))
+            if transaction.wallet_type == "eoa":
+                transaction.gas_limit = gas_needed(chain, batch)
+                transaction.gas_price = miner.gas_price
+                transaction.fee_caps = (miner.gas_price, miner.gas_price)
+                miner.submit_own(transaction)
             else:
                 miner.submit(transaction)
         except ValueError as error:
             raise RefusalError(str(error)) from error
         return transaction
+
+    def split(self, market: Listing, shares: Amount) -> None:
+        """Turn cash into this many pairs, by hand.
+
+        An act by hand is mined at once under the wallet's next nonce. It needs no gas or approval and has no faults,
+        but raises `RefusalError` if the wallet lacks the cash or the shares.
+        """
+        self._backend.timeline.catch_up()
+        self._backend.owner.split(self.address, market, _above_zero(shares))
+
+    def merge(self, market: Listing, shares: Amount) -> None:
+        self._backend.timeline.catch_up()
+        self._backend.owner.merge(self.address, market, _above_zero(shares))
+
+    def convert(self, markets: Listing | Iterable[Listing], shares: Amount) -> None:
+        """Turn this much No of each of k markets into Yes of their event's others, and k - 1 dollars a share."""
+        self._backend.timeline.catch_up()
+        chosen = [markets] if isinstance(markets, Listing) else list(markets)
+        self._backend.owner.convert(self.address, chosen, _above_zero(shares))
+
+    def deposit(self, dollars: Amount) -> None:
+        self._backend.timeline.catch_up()
+        self._backend.owner.deposit(self.address, _above_zero(dollars))
+
+    def withdraw(self, dollars: Amount) -> None:
+        self._backend.timeline.catch_up()
+        self._backend.owner.withdraw(self.address, _above_zero(dollars))
+
+    def pay(self, kind: IncomeKind, dollars: Amount, paid_in: Currency = "pUSD") -> None:
+        """Have the venue pay it income now."""
+        if kind not in get_args(IncomeKind) or paid_in not in get_args(Currency):
+            raise ValueError(f"income is one of {get_args(IncomeKind)}, paid in one of {get_args(Currency)}")
+        self._backend.timeline.catch_up()
+        self._backend.owner.pay(self.address, kind, _above_zero(dollars), paid_in)
 
     def redeem(self, market: Listing, paid_in: Currency = "pUSD") -> None:
         """Redeem by hand all that it holds of a resolved market. This needs no gas or approval, and has no faults."""
@@ -227,3 +293,9 @@ class Wallet(Trader):
     def _account(self) -> Account:
         self._backend.timeline.catch_up()
         return self._backend.exchange.accounts[self.address]
+
+
+def _above_zero(amount: Amount) -> int:
+    if (millionths := to_millionths(amount)) <= 0:
+        raise ValueError(f"an amount must be above zero, but is {amount}")
+    return millionths

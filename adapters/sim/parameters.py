@@ -54,9 +54,12 @@ PARAMETERS = {
     "/data-api/v2/trades": f"{_DATA_PAGE} side taker_only filter_type filter_amount",
     "/data-api/v2/resolutions": "condition_id event_id question_id",
     "/data-api/v2/approvals": "user",
-    **dict.fromkeys(
-        ("/relayer/deployed", "/relayer/relay-payload", "/relayer/v1/account/transactions/params"), "address type"
-    ),
+    "/data-api/v2/tokens": "condition_id token_id",
+    "/order-scoring": "order_id",
+    "/orders-scoring": "order_ids",
+    **dict.fromkeys(("/relayer/deployed", "/relayer/nonce", "/relayer/relay-payload"), "address type"),
+    "/relayer/v1/account/transactions/params": "address type",
+    "/relayer/transaction": "id",
 }
 
 _ORDER = _fields(

@@ -6,11 +6,11 @@ from typing import Literal
 
 import attrs
 
+from pm_engine.adapters.sim.chain.ids import BINARY_MODULE, event_of, id_text
 from pm_engine.adapters.sim.wire import Json, digest
 
 Version = Literal["v1", "v2"]
 
-BINARY_MODULE = 1
 REWARD_TOKEN = "0x2791Bca1f2de4661ED88A30C99A7a9449Aa84174"
 SERIES_IDS = {"btc-up-or-down-5m": "10684", "hype-up-or-down-5m": "11327"}
 TAGS = {
@@ -102,7 +102,12 @@ def fee_fields(fee_type: str, rate: float, rebate_rate: float = 0.25) -> Json:
 
 def position_ids(yes: int) -> Json:
     """The ids of a v2 market, from the position id of its first outcome."""
-    return {"conditionId": f"0x{yes >> 8:062x}", "positionIds": [str(yes), str(yes | 1)], "resolutionStatus": "active"}
+    return {
+        "conditionId": f"0x{yes >> 8:062x}",
+        "positionIds": [str(yes), str(yes | 1)],
+        "onchainEventId": id_text(event_of(yes)),
+        "resolutionStatus": "active",
+    }
 
 
 @attrs.frozen(kw_only=True)
@@ -125,7 +130,7 @@ class BinaryEvent:
         event_id = str(int(key[-10:], 16))
         ids: Json = {"clobTokenIds": json.dumps([str(int(digest(key, name), 16)) for name in ("yes", "no")])}
         if self.version == "v1":
-            ids["conditionId"] = f"0x{key}"
+            ids |= {"conditionId": f"0x{key}", "questionID": "0x" + digest(f"0x{key}")}
         else:
             ids |= position_ids(BINARY_MODULE << 248 | int(key[:32], 16) << 120)
         shared = {

@@ -35,17 +35,31 @@ class Script:
     volume_24h: float = attrs.Factory(lambda script: script.volume, takes_self=True)
     liquidity: float = 0
     rewards: Rewards = attrs.Factory(Rewards)
+    placeholders: int = attrs.field(default=0, validator=attrs.validators.ge(0))  # any also bring a listed Other
+    convert_fee_bips: int = attrs.field(default=0, validator=[attrs.validators.ge(0), attrs.validators.le(10_000)])
+    reverse_rows: bool = False  # whether Gamma lists the named markets against the order of their on-chain indexes
 
     def __attrs_post_init__(self) -> None:
         if self.prices and len(self.prices) != self.markets:
             raise ValueError(f"there are {len(self.prices)} prices for {self.markets} markets")
+        if (self.placeholders or self.convert_fee_bips) and not self.neg_risk:
+            raise ValueError("only a neg-risk event has placeholders or a convert fee")
+        if self.convert_fee_bips and self.version == "v2":
+            raise ValueError("a v2 conversion has no fee")
 
     def row(self, index: int, now: float) -> Json:
         """Its Gamma row, as the world's event number `index`."""
         event = weather_event(seed=0, index=index, now=now)
+        unnamed = self.placeholders + 1 if self.placeholders else 0
         row = attrs.evolve(
-            event, version=self.version, buckets=self.markets, neg_risk=self.neg_risk, rewards=self.rewards
+            event, version=self.version, buckets=self.markets + unnamed, neg_risk=self.neg_risk, rewards=self.rewards
         ).row(now)
+        if self.reverse_rows:
+            row["markets"][: self.markets] = reversed(row["markets"][: self.markets])
+        if unnamed:
+            _augment(row, row["markets"][self.markets :])
+        if self.convert_fee_bips:
+            row["negRiskFeeBips"] = self.convert_fee_bips
         set_figures(row, self.volume, self.volume_24h, self.liquidity)
         if self.series:
             row |= series_fields(self.series)
@@ -54,7 +68,9 @@ class Script:
         if self.ends_in is not None:
             for each in row, *row["markets"]:
                 each["endDate"] = iso(now + self.ends_in)
-        for market, price in zip(row["markets"], self.prices or [0.5] * self.markets, strict=True):
+        for market, price in zip(row["markets"], self.prices or [0.5] * self.markets, strict=False):
+            market["outcomePrices"] = outcome_prices(to_millionths(price))
+        for market in row["markets"]:
             market["feeSchedule"]["rate"] = self.fee_rate
             market |= {
                 "feesEnabled": self.fee_rate > 0,
@@ -62,8 +78,22 @@ class Script:
                 "orderMinSize": self.min_size,
                 "secondsDelay": self.seconds_delay,
                 "clearBookOnStart": self.clears_book,
-                "outcomePrices": outcome_prices(to_millionths(price)),
             }
             if self.starts_in is not None:
                 market |= start_times(datetime.fromtimestamp(now + self.starts_in, UTC))
         return row
+
+
+def _augment(event: Json, unnamed: list[Json]) -> None:
+    """Make placeholders of these markets, and an Other of the last. Gamma lists them all as inactive, with no price."""
+    event["negRiskAugmented"] = True
+    for number, market in enumerate(unnamed, start=1):
+        is_other = market is unnamed[-1]
+        title = "Other" if is_other else f"Outcome {number}"
+        market |= {
+            "groupItemTitle": title,
+            "question": f"Will it be {title}?",
+            "active": False,
+            "negRiskOther": is_other,
+        }
+        market.pop("clobRewards", None)

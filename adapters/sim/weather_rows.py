@@ -6,8 +6,8 @@ from typing import Literal
 
 import attrs
 
+from pm_engine.adapters.sim.chain.ids import BINARY_MODULE, NEG_RISK_MODULE, condition_at, id_text
 from pm_engine.adapters.sim.rows import (
-    BINARY_MODULE,
     Rewards,
     fee_fields,
     iso,
@@ -20,7 +20,6 @@ from pm_engine.adapters.sim.rows import (
 from pm_engine.adapters.sim.wire import Json, digest
 
 BUCKETS = 11
-NEG_RISK_MODULE = 2
 TAGS = ("weather", "daily-temperature", "highest-temperature")
 
 
@@ -68,7 +67,7 @@ class WeatherEvent:
             "negRisk": self.neg_risk,
         }
         if self.neg_risk:
-            shared["negRiskMarketID"] = f"0x{self._digest('group')[:62]}00"
+            shared["negRiskMarketID"] = id_text(self._neg_risk_id)
         city_tag = {"id": made_up_id(self.city.name), "label": self.city.name}
         return {
             "id": self._id,
@@ -112,10 +111,11 @@ class WeatherEvent:
     def _ids(self, bucket: int) -> Json:
         ctf_ids = json.dumps([str(int(self._digest(bucket, outcome), 16)) for outcome in ("yes", "no")])
         if self.version == "v1":
-            return {"conditionId": f"0x{self._digest(bucket)}", "clobTokenIds": ctf_ids}
-        # A position id: the module, the event's hash and size, zeros, the bucket, and last the outcome.
+            condition_id = f"0x{self._digest(bucket)}"
+            question_id = id_text(self._neg_risk_id | bucket) if self.neg_risk else "0x" + digest(condition_id)
+            return {"conditionId": condition_id, "questionID": question_id, "clobTokenIds": ctf_ids}
         if self.neg_risk:
-            yes = NEG_RISK_MODULE << 248 | int(self._digest()[:32], 16) << 120 | self.buckets << 104 | bucket << 8
+            yes = condition_at(self._neg_risk_id, bucket)
         else:
             yes = BINARY_MODULE << 248 | int(self._digest(bucket)[:32], 16) << 120
         # The CTF ids have no books, which catches a client that ignores `version`.
@@ -133,6 +133,12 @@ class WeatherEvent:
 
     def _digest(self, *parts: object) -> str:
         return digest(self.seed, self._slug, *parts)
+
+    @property
+    def _neg_risk_id(self) -> int:
+        if self.version == "v1":
+            return int(self._digest("group")[:62], 16) << 8
+        return NEG_RISK_MODULE << 248 | int(self._digest()[:32], 16) << 120 | self.buckets << 104
 
     @property
     def _id(self) -> str:

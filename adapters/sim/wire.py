@@ -12,6 +12,7 @@ ONE = 1_000_000  # prices count millionths of a dollar, sizes millionths of a sh
 CENT = ONE // 100
 
 Side = Literal["BUY", "SELL"]
+Currency = Literal["pUSD", "USDC.e"]
 SIDES: tuple[Side, Side] = ("BUY", "SELL")
 
 Json = dict[str, Any]

@@ -9,6 +9,7 @@ from pm_engine.adapters.sim.backend import Backend
 from pm_engine.adapters.sim.chain.contracts import WalletType
 from pm_engine.adapters.sim.clob.listing import DisputeStatus, Listing
 from pm_engine.adapters.sim.clob.records import OUTSIDER
+from pm_engine.adapters.sim.faults.settings import RateTier
 from pm_engine.adapters.sim.game import Game
 from pm_engine.adapters.sim.game_rows import Matchup
 from pm_engine.adapters.sim.gamma import Gamma, outcome_prices, traded_tokens
@@ -64,6 +65,15 @@ class World:
         self.backend.chain.new_wallet_type = wallet_type
 
     @property
+    def rate_tier(self) -> RateTier:
+        """The tier of every signer's rate limits."""
+        return self.faults.rate_tier
+
+    @rate_tier.setter
+    def rate_tier(self, tier: RateTier) -> None:
+        self.faults.rate_tier = tier
+
+    @property
     def relayer_keys(self) -> set[str] | None:
         """The keys that the relayer takes, or None for any."""
         return self.backend.relayer.keys
@@ -85,6 +95,12 @@ class World:
     def leader(self, address: str) -> Leader:
         """The same wallet, with `buy` and `sell` to make it trade in one call."""
         return Leader(self.backend, self.wallet(address).address)
+
+    def synthetic_other(self, market: Listing) -> Listing:
+        """The condition of this market's v2 neg-risk event that wins if all the listed ones lose."""
+        if not (event := self.backend.chain.event_of(market)) or not event.other:
+            raise ValueError("only a v2 neg-risk event of two markets or more has a synthetic Other")
+        return event.other
 
     def lapse_keys(self, signer: str | None = None, *, new: bool = False) -> None:
         """Refuse the API keys that exist until each is derived or created again. With `new`, that gives another key."""
@@ -150,7 +166,8 @@ class World:
         self.gamma.remove(event)
         for market in [market for market in self.markets if market.event is event]:
             self.markets.remove(market)
-            del self.backend.exchange.listings[market.condition_id], self.backend.chain.markets[market.condition_id]
+            self.backend.chain.remove_market(market)
+            del self.backend.exchange.listings[market.condition_id]
             for token_id in market.yes, market.no:
                 del self.backend.exchange.assets[token_id], self._rows[token_id], self._books[token_id]
 
@@ -193,7 +210,7 @@ class World:
         listing = Listing(event, row, market, self._timeline.now)
         self.add_books([listing.yes, listing.no], market)
         self.backend.exchange.open(listing)
-        self.backend.chain.markets[listing.condition_id] = listing
+        self.backend.chain.add_market(listing)
         self.markets.append(listing)
         return listing
 

@@ -1,12 +1,14 @@
 """What has been mined: receipts, and the logs in them."""
 
+from bisect import bisect_left, bisect_right
 from itertools import zip_longest
+from operator import attrgetter
 
 import attrs
 import msgspec
 
 from pm_engine.adapters.sim.chain.evm import to_hex
-from pm_engine.adapters.sim.chain.logs import Log
+from pm_engine.adapters.sim.chain.logs import Log, TokenMove
 from pm_engine.adapters.sim.timeline import Timeline
 from pm_engine.adapters.sim.wire import Json, digest
 
@@ -30,6 +32,7 @@ class LogFilter(msgspec.Struct, rename="camel"):
 class Receipt:
     transaction_hash: str
     block: int
+    at: float
     succeeded: bool
     logs: list[Log]
 
@@ -47,7 +50,7 @@ class Receipt:
 
     @property
     def _place(self) -> Json:
-        block = {"blockNumber": hex(self.block), "blockHash": "0x" + digest("block", self.block)}
+        block = {"blockNumber": hex(self.block), "blockHash": _block_hash(self.block)}
         return block | {"transactionHash": self.transaction_hash, "transactionIndex": "0x0"}
 
 
@@ -56,26 +59,45 @@ class Blocks:
 
     def __init__(self, timeline: Timeline) -> None:
         self.receipts: dict[str, Receipt] = {}
+        self._in_order: list[Receipt] = []
         self._timeline = timeline
 
     @property
     def height(self) -> int:
-        return int(self._timeline.now) // BLOCK_SECONDS + len(self.receipts)
+        return self.height_at(self._timeline.now)
+
+    def height_at(self, time: float) -> int:
+        return int(time) // BLOCK_SECONDS + bisect_right(self._in_order, time, key=attrgetter("at"))
 
     def add(self, transaction_hash: str, logs: list[Log], *, succeeded: bool = True) -> None:
-        self.receipts[transaction_hash] = Receipt(transaction_hash, self.height + 1, succeeded, logs)
+        receipt = Receipt(transaction_hash, self.height + 1, self._timeline.now, succeeded, logs)
+        self.receipts[transaction_hash] = receipt
+        self._in_order.append(receipt)
 
-    def logs(self, wanted: LogFilter) -> list[Json]:
-        first = self._number(wanted.from_block)
-        last = self._number(wanted.to_block)
-        if first > last:
-            raise ValueError("invalid block range params")
-        return [row for each in self.receipts.values() if first <= each.block <= last for row in each.log_rows(wanted)]
+    def between(self, first: int, last: int) -> list[Receipt]:
+        return self._in_order[bisect_left(self._in_order, first, key=attrgetter("block")) : self._count_up_to(last)]
 
-    def _number(self, block: str) -> int:
-        if block in ("latest", "pending", "safe", "finalized"):
-            return self.height
-        return 0 if block == "earliest" else int(block, 16)
+    def moves_after(self, block: int) -> list[TokenMove]:
+        later = self._in_order[self._count_up_to(block) :]
+        return [move for receipt in later for log in receipt.logs for move in log.moves]
+
+    def row(self, block: int) -> Json:
+        """An empty block comes every `BLOCK_SECONDS`. One with a transaction has that transaction's time."""
+        count = self._count_up_to(block)
+        last = self._in_order[count - 1].at if count else 0
+        return {
+            "number": hex(block),
+            "hash": _block_hash(block),
+            "timestamp": hex(max((block - count) * BLOCK_SECONDS, int(last))),
+            "transactions": [receipt.transaction_hash for receipt in self.between(block, block)],
+        }
+
+    def _count_up_to(self, block: int) -> int:
+        return bisect_right(self._in_order, block, key=attrgetter("block"))
+
+
+def _block_hash(block: int) -> str:
+    return "0x" + digest("block", block)
 
 
 def _allows(choice: Choice, value: str) -> bool:

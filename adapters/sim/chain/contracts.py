@@ -6,9 +6,11 @@ from typing import Literal
 import attrs
 
 from pm_engine.adapters.sim.chain.evm import from_hex, keccak, to_hex, words
+from pm_engine.adapters.sim.wire import digest
 
 PUSD = "0xc011a7e12a19f7b1f670d46f03b03f3342e82dfb"
 USDCE = "0x2791bca1f2de4661ed88a30c99a7a9449aa84174"  # the collateral behind v1 shares
+WRAPPED_COLLATERAL = "0x3a3bd7bb9528e159577f7c2e685cc81a765002e2"  # and that behind v1 neg-risk shares
 CTF = "0x4d97dcd97ec945f40cf65f87097ace5ea0476045"
 POSITION_MANAGER = "0x006f54f7f9a22e0000cc2ab60031000000ae9fef"
 LEDGERS = (CTF, POSITION_MANAGER)
@@ -40,6 +42,7 @@ DEPOSIT_FACTORY = "0x00000000000fb5c9adea0298d729a0cb3823cc07"
 DEPOSIT_BEACON = "0x7a18edfe055488a3128f01f563e5b479d92ffc3a"
 SAFE_MULTISEND = "0xa238cbeb142c10ef7ad8442c6d1f9e89e07e7761"
 RELAY_HUB = "0xd216153c06e857cd7f72665e0af1d7d82172f494"
+RELAY = "0x" + digest("relay")[:40]  # the relayer's own address, which is made up
 
 # The creation code of each kind of wallet decides its address. A deposit wallet's is followed by its arguments.
 SAFE_CODE_HASH = from_hex("2bce2127ff07fb632d16c8347c4ebf501f4841168bed00d9e6ef715ddb6fcecf")

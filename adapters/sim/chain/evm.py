@@ -51,6 +51,19 @@ def words(*values: int | str | bytes) -> bytes:
     return b"".join(map(word, values))
 
 
+def call_data(function: str, *arguments: int | str | bytes) -> bytes:
+    """ABI-encode a call. Here an argument in `bytes` is of the dynamic type."""
+    heads: list[int | str] = []
+    tail = b""
+    for argument in arguments:
+        if isinstance(argument, bytes):
+            heads.append(32 * len(arguments) + len(tail))
+            tail += words(len(argument)) + argument + bytes(-len(argument) % 32)
+        else:
+            heads.append(argument)
+    return text_hash(function)[:4] + words(*heads) + tail
+
+
 def struct_hash(type_text: str, *fields: int | str | bytes) -> bytes:
     return keccak(words(text_hash(type_text), *fields))
 
@@ -94,6 +107,12 @@ class Arguments:
 
     def number(self, position: int) -> int:
         return int.from_bytes(self._slice(32 * position, 32))
+
+    def fixed_bytes(self, position: int, length: int) -> int:
+        """A `bytesN` as the number of its whole word. Solidity refuses one whose padding is not zero."""
+        if any(self._slice(32 * position + length, 32 - length)):
+            raise RevertError(f"not a bytes{length}")
+        return self.number(position)
 
     def address(self, position: int) -> str:
         return to_hex(self._slice(32 * position + 12, 20))

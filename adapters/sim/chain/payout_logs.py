@@ -16,6 +16,7 @@ from pm_engine.adapters.sim.chain.logs import (
     auto_redemption,
     batch_transfer,
     cash_transfer,
+    event_log,
     share_transfer,
 )
 from pm_engine.adapters.sim.clob.listing import Listing
@@ -29,11 +30,12 @@ def payout_of(market: Listing, shares: Shares) -> int:
 
 def through_contract(wallet: str, market: Listing, shares: Shares) -> list[Log]:
     """The wallet's own call to the Router or a collateral adapter, for which pUSD is minted."""
-    if market.is_v2:
-        logs = _burn_in_module(ROUTER, wallet, market, shares)
-    else:
-        logs = _burn_in_ctf(ADAPTERS[market.neg_risk], wallet, market, shares)
-    return [*logs, cash_transfer(NOBODY, wallet, payout_of(market, shares))]
+    payout = cash_transfer(NOBODY, wallet, payout_of(market, shares))
+    if not market.is_v2:
+        return [*_burn_in_ctf(ADAPTERS[market.neg_risk], wallet, market, shares), payout]
+    event = "RouterPositionRedeemed(address,uint256,uint256)"
+    records = [event_log(ROUTER, event, (wallet, int(token_id)), amount) for token_id, amount in shares.items()]
+    return [*_burn_in_module(ROUTER, wallet, market, shares), payout, *records]
 
 
 def through_operator(wallet: str, market: Listing, shares: Shares) -> list[Log]:

@@ -2,7 +2,6 @@
 
 import itertools
 from functools import partial
-from typing import Literal
 
 import attrs
 
@@ -11,14 +10,13 @@ from pm_engine.adapters.sim.chain.blocks import BLOCK_SECONDS
 from pm_engine.adapters.sim.chain.contracts import AUTO_REDEEMER
 from pm_engine.adapters.sim.chain.execution import Execution
 from pm_engine.adapters.sim.chain.miner import Miner
+from pm_engine.adapters.sim.chain.owner import Owner
 from pm_engine.adapters.sim.chain.state import Chain
 from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.clob.records import OUTSIDER
 from pm_engine.adapters.sim.clob.user_channel import UserFeed
 from pm_engine.adapters.sim.timeline import Timeline
-from pm_engine.adapters.sim.wire import ONE, Json, digest, timestamp, to_text
-
-Currency = Literal["pUSD", "USDC.e"]
+from pm_engine.adapters.sim.wire import ONE, Currency, Json, digest, timestamp, to_text
 
 COMBO_MODULE = 3
 OUTSIDER_MICROS = 77 * ONE  # what the operator redeems for someone else in each of its transactions
@@ -32,9 +30,10 @@ class Enrolment:
 
 
 class Redeemer:
-    def __init__(self, chain: Chain, miner: Miner, feed: UserFeed, timeline: Timeline) -> None:
+    def __init__(self, chain: Chain, miner: Miner, owner: Owner, feed: UserFeed, timeline: Timeline) -> None:
         self._chain = chain
         self._miner = miner
+        self._owner = owner
         self._feed = feed
         self._timeline = timeline
         self._enrolled: dict[str, Enrolment] = {}  # by wallet
@@ -46,20 +45,21 @@ class Redeemer:
         if paid_in != "pUSD" and (paid_in != "USDC.e" or market.is_v2):
             raise ValueError(f"a market pays in pUSD, or if it is v1 in USDC.e, but not in {paid_in}")
         if any(self._chain[wallet].shares[asset.id] for asset in market.assets):
-            execution = Execution(self._chain, wallet)
-            if paid_in == "pUSD":
-                execution.redeem_all(market)
-            else:
-                execution.redeem_in_usdce(market)
-            self._miner.seal(execution, self._new_hash())
+            with self._owner.transaction(wallet) as execution:
+                if paid_in == "pUSD":
+                    execution.redeem_all(market)
+                else:
+                    execution.redeem_in_usdce(market)
 
     def enrol(self, wallet: str, after: float, *, batch: bool) -> None:
         self._enrolled[wallet] = Enrolment(after, batch)
         self._schedule(wallet, [market for market in self._chain.markets.values() if market.payouts])
 
     def on_resolved(self, market: Listing) -> None:
+        event = self._chain.event_of(market)
+        other = event.resolve_other(self._timeline.now) if event else None
         for wallet in self._enrolled:
-            self._schedule(wallet, [market])
+            self._schedule(wallet, [market, other] if other else [market])
 
     def announce_combo(self, wallet: str, payout: int) -> None:
         """Tell of the redemption of a combination of markets. None is listed here, so nothing moves."""
@@ -102,8 +102,8 @@ class Redeemer:
         self._miner.seal(execution, transaction_hash)
         for market, payout in payouts.items():
             about = {
-                "question": market.row.get("question"),
-                "slug": market.row.get("slug"),
+                "question": market.row.get("question", ""),
+                "slug": market.row.get("slug", ""),
                 "neg_risk": market.neg_risk,
             }
             self._feed.redeemed(wallet, self._event(wallet, market.condition_id, payout, transaction_hash) | about)

@@ -1,27 +1,23 @@
-"""What each address holds and has approved, and the contract calls that read it."""
+"""What each address holds, has approved and has done, and the markets that the contracts know."""
 
-import math
+from bisect import bisect_right
 from collections import Counter, defaultdict
+from typing import Literal
 
 import attrs
 
-from pm_engine.adapters.sim.chain.contracts import (
-    APPROVALS,
-    CTF,
-    DEPOSIT_BEACON,
-    DEPOSIT_FACTORY,
-    LEDGERS,
-    POSITION_MANAGER,
-    PUSD,
-    USDCE,
-    WalletType,
-    ledger_of,
-    wallets_of,
-)
-from pm_engine.adapters.sim.chain.evm import MAX_UINT, RevertError, arguments_if, words
+from pm_engine.adapters.sim.chain.contracts import APPROVALS, POSITION_MANAGER, WalletType, wallets_of
+from pm_engine.adapters.sim.chain.evm import MAX_UINT, RevertError
+from pm_engine.adapters.sim.chain.ids import id_text
+from pm_engine.adapters.sim.chain.neg_risk import NegRiskEvent
 from pm_engine.adapters.sim.clob.listing import Asset, Listing
-from pm_engine.adapters.sim.wire import ONE
+from pm_engine.adapters.sim.faults.settings import Faults
+from pm_engine.adapters.sim.wire import ONE, Currency
 
+ActKind = Literal["split", "merge", "convert", "horizontal_split", "horizontal_merge", "deposit", "withdrawal"]
+IncomeKind = Literal["REWARD", "MAKER_REBATE", "TAKER_REBATE", "YIELD"]
+
+WALLET_TYPES: tuple[WalletType, ...] = ("eoa", "proxy", "safe", "deposit", "deposit")  # in the order of `Wallets.all`
 POL = 10**18  # in wei
 STARTING_CASH_MICROS = 10_000 * ONE
 STARTING_GAS_WEI = 10 * POL
@@ -36,6 +32,29 @@ class Redemption:
     transaction_hash: str
 
 
+@attrs.frozen
+class Act:
+    """One call that ran and moved a wallet's cash or shares, other than a trade or a redemption."""
+
+    kind: ActKind
+    subject_id: str  # of the condition, or of the neg-risk event. Empty for a deposit or a withdrawal
+    amount: int
+    cash: int  # this and the shares, by token id, are signed changes
+    shares: dict[str, int]
+    by_hand: bool
+    at: float
+    transaction_hash: str
+
+
+@attrs.frozen
+class Payment:
+    kind: IncomeKind
+    amount: int
+    paid_in: Currency
+    at: float
+    transaction_hash: str
+
+
 @attrs.define
 class Holdings:
     cash: int = 0
@@ -44,8 +63,17 @@ class Holdings:
     shares: Counter[str] = attrs.Factory(Counter)
     allowances: Counter[tuple[str, str]] = attrs.Factory(Counter)
     deployed: bool = False
-    nonce: int = 0  # counts pending transactions too
+    nonce_blocks: list[int] = attrs.Factory(list)  # the block in which each nonce was spent
     redemptions: list[Redemption] = attrs.Factory(list)
+    acts: list[Act] = attrs.Factory(list)
+    payments: list[Payment] = attrs.Factory(list)
+
+    @property
+    def nonce(self) -> int:
+        return len(self.nonce_blocks)
+
+    def nonce_at(self, block: int) -> int:
+        return bisect_right(self.nonce_blocks, block)
 
 
 @attrs.frozen
@@ -55,8 +83,11 @@ class Call:
 
 
 class Chain:
-    def __init__(self) -> None:
-        self.markets: dict[str, Listing] = {}  # by condition id
+    def __init__(self, faults: Faults) -> None:
+        self.faults = faults
+        self.markets: dict[str, Listing] = {}  # by condition id. These two hold each synthetic Other too
+        self.assets: dict[str, Asset] = {}
+        self.events: dict[int, NegRiskEvent] = {}
         self.approves_newcomers = True
         self.new_wallet_type: WalletType = "deposit"  # the wallet in which a new account has its money
         self.allowlist: set[str] = set()  # the EOAs whose orders the exchange takes
@@ -64,6 +95,7 @@ class Chain:
         self._funded: set[str] = set()
         self._known: set[str] = set()  # addresses that have been seen, and the wallets that derive from them
         self._signers: set[str] = set()
+        self._owners: dict[str, tuple[str, WalletType]] = {}  # the key and type of each wallet whose key is known
 
     def __getitem__(self, address: str) -> Holdings:
         """An unknown address is taken for a key's own, since a wallet's address does not reveal its owner."""
@@ -101,33 +133,45 @@ class Chain:
             return wallets.old_deposit
         return wallets.of_type(signature_type)[0]
 
-    def read(self, call: Call) -> bytes:
-        if call.to == PUSD:
-            if given := arguments_if(call.data, "balanceOf(address)"):
-                return words(self[given.address(0)].cash)
-            if given := arguments_if(call.data, "allowance(address,address)"):
-                return words(self[given.address(0)].allowances[PUSD, given.address(1)])
-        elif call.to == USDCE and (given := arguments_if(call.data, "balanceOf(address)")):
-            return words(self[given.address(0)].usdce)
-        elif call.to in LEDGERS:
-            if given := arguments_if(call.data, "balanceOf(address,uint256)"):
-                return words(self._shares(call.to, given.address(0), given.number(1)))
-            if given := arguments_if(call.data, "balanceOfBatch(address[],uint256[])"):
-                (owners, positions) = given.array(0)
-                (tokens, token_positions) = given.array(1)
-                if positions != token_positions:
-                    raise RevertError("owners and ids differ in length")
-                balances = [self._shares(call.to, owners.address(each), tokens.number(each)) for each in positions]
-                return words(32, len(balances), *balances)
-            if given := arguments_if(call.data, "isApprovedForAll(address,address)"):
-                return words(self[given.address(0)].allowances[call.to, given.address(1)] > 0)
-            return words(self._read_payout(call))
-        elif call.to == DEPOSIT_FACTORY and arguments_if(call.data, "BEACON()"):
-            return words(DEPOSIT_BEACON)
-        raise RevertError("no such function")
+    def type_of(self, wallet: str) -> WalletType:
+        """A wallet whose key has yet to be seen counts as a deposit wallet."""
+        if self.is_signer(wallet):
+            return "eoa"
+        return self._owners[wallet][1] if wallet in self._owners else "deposit"
+
+    def signer_of(self, wallet: str) -> str:
+        return self._owners[wallet][0] if wallet in self._owners else wallet
+
+    def add_market(self, market: Listing) -> None:
+        self._prepare(market)
+        if market.neg_risk_id is None or market.question_index is None:
+            return
+        fee_bips = 0 if market.is_v2 else int(market.event.get("negRiskFeeBips") or 0)
+        event = self.events.setdefault(market.neg_risk_id, NegRiskEvent(market.neg_risk_id, fee_bips))
+        event.add(market.question_index, market)
+        if event.other:
+            self._prepare(event.other)
+
+    def remove_market(self, market: Listing) -> None:
+        del self.markets[market.condition_id], self.assets[market.yes], self.assets[market.no]
+        if event := self.event_of(market):
+            del self.events[event.id]
+            if event.other:
+                self.remove_market(event.other)
+
+    def market(self, ledger: str, condition: int) -> Listing | None:
+        market = self.markets.get(id_text(condition))
+        return market if market and market.assets[0].ledger == ledger else None
+
+    def event_of(self, market: Listing) -> NegRiskEvent | None:
+        return None if market.neg_risk_id is None else self.events.get(market.neg_risk_id)
+
+    def v1_event(self, event_id: int) -> NegRiskEvent | None:
+        event = self.events.get(event_id)
+        return event if event and not any(market.is_v2 for market in event.markets.values()) else None
 
     def resolved_market(self, ledger: str, condition: int) -> Listing:
-        if not (market := self._market(ledger, condition)) or not market.payouts:
+        if not (market := self.market(ledger, condition)) or not market.payouts:
             raise RevertError("result for condition not received yet")
         return market
 
@@ -140,34 +184,14 @@ class Chain:
         """Fund one wallet of a key that has none, as for a new Polymarket account."""
         wallets = wallets_of(signer)
         self._known.update(wallets.all())
+        for wallet, wallet_type in zip(wallets.all()[1:], WALLET_TYPES[1:], strict=True):
+            self._owners[wallet] = wallets.eoa, wallet_type
         if self._funded.isdisjoint(wallets.all()):
             self.fund(getattr(wallets, self.new_wallet_type))
             if self.new_wallet_type == "eoa":
                 self._signers.add(signer)
                 self.allowlist.add(signer)
 
-    def _read_payout(self, call: Call) -> int:
-        if call.to == POSITION_MANAGER:
-            if given := arguments_if(call.data, "getPayout(uint256,uint256)"):
-                outcome = given.number(0) & 0xFF
-                return self.resolved_position(given.number(0) - outcome, outcome).payout_for(given.number(1))
-        elif given := arguments_if(call.data, "payoutDenominator(bytes32)"):
-            return sum(self._numerators(given.number(0)))
-        elif given := arguments_if(call.data, "payoutNumerators(bytes32,uint256)"):
-            if given.number(1) >= len(numerators := self._numerators(given.number(0))):
-                raise RevertError("no such outcome")
-            return numerators[given.number(1)]
-        raise RevertError("no such function")
-
-    def _numerators(self, condition: int) -> list[int]:
-        """The payouts in lowest terms: 1 and 1 for an even split, and zeros until the market resolves."""
-        if not (market := self._market(CTF, condition)):
-            return []
-        return [payout // math.gcd(*market.payouts) for payout in market.payouts] or [0, 0]
-
-    def _market(self, ledger: str, condition: int) -> Listing | None:
-        market = self.markets.get(f"0x{condition:064x}")
-        return market if market and market.assets[0].ledger == ledger else None
-
-    def _shares(self, ledger: str, owner: str, token_id: int) -> int:
-        return self[owner].shares[str(token_id)] if ledger_of(token_id) == ledger else 0
+    def _prepare(self, market: Listing) -> None:
+        self.markets[market.condition_id] = market
+        self.assets |= {asset.id: asset for asset in market.assets}

@@ -7,6 +7,7 @@ book. It ends as MATCHED if it filled, or filled in part and could not rest; oth
 
 import itertools
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 import attrs
@@ -53,6 +54,7 @@ class Exchange:
         self.listings: dict[str, Listing] = {}
         self.assets: dict[str, Asset] = {}
         self.orders: dict[str, Order] = {}
+        self.on_rest: Callable[[Order], None] = lambda _: None
         self._funds = funds
         self._settlement = settlement
         self._feed = feed
@@ -120,6 +122,14 @@ class Exchange:
         self._report(order, "CANCELLATION", status)
         return True
 
+    def book_order(self, order: Order) -> matching.Order | None:
+        """What stands for an order in its book, while it rests."""
+        return self._book_orders.get(order)
+
+    def resting(self, listing: Listing) -> list[tuple[matching.Order, Order | None]]:
+        """Everything in a book, each with its order, or with None if it is a synthetic trader's."""
+        return [(each, self._in_book.get(each)) for each in listing.market.book.orders()]
+
     def _check(self, order: Order) -> MatchPreview:
         if order.asset.listing.closed:
             raise RefusalError("No orderbook exists for the requested token id", 404)
@@ -181,6 +191,7 @@ class Exchange:
             self._forget(order)
             self._report(order, "UPDATE" if preview.complete else "CANCELLATION", "MATCHED")
             return
+        self.on_rest(order)
         if order.filled:
             self._report(order, "UPDATE", "LIVE")
         if order.expiration:

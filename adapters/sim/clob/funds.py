@@ -1,6 +1,6 @@
 """The venue's view of what a wallet can afford: its holdings on chain, less what is already promised."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from pm_engine.adapters.sim.chain.contracts import PUSD
 from pm_engine.adapters.sim.chain.evm import checksummed
@@ -23,6 +23,26 @@ class Funds:
         """Count a refresh toward ending a stale cache, but only if the cache is wrong."""
         if self.believed_shares(wallet, token_id) != self._chain[wallet].shares[token_id]:
             self._accounts[wallet].stale_for -= 1
+
+    def uncovered(self, wallet: str) -> list[Order]:
+        """The unfinished orders that its holdings do not cover, once unsettled trades and older orders have theirs."""
+        account = self._accounts[wallet]
+        holdings = self._chain[wallet]
+        free = Counter({**holdings.shares, PUSD: holdings.cash})
+        for trade in account.unsettled.values():
+            for fill in trade.fills_of(wallet):
+                if fill.order.side == "BUY":
+                    free[PUSD] += fill.cash_change
+                else:
+                    free[fill.order.token_id] -= fill.shares
+        orders = []
+        for order in account.unfinished.values():
+            token = PUSD if order.side == "BUY" else order.token_id
+            if order.reserve > free[token]:
+                orders.append(order)
+            else:
+                free[token] -= order.reserve
+        return orders
 
     def check(self, order: Order, fee: int) -> None:
         if order.wallet == OUTSIDER:

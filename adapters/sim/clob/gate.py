@@ -3,18 +3,23 @@
 import math
 from typing import Literal
 
+from pm_engine.adapters.sim.clob.keys import Keys
 from pm_engine.adapters.sim.faults.settings import Faults
-from pm_engine.adapters.sim.rest import RefusalError
+from pm_engine.adapters.sim.rest import RefusalError, Request, Routes
 from pm_engine.adapters.sim.timeline import Timeline
+from pm_engine.adapters.sim.wire import Json
 
 Action = Literal["order", "cancel"]
 
 
 class Gate:
-    def __init__(self, timeline: Timeline, faults: Faults) -> None:
+    def __init__(self, keys: Keys, timeline: Timeline, faults: Faults) -> None:
+        self._keys = keys
         self._timeline = timeline
         self._faults = faults
         self._buckets: dict[tuple[str, Action], tuple[float, float]] = {}  # tokens, and when they were counted
+        self._warned: dict[tuple[str, Action], bool] = {}  # whether the latest request was over the limit
+        self.routes: Routes = {"GET /v1/user/rate-limit-tier": self._tier}
 
     def admit(self, signer: str, action: Action, cost: int) -> None:
         """Let a whole request through and charge for it, or refuse all of it."""
@@ -27,7 +32,11 @@ class Gate:
             raise RefusalError(
                 "Trading is currently cancel-only. New orders are not accepted, but cancels are allowed.", 503
             )
-        if (lacking := cost - self._tokens(signer, action)) > 0:
+        lacking = cost - self._tokens(signer, action)
+        self._warned[signer, action] = lacking > 0 and not self._faults.rate_limit_enforced
+        if self._warned[signer, action]:
+            return
+        if lacking > 0:
             wait = math.ceil(lacking / self._rate(action)[0])
             headers = self.headers(signer, action) | {"Retry-After": str(wait)}
             raise RefusalError("Too Many Requests", 429).with_headers(headers)
@@ -50,11 +59,20 @@ class Gate:
     def headers(self, signer: str, action: Action) -> dict[str, str]:
         tokens = self._tokens(signer, action)
         next_token_in = max(0, 1 - tokens) / self._rate(action)[0]
-        return {
-            "Poly-RateLimit-Remaining": str(math.floor(tokens)),
-            "Poly-RateLimit-Reset": str(math.ceil(self._timeline.clock + next_token_in)),
-            "Poly-RateLimit-Tier": "standard",
+        values = {
+            "Remaining": str(math.floor(tokens)),
+            "Reset": str(math.ceil(self._timeline.clock + next_token_in)),
+            "Tier": self._faults.rate_tier,
         }
+        if self._warned.get((signer, action)):
+            values["Warning"] = "true"
+        return {f"Poly-RateLimit-{name}": value for name, value in values.items() if name in self._faults.rate_headers}
+
+    def _tier(self, request: Request) -> Json:
+        self._keys.authenticate(request)
+        names = ("order_rate_per_sec", "order_burst", "cancel_rate_per_sec", "cancel_burst")
+        details = dict(zip(names, (*self._rate("order"), *self._rate("cancel")), strict=True))
+        return {"tier": self._faults.rate_tier, "tier_details": details}
 
     def _tokens(self, signer: str, action: Action) -> float:
         per_second, burst = self._rate(action)

@@ -1,6 +1,7 @@
 """A market that takes orders: its matching book, and the terms in its Gamma row."""
 
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 from fractions import Fraction
@@ -9,6 +10,7 @@ from typing import Literal
 import attrs
 
 from pm_engine.adapters.sim.chain.contracts import NEG_RISK_ADAPTER, NEG_RISK_EXCHANGE, exchange_of, ledger_of
+from pm_engine.adapters.sim.chain.ids import event_of, index_of
 from pm_engine.adapters.sim.gamma import outcomes_of
 from pm_engine.adapters.sim.market import Market, Token
 from pm_engine.adapters.sim.wire import ONE, Json, to_millionths
@@ -35,6 +37,7 @@ class Listing:
         self.listed_at = listed_at
         self.is_v2 = row.get("version") == "v2"
         self.neg_risk = bool(row.get("negRisk"))
+        self.neg_risk_id, self.question_index = self._place_in_event()
         self.min_size = to_millionths(row.get("orderMinSize") or 5)
         self.seconds_delay: float = row.get("secondsDelay") or 0
         self.fee_schedule: Json = row.get("feeSchedule") or {"rate": 0, "exponent": 1}
@@ -47,6 +50,16 @@ class Listing:
         self.taker_hold = 0.0  # the seconds for which a taker and its request wait, where `itode` is set
         self.used_by_wallet = False  # whether any wallet has had an order or shares here
         self.on_interest: Callable[[], None] | None = None  # told before a client reads the book or trades in it
+
+    def _place_in_event(self) -> tuple[int | None, int | None]:
+        """The on-chain id of its neg-risk event, and its index there."""
+        if self.neg_risk and self.is_v2:
+            condition = int(self.condition_id, 16)
+            return event_of(condition), index_of(condition)
+        if self.neg_risk and re.fullmatch("0x[0-9a-fA-F]{64}", question_id := str(self.row.get("questionID"))):
+            question = int(question_id, 16)
+            return question >> 8 << 8, question & 0xFF
+        return None, None
 
     def note_interest(self) -> None:
         if self.on_interest:

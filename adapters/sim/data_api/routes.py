@@ -1,12 +1,15 @@
 """The Data API's queries, each answered as of what the indexer has seen."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import get_args
 
 from pm_engine.adapters.sim.chain.contracts import APPROVALS, PUSD
 from pm_engine.adapters.sim.chain.evm import CHAIN_ID, MAX_UINT
-from pm_engine.adapters.sim.chain.state import Chain
+from pm_engine.adapters.sim.chain.state import Act, Chain, IncomeKind
 from pm_engine.adapters.sim.clob.exchange import Exchange
 from pm_engine.adapters.sim.clob.listing import Listing
+from pm_engine.adapters.sim.data_api.activity_rows import ACT_TYPES, act_row, payment_row
 from pm_engine.adapters.sim.data_api.query import Cache, choice_of, conditions_of, invalid, page_of, user_of
 from pm_engine.adapters.sim.data_api.rows import (
     Position,
@@ -16,6 +19,7 @@ from pm_engine.adapters.sim.data_api.rows import (
     resolution_row,
     trade_row,
 )
+from pm_engine.adapters.sim.data_api.tokens import tokens_reply
 from pm_engine.adapters.sim.faults.settings import Faults
 from pm_engine.adapters.sim.rest import RefusalError, Request, Routes
 from pm_engine.adapters.sim.timeline import Timeline
@@ -23,6 +27,7 @@ from pm_engine.adapters.sim.wire import ONE, Json
 
 DUST_SHARES = 0.1  # a smaller holding is not listed, unless `filter_amount` asks
 RETIRED_PATHS = ("/data-api/positions", "/data-api/activity", "/data-api/trades")
+ACTIVITY_TYPES = ("TRADE", "REDEEM", *ACT_TYPES.values(), *get_args(IncomeKind))
 STATUSES = ("OPEN", "REDEEMABLE", "REDEEMABLE_LOST", "MERGEABLE", "CLOSED")
 
 
@@ -39,6 +44,7 @@ class DataApi:
             "GET /data-api/v2/trades": cache.in_front_of(self._trades, seconds=300),
             "GET /data-api/v2/resolutions": cache.in_front_of(self._resolutions, seconds=0),
             "GET /data-api/v2/approvals": cache.in_front_of(self._approvals, seconds=0),
+            "GET /data-api/v2/tokens": cache.in_front_of(partial(tokens_reply, chain), seconds=0),
             **{f"GET {path}": _retired for path in RETIRED_PATHS},
         }
 
@@ -57,7 +63,7 @@ class DataApi:
                 "REDEEMABLE": position.redeemable,
                 "REDEEMABLE_LOST": position.redeemable and not position.asset.payout,
                 "MERGEABLE": paired and not position.resolved,
-                "CLOSED": position.held == 0 and bool(position.fills or position.redeemed),
+                "CLOSED": position.held == 0 and bool(position.fills or position.redeemed or position.minted),
             }
             if passes[status] and _among(conditions, market):
                 rows.append(position_row(wallet, position) | {"mergeable": passes["MERGEABLE"]})
@@ -68,12 +74,22 @@ class DataApi:
 
     def _activity(self, request: Request) -> Json:
         wallet = user_of(request)
-        kinds = request.parameter("type", "TRADE,REDEEM").split(",")
+        kinds = set(request.parameter("type").split(",")) if "type" in request.query else set(ACTIVITY_TYPES)
+        if request.allows("exclude_deposits_withdrawals", "true"):  # even if `type` asks for them
+            kinds -= {"DEPOSIT", "WITHDRAWAL"}
+        shows = self._filter(request)
+        holdings = self._chain[wallet]
         rows = []
-        conditions_of(request)  # refuses a malformed id even if there is no row to filter
+        if "side" not in request.query:
+            for act in reversed(holdings.acts):
+                if ACT_TYPES[act.kind] in kinds and shows(act.subject_id, act.at):
+                    rows.append(act_row(wallet, act, self._market_behind(act)))
+            for payment in reversed(holdings.payments):
+                if payment.kind in kinds and shows("", payment.at):
+                    rows.append(payment_row(wallet, payment))
         if "REDEEM" in kinds and "side" not in request.query:
-            for redemption in reversed(self._chain[wallet].redemptions):
-                if self._shows(request, redemption.market, redemption.at):
+            for redemption in reversed(holdings.redemptions):
+                if shows(redemption.market.condition_id, redemption.at):
                     rows += redemption_rows(wallet, redemption, self._faults.redeem_rows)
         if "TRADE" in kinds:
             for transfer in self._history(request):
@@ -90,7 +106,6 @@ class DataApi:
         return {"data": [resolution_row(market, self._known_by) for market in markets]}
 
     def _trades(self, request: Request) -> Json:
-        conditions_of(request)  # refuses a malformed id even if there is no row to filter
         taker_only = request.allows("taker_only", "true")
         return page_of(request, [trade_row(each) for each in self._history(request) if each.as_taker or not taker_only])
 
@@ -109,7 +124,8 @@ class DataApi:
         holdings = self._chain[wallet]
         positions = {}
         for token_id, held in holdings.shares.items():
-            asset = self._exchange.assets[token_id]
+            if not (asset := self._chain.assets.get(token_id)):
+                continue
             resolved = bool(asset.listing.payouts) and asset.listing.resolution_steps[-1].at <= self._known_by
             positions[token_id] = Position(asset, held, resolved)
         for transfer in self._transfers(wallet):
@@ -119,6 +135,12 @@ class DataApi:
                 position.changed_at = transfer.stage.at
             else:
                 position.held -= sum(fill.share_change for fill in transfer.fill.fills)
+        for act in holdings.acts:
+            for token_id in act.shares.keys() & positions.keys():
+                if act.at <= self._known_by:
+                    positions[token_id].add_act(act)
+                else:
+                    positions[token_id].held -= act.shares[token_id]
         for redemption in holdings.redemptions:
             for token_id, burnt in redemption.shares.items():
                 if redemption.at <= self._known_by:
@@ -129,20 +151,38 @@ class DataApi:
         return positions
 
     def _history(self, request: Request) -> list[Transfer]:
+        shows = self._filter(request)
+        transfers = list(self._transfers(user_of(request), since=request.number("start", 0)))
         return [
             transfer
-            for transfer in reversed(list(self._transfers(user_of(request))))
-            if self._shows(request, transfer.fill.order.asset.listing, transfer.stage.at)
+            for transfer in reversed(transfers)
+            if shows(transfer.fill.order.asset.listing.condition_id, transfer.stage.at)
             and request.allows("side", transfer.fill.order.side.lower())
         ]
 
-    def _shows(self, request: Request, market: Listing, at: float) -> bool:
+    def _filter(self, request: Request) -> Callable[[str, float], bool]:
+        """Whether a request lists what happened in a condition at a time."""
         start = request.number("start", 0)
         end = request.number("end", 0) or 2**63
-        return at <= self._known_by and start <= int(at) <= end and _among(conditions_of(request), market)
+        conditions = conditions_of(request)
+        known_by = self._known_by
 
-    def _transfers(self, wallet: str) -> Iterator[Transfer]:
+        def shows(condition_id: str, at: float) -> bool:
+            return at <= known_by and start <= int(at) <= end and (not conditions or condition_id in conditions)
+
+        return shows
+
+    def _market_behind(self, act: Act) -> Listing | None:
+        """The market acted on, or one of the event's."""
+        if act.subject_id and act.kind not in ("split", "merge"):
+            event = self._chain.events.get(int(act.subject_id, 16))
+            return next(iter(event.markets.values())) if event else None
+        return self._chain.markets.get(act.subject_id)
+
+    def _transfers(self, wallet: str, since: float = 0) -> Iterator[Transfer]:
         for trade in self._exchange.accounts[wallet].trades:
+            if trade.stages[-1].at < since:
+                continue
             if stage := next((each for each in trade.stages if each.status == "CONFIRMED"), None):
                 own = (fill for fill in trade.chain_fills if fill.order.wallet == wallet)
                 yield from (Transfer(fill, stage, fill.order is trade.taker) for fill in own)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import attrs
 
-from pm_engine.adapters.sim.chain.state import Redemption
+from pm_engine.adapters.sim.chain.state import Act, Redemption
 from pm_engine.adapters.sim.clob.listing import Asset, Listing, ResolutionStep
 from pm_engine.adapters.sim.clob.records import ChainFill, Fill, Stage
 from pm_engine.adapters.sim.faults.settings import RedeemRows
@@ -29,7 +29,16 @@ class Position:
     resolved: bool
     fills: list[Fill] = attrs.Factory(list)
     redeemed: int = 0
+    minted: int = 0  # by splits and conversions
+    minted_cost: float = 0
     changed_at: float = 0
+
+    def add_act(self, act: Act) -> None:
+        """The cash of a split is spread evenly over the tokens that it makes. A conversion's cost nothing."""
+        if (change := act.shares[self.asset.id]) > 0:
+            self.minted += change
+            self.minted_cost += max(0, -act.cash) / len(act.shares)
+        self.changed_at = max(self.changed_at, act.at)
 
     @property
     def redeemable(self) -> bool:
@@ -44,8 +53,8 @@ def _subject(wallet: str, asset: Asset) -> Json:
         "condition_id": asset.listing.condition_id,
         "outcome": asset.outcome,
         "outcome_index": asset.index,
-        "title": asset.listing.row.get("question"),
-        "slug": asset.listing.row.get("slug"),
+        "title": asset.listing.row.get("question", ""),
+        "slug": asset.listing.row.get("slug", ""),
         "event_slug": asset.listing.event.get("slug"),
         **dict.fromkeys(("icon", "name", "profile_image"), ""),
     }
@@ -64,13 +73,13 @@ def trade_row(transfer: Transfer) -> Json:
 
 
 def position_row(wallet: str, position: Position) -> Json:
-    """A row of `/positions`. Its shares cost the average of all buys."""
+    """A row of `/positions`. Its shares cost the average of all that came in."""
     asset = position.asset
     held = position.held
     fills = position.fills
     buys, sells = ([fill for fill in fills if fill.order.side == side] for side in ("BUY", "SELL"))
-    bought = sum(fill.shares for fill in buys)
-    spent = sum(fill.cash for fill in buys)
+    bought = sum(fill.shares for fill in buys) + position.minted
+    spent = sum(fill.cash for fill in buys) + position.minted_cost
     average = spent / bought if bought else 0
     cost = held * average
     fees = sum(fill.fee for fill in buys) * min(held / bought, 1) if bought else 0
@@ -155,7 +164,8 @@ def resolution_row(market: Listing, known_by: float) -> Json:
         row |= {"payouts": market.payouts, "resolution_source": "reported", "resolved_at": moment}
     elif not market.is_v2:
         row |= dict.fromkeys(("proposed_price", "reproposed_price", "price"), UNSET_PRICE)
-        row |= {"question_id": "0x" + digest(market.condition_id), "last_update_timestamp": str(int(changed_at))}
+        question_id = market.row.get("questionID") or "0x" + digest(market.condition_id)
+        row |= {"question_id": question_id, "last_update_timestamp": str(int(changed_at))}
     return row
 
 

@@ -197,6 +197,10 @@ class TransactionRule(Rule[str]):
         self.seconds += seconds
         return self
 
+    def stall(self) -> Self:
+        """Keep it waiting until another takes its nonce, or its deadline passes."""
+        return self.delay(math.inf)
+
     def revert(self) -> Self:
         self.reverts = True
         return self

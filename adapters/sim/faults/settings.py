@@ -1,7 +1,9 @@
 """The fault switches and rules that a test sets. The venue's parts read them as they work."""
 
 import math
+from collections.abc import Collection
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, Literal, Unpack, get_args
 
 from pm_engine.adapters.sim.connection import ABRUPT_CLOSE_CODE, Channel, ChannelConnection
@@ -16,7 +18,7 @@ from pm_engine.adapters.sim.faults.rules import (
 from pm_engine.adapters.sim.prices import Provider
 from pm_engine.adapters.sim.rest import Request
 from pm_engine.adapters.sim.timeline import Timeline
-from pm_engine.adapters.sim.wire import Json
+from pm_engine.adapters.sim.wire import Currency, Json
 
 Mode = Literal["normal", "restarting", "post-only", "cancel-only", "disabled"]
 EventKind = Literal[
@@ -34,6 +36,9 @@ EventKind = Literal[
 ]
 RedeemRows = Literal["per-outcome", "combined", "missing"]
 Announcement = Literal["*", "new_market", "market_resolved"]
+RateTier = Literal["standard", "copper", "bronze", "silver", "gold", "platinum", "diamond", "elite"]
+
+ORDERS_A_SECOND = dict(zip(get_args(RateTier), (40, 60, 80, 200, 400, 450, 525, 600), strict=True))
 
 
 class Faults:
@@ -41,8 +46,12 @@ class Faults:
     __slots__ = (
         "_connections",
         "_modes",
+        "_rate_tier",
         "_timeline",
+        "adapter_logs_conversions",
         "announcement_rules",
+        "balance_check_lag",
+        "blocked_targets",
         "cancel_rate",
         "close_only_region",
         "country",
@@ -55,16 +64,28 @@ class Faults:
         "geoblocked",
         "keys_share_wallet",
         "last_cursor",
+        "mining_lag",
         "no_match_status",
+        "node_has_logs",
+        "node_lag",
+        "node_log_blocks",
         "order_listing_lag",
         "order_rate",
         "page_size",
         "price_provider",
         "price_rules",
+        "rate_headers",
+        "rate_limit_enforced",
         "redeem_rows",
         "region_blocks_sells",
+        "relayer_checks_nonces",
+        "relayer_down",
+        "relayer_nonce_lag",
         "relayer_quota",
         "request_rules",
+        "revert_spends_nonce",
+        "reward_min_age",
+        "reward_token",
         "score_rules",
         "settlement_lag",
         "sports_keep_alive",
@@ -88,6 +109,22 @@ class Faults:
         self.redeem_rows: RedeemRows = "per-outcome"  # how the Data API's activity lists a redemption
         self.gas_price_gwei: float = 100
         self.relayer_quota: int | None = None  # submits left, or None for no limit
+        self.adapter_logs_conversions = True  # whether the v1 collateral adapter logs `PositionsConverted`
+        self.balance_check_lag = 1.0  # from a loss of cash or shares to the end of the orders that it uncovers
+        self.mining_lag = 0.0  # from the acceptance of a transaction to its block
+        self.revert_spends_nonce = False  # for a deposit wallet or a Safe. An EOA's and a proxy's always do
+        self.relayer_down = False
+        self.relayer_checks_nonces = True  # or else it broadcasts whatever is signed, and the chain decides
+        self.relayer_nonce_lag = 0.0  # how old the nonce is that the relayer gives
+        self.blocked_targets: set[str] = set()  # more contracts that the relayer will not call
+        self.node_lag = 0.0  # how far the node is behind the chain
+        self.node_has_logs = True
+        self.node_log_blocks = math.inf  # the most blocks that one `eth_getLogs` may span
+        self.reward_token: Currency = "pUSD"
+        self.reward_min_age = 0.0  # the seconds that an order must rest before it scores
+        self.rate_limit_enforced = True  # or else a request over the limit passes, with a warning
+        self.rate_headers: Collection[str] = ("Remaining", "Reset", "Tier", "Warning")  # those that are sent
+        self._rate_tier: RateTier = "standard"
         self.country: str | None = None  # where the client seems to be, or None for a country that fits the switches
         self.geoblocked = False  # every order is refused
         self.close_only_region = False  # buys are refused
@@ -116,11 +153,39 @@ class Faults:
     def clock_offset(self, seconds: float) -> None:
         self._timeline.clock_offset = seconds
 
+    @property
+    def rate_tier(self) -> RateTier:
+        """Setting it sets `order_rate` and `cancel_rate`. A burst is 1.5 times the rate, and cancels get double."""
+        return self._rate_tier
+
+    @rate_tier.setter
+    def rate_tier(self, tier: RateTier) -> None:
+        if tier not in ORDERS_A_SECOND:
+            raise ValueError(f"{tier!r} is no rate tier; choose from {get_args(RateTier)}")
+        rate = ORDERS_A_SECOND[tier]
+        self._rate_tier = tier
+        self.order_rate = (rate, rate * 3 // 2)
+        self.cancel_rate = (2 * rate, 3 * rate)
+
     def request(self, method: str = "*", path: str = "*", **selection: Unpack[Selection]) -> RequestRule:
         """A rule for HTTP requests and WebSocket handshakes. Both arguments may hold wildcards."""
 
         def matches(request: Request) -> bool:
             return fnmatchcase(request.method, method) and fnmatchcase(request.path, path)
+
+        self.request_rules.append(rule := RequestRule(matches, selection, self._rule_count()))
+        return rule
+
+    def rpc(self, method: str, **selection: Unpack[Selection]) -> RequestRule:
+        """A rule for the requests to the node that call this method."""
+        self.request_rules.append(rule := RequestRule(partial(_calls, method), selection, self._rule_count()))
+        return rule
+
+    def submit(self, **selection: Unpack[Selection]) -> RequestRule:
+        """A rule for the requests that send a transaction, to the relayer or to the node."""
+
+        def matches(request: Request) -> bool:
+            return request.path == "/relayer/submit" or _calls("eth_sendRawTransaction", request)
 
         self.request_rules.append(rule := RequestRule(matches, selection, self._rule_count()))
         return rule
@@ -215,3 +280,7 @@ class Faults:
     def _rule_lists(self) -> tuple[list[Any], ...]:
         messages = self.event_rules, self.announcement_rules, self.fill_rules, self.price_rules, self.score_rules
         return self.request_rules, *messages, self.trade_rules, self.transaction_rules
+
+
+def _calls(method: str, request: Request) -> bool:
+    return request.path.startswith("/rpc") and f'"{method}"'.encode() in request.body

@@ -112,8 +112,9 @@ async def test_the_relayer_wants_a_key_the_owners_signature_and_a_new_nonce_and_
     assert await submit(REVOKE, relayer_key="") == "invalid authorization"
     assert await submit(REVOKE, key=OTHER_KEY) == "invalid signature"
     assert await submit(REVOKE, "0x00") == "STATE_FAILED"
-    assert await submit(REVOKE) == "batch nonce 0 does not match on-chain nonce 1"
     assert wallet.approved
+    assert await submit(REVOKE) == "STATE_CONFIRMED"
+    assert await submit(REVOKE) == "batch nonce 0 does not match on-chain nonce 1"
     assert await submit(REVOKE, nonce="1") == "STATE_CONFIRMED"
     assert not wallet.approved
 

@@ -103,7 +103,7 @@ async def test_rows_have_only_known_fields_beyond_the_spec(nursery, world, autoj
     findings = {finding.removesuffix(": not in the spec") for finding in Specs(Path(folder)).check(records)}
 
     in_the_sdk = {"GET /gamma/events/keyset ?version", "Event.version", "Event.teams", "Event.gameId"}
-    in_the_sdk |= {"Market.version", "Market.positionIds", "Market.resolutionStatus"}
+    in_the_sdk |= {"Market.version", "Market.positionIds", "Market.resolutionStatus", "Market.onchainEventId"}
     in_captures = {"Event.negRiskAugmented", "Event.eventMetadata", "Market.clobRewards"}
     in_captures |= {"Market.feeType", "Market.negRisk", "Market.negRiskMarketID"}
     reported_by_users = {"Market.cryptoMarketConfig", "Market.cryptoMarketConfigId"}

@@ -61,7 +61,10 @@ def topic(address):
 def net_transfers(logs, address):
     net = Counter()
     for log in logs:
-        kind, *_, sender, recipient = log["topics"]
+        kind = log["topics"][0]
+        if kind not in (TRANSFER, SINGLE, BATCH):
+            continue
+        sender, recipient = log["topics"][-2:]
         data = bytes.fromhex(log["data"][2:])
         sign = (recipient == topic(address)) - (sender == topic(address))
         if kind == TRANSFER:
@@ -69,7 +72,6 @@ def net_transfers(logs, address):
         elif kind == SINGLE:
             moved = [decode(["uint256"] * 2, data)]
         else:
-            assert kind == BATCH
             moved = zip(*decode(["uint256[]"] * 2, data), strict=True)
         net.update({str(token): sign * amount for token, amount in moved})
     return {token: amount for token, amount in net.items() if amount}
