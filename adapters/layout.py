@@ -84,6 +84,23 @@ class Each:
         return self.container(map(self.inner.load, stored))
 
 
+@attrs.frozen
+class KeyedBy:
+    """A mapping from the values of a `Choice` to integers."""
+
+    keys: Choice
+
+    @property
+    def stored_type(self) -> Any:
+        return cast(Any, dict)[self.keys.stored_type, int]
+
+    def dump(self, values: Any) -> Any:
+        return {self.keys.dump(key): value for key, value in values.items()}
+
+    def load(self, stored: Any) -> Any:
+        return {self.keys.load(key): value for key, value in stored.items()}
+
+
 Field = str | tuple[str, Conversion]  # an attribute's name, with its conversion if it needs one
 
 

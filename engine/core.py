@@ -18,6 +18,7 @@ import attrs
 
 from pm_engine.engine.account.cash import check_cash, read_cash
 from pm_engine.engine.account.holdings import check_holdings
+from pm_engine.engine.account.income import explain_cash
 from pm_engine.engine.account.orders import read_past_trades, reconcile_orders
 from pm_engine.engine.account.permissions import check_permissions
 from pm_engine.engine.account.redemption import check_payouts
@@ -68,6 +69,7 @@ from pm_engine.engine.jobs import (
     CheckHoldings,
     CheckPayouts,
     CheckPermissions,
+    ExplainCash,
     Finished,
     Job,
     JobQuery,
@@ -333,6 +335,8 @@ class Core:
                 return read_cash(sync)
             case CheckCash():
                 return check_cash(sync)
+            case ExplainCash():
+                return explain_cash(sync)
             case CheckHoldings(thorough):
                 return check_holdings(sync, thorough=thorough)
             case CheckPayouts():

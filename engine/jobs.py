@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 import attrs
 
+from pm_engine.engine.records.chain import Activity
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Event, Exchange, Market
 from pm_engine.engine.records.reports import ListedOrder, Report
@@ -34,8 +35,13 @@ class ReadCash(Job[None]):
 
 
 @attrs.frozen
-class CheckCash(Job[None]):
-    """Book a deposit or a withdrawal, if there has been one."""
+class CheckCash(Job[bool]):
+    """Take the wallet's cash, once any change in it is known not to be a fill. Its result is whether it could."""
+
+
+@attrs.frozen
+class ExplainCash(Job[None]):
+    """Book new income, and enter a difference in cash that has lasted."""
 
 
 @attrs.frozen
@@ -147,6 +153,11 @@ class GetChainBalances(JobQuery[dict[str, int]]):
 @attrs.frozen
 class GetIndexedHoldings(JobQuery[Sequence[IndexedHolding]]):
     pass
+
+
+@attrs.frozen
+class GetActivity(JobQuery[Sequence[Activity]]):
+    since: float
 
 
 @attrs.frozen

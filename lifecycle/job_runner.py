@@ -12,6 +12,7 @@ from pm_engine.engine.jobs import (
     AwaitCommit,
     AwaitReconcile,
     GetAbsenceEvidence,
+    GetActivity,
     GetChainBalances,
     GetEvents,
     GetIndexedHoldings,
@@ -91,6 +92,8 @@ class JobRunner:
                 return await wallet.chain_balances(token_ids)
             case GetIndexedHoldings():
                 return await wallet.indexed_holdings()
+            case GetActivity(since):
+                return await self.transactions.activity(since)
             case GetSales(market_id, token_id, since):
                 return await wallet.sales(market_id, token_id, since)
             case GetPayouts(market):

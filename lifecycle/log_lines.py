@@ -5,6 +5,7 @@ from loguru import logger
 
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.cash import CashEntry
 from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.engine.records.halts import Halt
 from pm_engine.engine.records.instructions import Act
@@ -58,6 +59,9 @@ def _line_for(record: OutboxEvent) -> tuple[str, str] | None:
         case Disposal():
             money = f"{dollars(record.cash)}, profit {dollars(record.realized)}"
             return "SUCCESS", _about(record, "settled", f"{plain(record.shares)} shares", f"{record.cause}: {money}")
+        case CashEntry():
+            note = f"  (corrected: {record.correction})" if record.correction else ""
+            return "INFO", f"{'cash':<9} {record.kind.replace('_', ' ')}  {dollars(record.cash)}{note}"
         case Redemption(done=False, obstacle="") if record.attempts > len(record.transactions):
             return "INFO", f"{'redeeming':<9} {record.label}"
         case PassedOver():

@@ -31,6 +31,7 @@ from pm_engine.lifecycle.price_feed import follow_prices
 from pm_engine.lifecycle.reconciliation import (
     keep_checking_cash,
     keep_checking_permissions,
+    keep_explaining_cash,
     keep_reconciling_orders,
     read_past_trades,
     still_resting,
@@ -141,6 +142,7 @@ class Lifecycle:
                     bootstrapping.start_soon(keep_reconciling_orders, account.jobs)
                     bootstrapping.start_soon(read_past_trades, account.jobs)
                     bootstrapping.start_soon(keep_checking_cash, account.jobs)
+                    bootstrapping.start_soon(keep_explaining_cash, account.jobs)
                     bootstrapping.start_soon(send_heartbeats, driver, account.venue, account.heartbeat)
                 await self._discover_at_start(discovery, closures)
                 await trio.lowlevel.checkpoint()  # a shutdown that has just come must not be overtaken

@@ -6,7 +6,7 @@ import trio
 
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import VenueFailed
-from pm_engine.engine.jobs import CheckCash, CheckPermissions, ReadCash, ReadPastTrades
+from pm_engine.engine.jobs import CheckCash, CheckPermissions, ExplainCash, ReadCash, ReadPastTrades
 from pm_engine.engine.ports import Wallet
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.orders import Order
@@ -57,6 +57,18 @@ async def keep_checking_cash(jobs: JobRunner) -> None:
             await jobs.run(CheckCash())
         except VenueError as error:
             jobs.driver.submit(VenueFailed(AlertCode.CASH_UNREAD, "Could not read the wallet's cash", error))
+
+
+async def keep_explaining_cash(jobs: JobRunner) -> None:
+    """Apart from `keep_checking_cash`, so that a slow index never holds up a deposit."""
+    while True:
+        await trio.sleep(CASH_EVERY_SECONDS)
+        try:
+            await jobs.run(ExplainCash())
+        except VenueError as error:
+            what = "Could not look for income, or for why the wallet's cash has changed"
+            jobs.driver.submit(VenueFailed(AlertCode.INCOME_UNREAD, what, error))
+            await trio.sleep(error.retry_after)
 
 
 async def keep_checking_permissions(jobs: JobRunner) -> None:

@@ -78,6 +78,7 @@ RULES: dict[str, AlertRule] = {
     AlertCode.CANCEL_FILL_DIVERGENCE: AlertRule(Severity.WARNING, "order", times=2),
     AlertCode.CLOCK_OFFSET: AlertRule(Severity.WARNING, times=3),
     AlertCode.CASH_UNREAD: AlertRule(Severity.WARNING, times=3),
+    AlertCode.INCOME_UNREAD: AlertRule(Severity.WARNING, times=3),
     AlertCode.HOLDINGS_UNCHECKED: AlertRule(Severity.WARNING, times=3),
     AlertCode.SETTLEMENT_UNREAD: AlertRule(Severity.WARNING, times=3, gap=SLOW_REPEAT_GAP_SECONDS),
     AlertCode.VERDICTS_UNREAD: AlertRule(Severity.WARNING, times=3, gap=SLOW_REPEAT_GAP_SECONDS),

@@ -40,6 +40,7 @@ FAILURES = {  # the task, and its count
     "history": Count.HISTORY_UNREAD,
     "heartbeat": Count.HEARTBEAT_FAILED,
     "cash": Count.CASH_UNREAD,
+    "income": Count.INCOME_UNREAD,
     "settlement": Count.SETTLEMENT_UNREAD,
     "discovery": Count.DISCOVERY_FAILED,
     "verdicts": Count.VERDICTS_UNREAD,
@@ -86,13 +87,21 @@ def _money(health: HealthSnapshot) -> Iterator[Metric]:
         ("realized_profit", "Realized since the store was made, after fees", health.realized),
         ("unrealized_profit", "Of open positions, at their bids", health.unrealized),
         ("fees", "Paid since the store was made", health.fees),
+        ("deposits", "Since the store was made", health.deposits),
+        ("withdrawals", "Since the store was made", health.withdrawals),
+        ("outside_flow", "The net cash of trading outside the engine", health.outside_flow),
+        ("unexplained", "A change in the wallet's cash whose cause is not known yet", health.unexplained),
         ("loss", "As max_loss counts it", health.loss),
         ("drawdown", "As max_drawdown counts it", health.drawdown),
         ("daily_loss", "As max_daily_loss counts it", health.daily_loss),
     ):
         yield _gauge(f"{name}_dollars", meaning, amount / MICRO)
+    if (estimate := health.estimated_rewards) is not None:
+        yield _gauge("estimated_rewards_dollars", "What paper orders might have earned; in no profit", estimate / MICRO)
+    income = {str(kind): cash for kind, cash in health.income.items()}
     limits = {key: limit for key in LIMITS if (limit := getattr(health.limits, key))}
     for name, meaning, label, amounts in (
+        ("income", "Paid by the venue since the store was made; in no profit", "kind", income),
         ("limit", "The risk limits", "limit", limits),
         ("strategy_exposure", "At stake by each strategy", "strategy", health.strategy_exposure),
         ("strategy_budget", "The budget of each strategy that has one", "strategy", health.limits.budgets),

@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from pm_engine.adapters.layout import AsText, Choice, Each, Field, Layout, OrNone
+from pm_engine.adapters.layout import AsText, Choice, Each, Field, KeyedBy, Layout, OrNone
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.cash import CashCheck, CashEntry, CashKind, Difference, IncomeCursor, Payment, RecentEntry
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold, PassedOver
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.halts import Cause, EntryBan, Halt, HaltCause, HaltKind
@@ -21,6 +22,7 @@ from pm_engine.engine.records.measures import Markout, RunCounters, Sample
 from pm_engine.engine.records.operations import Movement, Operation, OperationKind, OperationState, PricedOutcome
 from pm_engine.engine.records.order_states import Ending, State
 from pm_engine.engine.records.orders import Lineage, Order, OrderType, Role, Side, Signal
+from pm_engine.engine.records.paper import RewardEstimate
 from pm_engine.engine.records.phases import Phase, PhaseChange
 from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.records.reports import ListedOrder, TradeStatus
@@ -151,6 +153,18 @@ OPERATION_STATE = Choice(
         "FAILED": OperationState.FAILED,
         "CANCELLED": OperationState.CANCELLED,
         "REFUSED": OperationState.REFUSED,
+    },
+)
+CASH_KIND = Choice(
+    CashKind,
+    {
+        "reward": CashKind.REWARD,
+        "maker_rebate": CashKind.MAKER_REBATE,
+        "taker_rebate": CashKind.TAKER_REBATE,
+        "yield": CashKind.YIELD,
+        "deposit": CashKind.DEPOSIT,
+        "withdrawal": CashKind.WITHDRAWAL,
+        "outside": CashKind.OUTSIDE,
     },
 )
 ENDING = Choice(Ending, {"filled": "filled", "cancelled": "cancelled", "expired": "expired"})
@@ -387,8 +401,38 @@ ACCOUNT = Layout(
         "fills": "fills",
         "swept_at": "swept_at",
         "trades_read_to": "trades_read_to",
+        "entered": ("entered", KeyedBy(CASH_KIND)),
+        "entries": "entries",
+        "unexplained": "unexplained",
+        "rounding": "rounding",
     },
 )
+CASH_ENTRY = Layout(
+    CashEntry,
+    {
+        "id": "id",
+        "kind": ("kind", CASH_KIND),
+        "cash": "cash",
+        "at": "at",
+        "transaction_hash": "transaction",
+        "correction": "correction",
+    },
+)
+PAYMENT = Layout(Payment, {"transaction_hash": "transaction", "kind": ("kind", CASH_KIND), "cash": "cash", "at": "at"})
+INCOME_CURSOR = Layout(IncomeCursor, {"opened_at": "opened_at", "since": "since", "taken": ("taken", Each(PAYMENT))})
+DIFFERENCE = Layout(Difference, {"cash": "cash", "at": "at", "wallet_change": "wallet_change"})
+RECENT_ENTRY = Layout(RecentEntry, {"entry": ("entry", CASH_ENTRY), "since": "since"})
+CASH_CHECK = Layout(
+    CashCheck,
+    {
+        "agreed_at": "agreed_at",
+        "balance": "balance",
+        "outside_shares": "outside_shares",
+        "differences": ("differences", Each(DIFFERENCE)),
+        "recent": ("recent", Each(RECENT_ENTRY)),
+    },
+)
+REWARD_ESTIMATE = Layout(RewardEstimate, {"earlier_days": "earlier_days", "day": "day", "today": "today"})
 OUTSIDE_ORDER = Layout(
     ListedOrder,
     {
@@ -601,6 +645,7 @@ _TABLES: list[RecordTable[Any]] = [
     RecordTable("disposals", "rowid", DISPOSAL),
     RecordTable("adoptions", "rowid", ADOPTION),
     RecordTable("movements", "rowid", MOVEMENT),
+    RecordTable("cash_entries", "id", CASH_ENTRY),
     RecordTable("acts", "rowid", ACT),
     RecordTable("stops", "token_id", STOP),
     RecordTable("entry_bans", "token_id", ENTRY_BAN),
@@ -627,6 +672,9 @@ UPSERT_META = _upsert_sql("meta", "key", ["key", "value"])
 # Records of which `meta` holds the latest. Its other keys hold plain JSON: mode, wallet, run, notes and pruned_to.
 META_KEYS: dict[str, Layout[Any]] = {
     "account": ACCOUNT,
+    "cash_check": CASH_CHECK,
+    "income_cursor": INCOME_CURSOR,
+    "reward_estimate": REWARD_ESTIMATE,
     "other_store": OTHER_STORE,
     "holds": HOLDS,
     "outside": OUTSIDE,
@@ -644,6 +692,7 @@ OUTBOX_KINDS: dict[str, Layout[Any]] = {
     "adoption": ADOPTION,
     "operation": OPERATION,
     "movement": MOVEMENT,
+    "cash": CASH_ENTRY,
     "position": POSITION,
     "stoprule": STOP,
     "entryban": ENTRY_BAN,

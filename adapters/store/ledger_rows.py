@@ -1,4 +1,4 @@
-"""The rows of an export: each fill, movement, adoption, disposal and adjustment with its lineage, oldest first."""
+"""The rows of an export: each change to a position with its lineage, and each cash entry, oldest first."""
 
 import functools
 import heapq
@@ -21,6 +21,7 @@ COLUMNS: dict[str, type] = {
     **dict.fromkeys(("limit_price", "seen_bid", "seen_ask"), Decimal),
     **dict.fromkeys(("seen_rank", "revision"), int),
     **dict.fromkeys(("event_id", "market_id", "token_id", "signal_id", "order_id", "trade_id", "position_id"), str),
+    "transaction_hash": str,
 }
 LINEAGE = {
     **{name: f"own.{name}" for name in ("strategy", "revision", "event_id", "market_id", "token_id", "signal_id")},
@@ -98,16 +99,26 @@ ADJUSTMENTS = _select(
     position_id="id",
     **dict.fromkeys(("shares", "cash", "fee", "cash_flow"), "0"),
 )
+CASH_ENTRIES = _select(
+    "cash_entries where cash != 0 order by at, id",
+    **dict.fromkeys(LINEAGE, "null"),
+    time="at",
+    kind="kind",
+    cash="abs(cash)",
+    cash_flow="cash",
+    reason="nullif(correction, '')",
+    transaction_hash="nullif(transaction_hash, '')",
+    **dict.fromkeys(("fee", "realized"), "0"),
+)
+SOURCES = (FILLS, MOVEMENTS, ADOPTIONS, DISPOSALS, ADJUSTMENTS, CASH_ENTRIES)
 
 
 def ledger_rows(connection: sqlite3.Connection) -> Iterator[list[object]]:
-    """Rows of `COLUMNS`. Their `cash_flow`, `fee` and `realized` sum to the account's."""
+    """Rows of `COLUMNS`. Their `fee` and `realized` sum to the account's, and `cash_flow` to all that is explained."""
     title = functools.lru_cache(TITLES_KEPT)(functools.partial(event_title, connection))
     changes = [(index, FROM_STORED[kind]) for index, kind in enumerate(COLUMNS.values()) if kind in FROM_STORED]
     changes.append((list(COLUMNS).index("event"), title))
-    for stored in heapq.merge(
-        *map(connection.execute, (FILLS, MOVEMENTS, ADOPTIONS, DISPOSALS, ADJUSTMENTS)), key=itemgetter(0)
-    ):
+    for stored in heapq.merge(*map(connection.execute, SOURCES), key=itemgetter(0)):
         row = list(stored)
         for index, change in changes:
             if row[index] is not None:

@@ -1,12 +1,14 @@
 """The queries behind alerts: the outbox events that concern a person, and the markets and totals that go with them."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from pm_engine.adapters.store.codec import EVENT, HALT, OUTBOX_KINDS
+from pm_engine.adapters.store.codec import CASH_KIND, EVENT, HALT, OUTBOX_KINDS
 from pm_engine.adapters.store.outbox import MICROS
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.cash import INCOME_KINDS
 from pm_engine.engine.records.halts import Halt
 from pm_engine.engine.records.ledger import Disposal, Fill
 from pm_engine.engine.records.markets import Event
@@ -27,6 +29,7 @@ FOUND_IN = {  # by kind of subject; those with no index are searched newest firs
 class Period(NamedTuple):
     realized: int
     fills: int
+    income: int
 
 
 def latest_until(connection: sqlite3.Connection, micros: int) -> OutboxKey:
@@ -64,5 +67,7 @@ def period_since(connection: sqlite3.Connection, at: float) -> Period:
     realized = "ifnull((select realized from samples where at <= {} order by at desc limit 1), 0)"
     earlier_fill = "ifnull((select rowid from fills where at <= ?1 order by rowid desc limit 1), 0)"
     fills = f"select count(*) from fills where rowid > {earlier_fill} and settlement != 'FAILED'"
-    query = f"select {realized.format('9e999')} - {realized.format('?1')}, ({fills})"
-    return Period(*connection.execute(query, [at]).fetchone())
+    income = "select ifnull(sum(cash), 0) from cash_entries where at > ?1 and kind in (select value from json_each(?2))"
+    query = f"select {realized.format('9e999')} - {realized.format('?1')}, ({fills}), ({income})"
+    kinds = json.dumps([CASH_KIND.dump(kind) for kind in INCOME_KINDS])
+    return Period(*connection.execute(query, [at, kinds]).fetchone())

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from pm_engine.adapters.store.codec import ACCOUNT, ORDER_TYPE
+from pm_engine.adapters.store.codec import ACCOUNT, ORDER_TYPE, REWARD_ESTIMATE
 from pm_engine.engine.amounts import worth
 from pm_engine.engine.records.ledger import Account
 from pm_engine.engine.records.orders import OrderType
@@ -77,6 +77,7 @@ class PriceMove:
 class Results:
     mode: str = ""
     account: Account = attrs.Factory(Account)
+    estimated_rewards: int = 0
     strategies: dict[str, Totals] = attrs.Factory(dict)
     events: dict[str, Totals] = attrs.Factory(dict)
     fill_rates: list[FillRate] = attrs.Factory(list)
@@ -97,6 +98,7 @@ def read_results(connection: sqlite3.Connection) -> Results:
     return Results(
         mode=meta.get("mode", ""),
         account=account,
+        estimated_rewards=REWARD_ESTIMATE.from_columns(meta.get("reward_estimate", {})).total,
         strategies=strategies,
         events=events,
         fill_rates=[FillRate(ORDER_TYPE.load(kind), *sums) for kind, *sums in connection.execute(FILL_RATES)],

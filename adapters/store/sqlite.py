@@ -10,6 +10,7 @@ import attrs
 import msgspec
 
 from pm_engine.adapters.disk import raise_if_disk_fault
+from pm_engine.adapters.layout import Layout
 from pm_engine.adapters.store import codec
 from pm_engine.adapters.store.folder import database_in, lock, refusing_damage, stamp
 from pm_engine.adapters.store.migrations import migrate
@@ -108,6 +109,9 @@ class SqliteStore:
                     *self._select(FillTold, "select * from fills_told"),
                 ],
                 account=account,
+                cash_check=self._meta_record("cash_check", codec.CASH_CHECK),
+                income_cursor=self._meta_record("income_cursor", codec.INCOME_CURSOR),
+                reward_estimate=codec.REWARD_ESTIMATE.from_json(self._meta("reward_estimate", "{}")),
                 outside=codec.OUTSIDE.from_json(self._meta("outside", "{}")),
                 other_store=codec.OTHER_STORE.from_json(self._meta("other_store", "{}")),
                 position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],
@@ -205,6 +209,10 @@ class SqliteStore:
         """The JSON that is stored under this key."""
         row = self._connection.execute("select value from meta where key = ?", [key]).fetchone()
         return str(row[0]) if row else default
+
+    def _meta_record(self, key: str, layout: Layout[T]) -> T | None:
+        stored = self._meta(key, "")
+        return layout.from_json(stored) if stored else None
 
     def _count(self, key: str) -> int:
         return msgspec.json.decode(self._meta(key, "0"), type=int)

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from pm_engine.engine.amounts import CENT, plain, worth
 
 LATEST_ORDERS = 50
 LATEST_ALERTS = 5
+LATEST_CASH_ENTRIES = 5
+INCOME_KINDS = ("reward", "maker_rebate", "taker_rebate", "yield")
 
 SHOWN_ORDERS = f"""rowid in (select rowid from orders where open
     union select * from (select rowid from orders where not open order by rowid desc limit {LATEST_ORDERS}))"""
@@ -34,6 +37,7 @@ QUERIES = {
         from positions left join markets on markets.id = positions.market_id left join redemptions using (market_id)
         where closed_at is null and shares != 0 order by opened_at""",
     "orders": f"select * from orders where {SHOWN_ORDERS} order by rowid",
+    "cash_entries": f"select * from cash_entries where cash != 0 order by id desc limit {LATEST_CASH_ENTRIES}",
     "alerts": f"select body from outbox where {SHOWN_ALERTS} order by seq desc",
 }
 
@@ -43,6 +47,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
     with reading(folder, ROWS_NEEDED) as connection:
         rows = {name: connection.execute(sql).fetchall() if connection else [] for name, sql in QUERIES.items()}
     meta = {row["key"]: json.loads(row["value"]) for row in rows["meta"]}
+    mode = meta.get("mode", mode)
     account = meta.get("account", {})
     run_counters = meta.get("vitals", {})
     leftovers = meta.get("leftovers", {}).get("shares", {})
@@ -53,12 +58,14 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
     elif phase == "stopped":  # that of the last run: this one has stored none yet
         phase = "starting"
     return {
-        "mode": meta.get("mode", mode),
+        "mode": mode,
         "phase": phase,
         "halts": [halt["kind"] for halt in rows["halts"]],
         "halt_causes": {halt["kind"]: halt["cause"] for halt in rows["halts"]},
         "entry_bans": [{key: ban[key] for key in ("token_id", "label", "cause")} for ban in rows["entry_bans"]],
-        "cash": plain(account.get("opening_cash", opening_cash) + account.get("cash_flow", 0)),
+        **_cash({"opening_cash": opening_cash} | account),
+        "cash_entries": [_cash_entry(row) for row in reversed(rows["cash_entries"])],
+        "estimated_rewards": None if mode == "live" else plain(_estimated_rewards(meta)),
         "reserved": plain(sum(order["reserved"] for order in rows["orders"])),
         "realized_pnl": plain(account.get("realized", 0)),
         "unrealized_pnl": plain(sum(map(_unrealized, rows["positions"]))),
@@ -74,6 +81,39 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "counts": run_counters.get("counts", {}),
         "alerts": [_alert(json.loads(row["body"])) for row in reversed(rows["alerts"])],
     }
+
+
+def _cash(account: dict[str, Any]) -> dict[str, Any]:
+    """The cash, and the parts that add up to it."""
+    entered = Counter(account.get("entered", {}))
+    flow = account.get("cash_flow", 0)
+    unexplained = account.get("unexplained", 0)
+    rounding = account.get("rounding", 0)
+    return {
+        "cash": plain(account["opening_cash"] + entered.total() + flow + unexplained),
+        "opening_cash": plain(account["opening_cash"]),
+        "deposits": plain(entered["deposit"]),
+        "withdrawals": plain(-entered["withdrawal"]),
+        "income": plain(sum(entered[kind] for kind in INCOME_KINDS)),
+        "income_by_kind": {kind: plain(entered[kind]) for kind in INCOME_KINDS},
+        "trading_flow": plain(flow),
+        "outside_flow": plain(entered["outside"]),
+        "unexplained": plain(unexplained - rounding),
+        "rounding": plain(rounding),
+    }
+
+
+def _cash_entry(row: sqlite3.Row) -> dict[str, Any]:
+    return {
+        **{key: row[key] for key in ("id", "kind", "transaction_hash", "correction")},
+        "cash": plain(row["cash"]),
+        "at": _time(row["at"]),
+    }
+
+
+def _estimated_rewards(meta: dict[str, Any]) -> int:
+    estimate = meta.get("reward_estimate", {})
+    return int(estimate.get("earlier_days", 0) + estimate.get("today", 0))
 
 
 def _strategies(realized: dict[str, int], positions: list[sqlite3.Row]) -> dict[str, dict[str, str]]:

@@ -1,38 +1,52 @@
 """The jobs that set the ledger's cash from the wallet's. Nothing else sets it.
 
-The ledger books every fill and payout itself, so a difference from the wallet is a deposit or a withdrawal. That holds
-only if no fill settles while the balance is being read, as the balance may or may not include that fill.
+The ledger books every fill and payout itself, so a difference from the wallet has another cause, which `income.py`
+looks for. That holds only if no fill settles while the balance is being read, as the balance may or may not show it.
 """
+
+import attrs
 
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.jobs import AwaitReconcile, GetVenueBalance
-from pm_engine.engine.portfolio.ledger import Ledger
+from pm_engine.engine.portfolio.cash_entries import CashReconciler
+from pm_engine.engine.records.operations import OperationState
 
 MOST_READINGS = 3  # while fills keep settling. After that, the next `check_cash` finds the difference
 
 
 def read_cash(sync: AccountSync) -> Steps[None]:
     """For when the ledger is known to have every fill: after a reconciliation, or the booking of a payout or a sale."""
-    ledger = sync.state.ledger
     for _ in range(MOST_READINGS):
-        flow = ledger.settled_flow
+        flow = sync.state.ledger.settled_flow
         balance = yield from ask(GetVenueBalance(None))
-        if _set_unless_moved(ledger, balance, flow):
+        if _set_unless_moved(sync, balance, flow):
             return
 
 
-def check_cash(sync: AccountSync) -> Steps[None]:
-    """A difference may also be a fill that has not been heard of, so the orders are reconciled before it is booked."""
+def check_cash(sync: AccountSync) -> Steps[bool]:
+    """Returns whether the balance was taken in.
+
+    A change may also be a fill that has not been heard of, so the orders are reconciled first.
+    """
     ledger = sync.state.ledger
     flow = ledger.settled_flow
+    expected = ledger.settled_cash
     balance = yield from ask(GetVenueBalance(None))
-    if balance != ledger.account.opening_cash + flow:
+    if balance != expected:
         yield AwaitReconcile()
-        _set_unless_moved(ledger, balance, flow)
+    return _set_unless_moved(sync, balance, flow)
 
 
-def _set_unless_moved(ledger: Ledger, balance: int, flow_before: int) -> bool:
+def _set_unless_moved(sync: AccountSync, balance: int, flow_before: int) -> bool:
+    state = sync.state
+    ledger = state.ledger
+    outside_shares = state.order_manager.holdings.outside.shares
     if ledger.settled_flow != flow_before:
         return False
-    ledger.set_cash(balance)
+    if state.cash:
+        in_flight = any(operation.state is OperationState.SIGNED for operation in ledger.operations.values())
+        state.cash.take_balance(balance, outside_shares, at_rest=not (ledger.unsettled or in_flight))
+    else:
+        ledger.set_account(attrs.evolve(ledger.account, opening_cash=balance - ledger.settled_flow))
+        state.cash = CashReconciler.opened(state.journal, ledger, outside_shares)
     return True

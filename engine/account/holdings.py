@@ -81,4 +81,4 @@ def _book_shortfall(sync: AccountSync, position: Position, read_at: float) -> St
     with suppress(VenueError):
         sales = yield from ask(GetSales(position.market_id, position.token_id, others_sales_since(position)))
     holdings.write_down(position.token_id, sales, read_at, sync.now)
-    yield from read_cash(sync)  # the proceeds may have been taken for a deposit
+    yield from read_cash(sync)  # the proceeds may be among the unexplained cash

@@ -46,7 +46,7 @@ def read_past_trades(sync: AccountSync) -> Steps[None]:
         for days in HISTORY_DAYS:
             reports = yield from ask(GetTrades(sync.now + state.clock_offset - days * DAY_SECONDS))
             trades = [report for report in reports if isinstance(report, OrderTraded) and report.own_key]
-            _, unknown = yield from _look_up(sync, {trade.order_id for trade in trades})
+            _, unknown = yield from look_up_orders(sync, {trade.order_id for trade in trades})
             if unknown:
                 break
     except VenueError:
@@ -63,7 +63,9 @@ def _identify(
 ) -> Steps[None]:
     """Bring back the finished orders of ours that these concern. The rest under our API key are another store's."""
     state = sync.state
-    stored, unknown = yield from _look_up(sync, {each.order_id for each in orders} | {each.order_id for each in trades})
+    stored, unknown = yield from look_up_orders(
+        sync, {each.order_id for each in orders} | {each.order_id for each in trades}
+    )
     restore_orders(state, stored, sync.now)
     state.order_manager.other_store.take(
         [order for order in orders if order.own_key and order.order_id in unknown],
@@ -74,7 +76,7 @@ def _identify(
     )
 
 
-def _look_up(sync: AccountSync, order_ids: set[str]) -> Steps[tuple[Recovered, set[str]]]:
+def look_up_orders(sync: AccountSync, order_ids: set[str]) -> Steps[tuple[Recovered, set[str]]]:
     """What the store has of those of these orders that are not in memory, and the ids that neither knows."""
     wanted = {order_id for order_id in order_ids if not sync.state.order_manager.tracker.known(order_id)}
     if not wanted:

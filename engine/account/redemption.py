@@ -87,7 +87,7 @@ def _book_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
     receipts = yield from ask(query)
     if not payouts.book(market, receipts, sync.now):
         return False
-    yield from read_cash(sync)  # the payout may have been taken for a deposit
+    yield from read_cash(sync)  # the payout may be among the unexplained cash
     return True
 
 

@@ -9,6 +9,7 @@ import attrs
 
 from pm_engine.engine.amounts import MICRO, micros, plain, worth
 from pm_engine.engine.market_data.book import Book
+from pm_engine.engine.market_data.rewards import MakerOrders
 from pm_engine.engine.paper.liquidity import Bid, Liquidity, real_shares
 from pm_engine.engine.paper.queue import PRINT_LAG_SECONDS, QueuePlace
 from pm_engine.engine.records.feed import Print
@@ -43,6 +44,18 @@ class PaperMarket:
     def idle(self) -> bool:
         """Whether it has nothing to remember, and so can be dropped."""
         return not self.resting and not self.liquidity.taken
+
+    def maker_orders(self) -> tuple[Book, MakerOrders]:
+        """The first outcome's book, and the resting orders in terms of it. There must be some."""
+        bids = []
+        asks = []
+        for working in self.resting.values():
+            if working.bid.outcome == 0:
+                bids.append((working.bid.price / MICRO, working.left / MICRO))
+            else:
+                asks.append((working.bid.counterpart.price / MICRO, working.left / MICRO))
+        book = next(iter(self.resting.values())).book
+        return book if book.token_id == book.market.token_ids[0] else book.twin, MakerOrders(bids, asks)
 
     def place(self, order: Order, book: Book, now: float) -> None:
         """Reject the order, or take what it crosses and then rest or cancel the remainder."""

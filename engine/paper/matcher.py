@@ -24,6 +24,7 @@ from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
 from pm_engine.engine.paper.liquidity import Bid
 from pm_engine.engine.paper.market import PaperMarket
+from pm_engine.engine.paper.rewards import next_sample_after, reward_for_a_minute
 from pm_engine.engine.records.feed import Print
 from pm_engine.engine.records.ledger import Fill
 from pm_engine.engine.records.markets import Market
@@ -45,6 +46,7 @@ class Matcher:
         self._on_report = report
         self._timers: list[tuple[float, int, Callable[[float], None]]] = []
         self._timer_numbers = itertools.count()  # timers that are due together run in the order that they were set
+        self._sample_at = math.inf  # when rewards are next sampled, from the first tick on
 
     def receive(self, order: Order, cancel: bool, now: float) -> None:
         """Take an order, or with `cancel` a request to cancel it."""
@@ -77,6 +79,14 @@ class Matcher:
     def expire(self, now: float) -> None:
         for paper_market in self._markets.values():
             paper_market.expire(now)
+
+    def sample_rewards(self, now: float) -> int:
+        """What the resting orders earn in a minute, once in each. At any other tick, 0."""
+        due = now >= self._sample_at
+        self._sample_at = next_sample_after(now)
+        if not due:
+            return 0
+        return sum(reward_for_a_minute(*each.maker_orders()) for each in self._markets.values() if each.resting)
 
     def book_moved(self, book: Book, now: float) -> None:
         if book.trusted and (paper_market := self._markets.get(book.market.id)):

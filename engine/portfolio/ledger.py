@@ -13,7 +13,8 @@ These hold after every call:
 - `account.cash_flow` is the cash of all fills that have not failed, disposals and movements, less the cost of
   adoptions. `account.realized` is the sum of the realized profit of every position, open or closed.
 - `reserved` is what the open buys and splits could still spend, fees included. An unknown order is open, so it keeps
-  its reserve. `free_cash` is the opening cash, plus the cash flow, less `reserved`.
+  its reserve. `free_cash` is `account.cash` less `reserved`.
+- `account.cash` is the opening cash, plus the cash flow, the cash entries and what is unexplained.
 - `exposure` is the cost of the positions, plus `reserved`, plus what unconfirmed fills could add to that cost.
   `market_exposure` and `strategy_exposure` each add up to it.
 - Each change goes to the journal in the call that makes it, so a fill, its position and the account are stored in one
@@ -31,6 +32,7 @@ import attrs
 from pm_engine.engine.amounts import MICRO, worth
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.portfolio import arithmetic
+from pm_engine.engine.records.cash import CashEntry
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.ledger import FAILED_MAY_CONFIRM_SECONDS, Account, Adoption, Disposal, Fill, Position
 from pm_engine.engine.records.operations import Movement, Operation
@@ -71,7 +73,7 @@ class Ledger:
 
     @property
     def free_cash(self) -> int:
-        return self.account.opening_cash + self.account.cash_flow - self.reserved
+        return self.account.cash - self.reserved
 
     @property
     def unrealized(self) -> int:
@@ -85,6 +87,11 @@ class Ledger:
     def settled_flow(self) -> int:
         """The part of the cash flow that the wallet's balance already shows."""
         return self.account.cash_flow - sum(fill.flow for fill in self.unsettled)
+
+    @property
+    def settled_cash(self) -> int:
+        """The balance that the wallet should show."""
+        return self.account.cash - self.account.cash_flow + self.settled_flow
 
     def order(self, order_id: str) -> Order | None:
         finished = self._finished.get(order_id)
@@ -224,8 +231,23 @@ class Ledger:
                 self.changed_positions[token_id] = None
 
     def set_cash(self, balance: int) -> None:
-        """Take in the wallet's balance, which lacks the unsettled fills. A difference is a deposit or a withdrawal."""
-        self.set_account(attrs.evolve(self.account, opening_cash=balance - self.settled_flow))
+        """Take in the wallet's balance, which lacks the unsettled fills. A difference is unexplained."""
+        self._add_unexplained(balance - self.settled_cash)
+
+    def enter(self, entry: CashEntry, replacing: CashEntry | None = None) -> None:
+        """Book a new entry, or the correction of one."""
+        entered = Counter(self.account.entered)
+        entered[entry.kind] += entry.cash
+        if replacing:
+            entered[replacing.kind] -= replacing.cash
+        self.set_account(attrs.evolve(self.account, entered=dict(entered), entries=max(self.account.entries, entry.id)))
+        self._journal.publish(entry)
+
+    def explain(self, entry: CashEntry, replacing: CashEntry | None = None) -> None:
+        """Book an entry out of the unexplained cash, so that the cash stays as the wallet last showed it."""
+        cash = self.account.cash
+        self.enter(entry, replacing)
+        self._add_unexplained(cash - self.account.cash)
 
     def set_account(self, account: Account) -> None:
         if account != self.account:
@@ -244,6 +266,9 @@ class Ledger:
             else:
                 self._fills.pop(order_id, None)
                 del self._by_signal[order.signal_id]
+
+    def _add_unexplained(self, cash: int) -> None:
+        self.set_account(attrs.evolve(self.account, unexplained=self.account.unexplained + cash))
 
     def _new_fill(self, order: Order, trade: OrderTraded, fees: FeeSchedule, now: float) -> Fill:
         """Add a trade to its order's totals, and return the fill, which is not yet booked to a position."""

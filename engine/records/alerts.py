@@ -34,6 +34,7 @@ class AlertCode(StrEnum):
     HOLDINGS_MISMATCH = "holdings_mismatch"
     HOLDINGS_UNCHECKED = "holdings_unchecked"
     HOOKS_BEHIND = "hooks_behind"
+    INCOME_UNREAD = "income_unread"
     INPUT_FAILED = "input_failed"
     INPUT_HUNG = "input_hung"
     INPUT_QUIET = "input_quiet"

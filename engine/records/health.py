@@ -6,6 +6,7 @@ from enum import StrEnum
 
 import attrs
 
+from pm_engine.engine.records.cash import CashKind
 from pm_engine.engine.records.feed import Quote
 from pm_engine.engine.records.halts import Halt
 from pm_engine.engine.records.markets import Event
@@ -78,6 +79,12 @@ class HealthSnapshot:
     realized: int
     unrealized: int
     fees: int
+    income: Mapping[CashKind, int]
+    deposits: int
+    withdrawals: int
+    outside_flow: int
+    unexplained: int  # without rounding
+    estimated_rewards: int | None  # on paper
     loss: int  # as `max_loss` counts it
     drawdown: int  # as `max_drawdown` counts it
     daily_loss: int

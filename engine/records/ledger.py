@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import attrs
 
 from pm_engine.engine.amounts import CENT, MICRO, worth
+from pm_engine.engine.records.cash import INCOME_KINDS, CashKind
 from pm_engine.engine.records.orders import Lineage, Side
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 
@@ -116,7 +117,7 @@ class Position(Lineage):
 class Account:
     """Running totals, stored so that a restart never sums history."""
 
-    opening_cash: int = 0  # with every deposit and withdrawal since, and the cost of adopted shares
+    opening_cash: int = 0  # as first read, and the cost of adopted shares
     cash_flow: int = 0  # the net cash of fills, disposals and adoptions
     realized: int = 0
     realized_by: Mapping[str, int] = attrs.Factory(dict)  # by strategy
@@ -124,6 +125,48 @@ class Account:
     fills: int = 0
     swept_at: float | None = None  # when the last whole reconciliation of the orders began
     trades_read_to: float | None = None  # the same moment in the venue's time, as our clock may be reset between runs
+    entered: Mapping[CashKind, int] = attrs.Factory(dict)  # the net cash of the `CashEntry`s of each kind
+    entries: int = 0
+    unexplained: int = 0  # the wallet's cash beyond all of the above
+    rounding: int = 0  # the part of that which came in steps of under a cent
+
+    @property
+    def cash(self) -> int:
+        return self.opening_cash + sum(self.entered.values()) + self.cash_flow + self.unexplained
+
+    @property
+    def income_by_kind(self) -> dict[CashKind, int]:
+        return {kind: self.entered.get(kind, 0) for kind in INCOME_KINDS}
+
+    @property
+    def income(self) -> int:
+        return sum(self.income_by_kind.values())
+
+    @property
+    def booked_profit(self) -> int:
+        return self.realized + self.income
+
+    @property
+    def deposits(self) -> int:
+        return self.entered.get(CashKind.DEPOSIT, 0)
+
+    @property
+    def withdrawals(self) -> int:
+        return -self.entered.get(CashKind.WITHDRAWAL, 0)
+
+    @property
+    def outside_flow(self) -> int:
+        return self.entered.get(CashKind.OUTSIDE, 0)
+
+    @property
+    def capital(self) -> int:
+        """The cash that is neither from the engine's trading nor income."""
+        return self.cash - self.cash_flow - self.income
+
+    @property
+    def awaiting_cause(self) -> int:
+        """The unexplained cash that is more than rounding."""
+        return self.unexplained - self.rounding
 
 
 FAILED_MAY_CONFIRM_SECONDS = 3600  # for which a failed trade is watched, and a failed buy counts against the limits

@@ -55,6 +55,7 @@ class Count(StrEnum):
     FRAMES = "frames"
     HEARTBEAT_FAILED = "heartbeat_failed"
     HISTORY_UNREAD = "history_unread"
+    INCOME_UNREAD = "income_unread"
     INPUT_FAILURES = "input_failures"
     INPUTS_DROPPED = "inputs_dropped"
     LATE_TRADES = "late_trades"

@@ -9,6 +9,7 @@ from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.feed import Announcement
 from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Signal
+from pm_engine.engine.records.paper import RewardSample
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
 from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyState
@@ -47,6 +48,7 @@ ShardOutput: TypeAlias = (
     | Operation
     | CancelWanted
     | PaperReport
+    | RewardSample
     | Closure
     | Announcement
     | StrategyState

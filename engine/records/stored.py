@@ -6,6 +6,7 @@ from typing import TypeAlias
 import attrs
 
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.cash import CashCheck, CashEntry, IncomeCursor
 from pm_engine.engine.records.deaths import ProcessDeath
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold, PassedOver
 from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
@@ -15,6 +16,7 @@ from pm_engine.engine.records.markets import Event, SeenMarket
 from pm_engine.engine.records.measures import Markout, RunCounters, Sample
 from pm_engine.engine.records.operations import Movement, Operation
 from pm_engine.engine.records.orders import Order, Signal
+from pm_engine.engine.records.paper import RewardEstimate
 from pm_engine.engine.records.phases import PhaseChange
 from pm_engine.engine.records.risk import RiskState, SoundMarks
 from pm_engine.engine.records.stops import StopRule
@@ -46,6 +48,7 @@ OutboxEvent: TypeAlias = (
     | Adoption
     | Operation
     | Movement
+    | CashEntry
     | Position
     | StopRule
     | Redemption
@@ -56,13 +59,15 @@ OutboxEvent: TypeAlias = (
     | Act
     | PassedOver
 )  # these also enter the outbox
-Measure: TypeAlias = Sample | Markout | RunCounters
+Measure: TypeAlias = Sample | Markout | RunCounters | RewardEstimate
 Risk: TypeAlias = HaltCause | StrategyHolds | RiskState | SoundMarks | OtherStoreState
 StoredRecord: TypeAlias = (
     OutboxEvent
     | Measure
     | Risk
     | Account
+    | CashCheck
+    | IncomeCursor
     | Outside
     | Leftovers
     | Event
@@ -83,6 +88,9 @@ class Recovered:
 
     run: int = 1
     account: Account = attrs.Factory(Account)
+    cash_check: CashCheck | None = None  # this and the next, once a live store has read its opening cash
+    income_cursor: IncomeCursor | None = None
+    reward_estimate: RewardEstimate = attrs.Factory(RewardEstimate)
     outside: Outside = attrs.Factory(Outside)
     other_store: OtherStoreState = attrs.Factory(OtherStoreState)
     orders: Sequence[Order] = ()  # open, or with an unconfirmed fill

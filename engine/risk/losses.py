@@ -1,7 +1,7 @@
 """Measures losses against `max_loss`, `max_drawdown` and `max_daily_loss`, and says when they call for a halt.
 
-*Equity* here is realized profit plus the profit of open positions at their marks (see `marks` and `valuation`), so
-deposits and withdrawals do not move it. Each limit counts the fall of equity from a *baseline* of its own:
+*Equity* here is realized profit and income, plus the profit of open positions at their marks (see `marks` and
+`valuation`), so deposits and withdrawals do not move it. Each limit counts its fall from a *baseline* of its own:
 
     max_loss          zero                                            sets PnlKillSwitch
     max_drawdown      the highest equity that has lasted 30 seconds   sets Drain
@@ -17,6 +17,9 @@ wrongly low just then, the limit would be loosened, so the baseline rises again 
 
 What adopted shares had gained or lost before their first quote here moves the baselines along with equity, so it
 neither trips a limit nor loosens one.
+
+Income is paid in a lump after midnight, for the day before. So it moves the day's baseline along with equity, or it
+would hide as much of the new day's loss.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -53,7 +56,7 @@ class LossMonitor:
         self.marks = marks
         self.state = state
         self.pause: str | None = None  # why buying is paused, if it is
-        self.checked_profit = ledger.account.realized + ledger.unrealized  # in all, as the last check counted it
+        self.checked_profit = ledger.account.booked_profit + ledger.unrealized  # in all, as the last check counted it
         self._journal = journal
         self._ledger = ledger
         self._universe = universe
@@ -77,6 +80,10 @@ class LossMonitor:
         before_fall = self.marks.at_most_proven(self._marks_before_fall())  # the end of a brief high is no fall
         day_start = self._afresh(Baseline(), before_fall)
         self._keep(attrs.evolve(self.state, day=int(now // DAY_SECONDS), day_start=day_start))
+
+    def income_booked(self, cash: int) -> None:
+        self.checked_profit += cash
+        self._keep(attrs.evolve(self.state, day_start=self.state.day_start.moved(cash, doubted=())))
 
     def forgive(self, causes: Collection[Cause]) -> None:
         """Count afresh for the limits that set a halt which is being lifted, or the same loss would set it again."""
@@ -247,7 +254,7 @@ class LossMonitor:
         return before_fall
 
     def _equity(self, marks: Mapping[str, int]) -> int:
-        return self._ledger.account.realized + open_profit(self._ledger.positions.values(), marks, self._universe)
+        return self._ledger.account.booked_profit + open_profit(self._ledger.positions.values(), marks, self._universe)
 
     def _keep(self, state: RiskState) -> None:
         if state != self.state:

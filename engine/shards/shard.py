@@ -29,7 +29,7 @@ from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order, Side
-from pm_engine.engine.records.paper import PaperRules
+from pm_engine.engine.records.paper import PaperRules, RewardSample
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.shard_output import Closure, ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopConditions, StopRule
@@ -317,6 +317,8 @@ class Shard:
         self.ticked_at = now
         self._paper.advance(now)
         self._paper.expire(now)
+        if earned := self._paper.sample_rewards(now):
+            self.output.append(RewardSample(earned))
         self.stops.tick(conditions, now)
         self.driver.save_states()
         for book, since in self.books.health.untrusted_since.items():

@@ -121,7 +121,7 @@ class Portfolio:
 
     @property
     def profit_today(self) -> float:
-        """The profit since midnight UTC, open positions included, as `max_daily_loss` counts it."""
+        """The profit since midnight UTC, with open positions but no income, as `max_daily_loss` counts it."""
         return self._account.totals.profit_today / MICRO
 
     @property

@@ -18,7 +18,7 @@ def show_account(state: TradingState, now: float, admitted: Sequence[str] = (), 
         free_cash=ledger.free_cash if stored else min(shown.free_cash, ledger.free_cash),
         exposure=ledger.exposure,
         strategy_exposure=dict(ledger.strategy_exposure) if ledger.changed_markets else shown.strategy_exposure,
-        equity=ledger.account.opening_cash + profit,
+        equity=ledger.account.capital + profit,
         profit_today=profit - manager.losses.state.day_start.level,
     )
     if totals == shown and not (admitted or ledger.changed_markets or ledger.changed_positions):

@@ -11,6 +11,7 @@ from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import STOP, Order, Side, Signal
+from pm_engine.engine.records.paper import RewardSample
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
 from pm_engine.engine.records.shard_output import CancelWanted, Closure, FillHandled, ShardOutput
 from pm_engine.engine.records.stops import StopProgress, StopRule
@@ -117,6 +118,8 @@ def _take_record(state: TradingState, item: ShardOutput, now: float) -> None:
             state.following.note_state(item)
         case Skipped() | Noted():
             state.journal.save(item)
+        case RewardSample(cash):
+            state.rewards.add(cash, now)
         case FillHandled():
             state.wallet_fills.handled(item, now)
         case StopRule():

@@ -3,15 +3,15 @@
 import math
 from collections import Counter
 
-import attrs
-
 from pm_engine.engine.config import CoreConfig
 from pm_engine.engine.effects import Lane
 from pm_engine.engine.execution.operation_manager import OperationManager
 from pm_engine.engine.execution.order_manager import OrderManager
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
+from pm_engine.engine.paper.rewards import RewardTally
 from pm_engine.engine.portfolio.backlog import WorkBudget
+from pm_engine.engine.portfolio.cash_entries import CashReconciler, set_paper_cash
 from pm_engine.engine.portfolio.payouts import PayoutManager
 from pm_engine.engine.ports import Signer
 from pm_engine.engine.records.health import Timings
@@ -52,8 +52,12 @@ class TradingState:
         self.operations = OperationManager(journal, universe, self.order_manager, paper_seconds)
         self.payouts = PayoutManager(journal, self.ledger, universe, work, recovered.redemptions, live=config.live)
         self.order_manager.on_redeemed = self.payouts.announced
-        if config.paper_cash is not None:
-            self.ledger.set_account(attrs.evolve(recovered.account, opening_cash=config.paper_cash))
+        self.cash: CashReconciler | None = None  # live, once the opening cash has been read
+        if config.paper_cash is None:
+            self.cash = CashReconciler.restored(journal, self.ledger, recovered)
+        else:
+            set_paper_cash(self.ledger, config.paper_cash, now)
+        self.rewards = RewardTally(journal, recovered.reward_estimate)
         self.pnl_sampler = PnlSampler(journal, self.ledger, shard, now)
         self.holds = HeldStrategies(journal, recovered.holds)
         self.inputs = InputRouter(config.strategies, shard)

@@ -62,6 +62,7 @@ class Ticker:
         self._cancel_for_held_strategies(now)
         if not state.config.live:
             state.payouts.pay_out_on_paper(now)
+            state.rewards.watch_day(now)
         if retention and now >= self._prune_at:
             self._prune_at = now + PRUNE_SECONDS
             state.journal.save(Prune(now - retention))

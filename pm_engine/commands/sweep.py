@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -90,12 +90,17 @@ def _describe(trials: Sequence[dict[str, Any]]) -> Iterator[str]:
     first = _periods(trials[0])
     for name, period in zip(("Ranked on", "Held out"), first, strict=False):
         yield f"{name} {period['start']} to {period['end']}"
-    headings = ["profit", "drawdown", "fills"]
-    if len(first) > 1:
-        headings += ["held-out profit", "drawdown", "fills"]
-    yield from table([*headings, "params"], map(_row, trials))
-    yield "Profit counts open positions at their last bid."
     periods = [period for trial in trials for period in _periods(trial)]
+    amounts = {"profit": "profit", "max_drawdown": "drawdown"}  # the headings, by key
+    if any(parse_micros(period["estimated_rewards"]) for period in periods):
+        amounts["estimated_rewards"] = "est. rewards"
+    headings = [*amounts.values(), "fills"]
+    if len(first) > 1:
+        headings += ["held-out profit", *headings[1:]]
+    yield from table([*headings, "params"], (_row(trial, amounts) for trial in trials))
+    yield "Profit counts open positions at their last bid."
+    if "estimated_rewards" in amounts:
+        yield "Rewards are an estimate, and count in neither the profit nor the ranking."
     texts = (text for period in periods for text in (*period["notes"], period["failure"]) if text)
     yield from map(printable, dict.fromkeys(texts))
 
@@ -104,11 +109,11 @@ def _periods(trial: dict[str, Any]) -> list[dict[str, Any]]:
     return [trial[name] for name in ("fitted", "held_out") if name in trial]
 
 
-def _row(trial: dict[str, Any]) -> list[str]:
+def _row(trial: dict[str, Any], amounts: Collection[str]) -> list[str]:
     cells: list[str] = []
     remarks: dict[str, None] = {}
     for period in _periods(trial):
-        cells += [*(dollars(parse_micros(period[key])) for key in ("profit", "max_drawdown")), f"{period['fills']:,}"]
+        cells += [*(dollars(parse_micros(period[key])) for key in amounts), f"{period['fills']:,}"]
         remarks |= dict.fromkeys(period["halts"])
         if period["failure"]:
             remarks["raised an error"] = None

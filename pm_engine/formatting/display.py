@@ -53,6 +53,7 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     for_limits = status.get("unrealized_pnl_for_limits")
     if for_limits and status["positions"] and _money(for_limits) != money["unrealized_pnl"]:
         yield f"The loss limits count {_money(for_limits)} open, by the depth of others' bids and by sure payouts"
+    yield from _beside_trading(status)
     if len(status["strategies"]) > 1:
         yield "\nStrategies"
         keys = ("realized_pnl", "unrealized_pnl", "cost")
@@ -85,6 +86,10 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         yield from table(("what", "shares", "price", "outcome"), outside)
         if any(what == "held" for what, *_ in outside):
             yield "  These shares count against no limit and have no stop. `pm-engine adopt` gives them to a strategy."
+    if status["cash_entries"]:
+        yield "\nLatest income and transfers"
+        entries = ([e["at"], spoken(e["kind"]), _money(e["cash"]), e["correction"]] for e in status["cash_entries"])
+        yield from table(("time", "kind", "cash", ""), entries)
     if status["funnel"]:
         ended = "This run" if status["mode"] == "backtest" else "Last run"
         yield f"\n{ended if status['phase'] == 'stopped' else 'This run, up to 5 s ago'}"
@@ -95,6 +100,25 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     if alerts := [alert for alert in status["alerts"] if unknown or alert["code"] != "order_needs_operator"]:
         yield "\nLatest alerts"
         yield from (f"  {alert['at']}  {printable(alert['text'])}" for alert in alerts)
+
+
+def _beside_trading(status: dict[str, Any]) -> Iterator[str]:
+    """A line for each figure that is no trading profit, unless it is zero."""
+    if parse_micros(status["income"]):
+        in_all = sum(parse_micros(status[key]) for key in ("realized_pnl", "unrealized_pnl", "income"))
+        kinds = _amounts(status["income_by_kind"])
+        yield f"Income {_money(status['income'])} ({kinds}), which makes {dollars(in_all)} with that profit"
+    if parse_micros(status["estimated_rewards"] or 0):
+        yield f"Rewards would be about {_money(status['estimated_rewards'])}: an estimate, in neither cash nor profit"
+    moved = {key: status[key] for key in ("deposits", "withdrawals")} | {"outside_trading": status["outside_flow"]}
+    if transfers := _amounts(moved):
+        yield f"Opened with {_money(status['opening_cash'])}. Since then: {transfers}"
+    if parse_micros(status["unexplained"]):
+        yield f"A change of {_money(status['unexplained'])} in the wallet's cash is counted, but not explained yet"
+
+
+def _amounts(amounts: dict[str, str]) -> str:
+    return ", ".join(f"{spoken(name)} {_money(amount)}" for name, amount in amounts.items() if parse_micros(amount))
 
 
 def _outside(status: dict[str, Any]) -> list[tuple[str, ...]]:

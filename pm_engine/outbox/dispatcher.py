@@ -206,10 +206,15 @@ class AlertDispatcher:
             day = notifications.period_since(store, now - DAY_SECONDS)
         status = status_of(self._file)
         money = {key: dollars(parse_micros(status[key])) for key in ("cash", "realized_pnl", "unrealized_pnl")}
+        beside = ""
+        if income := parse_micros(status["income"]):
+            beside = f"Income besides: {dollars(day.income)} in those hours, and {dollars(income)} in all. "
+        elif estimate := parse_micros(status["estimated_rewards"] or 0):
+            beside = f"Rewards besides, as an estimate: {dollars(estimate)} in all. "
         return (
             f"The last 24 hours: {dollars(day.realized)} realized, {counted(day.fills, 'fill')}. "
             f"In all: {money['realized_pnl']} realized, and {money['unrealized_pnl']} open "
-            f"on {counted(len(status['positions']), 'position')}. Cash {money['cash']}. "
+            f"on {counted(len(status['positions']), 'position')}. {beside}Cash {money['cash']}. "
             f"Halts: {', '.join(status['halts']) or 'none'}."
         )
 

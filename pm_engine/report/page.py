@@ -49,7 +49,7 @@ def _figures(connection: sqlite3.Connection) -> dict[str, Any]:
     return {
         "results": results,
         "total": total,
-        "equity": account.opening_cash + account.cash_flow + total.held + total.unrealized,
+        "equity": account.cash + total.held + total.unrealized,
         "axis": axis,
         "worst": curve.worst,
         "profit_chart": draw(curve.profit, axis),

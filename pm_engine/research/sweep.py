@@ -65,7 +65,7 @@ def sweep(
 def _trial(file: SettingsFile, plan: Plan) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="pm-engine-sweep-") as folder:
         result = Backtest(file, plan).run(Path(folder))
-    kept = ("start", "end", "fills", "fees", "max_drawdown", "halts", "digest", "failure", "notes")
+    kept = ("start", "end", "fills", "fees", "estimated_rewards", "max_drawdown", "halts", "digest", "failure", "notes")
     profit = Decimal(result["realized_pnl"]) + Decimal(result["unrealized_pnl"])
     return {"profit": f"{profit:f}"} | {key: result[key] for key in kept}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from urllib.parse import quote
 
+import attrs
 import pytest
 import trio
 
@@ -20,6 +21,7 @@ from pm_engine.config.settings_file import SettingsFile, parse_settings
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.cash import CashEntry, CashKind
 from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.engine.records.stored import Prune
 from pm_engine.outbox import analytics
@@ -129,17 +131,21 @@ async def test_the_queries_in_the_manual_agree_with_the_ledger(server, tmp_path)
     stage.do(Buy(stage.yes(), price=0.42, shares=20))
     stage.do(Sell(stage.yes(), price=0.40, shares=10))
     stage.do(Buy(stage.yes(), price=0.42, shares=1))
+    deposit = CashEntry(id=1, kind=CashKind.DEPOSIT, cash=130_000_000, at=NOW)
+    reward = CashEntry(id=2, kind=CashKind.REWARD, cash=30_000_000, at=NOW)
+    entries = [deposit, reward, attrs.evolve(deposit, cash=100_000_000)]
     for mode in ("paper", "live"):
-        publish(file := settings(tmp_path / mode, server.url), stage.published, mode=mode)
+        publish(file := settings(tmp_path / mode, server.url), stage.published + entries, mode=mode)
         await start_and_stop(file)
 
     manual = (Path(__file__).parents[2] / "docs/analytics.md").read_text()
-    profits, refusals = map(server.ask, re.findall(r"```sql\n(.*?)```", manual, re.DOTALL))
+    profits, cash, refusals = map(server.ask, re.findall(r"```sql\n(.*?)```", manual, re.DOTALL))
     account = stage.state.ledger.account
     assert account.fees > 0 > account.realized
     assert [(*row[:2], *map(float, row[2:])) for row in profits] == [
         (mode, "puppet", 2, 12.4, account.fees / 1e6, account.realized / 1e6) for mode in ("live", "paper")
     ]
+    assert cash == [[mode, *row] for mode in ("live", "paper") for row in (["deposit", "100"], ["reward", "30"])]
     assert sorted(refusals) == [["2027-01-15", mode, "puppet", "too_small", "1"] for mode in ("live", "paper")]
     assert {name for name, *_ in server.ask(f"DESCRIBE TABLE {TABLE}")} <= set(re.findall(r"`(\w+)`", manual))
 

@@ -91,13 +91,14 @@ class Audit:
         ours = self._checker.ours
         cash = self._wallet.cash
         fees = sum(f.fee for f in self._wallet.fills("CONFIRMED") if f.order.id in ours)
-        if (account["opening_cash"] + account["cash_flow"], account["fees"]) != (cash, fees):
+        beside_trading = account["opening_cash"] + sum(account["entered"].values()) + account["unexplained"]
+        if (beside_trading + account["cash_flow"], account["fees"]) != (cash, fees):
             yield f"the wallet has {cash} and paid {fees} in fees, and the store says {account}"
         # A wrong booking must not pass for a deposit. Only worthless dust is redeemed unbooked, beside the winners.
         if not any(map(self._traded_by_hand, self._world.markets)):
             dust = sum(n for (n,) in self._rows("select shares from disposals where cause = 'too little to redeem'"))
-            if not 0 <= account["opening_cash"] - OPENING_CASH_MICROS <= dust:
-                yield f"the store takes {account['opening_cash'] - OPENING_CASH_MICROS} for a deposit"
+            if not 0 <= beside_trading - OPENING_CASH_MICROS <= dust:
+                yield f"the store takes {beside_trading - OPENING_CASH_MICROS} for a deposit"
         ((cost,),) = self._rows("select coalesce(sum(cost), 0) from positions")
         if account["cash_flow"] != account["realized"] - cost:
             yield f"profit less the cost of {cost} is not the cash that moved: {account}"

@@ -1,6 +1,7 @@
 // Puts the panels together, and draws them whenever something changes.
 
 import { attention, concerns } from "./attention.js";
+import { cash } from "./cash.js";
 import { h, patch } from "./dom.js";
 import { signIn, signOut } from "./engine.js";
 import * as format from "./format.js";
@@ -28,7 +29,7 @@ function dashboard() {
       { class: state.link === "lost" && "stale" },
       attention(list),
       h("div.row", profit(), limits()),
-      h("div.row", h("div.column", positions(), orders()), h("div.column", fills(), healthPanel(), funnel())),
+      h("div.row", h("div.column", positions(), orders()), h("div.column", cash(), fills(), healthPanel(), funnel())),
       markets(),
       log(),
       h(

@@ -1,5 +1,6 @@
 // The profit, and its chart.
 
+import { totalIncome } from "./cash.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { choices, figure, gain, panel } from "./parts.js";
@@ -15,13 +16,14 @@ const SIZE = 1000; // of the drawing, which is stretched to fit
 const LEAST_STEP_MICROS = 10000;
 
 export function profit() {
-  const { realized, unrealized, fees, free_cash, at } = state.health;
+  const { realized, unrealized, fees, free_cash, estimated_rewards, at } = state.health;
+  const income = totalIncome();
   const total = realized + unrealized;
   const stored = state.curve.filter(([time]) => time < at);
   const points = [...stored, ...state.trail.filter(([time]) => time > (stored.at(-1)?.[0] ?? 0))];
   const range = RANGES.find(([seconds]) => seconds && seconds === view.range);
   return panel(
-    { id: "profit", tab: "overview", title: "Profit", note: "after fees", tools: choices("range", RANGES) },
+    { id: "profit", tab: "overview", title: "Profit", note: "from trading, after fees", tools: choices("range", RANGES) },
     h(
       "div.summary",
       h("p.total", gain(total), range && h("small", gain(total - points[0][1]), ` in ${range[1]}`)),
@@ -30,6 +32,8 @@ export function profit() {
         figure("Realized", gain(realized)),
         figure("Open", gain(unrealized)),
         figure("Fees", format.money(fees)),
+        income > 0 && [figure("Income", gain(income)), figure("With income", gain(total + income))],
+        estimated_rewards > 0 && figure("Rewards, estimated", `≈ ${format.money(estimated_rewards)}`),
         figure("Free cash", format.money(free_cash)),
       ),
     ),

@@ -22,6 +22,7 @@ const KINDS = {
   finished: [(order) => order.id],
   fill: [(fill) => `${fill.order_id} ${fill.trade_id}`],
   disposal: [(gone) => `${gone.position_id} ${gone.at}`],
+  cash: [(entry) => entry.id],
   alert: [(alert) => `${alert.code} ${alert.subject} ${alert.at}`],
   act: [(act) => `${act.what} ${act.at}`],
 };

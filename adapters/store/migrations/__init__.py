@@ -20,6 +20,7 @@ from pm_engine.adapters.store.migrations import (
     format_9,
     format_10,
     format_11,
+    format_12,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -46,6 +47,7 @@ STEPS: list[MigrationStep] = [
     format_9,
     format_10,
     format_11,
+    format_12,
 ]
 FORMAT = len(STEPS)
 
