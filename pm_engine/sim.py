@@ -13,6 +13,7 @@ from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.leaders import LEADERS, leaders_world
 from pm_engine.adapters.sim.mispriced import mispriced_world
 from pm_engine.adapters.sim.rest import RefusalError
+from pm_engine.adapters.sim.rewards import rewards_world
 from pm_engine.adapters.sim.rows import Rewards
 from pm_engine.adapters.sim.script import Script
 from pm_engine.adapters.sim.scripted import scripted
@@ -48,6 +49,7 @@ __all__ = [
     "generated",
     "leaders_world",
     "mispriced_world",
+    "rewards_world",
     "scripted",
     "serve",
     "serve_in_memory",

@@ -53,7 +53,7 @@ def init(folder: Path, strategy: str | None) -> None:
 @with_seed
 @click.option(
     "--world",
-    type=click.Choice(["weather", "updown", "leaders", "sports"]),
+    type=click.Choice(["weather", "updown", "leaders", "sports", "rewards"]),
     default="weather",
     help="Which markets to generate.",
 )

@@ -12,7 +12,13 @@ import trio
 from pm_engine import sim
 from pm_engine.engine.errors import RefusedError
 
-TAGS = {"weather": "highest-temperature", "updown": "up-or-down", "leaders": "highest-temperature", "sports": "sports"}
+TAGS = {
+    "weather": "highest-temperature",
+    "updown": "up-or-down",
+    "leaders": "highest-temperature",
+    "sports": "sports",
+    "rewards": "rewards",
+}
 
 
 def run_simulator(
@@ -46,6 +52,8 @@ def _generate(world_name: str, seed: int, events: int) -> sim.World:
             return sim.leaders_world(seed, now=time.time())
         case "sports":
             return sim.sports_world(seed, now=time.time())
+        case "rewards":
+            return sim.rewards_world(seed, now=time.time())
         case _:
             return sim.generated(seed, events, now=time.time())
 

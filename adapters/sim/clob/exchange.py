@@ -122,6 +122,17 @@ class Exchange:
         self._report(order, "CANCELLATION", status)
         return True
 
+    def forget_unfilled(self, before: float) -> None:
+        """Forget the arrivals before a time, and the orders that had ended by then with no fill."""
+
+        def is_kept(order: Order) -> bool:
+            return bool(order.filled) or order.status in ("LIVE", "DELAYED") or order.history[-1][0] >= before
+
+        self.orders = {order.id: order for order in self.orders.values() if is_kept(order)}
+        for account in self.accounts.values():
+            account.orders = list(filter(is_kept, account.orders))
+            account.arrivals = [arrival for arrival in account.arrivals if arrival.at >= before]
+
     def book_order(self, order: Order) -> matching.Order | None:
         """What stands for an order in its book, while it rests."""
         return self._book_orders.get(order)
