@@ -26,6 +26,7 @@ bench: install
 	$(BIN)/python ops/bench/venue.py
 	$(BIN)/python ops/bench/history.py
 	$(BIN)/python ops/bench/store.py
+	$(BIN)/python ops/bench/quoting.py
 	$(BIN)/python ops/bench/commands.py
 
 binary: .venv/.binary

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from pm_engine.engine.records.rates import STANDARD_TIER, RateTier
 from pm_engine.engine.records.risk import Limits
 from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.engine.strategy.spec import StrategySpec
@@ -17,6 +18,7 @@ class CoreConfig:
     limits: Limits
     paper_cash: int | None  # None in live trading
     paper_chain_seconds: float  # that a split, merge or convert takes on paper
+    rate_tier: RateTier = STANDARD_TIER  # in live trading, until the venue names the wallet's own
     heartbeat: bool = True  # whether the venue cancels our orders when the engine falls silent
     exclusive_key: bool = False  # whether only engines use the API key. One that was supplied may be the owner's too
     position_limit: int | None = None

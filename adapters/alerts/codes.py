@@ -68,6 +68,7 @@ RULES: dict[str, AlertRule] = {
     AlertCode.INPUT_QUIET: AlertRule(Severity.WARNING),
     AlertCode.SLOW_HOOK: AlertRule(Severity.WARNING),
     AlertCode.HOOKS_BEHIND: AlertRule(Severity.WARNING),
+    AlertCode.QUOTES_BEHIND: AlertRule(Severity.WARNING),
     AlertCode.TOO_SMALL_TO_SELL: AlertRule(Severity.WARNING, "token"),
     AlertCode.TRADE_FAILED: AlertRule(Severity.WARNING, "trade"),
     AlertCode.TRADE_UNSETTLED: AlertRule(Severity.WARNING, "trade"),

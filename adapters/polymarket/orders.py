@@ -11,7 +11,7 @@ import trio
 
 from pm_engine.adapters.polymarket.account import balance_query
 from pm_engine.adapters.polymarket.http import Http
-from pm_engine.adapters.polymarket.replies import NO_FUNDS, after_cancel, after_submit
+from pm_engine.adapters.polymarket.replies import NO_FUNDS, after_cancel, after_submit, rate_reports
 from pm_engine.adapters.polymarket.session import Session, raise_if_denied
 from pm_engine.engine.effects import SubmitRequest, VenueRequest
 from pm_engine.engine.errors import AccessDeniedError, NotSentError, VenueError
@@ -104,7 +104,7 @@ class PolymarketOrders:
         reports = after_submit(orders, reply, self._session.scrub)
         unfunded = {each.order_id for each in reports if isinstance(each, OrderMoved) and NO_FUNDS in each.detail}
         await self._refresh_balances([order for order in orders if order.id in unfunded])
-        return reports
+        return reports + rate_reports(reply, "orders")
 
     def _body_of(self, order: Order, owner: str) -> dict[str, Any]:
         _, fields = self._signed[order.id]
@@ -126,9 +126,8 @@ class PolymarketOrders:
 
     async def _cancel(self, orders: Sequence[Order]) -> list[Report]:
         path, body = ("/order", {"orderID": orders[0].id}) if len(orders) == 1 else ("/orders", [o.id for o in orders])
-        return after_cancel(
-            orders, await self._session.request("DELETE", path, body, http=self._http), self._session.scrub
-        )
+        reply = await self._session.request("DELETE", path, body, http=self._http)
+        return after_cancel(orders, reply, self._session.scrub) + rate_reports(reply, "cancels")
 
     async def _beat(self) -> None:
         """Send one heartbeat. The venue refuses a wrong id but names the right one, so a refusal is tried again."""

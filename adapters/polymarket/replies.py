@@ -20,10 +20,12 @@ from pm_engine.engine.records.reports import (
     OrderEnded,
     OrderMoved,
     OrderSeen,
+    RateLeft,
     RateLimited,
     Rejection,
     Report,
     Restricted,
+    TierNamed,
     VenueNotice,
 )
 
@@ -57,6 +59,7 @@ POST_ONLY = "the venue takes only post-only orders"
 TRY_AGAIN_AFTER_SECONDS = 5
 _HELD_BACK = re.compile(r"balance: (\d+), sum of active orders: (\d+), sum of matched orders: (\d+)")
 
+_TOKENS = re.compile(r"-?[0-9]{1,9}(\.[0-9]{1,9})?")
 _BALANCE = re.compile(r"balance: (\d{1,20})\b")
 _IN_ORDERS = re.compile(r"sum of (?:active|matched) orders: (\d{1,20})\b")
 
@@ -100,6 +103,18 @@ def after_cancel(orders: Sequence[Order], reply: HttpReply, scrub: Callable[[str
         else:
             reason = reasons.get(order.id, f"the cancel got HTTP {reply.status}")
             reports.append(OrderMoved(order.id, "cancel_unclear", reason))
+    return reports
+
+
+def rate_reports(reply: HttpReply, what: Literal["orders", "cancels"]) -> list[Report]:
+    """What the reply's headers say of the rate limit. Any of them may be missing, and one that is odd is ignored."""
+    reports: list[Report] = []
+    if tier := reply.headers.get("Poly-RateLimit-Tier", "").strip().lower():
+        reports.append(TierNamed(tier))
+    if _TOKENS.fullmatch(remaining := reply.headers.get("Poly-RateLimit-Remaining", "").strip()):
+        reports.append(RateLeft(what, float(remaining)))
+    if reply.headers.get("Poly-RateLimit-Warning", "").strip().lower() == "true":  # it was over, and let through
+        reports.append(RateLeft(what, 0))
     return reports
 
 

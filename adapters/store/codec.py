@@ -24,6 +24,7 @@ from pm_engine.engine.records.order_states import Ending, State
 from pm_engine.engine.records.orders import Lineage, Order, OrderType, Role, Side, Signal
 from pm_engine.engine.records.paper import RewardEstimate
 from pm_engine.engine.records.phases import Phase, PhaseChange
+from pm_engine.engine.records.quotes import QuoteCounts
 from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.records.reports import ListedOrder, TradeStatus
 from pm_engine.engine.records.risk import Baseline, RiskState, SoundMarks
@@ -517,6 +518,9 @@ SAMPLE = Layout(
 MARKOUT = Layout(
     Markout, {"order_id": "order_id", "trade_id": "trade_id", "seconds": "seconds", "midpoint": "midpoint"}
 )
+QUOTE_COUNTS = Layout(
+    QuoteCounts, {"wanted": "wanted", "resting": "resting", "waiting": "waiting", "oldest_wait": "oldest_wait"}
+)
 RUN_COUNTERS = Layout(
     RunCounters,
     {
@@ -526,6 +530,7 @@ RUN_COUNTERS = Layout(
         "counts": "counts",
         "marks": "marks",
         "open_profit_for_limits": "open_profit_for_limits",
+        "quotes": ("quotes", OrNone(QUOTE_COUNTS)),
     },
 )
 FEE_SCHEDULE = Layout(FeeSchedule, {"rate": "rate", "exponent": "exponent", "taker_only": "taker_only"})

@@ -77,6 +77,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "orders": [_order(row) for row in rows["orders"]],
         **(_outside(meta["outside"]) if "outside" in meta else {}),
         "books": {"trusted": run_counters.get("trusted_books", 0), "followed": run_counters.get("books", 0)},
+        "quotes": run_counters.get("quotes"),
         "funnel": run_counters.get("funnel", {}),
         "counts": run_counters.get("counts", {}),
         "alerts": [_alert(json.loads(row["body"])) for row in reversed(rows["alerts"])],

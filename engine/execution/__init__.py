@@ -1,8 +1,8 @@
 """Takes an order from a strategy's signal to its end. `OrderManager` joins the parts.
 
 1. Admit (`admission`). A signal is checked against the gate, the ledger and the limits, and is refused or signed. A
-   signed order enters the ledger at once, and a buy reserves its cash. A signal that must wait for a cancel is kept in
-   `held_signals`.
+   signed order enters the ledger at once, and a buy reserves its cash. Before that, a quote or a replacement waits for
+   its turn in `requote_queue`, and a signal that must wait for a cancel is kept in `held_signals`.
 2. Send (`order_queue`). The order leaves only after the commit that stores it, within the venue's rate limits. The
    gate is checked once more as it leaves.
 3. Track (`tracker`). Replies and the user feed move it through the states of `records.order_states`, and its trades

@@ -4,7 +4,8 @@ Signals are taken one at a time: stops, then other exits, then entries, and with
 Each admitted order reserves its cash or shares before the next is looked at, so two can never spend the same money.
 The legs of a batch are admitted together or not at all. Of several signals for one slot, only the latest counts.
 
-A signal that needs an order cancelled first is held (see `HeldSignals`). Any other must pass, in this order:
+A quote or a replacement first waits for its turn (see `RequoteQueue`), and a signal that needs an order cancelled is
+held (see `HeldSignals`). Then each must pass, in this order:
 
 1. The gate: halts, shutdown and the venue's restrictions.
 2. Its slot: no other strategy is in the outcome, and no open order has the slot.
@@ -27,6 +28,7 @@ from pm_engine.engine.portfolio.holdings import PositionReconciler
 from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import STOP, Lineage, Order, Side, Signal
+from pm_engine.engine.records.quotes import NOT_WANTED
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.risk import Limits
 from pm_engine.engine.records.terms import least_shares
@@ -40,6 +42,7 @@ from pm_engine.engine.risk.warmup import WarmUp
 from pm_engine.engine.util.throttle import Throttle
 
 RECORD_REFUSALS_EVERY_SECONDS = 60  # for each outcome and reason; the funnel counts them all
+REPLACED = "it is being replaced"
 SUPERSEDED = Refusal(Reason.SUPERSEDED, "a later intent took its place; give each its own tag to keep both")
 
 
@@ -69,7 +72,7 @@ class Admission:
         if signals:
             self.funnel["intents"] += len(signals)
         # A new replacement or stop supersedes the signal that is held for its slot.
-        wanted = {new.slot for new in signals if not new.refusal and (new.replaces or new.role.urgency == STOP)}
+        wanted = {new.slot for new in signals if not new.refusal and (new.takes_turns or new.role.urgency == STOP)}
         candidates = [*self.held.release(wanted, now), *signals]
         latest = {signal.slot: signal for signal in candidates if not signal.refusal}
         new_ids = {signal.signal_id for signal in signals}
@@ -77,15 +80,34 @@ class Admission:
         for legs in self._batches_in_order(candidates):
             legs = [leg if leg.refusal or leg is latest[leg.slot] else leg.refused(SUPERSEDED) for leg in legs]
             refused += self._decide(legs, now, is_new=legs[0].signal_id in new_ids)
-        for signal in self.held.signals:
+        for signal in candidates:
+            self.held.end_turn_unless_held(signal.slot)
+        for signal in self.held.blocked:
             if signal.role.urgency == STOP:  # an order that came after it may be in its way too
                 self._cancel_blockers(signal, now)
         return [self.note_refusal(signal, now) for signal in refused]
 
+    def serve_requotes(self, now: float) -> list[Signal]:
+        """Pull the dangerous orders, and decide on the signals whose turn has come. Returns those that are refused."""
+        requotes = self.held.requotes
+        for order in requotes.take_dangerous():
+            self.cancel(order, REPLACED, now)
+        refused = []
+        for signal in requotes.take_turns(now):
+            refused += self._decide([signal], now, is_new=True)
+            self.held.end_turn_unless_held(signal.slot)
+        return [self.note_refusal(signal, now) for signal in refused]
+
+    def refuse_waiting(self, signal: Signal, refusal: Refusal, now: float) -> Signal:
+        """Refuse a signal that is held or waits for its turn."""
+        self.held.drop(signal.signal_id)
+        self._pull_if_quote(signal, now)
+        return self.note_refusal(signal.refused(refusal), now)
+
     def note_refusal(self, signal: Signal, now: float) -> Signal:
         """Count a refusal, and store it unless a like one was stored lately."""
         self.funnel[str(signal.refusal)] += 1
-        if signal.replaces and signal.refusal is Reason.SUPERSEDED:  # routine for a maker, so it is only counted
+        if signal.overtaken:  # routine for a maker, so it is only counted
             return signal
         if self._recorded.allows((signal.strategy, signal.token_id, signal.side, signal.refusal), now):
             self.journal.publish(signal)
@@ -102,17 +124,32 @@ class Admission:
         return signal.role.urgency, self.priorities[signal.strategy], signal.event_id, signal.token_id
 
     def _decide(self, legs: list[Signal], now: float, *, is_new: bool) -> list[Signal]:
-        """Hold, place or refuse one batch. Returns the refused legs. `is_new` is False if it has been held before."""
+        """Hold, place or refuse one batch. Returns the refused legs. `is_new` is False if it has been resized."""
         first = legs[0]
         if not first.refusal and not self.gate.check(first, now):  # no order is cancelled for a signal that cannot go
-            if self._cancel_blockers(first, now) or (is_new and self.held.requotes.joins(first, now)):
+            if first.takes_turns and self.held.requotes.turn_at(first.slot) is None:
+                earlier = self.held.requotes.join(first, now)
+                return [earlier.refused(SUPERSEDED)] if earlier else []
+            if self._cancel_blockers(first, now):
                 self.held.hold(first)
                 return []
-            if is_new and first.replaces:  # the order that it replaces ended just now, perhaps with a fill
-                legs = [self.held.resized(first, now)]
-            elif first.side is Side.SELL and not first.batch:
-                legs = [self._cut_to_fit(first)]
+            if is_new and (first.replaces or first.is_quote):  # what it replaces has ended, perhaps with a fill
+                first = self.held.resized(first, now)
+            if first.side is Side.SELL and not (first.batch or first.refusal):
+                first = self._cut_to_fit(first)
+            legs = [first, *legs[1:]]
+        elif not first.refusal and first.takes_turns:
+            self._pull_if_quote(first, now)
+            if earlier := self.held.requotes.drop_earlier(first):
+                return [earlier.refused(SUPERSEDED), *self._place_all_or_none(legs, now)]
         return self._place_all_or_none(legs, now)
+
+    def _pull_if_quote(self, signal: Signal, now: float) -> None:
+        """Cancel the order in a quote's slot. It is no longer wanted, though its replacement cannot go up."""
+        if signal.is_quote:
+            for order in self.ledger.orders_on(signal.token_id):
+                if order.slot == signal.slot:
+                    self.cancel(order, NOT_WANTED, now)
 
     def _place_all_or_none(self, legs: list[Signal], now: float) -> list[Signal]:
         """Check each leg beside those before it, and place them if all pass. Otherwise returns them all, refused."""
@@ -131,8 +168,8 @@ class Admission:
         """Cancel the orders that must end before the signal can be placed. Returns whether there are any."""
         blockers = self.held.blockers(signal)
         for order in blockers:
-            if signal.replaces:
-                reason = "it is being replaced"
+            if signal.replaces or signal.is_quote:
+                reason = REPLACED
             elif order.token_id == signal.token_id:
                 reason = "a stop needs its shares"
             else:

@@ -2,21 +2,23 @@
 
 An order may fill until its cancel is confirmed, so placing the new one sooner could buy or sell twice. A slot holds one
 signal. Once its blockers have ended it goes back to admission, less whatever they filled meanwhile; if they have not
-ended in time, it is refused. A replacement may then wait further for its turn to leave: see `RequoteQueue`.
+ended in time, it is refused. A quote or a replacement comes here once it has its turn: see `RequoteQueue`.
 """
 
 import attrs
 
 from pm_engine.engine.amounts import CENT, FINEST_TICK, MICRO, plain
 from pm_engine.engine.execution.requote_queue import RequoteQueue
+from pm_engine.engine.execution.unseen_fills import UnseenFills
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.orders import STOP, Order, Side, Signal, Slot
+from pm_engine.engine.records.quotes import bid_of
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.terms import RawTerms, fit_terms
 from pm_engine.engine.risk.pairing import other_token
 
-LONGEST_WAIT_SECONDS = 15
+LONGEST_WAIT_SECONDS = 15  # for a cancel to be confirmed
 
 
 @attrs.define
@@ -24,8 +26,8 @@ class HeldSignals:
     ledger: Ledger
     universe: Universe
     requotes: RequoteQueue
+    unseen_fills: UnseenFills
     _signals: dict[Slot, Signal] = attrs.Factory(dict)
-    _replacements: dict[str, set[str]] = attrs.Factory(dict)  # by replaced signal, those released to take its place
     _closed_seen: int = 0  # the ledger's count of closed orders, at the last `release`
 
     @property
@@ -33,60 +35,77 @@ class HeldSignals:
         """Whether `release` is due: a signal is held, and an order has closed or a tick has passed since it ran."""
         return bool(self._signals) and self.ledger.orders_closed != self._closed_seen
 
-    def tick(self) -> None:
-        """Make `release` due, as a wait may have run out, and forget the orders that the ledger has forgotten."""
-        self._closed_seen = -1
-        self._replacements = {old: new for old, new in self._replacements.items() if self.ledger.order_of_signal(old)}
-
-    def blockers(self, signal: Signal) -> list[Order]:
-        """The open orders that must end before the signal can be placed."""
-        if signal.replaces:
-            return [order for order in self.ledger.orders_on(signal.token_id) if order.slot == signal.slot]
-        if signal.role.urgency == STOP and not signal.batch:
-            return self._sells_holding_shares(signal) + self._own_bids_in_the_way(signal)
-        return []
+    @property
+    def blocked(self) -> list[Signal]:
+        """Those that wait for a cancel."""
+        return list(self._signals.values())
 
     @property
     def signals(self) -> list[Signal]:
-        return list(self._signals.values())
+        """Those that wait for a cancel or for a turn."""
+        return [*self._signals.values(), *(each.signal for each in self.requotes.waiting)]
+
+    def in_market(self, market_id: str) -> list[Signal]:
+        blocked = [signal for signal in self._signals.values() if signal.market_id == market_id]
+        return blocked + self.requotes.in_market(market_id)
+
+    def tick(self, now: float) -> None:
+        """Make `release` due, as a wait may have run out."""
+        self._closed_seen = -1
+        self.requotes.tick(now)
+        self.unseen_fills.forget({signal.signal_id for signal in self.signals}, now)
+
+    def blockers(self, signal: Signal) -> list[Order]:
+        """The open orders that must end before the signal can be placed."""
+        if signal.replaces or signal.is_quote:
+            in_slot = [order for order in self.ledger.orders_on(signal.token_id) if order.slot == signal.slot]
+            return in_slot + self.unseen_fills.followed_by(signal) + self._pulled_orders_in_the_way(signal)
+        if signal.role.urgency == STOP and not signal.batch:
+            return self._sells_holding_shares(signal) + self._own_bids_in_the_way(signal)
+        return []
 
     def hold(self, signal: Signal) -> None:
         self._signals[signal.slot] = signal
 
     def drop(self, signal_id: str) -> Signal | None:
+        if signal := self.requotes.drop(signal_id):
+            return signal
         slot = next((slot for slot, signal in self._signals.items() if signal.signal_id == signal_id), None)
-        return self._signals.pop(slot) if slot else None
+        if slot is None:
+            return None
+        self.requotes.end_turn(slot)
+        return self._signals.pop(slot)
 
     def release(self, wanted: set[Slot], now: float) -> list[Signal]:
-        """Give up the signals that wait no longer: resized if their turn has come, or refused if their time is up.
+        """Give up the signals that wait no longer: resized if their blockers have ended, or refused if out of time.
 
         Those in the slots `wanted` by newer signals are returned as they are, for admission to supersede.
         """
+        may_be_free = self.release_due
         self._closed_seen = self.ledger.orders_closed
-        unblocked = {
-            slot: signal for slot, signal in self._signals.items() if slot not in wanted and not self.blockers(signal)
-        }
-        queued = self.requotes.still_waiting(unblocked.values(), now)
         released = []
         for slot, signal in list(self._signals.items()):
             if slot in wanted:
                 released.append(signal)
-            elif slot in queued:
-                if not self.requotes.is_stale(signal, now):
-                    continue
-                released.append(signal.refused(Refusal(Reason.WAITED_TOO_LONG, "its turn to leave did not come")))
-            elif now - signal.created_at > LONGEST_WAIT_SECONDS:
-                released.append(signal.refused(Refusal(Reason.WAITED_TOO_LONG, "the cancel was not confirmed in time")))
-            elif slot in unblocked:
-                released.append(self.resized(signal, now))
-            else:
+            elif not may_be_free:
                 continue
+            elif now - max(signal.created_at, self.requotes.turn_at(slot) or 0) > LONGEST_WAIT_SECONDS:
+                released.append(signal.refused(Refusal(Reason.WAITED_TOO_LONG, "the cancel was not confirmed in time")))
+            elif self.blockers(signal):
+                continue
+            else:
+                released.append(self.resized(signal, now))
             del self._signals[slot]
         return released
 
+    def end_turn_unless_held(self, slot: Slot) -> None:
+        """A slot keeps its turn for as long as it holds a signal, so one that supersedes another has that one's."""
+        if slot not in self._signals:
+            self.requotes.end_turn(slot)
+
     def resized(self, signal: Signal, now: float) -> Signal:
         """The signal as if made now, less the shares that filled while it waited: those are traded already."""
-        shares = self._shares_still_wanted(signal)
+        shares = self._shares_still_wanted(signal, now)
         expires_at = signal.expires_at
         if expires_at:
             expires_at = expires_at + now - signal.created_at
@@ -106,19 +125,18 @@ class HeldSignals:
             return signal.refused(Refusal(terms.reason, f"fills during the cancel left {plain(max(shares, 0))} shares"))
         return attrs.evolve(signal, **attrs.asdict(terms))
 
-    def _shares_still_wanted(self, signal: Signal) -> int:
-        """For a stop, the shares that are free. For a replacement, its own less the fills that it had not seen."""
-        old = self.ledger.order_of_signal(signal.replaces)
-        if old is None:
-            return signal.shares if signal.replaces else min(signal.shares, self._free_shares(signal))
-        # A shard that lags still names the old order after an earlier replacement was placed, so those count too.
-        replacements = self._replacements.setdefault(signal.replaces, set())
-        filled = old.filled
-        for signal_id in replacements:
-            if order := self.ledger.order_of_signal(signal_id):
-                filled += order.filled
-        replacements.add(signal.signal_id)
-        return signal.shares - (filled - signal.seen_filled)
+    def _shares_still_wanted(self, signal: Signal, now: float) -> int:
+        """For a stop, the shares that are free. For any other, its own less the fills that it had not seen."""
+        if signal.replaces or signal.is_quote:
+            return signal.shares - self.unseen_fills.take(signal, now)
+        return min(signal.shares, self._free_shares(signal))
+
+    def _pulled_orders_in_the_way(self, signal: Signal) -> list[Order]:
+        """Our orders on the market's other side that are being cancelled, and that the signal would meet till then."""
+        market = self.universe.market(signal.event_id, signal.market_id)
+        bid = bid_of(signal, market)
+        orders = (order for token_id in market.token_ids for order in self.ledger.orders_on(token_id))
+        return [order for order in orders if order.cancel_reason and bid.meets(bid_of(order, market))]
 
     def _sells_holding_shares(self, stop: Signal) -> list[Order]:
         """The strategy's other sells of the token, if the stop needs the shares that they have on offer."""

@@ -13,9 +13,11 @@ from pm_engine.engine.execution.admission import Admission
 from pm_engine.engine.execution.held_signals import HeldSignals
 from pm_engine.engine.execution.leftovers import LeftoverLog
 from pm_engine.engine.execution.order_queue import OrderQueue
+from pm_engine.engine.execution.quote_watch import QuoteWatch
 from pm_engine.engine.execution.reconciler import OrderReconciler
 from pm_engine.engine.execution.requote_queue import RequoteQueue
 from pm_engine.engine.execution.tracker import OrderTracker
+from pm_engine.engine.execution.unseen_fills import UnseenFills
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.backlog import WorkBudget
@@ -26,17 +28,20 @@ from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.halts import Cause, HaltKind
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Order, OrderSpec, Side, Signal
+from pm_engine.engine.records.rates import TIERS, RateTier
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.reports import (
     Denied,
     OrderMoved,
     OrderReport,
     OrderTraded,
+    RateLeft,
     RateLimited,
     Redeemed,
     Rejection,
     Report,
     Restricted,
+    TierNamed,
     VenueNotice,
 )
 from pm_engine.engine.records.risk import Limits
@@ -73,6 +78,7 @@ class OrderManager:
         limits: Limits,
         strategies: Sequence[str],
         signer: Signer,
+        tier: RateTier,
         now: float,
     ) -> None:
         self._journal = journal
@@ -87,8 +93,11 @@ class OrderManager:
         marks = Marks(universe, books, recovered.sound_marks)
         self.losses = LossMonitor(journal, ledger, universe, marks, recovered.risk, now)
         self.warmup = WarmUp(journal, now)
-        self.order_queue = OrderQueue()
-        self.requotes = RequoteQueue(journal, ledger, self.order_queue, MAX_WAIT_TO_SEND_SECONDS)
+        self.order_queue = OrderQueue(tier, now)
+        self.requotes = RequoteQueue(journal, ledger, universe, self.order_queue)
+        held = HeldSignals(ledger, universe, self.requotes, UnseenFills(ledger))
+        self.quote_watch = QuoteWatch(journal, ledger, held, self.order_queue)
+        self.refused: list[Signal] = []  # while they waited; their strategies have yet to be told
         self.holdings = PositionReconciler(journal, ledger, recovered.outside)
         self.tracker = OrderTracker(journal, ledger, universe, self._order_changed)
         self.admission = Admission(
@@ -99,7 +108,7 @@ class OrderManager:
             warmup=self.warmup,
             holdings=self.holdings,
             approvals=ShareApprovals(journal, universe),
-            held=HeldSignals(ledger, universe, self.requotes),
+            held=held,
             bans=EntryBans(journal, recovered.entry_bans),
             limits=limits,
             priorities={name: rank for rank, name in enumerate(strategies)},
@@ -138,8 +147,11 @@ class OrderManager:
                     self.gate.restrict(report, now)
                     if allows == "nothing":
                         self.order_queue.budgets["cancels"].hold(now + seconds)
-                case RateLimited(what, seconds):
-                    self.order_queue.budgets[what].hold(now + seconds)
+                case RateLimited() | RateLeft():
+                    self.order_queue.slow_down(report, now)
+                case TierNamed(name):
+                    if name != self.order_queue.tier.name and name in TIERS:
+                        self.order_queue.set_tier(TIERS[name], now)
                 case Denied():
                     self.access.denied(report, now)
                     self._cancel_halted_buys(now)
@@ -167,6 +179,7 @@ class OrderManager:
             self.ledger.move(attrs.evolve(leg, cancel_reason=reason), "cancelled", reason, now)
         if (current := self.ledger.open_orders.get(order.id)) and not current.cancel_reason:
             self.ledger.put(attrs.evolve(current, cancel_reason=reason), now)
+        self.requotes.note_change(order.market_id)
 
     def cancel_signal(self, signal_id: str, reason: str, now: float) -> Signal | None:
         """Cancel what a signal became. If it is still waiting its turn, it comes back refused."""
@@ -175,6 +188,13 @@ class OrderManager:
         elif signal := self.admission.held.drop(signal_id):
             return self.admission.note_refusal(signal.refused(Refusal(Reason.WITHDRAWN, reason)), now)
         return None
+
+    def cancel_where(self, applies: Callable[[OrderSpec], bool], reason: str, now: float) -> None:
+        """Cancel the open orders to which this applies, and refuse the signals that wait."""
+        for order in list(filter(applies, self.ledger.open_orders.values())):
+            self.cancel(order, reason, now)
+        for signal in filter(applies, self.admission.held.signals):
+            self.refused.append(self.admission.refuse_waiting(signal, Refusal(Reason.WITHDRAWN, reason), now))
 
     def hurry_cancels_for(self, stop: Signal) -> None:
         """Give priority to the cancels of orders that hold the stop's shares, and of our bids that it would meet."""
@@ -232,10 +252,11 @@ class OrderManager:
             self.losses.start_day(now)
 
     def begin_shutdown(self, now: float, *, keep_exits: bool) -> None:
-        """Begin the shutdown: close the gate, and cancel the buys, and the sells too unless `keep_exits`."""
+        """Begin the shutdown: close the gate, and cancel all orders, but for plain sells if `keep_exits`."""
         self.gate.stopping = True
+        self._refuse_unfit_requotes(now)
         for order in list(self.ledger.open_orders.values()):
-            if order.side is Side.BUY or not keep_exits:
+            if order.side is Side.BUY or order.is_quote or not keep_exits:
                 self.cancel(order, "the engine is stopping", now)
 
     def in_flight(self) -> list[Order]:
@@ -257,7 +278,9 @@ class OrderManager:
         for order_id in self._sent_at.keys() - self.ledger.open_orders.keys():
             del self._sent_at[order_id]
         self._watch_cancels(now)
-        self.admission.held.tick()
+        self._refuse_unfit_requotes(now)
+        self.admission.held.tick(now)
+        self.quote_watch.tick(now)
         self.ledger.forget_old(now)
         self.admission.backoff.forget_old(now)
 
@@ -371,6 +394,23 @@ class OrderManager:
             reason = f"{next(iter(self.gate.halts))} is set" if self.gate.halts else "a loss limit is passed"
             for order in [order for order in self.ledger.open_orders.values() if order.side is Side.BUY]:
                 self.cancel(order, reason, now)
+            self._refuse_unfit_requotes(now)
+
+    def _refuse_unfit_requotes(self, now: float) -> None:
+        """Refuse the signals that wait for a turn and may no longer go, so that lifting a halt places none."""
+        for signal, _ in self.requotes.waiting:
+            if refusal := self.gate.check(signal, now) or self._why_outdated(signal, now):
+                self.refused.append(self.admission.refuse_waiting(signal, refusal, now))
+
+    def _why_outdated(self, signal: Signal, now: float) -> Refusal | None:
+        """A quote stands until its strategy says otherwise, and so may wait for any time. A `Replace` may not."""
+        if self._universe.market(signal.event_id, signal.market_id).closed:
+            return Refusal(Reason.MARKET_CLOSED, "the venue has closed this market")
+        old = self.ledger.order_of_signal(signal.replaces)
+        since = max(signal.created_at, old.updated_at) if old and not old.stays else signal.created_at
+        if not signal.is_quote and now - since > MAX_WAIT_TO_SEND_SECONDS:
+            return Refusal(Reason.WAITED_TOO_LONG, "its turn to leave did not come")
+        return None
 
     def _check_position_limit(self, now: float) -> None:
         if (cap := self.admission.cap) and cap.reached():

@@ -5,12 +5,13 @@ no other, and part of each rate limit is kept back for the more urgent.
 
 1. `stop`: a stop's sale, and the cancels that it waits for.
 2. `cancel`: all other cancels.
-3. `order`: other exits, and then entries.
+3. `order`: other exits, and then entries. Post-only orders leave in rounds of one for each market.
 """
 
 import heapq
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -19,6 +20,8 @@ import attrs
 from pm_engine.engine.effects import CancelRequest, Lane, SubmitRequest, VenueRequest
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import ENTRY, STOP, TARGET, Order
+from pm_engine.engine.records.rates import RateTier
+from pm_engine.engine.records.reports import RateLeft, RateLimited
 
 MayLeave: TypeAlias = Callable[[tuple[Order, ...], float], bool]
 
@@ -28,14 +31,18 @@ CANCELS_PER_REQUEST = 100
 # The tokens of the rate budget that an order of each urgency, or a cancel in each lane, must leave unspent.
 ORDERS_KEPT = {STOP: 0, TARGET: 5, ENTRY: 10}
 CANCELS_KEPT: dict[Lane, int] = {"stop": 0, "cancel": 10}
+# The budgets stay a little under the tier, as requests bunch up on their way.
+RATE_USED = 0.95
+BURST_USED = 5 / 6
+BATCH_SECONDS = 0.1  # of the order rate, gathered into one request while quotes wait
 
 
 @attrs.define
 class RateBudget:
     """A token bucket, kept as the time at which it was last empty."""
 
-    rate: float  # tokens a second
-    burst: int
+    rate: float = 1  # tokens a second
+    burst: int = 1
     _empty_at: float = -math.inf
     _held_until: float = -math.inf
 
@@ -49,19 +56,51 @@ class RateBudget:
     def hold(self, until: float) -> None:
         self._held_until = max(self._held_until, until)
 
+    def cap(self, tokens: float, now: float) -> None:
+        """Have no more than these tokens now. A debt counts for one burst at most, so no figure stops all orders."""
+        self._empty_at = max(self._empty_at, now - max(tokens, -self.burst) / self.rate)
+
+    def fit(self, rate: float, burst: int, now: float) -> None:
+        """Follow a limit of the venue's from now on, with the tokens that are left."""
+        tokens = (now - self._empty_at) * self.rate
+        self.rate = rate * RATE_USED
+        self.burst = int(burst * BURST_USED)
+        self._empty_at = now - tokens / self.rate
+
 
 class OrderQueue:
-    def __init__(self) -> None:
-        # A little under the standard tier, as requests bunch up on their way.
-        self.budgets = {"orders": RateBudget(rate=38, burst=50), "cancels": RateBudget(rate=76, burst=100)}
+    def __init__(self, tier: RateTier, now: float) -> None:
+        self.budgets = {"orders": RateBudget(), "cancels": RateBudget()}
         self.due = math.inf  # when `pop` next has something
         self._unsent: dict[str, tuple[Order, ...]] = {}  # each with the legs that it leaves with
-        self._submits: dict[Lane, list[tuple[int, int, tuple[Order, ...]]]] = {"stop": [], "order": []}  # heaps
+        self._unsent_by_urgency: Counter[int] = Counter()
+        # Heaps, by urgency, round and arrival.
+        self._submits: dict[Lane, list[tuple[int, int, int, tuple[Order, ...]]]] = {"stop": [], "order": []}
+        self._rounds: Counter[str] = Counter()  # by market, the round of its next post-only order
+        self._round = 0  # of the latest order to leave
         self._arrivals = itertools.count()
         self._cancels: dict[Lane, dict[str, Order]] = {"stop": {}, "cancel": {}}
         self._cancelled_at: dict[str, float] = {}  # by order, when its latest cancel left
         self._in_a_stops_way: set[str] = set()
         self._full: set[Lane] = set()
+        self.set_tier(tier, now)
+
+    def set_tier(self, tier: RateTier, now: float) -> None:
+        self.tier = tier
+        self.batch_size = min(math.ceil(tier.order_rate * BATCH_SECONDS), ORDERS_PER_REQUEST)
+        self.budgets["orders"].fit(tier.order_rate, tier.order_burst, now)
+        self.budgets["cancels"].fit(tier.cancel_rate, tier.cancel_burst, now)
+        self._update_due()
+
+    def slow_down(self, report: RateLimited | RateLeft, now: float) -> None:
+        """Believe the venue where it has less room than we count, as when the wallet is also traded from elsewhere."""
+        budget = self.budgets[report.what]
+        if isinstance(report, RateLimited):
+            budget.hold(now + report.seconds)
+            budget.cap(0, now)
+        else:
+            budget.cap(report.tokens, now)
+        self._update_due()
 
     @property
     def waiting(self) -> int:
@@ -79,7 +118,7 @@ class OrderQueue:
 
     def room_at(self, urgency: int, going_first: int) -> float:
         """When one more order could leave, after the unsent that are as urgent and `going_first` others."""
-        unsent = sum(legs[0].role.urgency <= urgency for legs in self._unsent.values())
+        unsent = sum(count for each, count in self._unsent_by_urgency.items() if each <= urgency)
         budget = self.budgets["orders"]
         keep = unsent + going_first + ORDERS_KEPT[urgency]
         if "order" in self._full or keep >= budget.burst:
@@ -89,12 +128,13 @@ class OrderQueue:
     def expect(self, legs: tuple[Order, ...]) -> None:
         """Note orders that were just admitted. They are queued only when `stored` reports their commit."""
         self._unsent |= {order.id: legs for order in legs}
+        self._unsent_by_urgency.update(order.role.urgency for order in legs)
 
     def dequeue(self, order: Order) -> tuple[Order, ...]:
         """Take back an order that has never left. Its other legs come back with it."""
         legs = self._unsent.get(order.id, ())
         for leg in legs:
-            del self._unsent[leg.id]
+            self._forget_unsent(leg)
         return legs
 
     def stored(self, order: Order, now: float) -> None:
@@ -112,7 +152,8 @@ class OrderQueue:
 
     def submit(self, *legs: Order) -> None:
         urgency = min(order.role.urgency for order in legs)
-        heapq.heappush(self._submits["stop" if urgency == STOP else "order"], (urgency, next(self._arrivals), legs))
+        entry = urgency, self._round_of(legs[0]), next(self._arrivals), legs
+        heapq.heappush(self._submits["stop" if urgency == STOP else "order"], entry)
         self._update_due()
 
     def queue_cancel(self, order: Order) -> None:
@@ -163,17 +204,32 @@ class OrderQueue:
         queue = self._submits[lane]
         orders: list[Order] = []
         while self._submit_due(lane) <= now:
-            _, _, legs = queue[0]
+            _, its_round, _, legs = queue[0]
             if len(orders) + len(legs) > ORDERS_PER_REQUEST:
                 break
             heapq.heappop(queue)
+            self._round = max(self._round, its_round)
             leaving = may_leave(legs, now)
             for order in legs:
-                self._unsent.pop(order.id, None)
+                self._forget_unsent(order)
                 if leaving:
                     orders.append(order)
                     self.budgets["orders"].spend(now)
         return SubmitRequest(tuple(orders), lane) if orders else None
+
+    def _round_of(self, order: Order) -> int:
+        """A market's next post-only order goes in the round after its last. Any other goes in the round under way."""
+        if not self._submits["order"]:
+            self._rounds.clear()
+        if not order.post_only:
+            return self._round
+        its_round = max(self._rounds[order.market_id], self._round)
+        self._rounds[order.market_id] = its_round + 1
+        return its_round
+
+    def _forget_unsent(self, order: Order) -> None:
+        if self._unsent.pop(order.id, None):
+            self._unsent_by_urgency[order.role.urgency] -= 1
 
     def _cancel_due(self, lane: Lane) -> float:
         if not self._cancels[lane] or lane in self._full:
@@ -183,7 +239,7 @@ class OrderQueue:
     def _submit_due(self, lane: Lane) -> float:
         if not self._submits[lane] or lane in self._full:
             return math.inf
-        urgency, _, legs = self._submits[lane][0]
+        urgency, _, _, legs = self._submits[lane][0]
         return self.budgets["orders"].ready_at(keep=len(legs) - 1 + ORDERS_KEPT[urgency])
 
     def _update_due(self) -> None:

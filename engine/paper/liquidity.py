@@ -5,27 +5,15 @@ venue treats every order as a bid for one of the two outcomes. Prices and shares
 """
 
 from collections import Counter
-from typing import NamedTuple
 
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.market_data.book import Book
-from pm_engine.engine.records.orders import Side
+from pm_engine.engine.records.quotes import Bid
 
 
-class Bid(NamedTuple):
-    outcome: int  # 0 or 1: its index in the market's tokens
-    price: int
-
-    @classmethod
-    def of(cls, book: Book, side: str, price: int) -> "Bid":
-        """The bid that a buy or sell in this book amounts to."""
-        own = cls(book.market.token_ids.index(book.token_id), price)
-        return own if side == Side.BUY else own.counterpart
-
-    @property
-    def counterpart(self) -> "Bid":
-        """The lowest bid for the other outcome that trades with this one."""
-        return Bid(1 - self.outcome, MICRO - self.price)
+def bid_in(book: Book, side: str, price: int) -> Bid:
+    """The bid that a buy or sell in this book amounts to."""
+    return Bid.of(book.market, book.token_id, side, price)
 
 
 def real_shares(book: Book, bid: Bid) -> int:

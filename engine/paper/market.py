@@ -10,11 +10,12 @@ import attrs
 from pm_engine.engine.amounts import MICRO, micros, plain, worth
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.rewards import MakerOrders
-from pm_engine.engine.paper.liquidity import Bid, Liquidity, real_shares
+from pm_engine.engine.paper.liquidity import Liquidity, bid_in, real_shares
 from pm_engine.engine.paper.queue import PRINT_LAG_SECONDS, QueuePlace
 from pm_engine.engine.records.feed import Print
 from pm_engine.engine.records.order_states import Ending
 from pm_engine.engine.records.orders import Order, OrderType, Side
+from pm_engine.engine.records.quotes import Bid
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded, Rejection
 from pm_engine.engine.records.terms import MIN_MARKETABLE_BUY
 
@@ -61,7 +62,7 @@ class PaperMarket:
         """Reject the order, or take what it crosses and then rest or cancel the remainder."""
         self.expire(now)
         self.liquidity.follow(book)
-        working = _WorkingOrder(order, book, Bid.of(book, order.side, order.price), order.shares, now)
+        working = _WorkingOrder(order, book, bid_in(book, order.side, order.price), order.shares, now)
         levels = self.liquidity.against(book, working.bid)
         own = self._own_order_met_by(working.bid)
         if own:  # it may take only the levels that come before our own order
@@ -115,7 +116,7 @@ class PaperMarket:
 
     def printed(self, trade: Print, book: Book, now: float) -> None:
         """Share a real trade among the resting orders at or above its price, each after the real queue ahead of it."""
-        hit = Bid.of(book, trade.side, micros(trade.price)).counterpart  # the maker's side of the trade
+        hit = bid_in(book, trade.side, micros(trade.price)).counterpart  # the maker's side of the trade
         volume = micros(trade.size)  # what is left of it
         price = 0  # of the level being filled
         taken_by_queue = 0  # at that level

@@ -22,7 +22,7 @@ import attrs
 from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
-from pm_engine.engine.paper.liquidity import Bid
+from pm_engine.engine.paper.liquidity import bid_in
 from pm_engine.engine.paper.market import PaperMarket
 from pm_engine.engine.paper.rewards import next_sample_after, reward_for_a_minute
 from pm_engine.engine.records.feed import Print
@@ -59,14 +59,14 @@ class Matcher:
         """Mark what an earlier run's fills took as taken, for as long as the book still shows it."""
         for fill in fills:
             if book := self._books.by_token.get(fill.token_id):
-                level = Bid.of(book, fill.side, fill.price).counterpart
+                level = bid_in(book, fill.side, fill.price).counterpart
                 self._paper_market(book.market).liquidity.taken[level] += fill.shares
 
     def bids_left(self, book: Book) -> Mapping[float, float]:
         """The book's bids, less what paper orders have taken of them."""
         if (paper_market := self._markets.get(book.market.id)) is None:
             return book.bids
-        levels = paper_market.liquidity.against(book, Bid.of(book, Side.SELL, 0))
+        levels = paper_market.liquidity.against(book, bid_in(book, Side.SELL, 0))
         return {level.price / MICRO: shares / MICRO for level, shares in levels}
 
     def advance(self, now: float) -> None:
@@ -108,7 +108,7 @@ class Matcher:
 
     def _arrive(self, order: Order, now: float) -> None:
         book = self._books.by_token[order.token_id]
-        bid = Bid.of(book, order.side, order.price)
+        bid = bid_in(book, order.side, order.price)
         takes = not book.trusted or bool(self._paper_market(book.market).liquidity.against(book, bid))
         delay = book.market.delay if takes and not order.post_only else 0
         self._schedule(now + delay, partial(self._match, order, now + delay + BOOK_WAIT_SECONDS))

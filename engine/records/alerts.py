@@ -46,6 +46,7 @@ class AlertCode(StrEnum):
     ORDERS_REFUSED = "orders_refused"
     OTHER_STORE = "other_store"
     PAYOUT_MISSING = "payout_missing"
+    QUOTES_BEHIND = "quotes_behind"
     RECONCILE_FAILED = "reconcile_failed"
     REDEMPTION_FAILED = "redemption_failed"
     RELOAD_FAILED = "reload_failed"

@@ -11,6 +11,8 @@ from pm_engine.engine.records.feed import Quote
 from pm_engine.engine.records.halts import Halt
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.phases import Phase
+from pm_engine.engine.records.quotes import QuoteCounts
+from pm_engine.engine.records.rates import RateTier
 from pm_engine.engine.records.risk import Limits
 
 BOUNDS_SECONDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -92,6 +94,8 @@ class HealthSnapshot:
     positions: int
     open_orders: int
     unknown_orders: int
+    quotes: QuoteCounts
+    rate_tier: RateTier
     events: int
     books: int
     trusted_books: int

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import attrs
 
+from pm_engine.engine.records.quotes import QuoteCounts
+
 
 @attrs.frozen
 class Sample:
@@ -36,6 +38,7 @@ class RunCounters:
     counts: dict[str, int]
     marks: dict[str, int]  # by position
     open_profit_for_limits: int | None = None  # by the book's depth and by sure payouts, where `marks` are best bids
+    quotes: QuoteCounts | None = None
 
 
 MARKOUT_SECONDS = (10, 60, 300)  # the seconds after a fill at which a `Markout` is taken

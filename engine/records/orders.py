@@ -44,6 +44,16 @@ class Role(StrEnum):
 STOP, TARGET, ENTRY = range(3)  # the urgencies
 CASH_DUST_MICROS = 100  # an immediate buy with less than this left unspent is complete
 Slot: TypeAlias = tuple[str, str, int, str]  # token, strategy, urgency and tag
+_QUOTE_TAG = "(quote "
+
+
+def quote_tag(number: int) -> str:
+    """The tag of an order that a `Quotes` placed. It is stored with the order, so a later run knows it for a quote."""
+    return f"{_QUOTE_TAG}{number})"
+
+
+def is_quote_tag(tag: str) -> bool:
+    return tag.startswith(_QUOTE_TAG)
 
 
 @attrs.frozen(kw_only=True)
@@ -88,6 +98,11 @@ class OrderSpec(Lineage):
         return self.token_id, self.strategy, urgency, "" if urgency == STOP else self.tag
 
     @property
+    def is_quote(self) -> bool:
+        """Whether a `Quotes` placed it. Its price follows the market, so it never rests without its strategy."""
+        return is_quote_tag(self.tag)
+
+    @property
     def sized_in_cash(self) -> bool:
         """Whether it is an immediate buy. The venue spends all of its cash, so a better price brings more shares."""
         return self.side is Side.BUY and not self.order_type.rests
@@ -108,6 +123,18 @@ class Signal(OrderSpec):
     seen_filled: int = 0  # the shares of that order that were seen to be filled
     refusal: Reason | None = None
     detail: str = ""
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether it waits for room in the rate limit before it is admitted."""
+        return (bool(self.replaces) or self.is_quote) and self.role.urgency != STOP
+
+    @property
+    def overtaken(self) -> bool:
+        """Whether it is a quote or a replacement that gave way to a later wish before it was admitted."""
+        if self.refusal is Reason.WITHDRAWN:
+            return self.is_quote
+        return self.refusal is Reason.SUPERSEDED and (bool(self.replaces) or self.is_quote)
 
     def refused(self, refusal: Refusal) -> "Signal":
         return attrs.evolve(self, refusal=refusal.reason, detail=refusal.detail)
@@ -161,6 +188,11 @@ class Order(OrderSpec):
     @property
     def unknown(self) -> bool:
         return self.state in (State.AMBIGUOUS_SUBMIT, State.AMBIGUOUS_CANCEL)
+
+    @property
+    def stays(self) -> bool:
+        """Whether it is open, and neither we nor the venue have begun to end it."""
+        return self.open and not self.cancel_reason and not self.ending
 
     @property
     def rests_quietly(self) -> bool:

@@ -57,6 +57,7 @@ PASSING = frozenset(
         Reason.SHARD_DOWN,
         Reason.STORE_BACKLOG,
         Reason.BACKING_OFF,
+        Reason.WAITED_TOO_LONG,
     }
 )
 

@@ -88,6 +88,21 @@ class RateLimited:
 
 
 @attrs.frozen
+class RateLeft:
+    """The tokens that the venue says are left in a rate limit. They can be fewer than none."""
+
+    what: Literal["orders", "cancels"]
+    tokens: float
+
+
+@attrs.frozen
+class TierNamed:
+    """The name of the wallet's rate tier, in lower case."""
+
+    name: str
+
+
+@attrs.frozen
 class Denied:
     """The venue, or its firewall, turned us away: from any request, from placing orders, or as an account."""
 
@@ -117,7 +132,7 @@ class Unread(VenueNotice):
 
 
 OrderReport: TypeAlias = OrderMoved | OrderSeen | OrderEnded | OrderTraded
-Report: TypeAlias = OrderReport | Restricted | RateLimited | Denied | Redeemed | VenueNotice
+Report: TypeAlias = OrderReport | Restricted | RateLimited | RateLeft | TierNamed | Denied | Redeemed | VenueNotice
 
 
 @attrs.frozen(kw_only=True)

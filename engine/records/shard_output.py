@@ -26,6 +26,14 @@ class CancelWanted:
 
 
 @attrs.frozen
+class Follows:
+    """A quote's signal comes after orders that are being pulled: each one's signal, and its fill as it was seen."""
+
+    signal_id: str
+    pulled: tuple[tuple[str, int], ...]
+
+
+@attrs.frozen
 class Closure:
     """A market has closed. `payouts` are dollars a share of each outcome, if its result is known."""
 
@@ -47,6 +55,7 @@ ShardOutput: TypeAlias = (
     Signal
     | Operation
     | CancelWanted
+    | Follows
     | PaperReport
     | RewardSample
     | Closure

@@ -48,7 +48,7 @@ def fit_terms(
     `ask` is the best one, if it is known. A buy that reaches it takes, whatever its type.
     `asks` are the sizes by price that the strategy saw. An immediate buy of so many shares is sized from them.
     """
-    price = _onto_tick(raw_terms.price, tick, raw_terms.side)
+    price = onto_tick(raw_terms.price, tick, raw_terms.side)
     if not (0 < raw_terms.price < MICRO and tick <= price <= MICRO - tick):
         bounds = f"{plain(tick)} to {plain(MICRO - tick)}"
         return Refusal(Reason.BAD_PRICE, f"{plain(raw_terms.price)} is outside this market's {bounds}")
@@ -117,7 +117,7 @@ def _cost_of_taking(shares: int, limit: int, asks: Mapping[float, float]) -> int
     return (cost + shares * last_price) // MICRO
 
 
-def _onto_tick(price: int, tick: int, side: Side) -> int:
+def onto_tick(price: int, tick: int, side: Side) -> int:
     """Round a price to the tick: down for a buy and up for a sell, so that it is never worse than was asked."""
     if side is Side.BUY:
         return min(floor_to(price, tick), MICRO - tick)

@@ -325,6 +325,7 @@ class Shard:
             if now - since >= CANCEL_BUYS_AFTER_SECONDS:
                 for binding in self._bindings[book.token_id]:
                     binding.instance.cancel_buys(binding, "its book cannot be trusted")
+                    binding.instance.cancel_quotes(binding, "its book cannot be trusted")
         self._notifier.tick()
         self._inputs.tick(now)
         self._services.notes.tick(now)

@@ -5,6 +5,7 @@ The driver picks the call (`driver.py`). `Instance.call` runs the hook, and hand
     Buy, Sell    becomes a signal (`signals.py`), which shows in `outcome.orders` at once unless it is refused
     Together     becomes a signal for each leg, all with one batch id
     Replace      becomes a signal that names the order to cancel first
+    Quotes       becomes the signals and cancels that it takes to get there (`quoting.py`)
     Cancel       becomes a request to cancel
     Split        becomes an operation (`operations.py`), which shows in `outcome.operations`. So do Merge and Convert
     Stop, Exit   goes to the shard's stops
@@ -34,9 +35,10 @@ from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
 from pm_engine.engine.records.markets import Event, Market
 from pm_engine.engine.records.operations import Operation, OperationState
-from pm_engine.engine.records.orders import STOP, Side, Signal
+from pm_engine.engine.records.orders import STOP, Side, Signal, is_quote_tag
+from pm_engine.engine.records.quotes import NOT_WANTED
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
-from pm_engine.engine.records.shard_output import UNFOLLOWED, CancelWanted, ShardOutput
+from pm_engine.engine.records.shard_output import UNFOLLOWED, CancelWanted, Follows, ShardOutput
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.strategies import ALL_EVENTS, Noted, Skipped, StrategyState
 from pm_engine.engine.strategy.base import Strategy, overridden_hooks
@@ -51,6 +53,7 @@ from pm_engine.engine.strategy.intents import (
     Intents,
     Merge,
     Note,
+    Quotes,
     Replace,
     Sell,
     Skip,
@@ -62,6 +65,7 @@ from pm_engine.engine.strategy.intents import (
 )
 from pm_engine.engine.strategy.notes import NoteLog, Subject
 from pm_engine.engine.strategy.operations import make_operation, shares_for
+from pm_engine.engine.strategy.quoting import NewQuote, changes_for
 from pm_engine.engine.strategy.readings import InputState
 from pm_engine.engine.strategy.running_hook import CONSTRUCTOR, HOOK_NUMBERS, mark_of
 from pm_engine.engine.strategy.signals import check_market, make_signal, make_stop_rule
@@ -79,6 +83,7 @@ from pm_engine.engine.strategy.views import (
 )
 
 MAX_INTENTS = 10_000  # in one call; more is an endless loop
+CROSSED = Refusal(Reason.BAD_PRICE, "it would trade with another of these quotes")
 MAX_SKIP_REASONS = 100  # further ones are counted together
 STORE_SKIP_SECONDS = 5  # an outcome's skip is stored at most this often, and only if its reason has changed
 
@@ -271,6 +276,11 @@ class Instance:
             if operation.state is not OperationState.SIGNED:
                 self._output.append(CancelWanted(operation.id, reason))
 
+    def cancel_quotes(self, binding: OutcomeBinding, reason: str) -> None:
+        for order in binding.outcome.orders:
+            if is_quote_tag(order.tag):
+                self.cancel(binding, order.signal_id, reason)
+
     def cancel_offers_if_raising(self, binding: OutcomeBinding) -> None:
         """Cancel the resting sells while a hook is raising, as nothing would move them when the market moves."""
         if not self._raising:
@@ -280,10 +290,10 @@ class Instance:
             if _is_offer(order) and not about_to_take:
                 self.cancel(binding, order.signal_id, "the strategy raised an error")
 
-    def propose(self, intent: Buy | Sell, hook: str, **links: Any) -> None:
+    def propose(self, intent: Buy | Sell, hook: str, **links: Any) -> Signal:
         """Output the signal for an intent. `hook` is "stop" for a fired stop's own order.
 
-        `links` are the signal's fields that tie it to a batch, or to the order that it replaces.
+        `links` are the signal's fields that tie it to a batch, a quote's slot or the order that it replaces.
         """
         binding = self._binding_of(intent.outcome)
         signal = make_signal(
@@ -309,6 +319,7 @@ class Instance:
             if hook != "stop" and not binding.state.refusal:  # or a strategy that is refused at every try would flood
                 self._ordered.append(binding)
         self._output.append(signal)
+        return signal
 
     def _propose_operation(self, intent: Split | Merge | Convert, hook: str) -> None:
         if isinstance(intent, Convert):
@@ -390,6 +401,8 @@ class Instance:
                 if order.signal_id in self._binding_of(order.outcome).state.orders:
                     replaces, seen_filled = order.replace_target
                     self.propose(intent.successor(), hook, replaces=replaces, seen_filled=seen_filled)
+            case Quotes():
+                self._quote(intent, hook)
             case Together():
                 bindings = [self._binding_of(leg.outcome) for leg in intent.legs]  # may raise, before any is output
                 batch = self._new_id(bindings[0])
@@ -409,6 +422,35 @@ class Instance:
                 self._services.timers.set(self._timers, intent.time(now), intent.tag, now)
             case _:
                 raise TypeError(f"a hook may yield intents such as Buy, Sell or Cancel, not {intent!r}")
+
+    def _quote(self, quotes: Quotes, hook: str) -> None:
+        for order in quotes.orders:
+            self._binding_of(order.outcome)  # may raise, before anything is output
+        changes = changes_for(quotes, [binding.outcome for binding in self._bindings_of(quotes.market)])
+        for view in changes.cancel:
+            self.cancel(self.bindings[view.outcome.token_id], view.signal_id, storable(quotes.reason) or NOT_WANTED)
+        for new in changes.place:
+            if not self._place_quote(new, hook):  # what is in its slot is not wanted either
+                binding = self.bindings[new.wanted.intent.outcome.token_id]
+                for view in binding.outcome.orders:
+                    if (view.side, view.tag) == (new.wanted.side, new.tag):
+                        self.cancel(binding, view.signal_id, NOT_WANTED)
+
+    def _place_quote(self, new: NewQuote, hook: str) -> bool:
+        """Returns False if it is refused, or was on the same terms since the last tick."""
+        intent, side, price, shares, _ = new.wanted
+        binding = self.bindings[intent.outcome.token_id]
+        if (side, price, shares) in binding.state.refused_quotes:
+            return False
+        links: dict[str, Any] = {"replaces": new.replaces[0], "seen_filled": new.replaces[1]}
+        if new.crossed:
+            links |= {"refusal": CROSSED.reason, "detail": CROSSED.detail}
+        signal = self.propose(attrs.evolve(intent, post_only=True, tag=new.tag), hook, **links)
+        if signal.refusal:
+            binding.state.refused_quotes.add((side, price, shares))
+        elif new.follows:
+            self._output.append(Follows(signal.signal_id, new.follows))
+        return not signal.refusal
 
     def _subject_of(self, outcome: Outcome | None) -> Subject:
         if outcome is None:

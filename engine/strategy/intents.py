@@ -11,7 +11,7 @@ import attrs
 
 from pm_engine.engine.amounts import Number, parse_micros
 from pm_engine.engine.records.markets import Market
-from pm_engine.engine.records.orders import ENTRY, OrderType, Role, Side
+from pm_engine.engine.records.orders import ENTRY, STOP, OrderType, Role, Side
 from pm_engine.engine.records.stops import SLIPPAGE
 from pm_engine.engine.strategy.views import OrderView, Outcome
 
@@ -124,6 +124,7 @@ class Cancel:
 class Replace:
     """Cancel a resting order and, once that is confirmed, place it again with another `price` or `shares`.
 
+    The order goes on resting until the rate limit has room for the new one, unless it outbids all that is now wanted.
     By default the price stays, and the size is what the order has left. Whatever fills in between is taken off the new
     size. Only a GTC or GTD order can be replaced, and a GTD order gets its whole lifetime again.
     """
@@ -171,6 +172,42 @@ class Together:
         if not 0 < len(legs) <= self.MOST or not all(isinstance(leg, Buy | Sell) for leg in legs):
             raise ValueError(f"Together takes from 1 to {self.MOST} Buy or Sell intents, each as its own argument")
         object.__setattr__(self, "legs", legs)
+
+
+@attrs.frozen(init=False)
+class Quotes:
+    """All the quotes that the strategy wants in one market. The engine makes the fewest changes to get there.
+
+        yield Quotes(market, Buy(yes, price=0.48, shares=20), Buy(no, price=0.48, shares=20))
+        yield Quotes(market)  # pulls them
+
+    Yield it as often as you like. Quotes are post-only, and are matched to those that rest by outcome, side and price,
+    so one that has not changed keeps its place in the queue. It stays while it has at least `min_left` of the wanted
+    shares, and no more than those. Orders from a plain `Buy` or `Sell` are left alone.
+
+    Each quote is placed once: after a fill, yield again. Whatever fills unseen is taken off the quotes that follow.
+    """
+
+    market: Market
+    orders: tuple[Buy | Sell, ...]
+    min_left: float
+    reason: str  # given for the cancels
+
+    def __init__(self, market: Market, /, *orders: Buy | Sell, min_left: float = 0.75, reason: str = "") -> None:
+        _validate_market(market)
+        if not 0 <= min_left <= 1:
+            raise ValueError(f"min_left must be from 0 to 1, not {min_left!r}")
+        for order in orders:
+            if not isinstance(order, Buy | Sell):
+                raise TypeError(f"Quotes takes Buy and Sell intents, each as its own argument, not {order!r}")
+            if order.outcome.token_id not in market.token_ids:
+                raise ValueError(f"{order.outcome!r} is not an outcome of this market")
+            if not order.kind.rests or order.tag or Role(order.role).urgency == STOP:
+                raise ValueError("a quote must be GTC or GTD, with no tag and not in a stop's role")
+        object.__setattr__(self, "market", market)
+        object.__setattr__(self, "orders", orders)
+        object.__setattr__(self, "min_left", min_left)
+        object.__setattr__(self, "reason", str(reason))
 
 
 @attrs.frozen
@@ -395,6 +432,6 @@ def storable(text: str) -> str:
 
 
 Intent: TypeAlias = (
-    Buy | Sell | Cancel | Replace | Together | Split | Merge | Convert | Stop | Exit | Skip | Wake | Note
+    Buy | Sell | Cancel | Replace | Together | Quotes | Split | Merge | Convert | Stop | Exit | Skip | Wake | Note
 )
 Intents: TypeAlias = Iterable[Intent] | Intent | None

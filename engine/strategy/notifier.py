@@ -1,7 +1,8 @@
 """Updates a strategy's view of its orders and positions, and queues the hooks that tell it of each change.
 
 It also calls a strategy again at the next tick when a second try may do better: after an order that ended with no fill,
-or a refusal whose cause may pass. Otherwise a strategy in a quiet market would never retry.
+a quote that ended or was refused, or a refusal whose cause may pass. Otherwise a strategy in a quiet market would never
+retry.
 """
 
 from collections.abc import Iterable, Sequence
@@ -33,7 +34,7 @@ class StrategyNotifier:
         view = view_order(order, binding.outcome)
         if view.done:
             binding.state.orders.pop(order.signal_id, None)
-            if not order.filled:
+            if order.is_quote or not order.filled:
                 self._market_retries[binding] = None
         elif before and before.cancelling:  # the core may not have seen the request to cancel yet
             binding.state.orders[order.signal_id] = attrs.evolve(view, cancelling=True)
@@ -55,6 +56,11 @@ class StrategyNotifier:
     def refused(self, binding: OutcomeBinding, signal: Signal, now: float) -> None:
         assert signal.refusal
         binding.state.orders.pop(signal.signal_id, None)
+        if signal.is_quote:
+            if signal.overtaken:
+                return
+            binding.state.refused_quotes.add((signal.side, signal.price, signal.shares))
+            self._market_retries[binding] = None
         self._note_refusal(binding, Refusal(signal.refusal, signal.detail), signal.hook)
         # Whatever on_order itself asks for counts as a repeat, or answering a refusal could loop for ever.
         terms = None if signal.hook == "on_order" else (signal.tag, signal.price, signal.shares)
@@ -98,6 +104,7 @@ class StrategyNotifier:
     def tick(self) -> None:
         """Queue the retries that are due."""
         for binding in self._market_retries:
+            binding.state.refused_quotes.clear()
             self._driver.queue_on_market(binding)
         self._market_retries.clear()
         waiting = self._position_retries

@@ -37,7 +37,7 @@ def make_signal(
     """
     now = event_state.shard_state.now
     outcome = intent.outcome
-    raw_terms = _raw_terms(intent)
+    raw_terms = raw_terms_of(intent)
     lifetime = _seconds_to_live(intent, now)
     ask = None if outcome.ask is None else micros(outcome.ask)
     checked = (
@@ -111,7 +111,7 @@ def make_stop_rule(intent: Stop | Exit, strategy: str) -> StopRule | None:
     )
 
 
-def _raw_terms(intent: Buy | Sell) -> RawTerms:
+def raw_terms_of(intent: Buy | Sell) -> RawTerms:
     if isinstance(intent, Buy):
         side = Side.BUY
         shares = intent.shares

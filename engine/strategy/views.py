@@ -52,6 +52,7 @@ class OutcomeState:
     orders: dict[str, "OrderView"] = attrs.Factory(dict)  # the unfinished ones, by signal id
     operations: dict[str, Operation] = attrs.Factory(dict)  # the unfinished ones that take or bring it, by id
     refusal: Refusal | None = None  # of its latest intent
+    refused_quotes: set[tuple[Side, int, int]] = attrs.Factory(set)  # since the last tick: side, price and shares
     selling: bool = False  # a sale has yet to settle, so its shares may come back
     stop: StopRule | None = None
     skipped: str = ""  # the reason of the last `Skip` that was stored

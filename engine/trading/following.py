@@ -142,12 +142,12 @@ class Following:
         return (selector is None or event.id in selector.chosen) and spec.wants(event)
 
     def _stakes_in(self, event: Event) -> list[Lineage]:
-        waiting = (*self.ledger.unconfirmed.values(), *self.held.signals)
-        stakes: list[Lineage] = [stake for stake in waiting if stake.event_id == event.id]
+        stakes: list[Lineage] = [fill for fill in self.ledger.unconfirmed.values() if fill.event_id == event.id]
         for operation in self.ledger.operations.values():
             if operation.event_id == event.id:
                 stakes += operation.stakes()
         for market in event.markets:
+            stakes += self.held.in_market(market.id)
             stakes += self.held_in(market)
         return stakes
 

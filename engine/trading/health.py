@@ -19,6 +19,7 @@ def run_counters(state: TradingState) -> RunCounters:
         counts={Count.FRAMES: 0, **counts},
         marks={position.id: position.mark for position in state.ledger.positions.values()},
         open_profit_for_limits=manager.losses.open_profit(),
+        quotes=manager.quote_watch.counts if manager.quote_watch.counts.wanted else None,
     )
 
 
@@ -53,6 +54,8 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         positions=sum(not position.dust for position in ledger.positions.values()),
         open_orders=len(ledger.open_orders),
         unknown_orders=sum(order.unknown for order in ledger.open_orders.values()),
+        quotes=manager.quote_watch.counts,
+        rate_tier=manager.order_queue.tier,
         events=len(state.following.followed),
         books=counters.books,
         trusted_books=counters.trusted_books,

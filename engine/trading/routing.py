@@ -13,7 +13,7 @@ from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import STOP, Order, Side, Signal
 from pm_engine.engine.records.paper import RewardSample
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
-from pm_engine.engine.records.shard_output import CancelWanted, Closure, FillHandled, ShardOutput
+from pm_engine.engine.records.shard_output import CancelWanted, Closure, FillHandled, Follows, ShardOutput
 from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyState
 from pm_engine.engine.shard_messages import HoldBack, ShowRecords, ShowRefusal, WorkerDied
@@ -29,7 +29,7 @@ MOST_ANNOUNCED = 5000  # markets; the rest wait for the next whole reading of th
 def take_shard_output(state: TradingState, now: float) -> bool:
     """Decide on all that waits, in an order that does not depend on which shard had what. False if nothing did."""
     shard, manager = state.shard, state.order_manager
-    if not (shard.output or manager.admission.held.release_due or manager.requotes.due <= now):
+    if not (shard.output or manager.refused or manager.admission.held.release_due or manager.requotes.due <= now):
         return False
     output = shard.output.copy()
     shard.output.clear()
@@ -39,6 +39,7 @@ def take_shard_output(state: TradingState, now: float) -> bool:
 
     manager.report(sorted(paper_reports, key=attrgetter("order_id")), now)
     manager.admission.blind = shard.blind
+    manager.admission.held.unseen_fills.note(item for item in output if isinstance(item, Follows))
     refused = manager.admission.decide(signals, now)
     operations = [item for item in output if isinstance(item, Operation)]
     refused_operations = state.operations.decide(operations, now)
@@ -46,6 +47,9 @@ def take_shard_output(state: TradingState, now: float) -> bool:
         state.operations.withdraw(cancel.signal_id, cancel.reason, now)
         if withdrawn := manager.cancel_signal(cancel.signal_id, cancel.reason, now):
             refused.append(withdrawn)
+    refused += manager.admission.serve_requotes(now)
+    refused += manager.refused
+    manager.refused.clear()
     for signal in signals:
         if signal.role.urgency == STOP and signal.event_id in state.universe.listings:
             manager.hurry_cancels_for(signal)
@@ -80,7 +84,7 @@ def restore_inputs(state: TradingState, strategy: str, now: float) -> None:
 
 
 def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: float) -> None:
-    """Nothing watches its events until the next worker is up, so their buys are cancelled."""
+    """Nothing watches its events until the next worker is up, so their buys and quotes are cancelled."""
     if died.death:
         state.holds.died(died.death)
         pool.receive(HoldBack(state.holds.names), now)
@@ -93,7 +97,7 @@ def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: 
     if not state.config.live:  # its part of the paper venue died with it
         manager.report(after_downtime(state.ledger, event_ids), now)
     for spec in (*state.ledger.open_orders.values(), *manager.admission.held.signals):
-        if spec.event_id in event_ids and spec.side is Side.BUY:
+        if spec.event_id in event_ids and (spec.side is Side.BUY or spec.is_quote):
             manager.cancel_signal(spec.signal_id, "its shard died", now)
     for operation in list(state.ledger.operations.values()):
         if operation.event_id in event_ids and operation.kind == "split":

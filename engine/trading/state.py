@@ -45,6 +45,7 @@ class TradingState:
             limits=config.limits,
             strategies=[spec.name for spec in config.strategies],
             signer=signer,
+            tier=config.rate_tier,
             now=now,
         )
         self.ledger, self.gate = self.order_manager.ledger, self.order_manager.gate

@@ -72,9 +72,9 @@ class Ticker:
         state = self._state
         if held := state.holds.names:
             state.holds.remind(now)
-            for order in list(state.ledger.open_orders.values()):
-                if order.strategy in held and order.role.urgency != STOP:
-                    state.order_manager.cancel(order, "its strategy is held back", now)
+            state.order_manager.cancel_where(
+                lambda spec: spec.strategy in held and spec.role.urgency != STOP, "its strategy is held back", now
+            )
             for operation in list(state.ledger.operations.values()):
                 if operation.strategy in held and operation.kind == "split":
                     state.operations.withdraw(operation.id, "its strategy is held back", now)

@@ -9,6 +9,7 @@ from pm_engine.engine.config import CoreConfig
 from pm_engine.engine.core import Core
 from pm_engine.engine.ports import Signer
 from pm_engine.engine.records.paper import PaperRules
+from pm_engine.engine.records.rates import STANDARD_TIER, TIERS
 from pm_engine.engine.records.risk import Limits
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.shards import Shard, ShardPort
@@ -38,6 +39,7 @@ def build_core(
         limits=limits_of(settings, specs),
         paper_cash=None if settings.mode == "live" else parse_micros(settings.paper.cash),
         paper_chain_seconds=settings.paper.chain_seconds,
+        rate_tier=STANDARD_TIER if settings.mode == "live" else TIERS[settings.paper.rate_tier],
         heartbeat=settings.wallet.heartbeat,
         exclusive_key=exclusive_key,
         position_limit=position_limit,

@@ -123,6 +123,7 @@ class PaperTable(SettingsTable):
     latency_ms: Annotated[float, Meta(ge=0, le=10_000, description="milliseconds from 0 to 10000")] = 150
     settlement_seconds: Annotated[float, Meta(ge=0, le=600, description="seconds from 0 to 600")] = 2
     chain_seconds: Annotated[float, Meta(ge=0.1, le=3600, description="seconds from 0.1 to 3600")] = 5
+    rate_tier: Literal["standard", "copper", "bronze", "silver", "gold", "platinum", "diamond", "elite"] = "standard"
 
 
 class DeadlinesTable(SettingsTable):

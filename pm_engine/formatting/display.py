@@ -97,6 +97,9 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         yield f"  Feed: {_counts(status['counts'])}"
         if status["phase"] != "stopped":
             yield f"  Books: {status['books']['trusted']} of {status['books']['followed']} trusted"
+            if quotes := status["quotes"]:
+                waiting = f"{quotes['waiting']} waiting, the oldest for {quotes['oldest_wait']:g} s"
+                yield f"  Quotes: {quotes['resting']} of {quotes['wanted']} resting; {waiting}"
     if alerts := [alert for alert in status["alerts"] if unknown or alert["code"] != "order_needs_operator"]:
         yield "\nLatest alerts"
         yield from (f"  {alert['at']}  {printable(alert['text'])}" for alert in alerts)

@@ -42,7 +42,7 @@ def stored_but_not_sent(rig):
 
 
 @pytest.mark.parametrize("shards", [1, 2])
-async def test_past_the_rate_limit_only_what_leaves_is_stored_and_every_quote_has_its_turn(
+async def test_past_the_rate_limit_only_what_leaves_is_stored_and_every_market_has_its_turn(
     autojump_clock, nursery, tmp_path, shards
 ):
     rig = await open_rig(tmp_path, nursery, markets=3)
@@ -52,12 +52,11 @@ async def test_past_the_rate_limit_only_what_leaves_is_stored_and_every_quote_ha
         sent = len(rig.arrivals)
         await move_the_books(rig, times=20, every=0.1)
         assert len(rig.arrivals) - sent >= 72  # the rate limit is used to the full
-        turns = rig.query(
-            "select count(distinct token_id || tag) from (select * from orders order by rowid desc limit 40)"
-        )
+        turns = rig.query("select count(*) from (select * from orders order by rowid desc limit 39) group by token_id")
         await trio.sleep(3)
 
-        assert (stored_but_not_sent(rig), turns) == (0, [30])
+        assert (stored_but_not_sent(rig), len(turns)) == (0, 3)
+        assert max(turns) - min(turns) <= 2
         assert rig.core.snapshot.counters().funnel["superseded"] > 500
         assert [order.price for order in rig.wallet.open_orders] == [180_000] * 30  # the last word of the strategy
         rig.assert_agrees()
@@ -80,7 +79,7 @@ def test_a_replacement_that_gets_no_turn_is_refused_and_not_sent_at_a_stale_pric
     stage.do(Buy(stage.yes(), price=0.30, shares=10))
     stage.state.order_manager.order_queue.budgets["orders"].hold(stage.now + 10)
     stage.do(Replace(stage.yes().orders[0], price=0.31))
-    assert [order.state for order in stage.yes().orders] == ["PENDING"]
+    assert [order.state for order in stage.yes().orders] == ["PLACED", "PENDING"]
     stage.wait(10)
     assert (stage.refusals, [order.price for order in stage.orders]) == (["waited_too_long"], [0.30])
 

@@ -6,13 +6,14 @@ import { ago, empty, figure, meter, paged, panel } from "./parts.js";
 import { all, now, state } from "./state.js";
 
 const HEALTHY_SHARE_OF_BOOKS = 0.9;
+const BEHIND_SECONDS = 3;
 const STAGES = ["evaluations", "intents", "admitted"];
 let earlier = null; // the last two health snapshots, for the rate of frames
 let latest = null;
 
 export function healthPanel() {
   const { health, seed } = state;
-  const { books, trusted_books, feeds_down, account_known, counts, timings } = health;
+  const { books, trusted_books, feeds_down, account_known, counts, timings, quotes, rate_tier } = health;
   const light = (level, text) => h("span.light", { class: state.link === "live" && level }, text);
   const down = Object.entries(feeds_down).map(([name, at]) =>
     figure(`Feed: ${name}`, light("grave", `down for ${format.span(now() - at)}`)),
@@ -28,6 +29,11 @@ export function healthPanel() {
       figure("Trusted books", light(books && trusted_books >= HEALTHY_SHARE_OF_BOOKS * books ? "good" : "warn", trusted)),
       seed.mode === "live" &&
         figure("Account", account_known ? light("good", "in step") : light("warn", "out of sight")),
+      quotes.wanted > 0 && [
+        figure("Quotes resting", `${format.count(quotes.resting)} of ${format.count(quotes.wanted)}`),
+        figure("Oldest quote waiting", light(quotes.oldest_wait < BEHIND_SECONDS ? "good" : "warn", `${quotes.oldest_wait} s`)),
+        figure("Rate tier", `${rate_tier.name}, ${rate_tier.order_rate} orders a second`),
+      ],
       figure("Market frames", frames(health)),
       figure("Commit", timing(timings.commit)),
       figure("Venue's reply", timing(timings.to_reply)),

@@ -21,6 +21,7 @@ from pm_engine.adapters.store.migrations import (
     format_10,
     format_11,
     format_12,
+    format_13,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -48,6 +49,7 @@ STEPS: list[MigrationStep] = [
     format_10,
     format_11,
     format_12,
+    format_13,
 ]
 FORMAT = len(STEPS)
 
