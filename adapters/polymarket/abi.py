@@ -33,14 +33,17 @@ def calldata(function: str, *arguments: object) -> bytes:
 
 
 def arguments(function: str, data: bytes) -> tuple[Any, ...]:
-    """Those of a call of the function with this signature. Raises ValueError for any other data."""
+    """Those of a call of the function with this signature. Raises ValueError for any other data.
+
+    Bytes after them are ignored, as a contract ignores them. Some senders put a label there.
+    """
     if data[:4] != selector(function):
         raise ValueError(f"the data is no call of {function}")
-    return decode(_types(function), data[4:])
+    return decode(_types(function), data[4:], whole=False)
 
 
-def decode(types: Sequence[str], data: bytes) -> tuple[Any, ...]:
-    """One value of each type. Raises ValueError unless the data is exactly their encoding, with nothing left over."""
+def decode(types: Sequence[str], data: bytes, *, whole: bool = True) -> tuple[Any, ...]:
+    """One value of each type. Raises ValueError unless the data holds them, and if `whole`, nothing else."""
     from eth_abi import abi as eth_abi
     from eth_abi.exceptions import DecodingError
 
@@ -48,7 +51,7 @@ def decode(types: Sequence[str], data: bytes) -> tuple[Any, ...]:
         values = eth_abi.decode(types, data)
     except (DecodingError, OverflowError) as error:
         raise ValueError(str(error)) from None
-    if eth_abi.encode(types, values) != data:
+    if whole and eth_abi.encode(types, values) != data:
         raise ValueError(f"the data is not just the encoding of {', '.join(types)}")
     return values
 

@@ -7,7 +7,7 @@ import attrs
 from pm_engine.adapters.polymarket.chain import Chain, Receipt
 from pm_engine.adapters.polymarket.contract_calls import ContractCall
 from pm_engine.adapters.polymarket.contracts import keccak, words
-from pm_engine.adapters.polymarket.sending.scheme import METADATA, NonceUse, Slot, as_hex, logs_of, use_by_signature
+from pm_engine.adapters.polymarket.sending.scheme import METADATA, NonceUse, Slot, as_hex, carried_by, logs_of
 from pm_engine.adapters.polymarket.signing import DEPOSIT_WALLET_DOMAIN, DOMAIN_TYPE, Identity, typed_digest
 from pm_engine.adapters.polymarket.wallets import DEPOSIT_FACTORY
 from pm_engine.engine.records.chain import SignedTransaction
@@ -58,4 +58,10 @@ class DepositScheme:
         nonce = signed[0].nonce
         if not any(log.topic_numbers[1:] == [nonce] for log in logs_of(receipt, self.identity.funder, BATCH_EXECUTED)):
             return []
-        return use_by_signature(await self.chain.transaction(transaction), DEPOSIT_FACTORY, signed, nonce)
+        mined = await self.chain.transaction(transaction)
+        ours = carried_by(mined, signed)
+        # It is another's only if its batch is there to be seen in a call of the factory, with no signature of ours.
+        shows_batch = mined.is_to(DEPOSIT_FACTORY) and words(self.identity.funder, nonce).hex() in mined.input.lower()
+        if not ours and not shows_batch:
+            return []
+        return [NonceUse(ours=ours, nonce=nonce)]

@@ -26,6 +26,7 @@ from pm_engine.engine.records.chain import CannotRun, Fate, MayStillRun, Ran, Si
 MOST_HASHES = 30  # taken from one source, oldest first
 WENT_TO_ANOTHER = CannotRun("another transaction of the wallet used its nonce")
 REVERTED = CannotRun("the transaction was reverted")
+MOVED_NOTHING = CannotRun("its nonce was used by a transaction that moved nothing")
 EXPIRED = CannotRun("its deadline passed before it was mined")
 
 Source = Callable[[], Awaitable[list[str]]]
@@ -40,6 +41,7 @@ class FateSearch:
     relayer: Relayer | None
     signed: Sequence[SignedTransaction]
     references: Sequence[str]
+    _in_block_of_use: list[str] = attrs.field(init=False, factory=list)
 
     async def run(self) -> Fate:
         deadlines = [each.deadline for each in self.signed if each.deadline is not None]
@@ -68,7 +70,18 @@ class FateSearch:
         # As many uses by others as there have been since the signing leave none for ours.
         if others and others == await self.scheme.nonce(final.number) - self._nonce:
             return WENT_TO_ANOTHER
-        return None
+        return MOVED_NOTHING if await self._block_of_use_moved_nothing() else None
+
+    async def _block_of_use_moved_nothing(self) -> bool:
+        """It settles a use that left no log, as a batch would that failed and still spent its nonce."""
+        chain = self.wallet.chain
+        for transaction in self._in_block_of_use:
+            if not (receipt := await chain.receipt(transaction)):
+                return False
+            moves = await chain.moves(self.wallet.session.identity.funder, transaction, receipt)
+            if moves.cash or moves.shares:
+                return False
+        return bool(self._in_block_of_use)
 
     async def _uses(self, transaction: str, final: Block) -> tuple[Receipt | None, list[NonceUse]]:
         """Its receipt and its uses of a nonce, if it was mined after the signing and is final."""
@@ -123,7 +136,9 @@ class FateSearch:
                 free = block
         identity = self.wallet.session.identity
         transactions = await self.wallet.chain.transactions_in(used)
-        return [each.hash for each in transactions if each.names(identity.funder) or each.names(identity.address)]
+        naming = (each for each in transactions if each.names(identity.funder) or each.names(identity.address))
+        self._in_block_of_use = [each.hash for each in naming]
+        return self._in_block_of_use
 
     async def _is_used(self, block: int | str) -> bool:
         return await self.scheme.nonce(block) > self._nonce

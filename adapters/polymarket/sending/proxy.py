@@ -11,7 +11,7 @@ from pm_engine.adapters.polymarket import abi
 from pm_engine.adapters.polymarket.chain import Chain, Receipt
 from pm_engine.adapters.polymarket.contract_calls import ContractCall
 from pm_engine.adapters.polymarket.contracts import keccak, words
-from pm_engine.adapters.polymarket.sending.scheme import METADATA, NonceUse, Slot, as_hex, logs_of, use_by_signature
+from pm_engine.adapters.polymarket.sending.scheme import METADATA, NonceUse, Slot, as_hex, carried_by, logs_of
 from pm_engine.adapters.polymarket.signing import Identity, message_digest
 from pm_engine.adapters.polymarket.wallets import PROXY_FACTORY
 from pm_engine.engine.records.chain import SignedTransaction
@@ -75,7 +75,7 @@ class ProxyScheme:
             _selector, status, _charge = abi.decode(["bytes4", "uint8", "uint256"], bytes.fromhex(logs[0].data[2:]))
         except ValueError:
             return []
-        return use_by_signature(mined, RELAY_HUB, signed, nonce, succeeded=status == STATUS_OK)
+        return [NonceUse(ours=carried_by(mined, signed), nonce=nonce, succeeded=status == STATUS_OK)]
 
 
 def _packed(*addresses: str) -> bytes:

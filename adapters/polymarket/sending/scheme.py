@@ -80,19 +80,10 @@ def logs_of(receipt: Receipt, contract: str, *events: bytes) -> list[ReceiptLog]
     return [log for log in logs if log.address.lower() == contract.lower() and log.first_topic in topics]
 
 
-def use_by_signature(
-    mined: MinedTransaction, entry: str, signed: Sequence[SignedTransaction], nonce: int, *, succeeded: bool = True
-) -> list[NonceUse]:
-    """A use of that nonce, which is ours if the transaction carries one of our signatures.
+def carried_by(mined: MinedTransaction, signed: Sequence[SignedTransaction]) -> SignedTransaction | None:
+    """The one whose signature is in the transaction's data.
 
-    Only the signature's first half is looked for, since anyone can rewrite the second without spoiling it. A
-    transaction that reaches the `entry` contract through another could carry it in any form, so there its absence
-    proves nothing.
+    Only a signature's first half is looked for, since anyone can rewrite the second without spoiling it.
     """
-    carried = (
-        each for each in signed if each.nonce == nonce and payload_of(each).signature[:64] in mined.input.lower()
-    )
-    ours = next(carried, None)
-    if not ours and not mined.is_to(entry):
-        return []
-    return [NonceUse(ours=ours, nonce=nonce, succeeded=succeeded)]
+    data = mined.input.lower()
+    return next((each for each in signed if payload_of(each).signature[:64] in data), None)

@@ -62,6 +62,10 @@ class Sender:
         self._is_deployed = self._is_deployed or await self.wallet.chain.has_code(funder)
         return "" if self._is_deployed else f"{funder} is not deployed. Make a first deposit on polymarket.com"
 
+    async def final_nonce(self) -> int:
+        """The wallet's next nonce, as of the latest final block."""
+        return await self._scheme.nonce((await self.wallet.chain.final_block()).number)
+
     async def sign(self, calls: Sequence[ContractCall], earlier: Sequence[SignedTransaction] = ()) -> SignedTransaction:
         if not earlier:
             return await self._scheme.sign(calls, await self._next_slot())
