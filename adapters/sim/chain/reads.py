@@ -33,7 +33,7 @@ class Reader:
         if call.to in LEDGERS:
             return self._read_shares(call) or self._read_payout(call)
         if call.to == NEG_RISK_ADAPTER:
-            return self._read_event(call.data)
+            return self._read_event(call.data) or self._read_shares(Call(CTF, call.data))  # it passes these on
         if call.to == DEPOSIT_FACTORY and arguments_if(call.data, "BEACON()"):
             return words(DEPOSIT_BEACON)
         if call.to == RELAY_HUB and (given := arguments_if(call.data, "getNonce(address)")):

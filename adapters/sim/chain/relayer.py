@@ -101,7 +101,6 @@ class Relayer:
         signer = _address(request)
         if (signature_type := SIGNATURE_TYPES.get(request.parameter("type"))) is None:
             raise RefusalError("invalid type")
-        self._chain.meet(signer)
         block = self._blocks.height_at(self._timeline.now - self._faults.relayer_nonce_lag)
         nonce = self._chain[self._chain.wallet_for(signer, signature_type)].nonce_at(block)
         return {"address": checksummed(RELAY), "nonce": str(nonce)}

@@ -132,7 +132,6 @@ class Node:
         """Run a call and keep none of its effects. Returns the gas that it needs."""
         batch = [call]
         if call.to == PROXY_FACTORY:
-            self._chain.meet(sender)
             sender = wallets_of(sender).proxy
             batch = proxy_calls(call.data)
         execution = Execution(self._chain, sender)

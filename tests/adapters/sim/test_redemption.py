@@ -2,23 +2,13 @@ from collections import Counter
 
 import pytest
 import trio
-from eth_abi import decode
-from eth_utils import keccak
 from polymarket import calls
 
 from pm_engine.sim import RefusalError, Script, wallets_of
-from tests.adapters.sim.node import CONFIG, rpc
+from tests.adapters.sim.node import BATCH, CONFIG, SINGLE, TRANSFER, net_transfers, rpc, topic
 from tests.adapters.sim.trading import start, units
 
 SCRIPTS = {"v1": Script(), "neg-risk": Script(neg_risk=True), "v2": Script(version="v2", neg_risk=True)}
-TRANSFER, SINGLE, BATCH = (
-    "0x" + keccak(text=event).hex()
-    for event in (
-        "Transfer(address,address,uint256)",
-        "TransferSingle(address,address,address,uint256,uint256)",
-        "TransferBatch(address,address,address,uint256[],uint256[])",
-    )
-)
 
 
 @pytest.fixture(params=SCRIPTS)
@@ -52,29 +42,6 @@ def redeem_all(market):
         return [redeem_amount(market, 0, 10), redeem_amount(market, 1, 4)]
     adapter = CONFIG.neg_risk_collateral_adapter if market.neg_risk else CONFIG.collateral_adapter
     return [redeem_positions(adapter, market)]
-
-
-def topic(address):
-    return "0x" + address[2:].rjust(64, "0")
-
-
-def net_transfers(logs, address):
-    net = Counter()
-    for log in logs:
-        kind = log["topics"][0]
-        if kind not in (TRANSFER, SINGLE, BATCH):
-            continue
-        sender, recipient = log["topics"][-2:]
-        data = bytes.fromhex(log["data"][2:])
-        sign = (recipient == topic(address)) - (sender == topic(address))
-        if kind == TRANSFER:
-            moved = [("cash", *decode(["uint256"], data))]
-        elif kind == SINGLE:
-            moved = [decode(["uint256"] * 2, data)]
-        else:
-            moved = zip(*decode(["uint256[]"] * 2, data), strict=True)
-        net.update({str(token): sign * amount for token, amount in moved})
-    return {token: amount for token, amount in net.items() if amount}
 
 
 @pytest.mark.parametrize(("payouts", "paid"), [((1, 0), 10), ((0, 1), 4), ((0.5, 0.5), 7)])

@@ -11,11 +11,12 @@ import trio
 from eth_account import Account
 from polymarket import AsyncSecureClient, RelayerApiKey, SecureClient
 from polymarket._internal.environment import PRODUCTION_CONFIG
-from polymarket.calls import ctf_redeem_positions_call, redeem_v2_call
+from polymarket.calls import TransactionCall, ctf_redeem_positions_call, merge_v2_call, redeem_v2_call, split_v2_call
 from polymarket.errors import PolymarketError, TransactionFailedError
 from polymarket.streams import CryptoPriceSpec, MarketSpec, SportsSpec, UserSpec
 
 from pm_engine.sim import Script, scripted, serve, wallets_of
+from tests.adapters.sim.node import calldata
 from tests.adapters.sim.trading import KEY, units
 from tests.kit.sdk import environment
 
@@ -226,6 +227,39 @@ async def test_polymarket_client_can_try_again_after_a_revert_and_a_drop(world, 
     await in_thread(redeem)
     assert [each.status for each in wallet.transactions] == ["reverted", "dropped", "confirmed"]
     assert wallet.cash == units(10_010)
+
+
+@pytest.mark.parametrize("wallet_type", WALLET_TYPES)
+async def test_polymarket_client_splits_merges_and_converts_in_every_protocol(world, address, wallet_type):
+    wallet = wallet_of(world, wallet_type)
+    plain, neg_risk, newer = world.markets
+    first, second = world.list_event(Script(markets=2, neg_risk=True))
+    router = {"router": PRODUCTION_CONFIG.protocol_v2_router, "condition_id": newer.condition_id}
+    event_id = first.event["negRiskMarketID"]
+    conversion = calldata("convertPositions(bytes32,uint256,uint256)", bytes.fromhex(event_id[2:]), 0b01, units(5))
+    wallet.set_shares(first.no, 5)
+
+    def act():
+        with connect(address, wallet) as client:
+            for market in plain, neg_risk:
+                client.split_position(condition_id=market.condition_id, amount=units(10)).wait()
+                client.merge_positions(condition_id=market.condition_id, amount=units(4)).wait()
+            batch = [split_v2_call(**router, amount=units(10)), merge_v2_call(**router, amount=units(4))]
+            batch.append(TransactionCall(PRODUCTION_CONFIG.neg_risk_collateral_adapter, conversion))
+            for calls in [[call] for call in batch] if wallet_type == "eoa" else [batch]:
+                client.execute_transaction(calls=calls).wait()
+            in_trio(wallet.pay, "YIELD", 2)
+            in_trio(wallet.deposit, 3)
+            tokens = client.get_token_references(condition_ids=[event_id])
+            assert [token.question_index for token in tokens] == [0, 0, 1, 1]
+            assert len(list(client.list_positions(status="MERGEABLE").iter_items())) == 6
+            return sorted((each.type, each.amount) for each in client.list_activity().iter_items())
+
+    listed = await in_thread(act)
+
+    assert listed == [("CONVERSION", 5), ("DEPOSIT", 3), *[("MERGE", 4)] * 3, *[("SPLIT", 10)] * 3, ("YIELD", 2)]
+    pairs = {token: units(6) for market in (plain, neg_risk, newer) for token in (market.yes, market.no)}
+    assert (wallet.cash, wallet.shares) == (units(10_000 - 18 + 5), pairs | {second.yes: units(5)})
 
 
 async def test_polymarket_client_reads_series_prices_and_scores(world, address):

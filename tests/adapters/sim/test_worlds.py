@@ -10,13 +10,13 @@ import pytest
 import trio
 from polymarket.models.gamma.event import Event
 
-from pm_engine.sim import LEADERS, leaders_world, sports_world, updown_world
+from pm_engine.sim import LEADERS, leaders_world, rewards_world, sports_world, updown_world
 from tests.adapters.sim.client import NOW, Follower, events_of
 from tests.adapters.sim.trading import start
 from tests.kit.process import run, simulator
 
 
-@pytest.mark.parametrize("make", [leaders_world, sports_world, updown_world])
+@pytest.mark.parametrize("make", [leaders_world, rewards_world, sports_world, updown_world])
 def test_a_seed_gives_the_same_frames_whatever_the_step(make):
     def frames(seed, step):
         world = make(seed, now=NOW)
@@ -25,7 +25,7 @@ def test_a_seed_gives_the_same_frames_whatever_the_step(make):
     assert frames(1, 1) == frames(1, 100) != frames(2, 100)
 
 
-@pytest.mark.parametrize("make", [leaders_world, sports_world])
+@pytest.mark.parametrize("make", [leaders_world, rewards_world, sports_world])
 def test_books_follow_from_their_frames_and_the_sdk_reads_every_row(make):
     world = make(now=NOW)
     follower = Follower()
@@ -96,7 +96,13 @@ async def test_takers_hit_a_resting_bid_before_the_game(nursery, autojump_clock)
 
 
 @pytest.mark.parametrize(
-    ("name", "slug_part"), [("updown", "btc-updown-5m-"), ("leaders", "highest-temperature"), ("sports", "nhl-")]
+    ("name", "slug_part"),
+    [
+        ("updown", "btc-updown-5m-"),
+        ("leaders", "highest-temperature"),
+        ("sports", "nhl-"),
+        ("rewards", "will-proposal-"),
+    ],
 )
 def test_the_command_serves_each_world_under_the_tag_that_it_prints(tmp_path, name, slug_part):
     with simulator("--world", name, cwd=tmp_path) as printed:
