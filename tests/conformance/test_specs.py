@@ -26,6 +26,7 @@ DIFFERENCES = {
         "Market.version: not in the spec",
         "Market.positionIds: not in the spec",
         "Market.resolutionStatus: not in the spec",
+        "Market.onchainEventId: not in the spec",
         "GET /balance-allowance* request: 'CONDITIONAL-V2' is not listed",
     ],
     "The SDK: 3 is the signature type of a deposit wallet": [
