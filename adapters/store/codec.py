@@ -429,6 +429,7 @@ CASH_CHECK = Layout(
         "agreed_at": "agreed_at",
         "balance": "balance",
         "outside_shares": "outside_shares",
+        "income": "income",
         "differences": ("differences", Each(DIFFERENCE)),
         "recent": ("recent", Each(RECENT_ENTRY)),
     },

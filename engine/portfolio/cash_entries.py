@@ -64,10 +64,9 @@ class CashReconciler:
     @classmethod
     def opened(cls, journal: Journal, ledger: Ledger, outside_shares: Mapping[str, int]) -> "CashReconciler":
         """Begin from the ledger as it stands, whose cash is taken to be all explained."""
-        at = _venue_time(ledger)
-        check = CashCheck(agreed_at=at, balance=ledger.settled_cash, outside_shares=outside_shares)
+        check = _agreement(ledger, outside_shares)
         journal.save(check)
-        return cls(journal, ledger, check, IncomeLog.opened(journal, at))
+        return cls(journal, ledger, check, IncomeLog.opened(journal, check.agreed_at))
 
     @classmethod
     def restored(cls, journal: Journal, ledger: Ledger, recovered: Recovered) -> "CashReconciler | None":
@@ -124,13 +123,17 @@ class CashReconciler:
         if undone and abs(difference.wallet_change) < abs(booked_change):  # the ledger moved, and not the wallet
             self._correct(undone, 0, "its cause has been booked")
         else:
-            # If the wallet has not moved, the ledger has booked cash that went elsewhere, as a payout in USDC.e does.
-            part = outside.part_of(difference.cash) if difference.wallet_change else difference.cash
+            part = difference.cash if self._was_paid_elsewhere(difference) else outside.part_of(difference.cash)
             for kind, cash in (CashKind.OUTSIDE, part), (transfer_kind(difference.cash - part), difference.cash - part):
                 if abs(cash) >= CENT:
                     recent = RecentEntry(self._enter(kind, cash, difference.at), self.check.agreed_at)
                     self._keep(attrs.evolve(self.check, recent=(recent, *self.check.recent)[:MOST_RECENT]))
         self._agree(outside.shares_after)
+
+    def _was_paid_elsewhere(self, difference: Difference) -> bool:
+        """Whether it is booked cash that the wallet never showed, as a payout or income in USDC.e is."""
+        new_income = self._ledger.account.income - self.check.income
+        return not difference.wallet_change or abs(difference.cash + new_income) < CENT
 
     def _book_income(self, payment: Payment) -> None:
         """Of two entries for one difference, the transfer comes first in `recent`, and so is the one corrected."""
@@ -163,12 +166,21 @@ class CashReconciler:
         now = _venue_time(ledger)
         ledger.set_account(attrs.evolve(ledger.account, rounding=ledger.account.unexplained))
         recent = tuple(each for each in self.check.recent if now - each.entry.at < CORRECTABLE_SECONDS)
-        self._keep(CashCheck(agreed_at=now, balance=ledger.settled_cash, outside_shares=outside_shares, recent=recent))
+        self._keep(attrs.evolve(_agreement(ledger, outside_shares), recent=recent))
 
     def _keep(self, check: CashCheck) -> None:
         if check != self.check:
             self.check = check
             self._journal.save(check)
+
+
+def _agreement(ledger: Ledger, outside_shares: Mapping[str, int]) -> CashCheck:
+    return CashCheck(
+        agreed_at=_venue_time(ledger),
+        balance=ledger.settled_cash,
+        outside_shares=outside_shares,
+        income=ledger.account.income,
+    )
 
 
 def _may_hold(recent: RecentEntry, payment: Payment) -> bool:

@@ -77,5 +77,6 @@ class CashCheck:
     agreed_at: float
     balance: int
     outside_shares: Mapping[str, int]
+    income: int = 0  # in all
     differences: tuple[Difference, ...] = ()
     recent: tuple[RecentEntry, ...] = ()

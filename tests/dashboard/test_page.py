@@ -2,6 +2,7 @@ import re
 import signal
 import socket
 
+import attrs
 from playwright.sync_api import expect
 
 from ops.bench.history import add_history, buy
@@ -9,6 +10,7 @@ from pm_engine.commands.demo import demo_settings
 from pm_engine.config.secrets import KEY
 from pm_engine.engine.events import FeedChecked
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.cash import CashEntry, CashKind
 from pm_engine.engine.records.health import Feed, Outage
 from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.records.wallet import Redemption
@@ -262,3 +264,25 @@ def test_a_declared_feed_that_is_down_has_one_card_which_goes_when_it_is_back(pa
     expect(page.locator("#health")).to_contain_text("Feed: price btc/usd spot from pyth")
     report()
     expect(page.locator("#attention")).to_have_count(0)
+
+
+def test_income_is_shown_apart_from_profit_and_a_correction_replaces_its_entry(page, engine):
+    async def enter(rig, *entries):
+        for entry, replacing in entries:
+            rig.state.ledger.enter(entry, replacing)
+        await rig.controls.driver.stored()
+
+    deposit = CashEntry(id=1, kind=CashKind.DEPOSIT, cash=130_000_000, at=1_900_000_000)
+    reward = CashEntry(id=2, kind=CashKind.REWARD, cash=30_000_000, at=1_900_000_000)
+    corrected = attrs.evolve(deposit, cash=100_000_000, correction="$30.00 was income")
+    rig = engine()
+    rig.do(lambda rig: enter(rig, (deposit, None)))
+    page.set_viewport_size(PHONE)
+    page.goto(rig.link)
+    expect(page.locator("#cash li")).to_contain_text(["Deposit+$130.00"])
+
+    rig.do(lambda rig: enter(rig, (reward, None), (corrected, deposit)))
+    expect(page.locator("#cash li")).to_contain_text(["Reward+$30.00", "Deposit+$100.00Corrected"])
+    expect(page.locator("#profit dl")).to_contain_text("Income+$30.00")
+    expect(page.locator("#profit .total")).to_have_text("$0.00")
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

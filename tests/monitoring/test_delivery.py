@@ -10,8 +10,12 @@ import trio
 
 from pm_engine.adapters.alerts import posting, telegram, webhook
 from pm_engine.adapters.alerts.queue_file import QUEUE
+from pm_engine.adapters.store.sqlite import open_store
+from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError
+from pm_engine.engine.records.cash import CashEntry, CashKind
 from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.ledger import Account
 from pm_engine.engine.records.stored import Prune
 from pm_engine.outbox import alerts, dispatcher
 from pm_engine.outbox.alerts import check_alerts, destinations, send_alerts, send_test
@@ -256,6 +260,22 @@ def test_the_summary_comes_once_a_day_and_fills_do_not_unasked(setup, hook, monk
         f"The last 24 hours: $0.00 realized, {fills}" for fills in ("1 fill", "0 fills")
     ]
     assert "-$0.20 open on 1 position" in hook.texts[0]
+
+
+def test_the_summary_gives_the_income_of_the_day_and_in_all(setup, hook, monkeypatch):
+    setup.table["daily_summary"] = "08:00"
+    morning = 1_900_000_000 // 86_400 * 86_400 + 8 * 3600
+    paid = [
+        CashEntry(id=1, kind=CashKind.REWARD, cash=30_000_000, at=morning - 60),
+        CashEntry(id=2, kind=CashKind.YIELD, cash=2_000_000, at=morning + 60),
+        CashEntry(id=3, kind=CashKind.DEPOSIT, cash=500_000_000, at=morning + 60),
+    ]
+    with open_store(setup.file.data_dir, "paper") as store:
+        store.commit(Batch([*paid, Account(entered={entry.kind: entry.cash for entry in paid})]))
+    for now in (morning + 1, morning + 86_400):
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+        trio.run(setup.start_and_stop)
+    assert "Income besides: $2.00 in those hours, and $32.00 in all. Cash $532.00." in hook.texts[-1]
 
 
 async def test_a_login_in_the_webhooks_url_is_used(setup, hook):

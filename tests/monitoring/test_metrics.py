@@ -13,6 +13,7 @@ from pm_engine import Buy, Skip
 from pm_engine.adapters.metrics import server
 from pm_engine.app import metrics
 from pm_engine.config.settings_file import SettingsFile, parse_settings
+from pm_engine.engine.records.cash import CashKind
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.phases import Phase
 from tests.kit.stage import Stage
@@ -64,9 +65,12 @@ async def test_the_metrics_follow_the_money_the_funnel_and_the_halts(engine, tmp
         engine.state.timings.to_reply.add(seconds)
     down = {"user": engine.now - 90, "wallets rtds": engine.now - 70, "wallets index": engine.now - 50}
     engine.changes = {"feeds_down": down, "counts": {"sweep_failed": 2, "resyncs_gap": 3}}
+    engine.changes |= {"income": {CashKind.MAKER_REBATE: 1_500_000}, "estimated_rewards": 250_000}
     expected = {
         "book_resyncs_total gap": 3,
         "info paper": 1,
+        "income_dollars maker_rebate": 1.5,
+        "estimated_rewards_dollars": 0.25,
         "exposure_dollars": 4.2,
         "strategy_exposure_dollars puppet": 4.2,
         "unrealized_profit_dollars": -0.2,

@@ -28,6 +28,7 @@ from pm_engine.engine.records.phases import Phase, PhaseChange
 from pm_engine.engine.records.reports import TradeStatus
 from pm_engine.report import write_report
 from pm_engine.testing import START, make_event
+from tests.kit.cash import CashRig
 from tests.kit.process import run
 from tests.kit.stage import Stage
 
@@ -297,3 +298,30 @@ def test_mistakes_are_refused_and_write_nothing(tmp_path, arguments, cause):
     result = run(*arguments.split(), cwd=tmp_path)
     assert (result.returncode, cause in result.stderr) == (78, True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["not a database " * 100]
+
+
+def test_income_and_transfers_lead_from_the_opening_cash_to_the_equity(tmp_path):
+    rig = CashRig().start()
+    rig.buy(100)
+    rig.wait(60)
+    rig.pay(30, lag=900)
+    rig.wait(720)
+    rig.transfer(-200)
+    rig.wait(1440)
+    with closing(sqlite3.connect(database_in(tmp_path))) as copy:
+        rig.connection.backup(copy)
+
+    assert {name: amount / MICRO for name, (amount,) in Page(tmp_path).rows("income").items()} == {
+        "Trading profit": -1,
+        "Reward income": 30,
+        "Profit with income": 29,
+        "Opening cash": 1000,
+        "Withdrawals": -200,
+        "Equity": 829,
+    }
+    rows = [(row["kind"], row["cash_flow"], row["realized"], row["transaction_hash"]) for row in exported(tmp_path)]
+    assert rows == [
+        ("fill", -40, 0, None),
+        ("reward", 30, 0, rig.rows[0][1].transaction),
+        ("withdrawal", -200, 0, None),
+    ]
