@@ -10,9 +10,10 @@ from pm_engine.adapters.store.codec import PHASE
 from pm_engine.engine.records.phases import Phase
 
 # A record's own time, not its commit's: books are broken from the instant of a shutdown, and that is no gap.
+# A cash entry is the exception, as it is dated back to when its cash moved.
 ENDS = """select min(at), max(at) from (
     select min(at) as at from samples union all select max(at) from samples
-    union all select ifnull(json_extract(body, '$.at'), at) from outbox
+    union all select iif(kind = 'cash', at, ifnull(json_extract(body, '$.at'), at)) from outbox
     where seq in (select min(seq) from outbox union select max(seq) from outbox)
     union all select at from packed_entries
     where seq in (select min(seq) from packed_entries union select max(seq) from packed_entries))"""

@@ -170,6 +170,7 @@ class Ledger:
     def dispose(self, position: Position, shares: int, cash: int, cause: str, now: float) -> None:
         """Book shares that left a position by no order of ours, as in a payout or a sale by hand."""
         changed = self._change(arithmetic.disposed(position, shares, cash), now, flow=cash)
+        self._take_from_unexplained(cash)
         disposal = Disposal(
             **position.fields_of(Lineage),
             position_id=position.id,
@@ -215,6 +216,7 @@ class Ledger:
         else:
             position = arithmetic.acquired(before, movement.shares, -movement.cash, movement.strategy)
         position = self._change(position, now, flow=movement.cash, fee=movement.fee)
+        self._take_from_unexplained(movement.cash)
         movement = attrs.evolve(movement, position_id=position.id, realized=position.realized - before.realized)
         self._journal.publish(movement)
         return movement
@@ -266,6 +268,10 @@ class Ledger:
             else:
                 self._fills.pop(order_id, None)
                 del self._by_signal[order.signal_id]
+
+    def _take_from_unexplained(self, proceeds: int) -> None:
+        """Proceeds that are booked late may be in the cash already, and must not count twice until the next reading."""
+        self._add_unexplained(-max(min(proceeds, self.account.awaiting_cause), 0))
 
     def _add_unexplained(self, cash: int) -> None:
         self.set_account(attrs.evolve(self.account, unexplained=self.account.unexplained + cash))

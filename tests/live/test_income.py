@@ -64,6 +64,22 @@ async def test_a_reward_in_usdce_is_income_and_no_withdrawal(autojump_clock, rig
     rig.assert_agrees()
 
 
+async def test_a_payout_that_is_proved_late_is_no_deposit_and_never_counts_twice(autojump_clock, rig):
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.40, shares=100))
+    rig.world.resolve(rig.world.markets[0], (1, 0))
+    rig.wallet.redeem(rig.world.markets[0])
+    shown = set()
+
+    async def note_cash():
+        shown.add(rig.state.ledger.account.cash)
+
+    async with rig.engine():
+        rig.before_commit = note_cash
+        await trio.sleep(LASTED)
+    assert (entries(rig), rig.status()["realized_pnl"], max(shown)) == ([], "60", rig.wallet.cash)
+
+
 async def test_a_trade_by_hand_and_its_payout_are_no_transfers(autojump_clock, make_rig):
     rig = await make_rig(Script(fee_rate=0.05))
     rig.outsider.rest(rig.yes_id, "SELL", 0.40, 100)
@@ -71,7 +87,7 @@ async def test_a_trade_by_hand_and_its_payout_are_no_transfers(autojump_clock, m
         await trio.sleep(60)
         rig.wallet.take(rig.yes_id, "BUY", 0.40, 100)
         await trio.sleep(LASTED)
-        rig.world.resolve(rig.world.markets[0], "Yes")
+        rig.world.resolve(rig.world.markets[0], (1, 0))
         rig.wallet.redeem(rig.world.markets[0])
         rig.wallet.deposit(250)
         await trio.sleep(LASTED)

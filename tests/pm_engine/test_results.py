@@ -319,6 +319,7 @@ def test_income_and_transfers_lead_from_the_opening_cash_to_the_equity(tmp_path)
         "Withdrawals": -200,
         "Equity": 829,
     }
+    assert "<time>2030-01-01 12:23:31 UTC" in Page(tmp_path).html  # when the withdrawal was entered, not first seen
     rows = [(row["kind"], row["cash_flow"], row["realized"], row["transaction_hash"]) for row in exported(tmp_path)]
     assert rows == [
         ("fill", -40, 0, None),

@@ -23,7 +23,7 @@ export function profit() {
   const points = [...stored, ...state.trail.filter(([time]) => time > (stored.at(-1)?.[0] ?? 0))];
   const range = RANGES.find(([seconds]) => seconds && seconds === view.range);
   return panel(
-    { id: "profit", tab: "overview", title: "Profit", note: "from trading, after fees", tools: choices("range", RANGES) },
+    { id: "profit", tab: "overview", title: "Profit", note: income ? "from trading" : "after fees", tools: choices("range", RANGES) },
     h(
       "div.summary",
       h("p.total", gain(total), range && h("small", gain(total - points[0][1]), ` in ${range[1]}`)),
