@@ -15,7 +15,7 @@ from pm_engine.engine.records.markets import Event, Exchange, Market
 from pm_engine.engine.records.reports import ListedOrder, Report
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.strategies import StrategyState
-from pm_engine.engine.records.wallet import WalletReading
+from pm_engine.engine.records.wallet import IndexedTrade, WalletReading
 
 T = TypeVar("T")
 
@@ -157,6 +157,11 @@ class GetIndexedHoldings(JobQuery[Sequence[IndexedHolding]]):
 
 @attrs.frozen
 class GetActivity(JobQuery[Sequence[Activity]]):
+    since: float
+
+
+@attrs.frozen
+class GetIndexedTrades(JobQuery[Sequence[IndexedTrade]]):
     since: float
 
 

@@ -19,6 +19,7 @@ from pm_engine.engine.records.orders import OrderSpec
 from pm_engine.engine.records.reports import ListedOrder, Report
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.strategies import StrategyState
+from pm_engine.engine.records.wallet import IndexedTrade
 
 
 @attrs.frozen
@@ -206,6 +207,9 @@ class Wallet(Protocol):
 
     async def sales(self, market_id: str, token_id: str, since: float) -> Sequence[tuple[int, int]]:
         """The price and shares of the wallet's sales, by whomever, from the same index."""
+
+    async def indexed_trades(self, since: float) -> Sequence[IndexedTrade]:
+        """All of the wallet's from that time of the venue's on, oldest first. Unlike `trades`, under any API key."""
 
 
 class Redeemer(Protocol):

@@ -16,6 +16,7 @@ from pm_engine.engine.jobs import (
     GetChainBalances,
     GetEvents,
     GetIndexedHoldings,
+    GetIndexedTrades,
     GetLeftToVenue,
     GetMayOpenPositions,
     GetOpenOrders,
@@ -94,6 +95,8 @@ class JobRunner:
                 return await wallet.indexed_holdings()
             case GetActivity(since):
                 return await self.transactions.activity(since)
+            case GetIndexedTrades(since):
+                return await wallet.indexed_trades(since)
             case GetSales(market_id, token_id, since):
                 return await wallet.sales(market_id, token_id, since)
             case GetPayouts(market):

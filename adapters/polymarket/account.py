@@ -16,12 +16,15 @@ from pm_engine.adapters.polymarket.data_api import DataApi
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.session import Session, raise_if_denied
 from pm_engine.adapters.polymarket.trio_socket import open_websocket
+from pm_engine.adapters.polymarket.wallet_activity import read_activity
 from pm_engine.adapters.polymarket.websocket import Dial, WebSocket
+from pm_engine.engine.amounts import micros
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Exchange, Market
 from pm_engine.engine.records.reports import ListedOrder, Report, Unread
+from pm_engine.engine.records.wallet import IndexedTrade
 
 T = TypeVar("T")
 LAST_PAGE = "LTE="
@@ -138,6 +141,23 @@ class PolymarketWallet:
         session = self.session
         start = since + session.clock_offset
         return await self.data_api.sales(session.identity.funder, market_id, token_id, start, session.venue_time)
+
+    async def indexed_trades(self, since: float) -> Sequence[IndexedTrade]:
+        wallet = self.session.identity.funder
+        now = self.session.venue_time
+        rows, dropped = read_activity(await self.data_api.all_trade_activity(wallet, since, now), wallet.lower(), now)
+        if dropped:
+            raise VenueError("GET /activity: a trade cannot be read")
+        return [
+            IndexedTrade(
+                transaction=row.transaction,
+                token_id=row.fill.token_id,
+                side=row.fill.side,
+                price=micros(row.fill.price),
+                shares=micros(row.fill.shares),
+            )
+            for row in rows
+        ]
 
     def _read_listed(self, row: object) -> ListedOrder | None:
         return read_listed(row, self.session.identity.funder, self.session.api_keys)

@@ -67,7 +67,6 @@ class _Maker(msgspec.Struct):
     matched_amount: Decimal
     maker_address: str = ""
     owner: Any = None
-    side: Any = None
 
 
 class _TradeRow(msgspec.Struct):
@@ -79,8 +78,8 @@ class _TradeRow(msgspec.Struct):
     size: Decimal
     price: Decimal
     status: str
-    side: Any = None
     trader_side: str = ""
+    transaction_hash: Any = None
     maker_orders: list[_Maker] = []
     owner: Any = None
     trade_owner: Any = None  # like `order_owner`
@@ -156,7 +155,7 @@ def read_trade(row: object, funder: str, api_keys: Collection[str] = ()) -> list
         )
 
     def part(
-        order_id: str, legs: list[tuple[int, int]], token_id: str | None, side: object, *, maker: bool, own_key: bool
+        order_id: str, legs: list[tuple[int, int]], token_id: str | None, *, maker: bool, own_key: bool
     ) -> OrderTraded:
         total = sum(shares for _, shares in legs)
         if total > LARGEST * MICRO or not all(0 < price < MICRO and shares > 0 for price, shares in legs):
@@ -168,7 +167,7 @@ def read_trade(row: object, funder: str, api_keys: Collection[str] = ()) -> list
             maker=maker,
             settlement=settlement,
             wallet_token=token_id,
-            wallet_side=_text(side).upper() if token_id else "",
+            transaction=_text(trade.transaction_hash).lower(),
             own_key=own_key,
             at=_seconds(trade.match_time or trade.matchtime),
         )
@@ -182,11 +181,11 @@ def read_trade(row: object, funder: str, api_keys: Collection[str] = ()) -> list
         legs = [(parse_micros(row.price), parse_micros(row.matched_amount)) for row in rows]
         own_token = first.asset_id if first.maker_address.lower() == funder.lower() else None
         own_key = _is_own_key(first.owner, first.maker_address, funder, api_keys)
-        reports.append(part(order_id, legs, own_token, first.side, maker=True, own_key=own_key))
+        reports.append(part(order_id, legs, own_token, maker=True, own_key=own_key))
 
     own_token = trade.asset_id if trade.trader_side.upper() == "TAKER" else None
     own_key = bool(own_token) and _is_own_key(trade.trade_owner or trade.owner, trade.maker_address, funder, api_keys)
-    reports.append(part(trade.taker_order_id, _taker_legs(trade), own_token, trade.side, maker=False, own_key=own_key))
+    reports.append(part(trade.taker_order_id, _taker_legs(trade), own_token, maker=False, own_key=own_key))
     return reports
 
 

@@ -211,6 +211,10 @@ class DataApi:
         rows = (_read_own_activity(raw, wallet) for raw in raw_rows)
         return sorted((row for row in rows if row and row.at >= int(since)), key=lambda row: row.at)
 
+    async def all_trade_activity(self, wallet: str, since: float, now: float) -> list[msgspec.Raw]:
+        """Every page of the wallet's trades, oldest first."""
+        return await self._all_activity(_activity_query(wallet, ["TRADE"], since, now))
+
     async def own_transactions(self, wallet: str, since: float, now: float) -> list[str]:
         """The hashes of the wallet's splits, merges, converts and redemptions, oldest first."""
         query = _activity_query(wallet, ("SPLIT", *PAYING_ACTIVITIES), since, now)

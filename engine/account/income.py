@@ -4,19 +4,18 @@ The `CashReconciler` holds the rules. Nothing is entered as a deposit or a withd
 the chain have all just been read, so an outage of any of them leaves the difference unexplained.
 """
 
-from collections.abc import Sequence
-
 from pm_engine.engine.account.cash import check_cash
 from pm_engine.engine.account.orders import look_up_orders
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.amounts import CENT
-from pm_engine.engine.jobs import GetActivity, GetChainBalances, GetTrades
+from pm_engine.engine.jobs import GetActivity, GetChainBalances, GetIndexedTrades, GetTrades
 from pm_engine.engine.portfolio.cash_entries import BALANCE_LAG_SECONDS
 from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS
 from pm_engine.engine.portfolio.outside_cash import OutsideActivity
 from pm_engine.engine.records.cash import CashCheck
-from pm_engine.engine.records.chain import Activity
-from pm_engine.engine.records.reports import OrderTraded, TradeStatus, Unread
+from pm_engine.engine.records.reports import OrderTraded, Unread
+
+SETTLING_SECONDS = 600  # by which a trade may have been matched before the index dates it
 
 
 def explain_cash(sync: AccountSync) -> Steps[None]:
@@ -29,33 +28,30 @@ def explain_cash(sync: AccountSync) -> Steps[None]:
         return
     sync.state.order_manager.losses.income_booked(cash.take_activity(rows))
     if difference := cash.lasting:
-        outside = yield from _read_outside_activity(sync, cash.check, rows)
+        outside = yield from _read_outside_activity(sync, cash.check)
         # Its cause may have been booked meanwhile, which only a new reading shows.
         if outside and (yield from check_cash(sync)) and cash.lasting is difference:
             cash.enter_lasting(outside)
 
 
-def _read_outside_activity(
-    sync: AccountSync, check: CashCheck, rows: Sequence[Activity]
-) -> Steps[OutsideActivity | None]:
-    """What the owner has done since the cash was last explained. None while any of it is unsettled or unbooked."""
+def _read_outside_activity(sync: AccountSync, check: CashCheck) -> Steps[OutsideActivity | None]:
+    """What the owner has done since the cash was last explained. None while that cannot be told.
+
+    The index lists every trade of the wallet, but not its order. So ours are told by their transactions.
+    """
     since = check.agreed_at - BALANCE_LAG_SECONDS
-    reports = yield from ask(GetTrades(since))
-    of_wallet = [report for report in reports if isinstance(report, OrderTraded) and report.wallet_token]
-    _, unknown = yield from look_up_orders(sync, {trade.order_id for trade in of_wallet})
-    trades = [trade for trade in of_wallet if trade.order_id in unknown and trade.settlement is not TradeStatus.FAILED]
+    indexed = yield from ask(GetIndexedTrades(since))
+    reports = yield from ask(GetTrades(since - SETTLING_SECONDS))
     if any(isinstance(report, Unread) for report in reports):
         return None
-    if any(trade.settlement is TradeStatus.MATCHED for trade in trades):
-        return None
-    traded = {str(trade.wallet_token) for trade in trades}
-    shares = yield from _read_outside_shares(sync, {*check.outside_shares, *traded})
+    of_wallet = [report for report in reports if isinstance(report, OrderTraded) and report.wallet_token]
+    _, unknown = yield from look_up_orders(sync, {trade.order_id for trade in of_wallet})
+    ours = {(trade.transaction, trade.wallet_token) for trade in of_wallet if trade.order_id not in unknown}
+    trades = [trade for trade in indexed if (trade.transaction, trade.token_id) not in ours]
+    shares = yield from _read_outside_shares(sync, {*check.outside_shares, *(trade.token_id for trade in trades)})
     if shares is None:
         return None
-    split_cash = sum(row.cash for row in rows if row.kind == "split" and row.at >= since)
-    return OutsideActivity(
-        trades=trades, shares_before=check.outside_shares, shares_after=shares, split_cash=split_cash
-    )
+    return OutsideActivity(trades=trades, shares_before=check.outside_shares, shares_after=shares)
 
 
 def _read_outside_shares(sync: AccountSync, token_ids: set[str]) -> Steps[dict[str, int] | None]:

@@ -67,7 +67,7 @@ class OrderTraded:
     maker: bool
     settlement: TradeStatus = TradeStatus.MATCHED
     wallet_token: str | None = None  # the token, where the venue says that this part is our wallet's
-    wallet_side: str = ""  # "BUY" or "SELL", with `wallet_token`
+    transaction: str = ""  # the hash of its settlement in lower case, once there is one
     own_key: bool = False  # the order is our wallet's, and was placed with the engine's API key
     at: float = 0  # of the match, in the venue's time; 0 if it gave none
 

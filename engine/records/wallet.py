@@ -7,6 +7,7 @@ import attrs
 from pm_engine.engine.amounts import CENT
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Event
+from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.reports import ListedOrder
 from pm_engine.engine.records.strategies import StrategyState
 
@@ -26,6 +27,17 @@ class Outside:
     shares: Mapping[str, int] = attrs.Factory(dict)
     orders: tuple[ListedOrder, ...] = ()
     labels: Mapping[str, str] = attrs.Factory(dict)  # by token
+
+
+@attrs.frozen(kw_only=True)
+class IndexedTrade:
+    """The wallet's part in a settled trade, as the venue's index lists it, whoever placed the order."""
+
+    transaction: str  # its hash, in lower case
+    token_id: str
+    side: Side
+    price: int
+    shares: int
 
 
 @attrs.frozen

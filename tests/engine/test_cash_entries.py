@@ -91,7 +91,7 @@ def test_a_deposit_can_be_spent_at_once_and_is_entered_when_it_has_lasted(rig):
     assert (rig.entries, rig.health.unexplained) == ([("deposit", 250), ("withdrawal", -250)], 0)
 
 
-@pytest.mark.parametrize("query", [jobs.GetActivity, jobs.GetTrades, jobs.GetChainBalances])
+@pytest.mark.parametrize("query", [jobs.GetActivity, jobs.GetIndexedTrades, jobs.GetTrades, jobs.GetChainBalances])
 def test_nothing_is_called_a_deposit_while_a_source_cannot_be_read(rig, query):
     rig.transfer(250)
     rig.wait(30)
@@ -141,6 +141,13 @@ def test_trades_by_hand_are_outside_trading(rig):
     rig.trade("SELL", 0.60, 100)
     rig.wait(LASTED)
     assert rig.entries == [("outside", -51.25), ("outside", 60)]
+
+
+def test_a_fill_of_ours_beside_a_deposit_is_not_outside_trading(rig):
+    rig.transfer(100)
+    rig.buy(50)
+    rig.wait(LASTED)
+    assert rig.entries == [("deposit", 100)]
 
 
 def test_a_deposit_that_is_spent_by_hand_at_once_is_entered_in_full(rig):
@@ -226,7 +233,8 @@ def test_every_cent_is_accounted_for_through_kills_lag_and_outages(seed):
         return by_kind, account["opening_cash"] + by_kind.total() + account["cash_flow"] + account["unexplained"]
 
     for _ in range(40):
-        before, dollars = rig.cash, random.randint(1_000_000, 30_000_000) / MICRO
+        # Amounts are spread widely, as two that cancel to within a cent would be taken for rounding.
+        before, dollars = rig.cash, random.randint(MICRO, min(rig.cash // 2, 5000 * MICRO)) / MICRO
         match act := random.choice([*INCOME, "transfer", "buy", "outside", "dust", "downtime"]):
             case "transfer":
                 rig.transfer(random.choice([dollars, -dollars]))
@@ -242,7 +250,7 @@ def test_every_cent_is_accounted_for_through_kills_lag_and_outages(seed):
             case _:
                 rig.pay(*[dollars] * random.randint(1, 3), kind=act, lag=random.choice([0, 45, 400, 2 * HOUR]))
         truth[act] += rig.cash - before
-        sources = [jobs.GetActivity, jobs.GetTrades, jobs.GetChainBalances, jobs.GetVenueBalance]
+        sources = [jobs.GetActivity, jobs.GetIndexedTrades, jobs.GetTrades, jobs.GetChainBalances, jobs.GetVenueBalance]
         rig.before_query, rig.down = maybe_commit_or_die, {each for each in sources if random.random() < 0.1}
         try:
             rig.wait(random.choice([30, 120, LASTED]))

@@ -15,8 +15,10 @@ from pm_engine.engine.amounts import MICRO, parse_micros, worth
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.chain import Activity
 from pm_engine.engine.records.feed import BookSnapshot
+from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded, TradeStatus
+from pm_engine.engine.records.wallet import IndexedTrade
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.testing import START, make_event
 
@@ -46,7 +48,7 @@ class CashRig:
     def __init__(self, **risk):
         self.now = START.timestamp()
         self.cash, self.shares = 1000 * MICRO, Counter()
-        self.rows, self.trades = [], []  # each with the time from which it is listed
+        self.rows, self.trades, self.indexed_trades = [], [], []  # each with the time from which it is listed
         self.down = set()  # the queries that fail
         self.before_query = lambda: None
         self.wanted = []
@@ -73,17 +75,21 @@ class CashRig:
         price, shares, sign = parse_micros(price), parse_micros(shares), 1 if side == "BUY" else -1
         self.cash -= sign * worth(shares, price) + parse_micros(fee)
         self.shares[token_id] += sign * shares
-        trade = OrderTraded(
-            order_id=order_id or f"by hand {next(self._numbers)}",
-            trade_id=f"trade {next(self._numbers)}",
-            legs=[(price, shares)],
-            maker=not fee,
-            settlement=TradeStatus.CONFIRMED,
-            wallet_token=token_id,
-            wallet_side=side,
-            at=self.now,
-        )
-        self.trades.append((self.now + lag, trade))
+        transaction = f"0x{next(self._numbers):064x}"
+        row = IndexedTrade(transaction=transaction, token_id=token_id, side=Side(side), price=price, shares=shares)
+        self.indexed_trades.append((self.now + lag, row))
+        if order_id:  # the venue lists only the trades of our API key
+            trade = OrderTraded(
+                order_id=order_id,
+                trade_id=transaction,
+                legs=[(price, shares)],
+                maker=True,
+                settlement=TradeStatus.CONFIRMED,
+                wallet_token=token_id,
+                transaction=transaction,
+                at=self.now,
+            )
+            self.trades.append((self.now + lag, trade))
 
     # The engine
 
@@ -173,6 +179,8 @@ class CashRig:
                 return jobs.AbsenceEvidence({}, {}, 0)
             case jobs.GetTrades(since):
                 return [trade for listed, trade in self.trades if since <= listed <= self.now]
+            case jobs.GetIndexedTrades(since):
+                return [trade for listed, trade in self.indexed_trades if since <= listed <= self.now]
             case jobs.GetActivity(since):
                 return [row for listed, row in self.rows if listed <= self.now and row.at >= since]
             case jobs.GetVenueBalance(token_id):

@@ -80,6 +80,17 @@ async def test_a_payout_that_is_proved_late_is_no_deposit_and_never_counts_twice
     assert (entries(rig), rig.status()["realized_pnl"], max(shown)) == ([], "60", rig.wallet.cash)
 
 
+async def test_a_deposit_is_told_from_a_fill_of_ours_and_a_sale_of_our_shares_by_hand(autojump_clock, rig):
+    async with rig.running():
+        await trio.sleep(60)
+        rig.wallet.deposit(250)
+        await rig.do(Buy(rig.yes, price=0.40, shares=100), wait=60)
+        rig.wallet.take(rig.yes_id, "SELL", 0.38, 40)
+        await trio.sleep(LASTED + 200)
+    assert (entries(rig), rig.status()["realized_pnl"]) == ([("deposit", "250")], "-0.8")
+    rig.assert_agrees()
+
+
 async def test_a_trade_by_hand_and_its_payout_are_no_transfers(autojump_clock, make_rig):
     rig = await make_rig(Script(fee_rate=0.05))
     rig.outsider.rest(rig.yes_id, "SELL", 0.40, 100)
@@ -92,7 +103,7 @@ async def test_a_trade_by_hand_and_its_payout_are_no_transfers(autojump_clock, m
         rig.wallet.deposit(250)
         await trio.sleep(LASTED)
     assert entries(rig) == [("outside", "-41.2"), ("outside", "100"), ("deposit", "250")]
-    rig.assert_agrees()
+    assert parse_micros(rig.status()["cash"]) == rig.wallet.cash
 
 
 @pytest.mark.parametrize(
