@@ -13,6 +13,7 @@ from pm_engine.adapters.polymarket.neg_risk_ids import MICROS_A_BIP
 from pm_engine.adapters.polymarket.sending.sender import Sender
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.chain import Activity, ChainCall, Fate, SignedTransaction, WalletMoves
+from pm_engine.engine.records.markets import Event, Market
 
 
 @attrs.frozen
@@ -56,21 +57,9 @@ class PolymarketTransactions:
                 encode(call)
             except ValueError as error:
                 return f"the {_name(call)} cannot be encoded: {error}"
-            if call.kind == "convert" and not is_v2(call) and (wrong := await self._wrong_v1_convert(call)):
+            is_v1_convert = call.kind == "convert" and not is_v2(call)
+            if is_v1_convert and (wrong := await v1_convert_mismatch(self._chain, call.event, call.markets)):
                 return wrong
-        return ""
-
-    async def _wrong_v1_convert(self, call: ChainCall) -> str:
-        """It names markets by index, so a wrong listing would burn other shares. In v2 the token holds the index."""
-        event_id = int(call.event.neg_risk_id, 16)
-        for market in call.markets:
-            question = at.words(event_id | question_index(market))
-            no = await self._chain.read_number(at.NEG_RISK_ADAPTER, "getPositionId(bytes32,bool)", question, False)
-            if str(no) != market.token_ids[1]:
-                return f"the chain has other shares than the listing at the index of {market.question!r}"
-        bips = await self._chain.read_number(at.NEG_RISK_ADAPTER, "getFeeBips(bytes32)", at.words(event_id))
-        if bips * MICROS_A_BIP != call.event.convert_fee:
-            return f"the chain's fee for a convert, of {bips} basis points, is not the one that is listed"
         return ""
 
     async def _missing_approval(self, calls: Sequence[ChainCall]) -> str:
@@ -106,6 +95,24 @@ class PolymarketTransactions:
     @property
     def _funder(self) -> str:
         return self.sender.wallet.session.identity.funder
+
+
+async def v1_convert_mismatch(chain: Chain, event: Event, markets: Sequence[Market]) -> str:
+    """Where the chain contradicts the listing. Empty if it does not.
+
+    A v1 convert names its markets by index, so a wrong listing would burn other shares. In v2 the index is read from
+    the token's own id.
+    """
+    event_id = int(event.neg_risk_id, 16)
+    for market in markets:
+        question = at.words(event_id | question_index(market))
+        no = await chain.read_number(at.NEG_RISK_ADAPTER, "getPositionId(bytes32,bool)", question, False)
+        if str(no) != market.token_ids[1]:
+            return f"the chain has other shares than the listing at the index of {market.question!r}"
+    bips = await chain.read_number(at.NEG_RISK_ADAPTER, "getFeeBips(bytes32)", at.words(event_id))
+    if bips * MICROS_A_BIP != event.convert_fee:
+        return f"the chain's fee for a convert, of {bips} basis points, is not the one that is listed"
+    return ""
 
 
 def _name(call: ChainCall) -> str:

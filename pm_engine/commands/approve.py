@@ -1,4 +1,4 @@
-"""Grants the token allowances that trading needs, once the user has agreed to them."""
+"""Grants the token allowances that the engine needs, once the user has agreed to them."""
 
 import os
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import trio
 
 from pm_engine.adapters.polymarket.approvals import Approval, missing_approvals
 from pm_engine.adapters.polymarket.wallets import wallets_of
-from pm_engine.app.wiring import build_transact, build_wallet, lacking_to_transact, open_network
+from pm_engine.app.wiring import build_sender, build_wallet, lacking_to_transact, open_network
 from pm_engine.config.secrets import Secrets, read_secrets
 from pm_engine.config.settings_file import SettingsFile, read_settings
 from pm_engine.config.wallet_choice import EOA_WARNING
@@ -50,5 +50,9 @@ async def _missing(file: SettingsFile, secrets: Secrets) -> list[Approval]:
 async def _grant(file: SettingsFile, secrets: Secrets, approvals: list[Approval]) -> None:
     async with open_network() as network:
         wallet = build_wallet(file, secrets, network)
-        await build_transact(file, secrets, wallet)([approval.call for approval in approvals])
+        await wallet.session.set_clock()  # a deposit wallet's signature has a deadline
+        sender = build_sender(file, secrets, wallet, network)
+        if obstacle := await sender.obstacle(gas=0):
+            raise RefusedError(f"{obstacle}.")
+        await sender.send_and_wait([approval.call for approval in approvals])
         await wallet.venue_balance(None)  # which makes the venue look at the allowances again

@@ -1,5 +1,6 @@
 """The checks of live trading: the key, its wallet, and what the venue lets them do."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 
@@ -8,11 +9,12 @@ import trio
 
 from pm_engine.adapters.polymarket.access import GEOBLOCK_RULES, is_close_only, read_region
 from pm_engine.adapters.polymarket.account import PolymarketWallet
-from pm_engine.adapters.polymarket.approvals import is_approved, missing_approvals
+from pm_engine.adapters.polymarket.approvals import FOR_SPLITTING, FOR_TRADING, is_approved, missing_approvals
 from pm_engine.adapters.polymarket.contracts import AUTO_REDEEMER, CHAIN_ID, CTF, POSITION_MANAGER
 from pm_engine.adapters.polymarket.orders import CLOCK_TOLERANCE_SECONDS
 from pm_engine.adapters.polymarket.wallets import wallets_of
-from pm_engine.app.wiring import Network, build_redeemer, build_relayer, build_wallet
+from pm_engine.app.wiring import Network, build_relayer, build_sender, build_wallet
+from pm_engine.config.loader import load_strategies
 from pm_engine.config.secrets import RELAYER_ADDRESS, RELAYER_KEY, Secrets, load_secrets, read_private_key
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.config.wallet_choice import EOA_WARNING
@@ -21,6 +23,7 @@ from pm_engine.engine.amounts import MICRO, dollars
 from pm_engine.engine.errors import RefusedError, VenueError
 from pm_engine.formatting.display import counted
 
+LARGEST_CALL_GAS = 800_000  # the most that others report, which is for a v1 neg-risk redemption
 CHECK_THE_NODE = "Check rpc_url: it must be a Polygon node."
 CHECK_THE_CREDENTIALS = "Fix the credentials first."
 
@@ -46,7 +49,7 @@ async def check_live(
     await checklist.check("user feed", live.user_feed, "Check user_ws_url and the credentials.")
     await checklist.check("balance", live.balance, CHECK_THE_CREDENTIALS)
     await checklist.check("allowances", live.allowances, CHECK_THE_NODE)
-    await checklist.check("redeeming", live.redeeming, CHECK_THE_NODE)
+    await checklist.check("redeeming", live.transactions, CHECK_THE_NODE)
 
 
 async def _region(file: SettingsFile, network: Network) -> Diagnosis:
@@ -57,6 +60,15 @@ async def _region(file: SettingsFile, network: Network) -> Diagnosis:
         rule = f"Polymarket restricts {region.country} on its website only, and not through its API"
         return Diagnosis("warn", f"{rule}. Check that this still holds: {GEOBLOCK_RULES}")
     return Diagnosis("ok", f"trading is open from {region.country}")
+
+
+def _strategies_that_name(file: SettingsFile, intents: str) -> str:
+    """Those whose own file makes one of these intents. One that a module of theirs makes is not seen."""
+    try:
+        specs = load_strategies(file)
+    except RefusedError:  # the check of the settings has said why
+        return ""
+    return ", ".join(spec.name for spec in specs if re.search(rf"\b({intents})\(".encode(), spec.source or b""))
 
 
 @attrs.frozen
@@ -121,17 +133,27 @@ class _Live:
         return Diagnosis("ok", dollars(cash))
 
     async def allowances(self) -> Diagnosis:
-        if missing := await missing_approvals(self.wallet.chain, self.secrets.identity.funder):
+        missing = await missing_approvals(self.wallet.chain, self.secrets.identity.funder)
+        if any(each in FOR_TRADING for each in missing):
             return Diagnosis("FAIL", f"{len(missing)} are missing. Run `pm-engine approve`.")
-        return Diagnosis("ok", "all are granted")
+        if not missing:
+            return Diagnosis("ok", "all are granted")
+        lack = f"{len(missing)} of the {len(FOR_SPLITTING)} for splitting are missing"
+        if splitters := _strategies_that_name(self.file, "Split"):
+            return Diagnosis("FAIL", f"{lack}, and {splitters} may split. Run `pm-engine approve`.")
+        return Diagnosis("warn", f"{lack}. If a strategy is to split, run `pm-engine approve`.")
 
-    async def redeeming(self) -> Diagnosis:
-        identity = self.secrets.identity
-        if obstacle := await build_redeemer(self.file, self.secrets, self.wallet).cannot_transact():
+    async def transactions(self) -> Diagnosis:
+        funder = self.secrets.identity.funder
+        sender = build_sender(self.file, self.secrets, self.wallet, self.network)
+        if obstacle := await sender.obstacle(LARGEST_CALL_GAS):
+            if users := _strategies_that_name(self.file, "Split|Merge|Convert"):
+                return Diagnosis("FAIL", f"{users} may split, merge or convert, but {obstacle}.")
             ledgers = (CTF, POSITION_MANAGER)
-            if all([await is_approved(self.wallet.chain, identity.funder, each, AUTO_REDEEMER) for each in ledgers]):
+            if all([await is_approved(self.wallet.chain, funder, each, AUTO_REDEEMER) for each in ledgers]):
                 return Diagnosis("warn", f"winnings would wait for Polymarket's auto-redeem, as {obstacle}.")
             return Diagnosis("warn", f"winnings would wait, as {obstacle}.")
+        await sender.final_nonce()  # without which no transaction can be proved
         if relayer := build_relayer(self.file, self.secrets, self.network):
             try:
                 taken = await relayer.takes_key()

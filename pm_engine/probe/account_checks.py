@@ -7,6 +7,7 @@ import msgspec
 import trio
 
 from pm_engine.adapters.polymarket.account import PolymarketWallet
+from pm_engine.adapters.polymarket.sending.sender import Sender
 from pm_engine.adapters.polymarket.session import KEY_NONCE, Session
 from pm_engine.adapters.polymarket.wallets import wallets_of
 from pm_engine.app.wiring import build_wallet
@@ -61,6 +62,7 @@ async def check_account(probe: Probe, environment: Mapping[str, str]) -> ProbeAc
         nursery.start_soon(_check_user_channel, probe, account)
         await _check_reads(probe, account)
         await _check_positions(probe, account)
+        await _check_nonce(probe, account)
     return account
 
 
@@ -141,6 +143,17 @@ async def _check_positions(probe: Probe, account: ProbeAccount) -> None:
             probe.note(confirmed(name, f"It lists {counted(len(dust), 'such holding')}."))
         else:
             probe.note(not_seen(name, "It lists none, but the wallet may hold none."))
+
+
+async def _check_nonce(probe: Probe, account: ProbeAccount) -> None:
+    name = "wallet-nonce"
+    identity = account.session.identity
+    with probe.checking(name, "rpc_url", account.http):
+        if identity.wallet_type != "eoa" and not await account.wallet.chain.has_code(identity.funder):
+            probe.note(not_seen(name, "The wallet is not deployed."))
+            return
+        await Sender(account.wallet, None, "").final_nonce()
+        probe.note(confirmed(name, f"The node gave it for this {identity.wallet_type} wallet."))
 
 
 async def _check_user_channel(probe: Probe, account: ProbeAccount) -> None:

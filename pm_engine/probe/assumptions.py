@@ -221,6 +221,29 @@ _ORDERS_AND_MONEY = (
     Assumption("auto-redeem", "Auto-redeem may run at any time, or never"),
 )
 
+_TRANSACTIONS = (
+    Assumption(
+        "convert-ids",
+        "Gamma gives a v1 neg-risk event's id, each market's index and the fee of a convert as the chain has them",
+        Needs.NOTHING,
+        "The engine checks each v1 convert against the chain, and makes none in such an event.",
+        matters=False,
+    ),
+    Assumption("convert-results", "A split, merge and convert move what the contracts' published source says"),
+    Assumption(
+        "wallet-nonce",
+        "The node gives the wallet's nonce as of a final block",
+        Needs.KEY,
+        "The engine cannot split, merge, convert or redeem. Orders are not affected. Try another node.",
+        matters=False,
+    ),
+    Assumption("nonce-logs", "A transaction that uses a contract wallet's nonce leaves a log that says so"),
+    Assumption("relayer-requests", "The relayer takes the requests that the SDK would send, converts among them"),
+    Assumption(
+        "own-activity", "The Data API lists the wallet's splits, merges, converts and income, each with its hash"
+    ),
+)
+
 _UNCONFIRMED = (
     Assumption(
         "seq-step",
@@ -255,7 +278,10 @@ _UNCONFIRMED = (
         "After an order that got no answer, the engine waits by Gamma's figure for the market's delay.",
         matters=False,
     ),
-    Assumption("sdk-version", "polymarket-client 0.14.0 can still send approvals and redemptions"),
+    Assumption("reverted-nonce", "A transaction that fails may or may not spend its nonce"),
+    Assumption("resent-transaction", "The relayer may refuse a transaction that is sent again, or send it again"),
+    Assumption("relayer-quota", "A spent quota is answered with 429, and the seconds until it is renewed"),
+    Assumption("sdk-version", "What polymarket-client 0.14.0 sends is still what the venue takes"),
 )
 
-ASSUMPTIONS = {each.name: each for each in (*_MARKETS_AND_DATA, *_ORDERS_AND_MONEY, *_UNCONFIRMED)}
+ASSUMPTIONS = {each.name: each for each in (*_MARKETS_AND_DATA, *_ORDERS_AND_MONEY, *_TRANSACTIONS, *_UNCONFIRMED)}

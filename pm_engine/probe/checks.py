@@ -79,6 +79,8 @@ async def _check_gamma_and_chain(probe: Probe, catalog: CatalogSample, watch: Wa
             nursery.start_soon(gamma.check_versions)
             await gamma.check_closed()
         await service_checks.check_chain(probe, watch.markets, gamma.resolved)
+        if probe.has_confirmed("chain-reads"):
+            await service_checks.check_convert_ids(probe, catalog)
 
 
 async def _try_an_order(probe: Probe, account: ProbeAccount | None, watch: Watch, dialogue: Dialogue) -> None:

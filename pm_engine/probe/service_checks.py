@@ -10,6 +10,7 @@ from pm_engine.adapters.polymarket.contracts import CHAIN_ID, keccak
 from pm_engine.adapters.polymarket.data_api import DataApi
 from pm_engine.adapters.polymarket.orders import CLOCK_TOLERANCE_SECONDS
 from pm_engine.adapters.polymarket.session import read_venue_time
+from pm_engine.adapters.polymarket.transactions import v1_convert_mismatch
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.markets import Market
 from pm_engine.formatting.display import counted
@@ -22,6 +23,7 @@ NOBODY = "0x" + keccak(b"pm-engine probe")[12:].hex()
 SOME_HOUR = 1_790_000_000, 1_790_003_600  # always the same, so that a replay is asked the same
 MARKETS_ASKED_ABOUT = 60
 MARKETS_A_REQUEST = 20
+MARKETS_TO_VERIFY = 3
 
 
 class _ClobMarket(msgspec.Struct):
@@ -109,6 +111,25 @@ async def check_chain(probe: Probe, watched: Sequence[Market], resolved: Sequenc
             probe.note(not_seen("chain-reads", "The node is of another chain."))
         else:
             probe.note(await _judge_contracts(chain, watched, resolved))
+
+
+async def check_convert_ids(probe: Probe, catalog: CatalogSample) -> None:
+    name = "convert-ids"
+    http = probe.recorder()
+    listed = [event for event in catalog.events.values() if event.neg_risk and event.complete and event.markets]
+    v1_events = [event for event in listed if event.markets[0].version == "v1"]
+    if not v1_events:
+        probe.note(not_seen(name, "No v1 neg-risk event was listed."))
+    elif not (event := next((each for each in v1_events if not each.why_not_convertible()), None)):
+        probe.note(contradicted(name, f"None of {counted(len(v1_events), 'v1 neg-risk event')} lists those ids."))
+    else:
+        with probe.checking(name, "rpc_url", http):
+            markets = event.markets[-MARKETS_TO_VERIFY:]
+            if mismatch := await v1_convert_mismatch(Chain(http, probe.file.url("rpc_url")), event, markets):
+                probe.note(contradicted(name, f"In {event.slug}, {mismatch}."))
+            else:
+                observed = f"The chain agrees on the fee and on {counted(len(markets), 'market')} of {event.slug}."
+                probe.note(confirmed(name, observed))
 
 
 async def _judge_contracts(chain: Chain, watched: Sequence[Market], resolved: Sequence[Market]) -> ProbeFinding:
