@@ -152,7 +152,7 @@ class _Live:
             ledgers = (CTF, POSITION_MANAGER)
             if all([await is_approved(self.wallet.chain, funder, each, AUTO_REDEEMER) for each in ledgers]):
                 return Diagnosis("warn", f"winnings would wait for Polymarket's auto-redeem, as {obstacle}.")
-            return Diagnosis("warn", f"winnings would wait, as {obstacle}.")
+            return Diagnosis("warn", f"winnings would wait, and nothing could be merged, as {obstacle}.")
         await sender.final_nonce()  # without which no transaction can be proved
         if relayer := build_relayer(self.file, self.secrets, self.network):
             try:

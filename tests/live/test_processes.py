@@ -177,7 +177,7 @@ async def test_approve_shows_what_it_will_grant_and_asks_first(project, kind):
     declined = await project.run("approve", input="n\n")
     assert (declined.returncode, "the neg-risk exchange may spend pUSD (0xe2222" in declined.stdout) == (1, True)
     assert ("Warning: Polymarket refuses every order" in declined.stdout) == (kind == "eoa")
-    assert "Grant these 11 approvals? [y/N]: Granted." in (await project.run("approve", input="y\n")).stdout
+    assert "Grant these 14 approvals? [y/N]: Granted." in (await project.run("approve", input="y\n")).stdout
     async with project.engine() as engine:
         await trio.to_thread.run_sync(engine.shows, " fill ")
 
