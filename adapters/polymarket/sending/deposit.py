@@ -60,6 +60,8 @@ class DepositScheme:
             return []
         mined = await self.chain.transaction(transaction)
         ours = carried_by(mined, signed)
-        if not (ours or mined.is_to(DEPOSIT_FACTORY) or mined.is_to(self.identity.funder)):
-            return []  # another contract could have been given our signature in any form
+        # It is another's only if its batch is there to be seen in a call of the factory, with no signature of ours.
+        shows_batch = mined.is_to(DEPOSIT_FACTORY) and words(self.identity.funder, nonce).hex() in mined.input.lower()
+        if not ours and not shows_batch:
+            return []
         return [NonceUse(ours=ours, nonce=nonce)]

@@ -4,7 +4,6 @@ When a call fails, the hub's transaction still succeeds and spends the nonce. On
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 import attrs
 
@@ -68,17 +67,15 @@ class ProxyScheme:
     async def uses(self, transaction: str, receipt: Receipt, signed: Sequence[SignedTransaction]) -> list[NonceUse]:
         owner = int(self.identity.address, 16)
         logs = [log for log in logs_of(receipt, RELAY_HUB, TRANSACTION_RELAYED) if log.topic_numbers[2:3] == [owner]]
-        if len(logs) != 1:
+        if len(logs) != 1:  # a relay must call the hub directly, so there is never a second
             return []
-        # The hub takes no contract for a relay, so it is called directly, and the signature is there to be seen.
         mined = await self.chain.transaction(transaction)
-        if ours := carried_by(mined, signed):
-            status = logs[0].data[66:130]  # the second word
-            return [NonceUse(ours=ours, nonce=ours.nonce, succeeded=int(status, 16) == STATUS_OK)] if status else []
-        nonce = None
-        with suppress(ValueError):
+        try:
             nonce = abi.arguments(RELAY_CALL, bytes.fromhex(mined.input[2:]))[NONCE_ARGUMENT]
-        return [NonceUse(ours=None, nonce=nonce)]
+            _selector, status, _charge = abi.decode(["bytes4", "uint8", "uint256"], bytes.fromhex(logs[0].data[2:]))
+        except ValueError:
+            return []
+        return [NonceUse(ours=carried_by(mined, signed), nonce=nonce, succeeded=status == STATUS_OK)]
 
 
 def _packed(*addresses: str) -> bytes:

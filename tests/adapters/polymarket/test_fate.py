@@ -9,7 +9,6 @@ from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.chain import CannotRun, MayStillRun, Ran
 from tests.kit.transactions import RELAYED, TEN, WALLET_TYPES, transacting
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 each_wallet = pytest.mark.parametrize("wallet", WALLET_TYPES)
 NO_RESULT = {"jsonrpc": "2.0", "id": 1, "result": None}
 REFUSAL = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32000, "message": "no"}}
@@ -32,7 +31,9 @@ def leave_only(source, faults):
 
 
 @each_wallet
-async def test_one_that_was_never_sent_may_still_run_and_then_runs_once_however_often_it_is_sent(tmp_path, wallet):
+async def test_one_that_was_never_sent_may_still_run_and_then_runs_once_however_often_it_is_sent(
+    autojump_clock, tmp_path, wallet
+):
     async with transacting(tmp_path, wallet) as rig:
         rig.faults.relayer_checks_nonces, rig.faults.mining_lag = False, 4
         signed = await rig.sign_a_split()
@@ -50,7 +51,7 @@ async def test_one_that_was_never_sent_may_still_run_and_then_runs_once_however_
 
 @pytest.mark.parametrize("wallet", RELAYED)
 @pytest.mark.parametrize("source", SOURCES)
-async def test_after_a_lost_reply_and_a_restart_any_one_source_finds_it(tmp_path, wallet, source):
+async def test_after_a_lost_reply_and_a_restart_any_one_source_finds_it(autojump_clock, tmp_path, wallet, source):
     async with transacting(tmp_path, wallet) as rig:
         signed = await rig.sign_a_split()
         await trio.sleep(100)
@@ -69,7 +70,7 @@ async def test_after_a_lost_reply_and_a_restart_any_one_source_finds_it(tmp_path
 
 
 @pytest.mark.parametrize("wallet", RELAYED)
-async def test_with_no_source_nothing_is_concluded_even_past_the_deadline(tmp_path, wallet):
+async def test_with_no_source_nothing_is_concluded_even_past_the_deadline(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         signed = await rig.sign_a_split()
         await rig.port.send(signed)
@@ -80,7 +81,7 @@ async def test_with_no_source_nothing_is_concluded_even_past_the_deadline(tmp_pa
 
 
 @each_wallet
-async def test_a_node_that_has_no_receipt_proves_nothing(tmp_path, wallet):
+async def test_a_node_that_has_no_receipt_proves_nothing(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         signed = await rig.sign_a_split()
         reference = await rig.port.send(signed)
@@ -91,7 +92,7 @@ async def test_a_node_that_has_no_receipt_proves_nothing(tmp_path, wallet):
 
 
 @each_wallet
-async def test_a_node_that_lags_past_the_deadline_proves_nothing(tmp_path, wallet):
+async def test_a_node_that_lags_past_the_deadline_proves_nothing(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         signed = await rig.sign_a_split()
         await trio.sleep(500)
@@ -104,7 +105,7 @@ async def test_a_node_that_lags_past_the_deadline_proves_nothing(tmp_path, walle
 
 
 @each_wallet
-async def test_the_owners_like_call_under_the_same_nonce_is_not_taken_for_ours(tmp_path, wallet):
+async def test_the_owners_like_call_under_the_same_nonce_is_not_taken_for_ours(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         rig.faults.transaction().stall()
         signed = await rig.sign_a_split()
@@ -120,7 +121,9 @@ async def test_the_owners_like_call_under_the_same_nonce_is_not_taken_for_ours(t
 
 
 @each_wallet
-async def test_another_signature_of_the_same_key_is_told_apart_though_later_uses_are_hidden(tmp_path, wallet):
+async def test_another_signature_of_the_same_key_is_told_apart_though_later_uses_are_hidden(
+    autojump_clock, tmp_path, wallet
+):
     async with transacting(tmp_path, wallet) as rig:
         ours = await rig.sign_a_split()
         await rig.port.send(await rig.sign_a_split(shares=TEN + 1))
@@ -133,7 +136,7 @@ async def test_another_signature_of_the_same_key_is_told_apart_though_later_uses
 
 @each_wallet
 @pytest.mark.parametrize("spends_nonce", [False, True])
-async def test_one_that_failed_cannot_run_only_if_it_spent_its_nonce(tmp_path, wallet, spends_nonce):
+async def test_one_that_failed_cannot_run_only_if_it_spent_its_nonce(autojump_clock, tmp_path, wallet, spends_nonce):
     async with transacting(tmp_path, wallet) as rig:
         rig.faults.revert_spends_nonce = spends_nonce
         rig.faults.transaction().revert()
@@ -151,7 +154,7 @@ async def test_one_that_failed_cannot_run_only_if_it_spent_its_nonce(tmp_path, w
 
 
 @each_wallet
-async def test_only_a_deposit_wallets_expires_and_only_once_every_deadline_has_passed(tmp_path, wallet):
+async def test_only_a_deposit_wallets_expires_and_only_once_every_deadline_has_passed(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         rig.faults.transaction().drop()
         first = await rig.sign_a_split()
@@ -169,7 +172,7 @@ async def test_only_a_deposit_wallets_expires_and_only_once_every_deadline_has_p
 
 @each_wallet
 @pytest.mark.parametrize("winner", [0, 1])
-async def test_of_two_under_one_nonce_the_one_that_ran_is_named(tmp_path, wallet, winner):
+async def test_of_two_under_one_nonce_the_one_that_ran_is_named(autojump_clock, tmp_path, wallet, winner):
     async with transacting(tmp_path, wallet) as rig:
         signed = [await rig.sign_a_split()]
         signed.append(await rig.sign_a_split(*signed, shares=2 * TEN))
@@ -180,7 +183,7 @@ async def test_of_two_under_one_nonce_the_one_that_ran_is_named(tmp_path, wallet
         assert (fate.signed_id, fate.moves.cash) == (signed[winner].id, -(winner + 1) * TEN)
 
 
-async def test_an_eoa_outbids_its_own_stalled_transaction_up_to_a_limit_and_never_the_owners(tmp_path):
+async def test_an_eoa_outbids_its_own_stalled_transaction_up_to_a_limit_and_never_the_owners(autojump_clock, tmp_path):
     async with transacting(tmp_path, "eoa") as rig:
         rig.faults.transaction().stall()
         first = await rig.sign_a_split()
@@ -201,7 +204,7 @@ async def test_an_eoa_outbids_its_own_stalled_transaction_up_to_a_limit_and_neve
 
 @each_wallet
 @pytest.mark.parametrize("restarts", [False, True])
-async def test_a_lagging_node_never_gets_the_last_transaction_signed_again(tmp_path, wallet, restarts):
+async def test_a_lagging_node_never_gets_the_last_transaction_signed_again(autojump_clock, tmp_path, wallet, restarts):
     """It would have the same signature, and so pass for a second split that ran."""
     async with transacting(tmp_path, wallet) as rig:
         await trio.sleep(100)
@@ -217,7 +220,7 @@ async def test_a_lagging_node_never_gets_the_last_transaction_signed_again(tmp_p
         assert (await rig.sign_a_split()).nonce == rig.wallet.nonce == 1
 
 
-async def test_where_a_node_knows_no_final_block_one_that_is_deep_enough_counts(tmp_path):
+async def test_where_a_node_knows_no_final_block_one_that_is_deep_enough_counts(autojump_clock, tmp_path):
     async with transacting(tmp_path, "safe") as rig:
         refuse_calls_that_hold(b"finalized", rig.faults)
         signed = await rig.sign_a_split()

@@ -14,7 +14,6 @@ from pm_engine.sim import Script
 from tests.kit.rig import wall
 from tests.kit.transactions import RELAYED, SECRET, TEN, WALLET_TYPES, transacting
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 V1_EVENT = Script(neg_risk=True, markets=3, convert_fee_bips=100, reverse_rows=True)
 V2_EVENT = Script(neg_risk=True, markets=3, version="v2")
 
@@ -28,7 +27,7 @@ def total(moves):
 
 @pytest.mark.parametrize("wallet", WALLET_TYPES)
 @pytest.mark.parametrize("script", [Script(), V1_EVENT, V2_EVENT], ids=["v1", "v1 neg-risk", "v2"])
-async def test_cash_is_split_merged_and_redeemed(tmp_path, wallet, script):
+async def test_cash_is_split_merged_and_redeemed(autojump_clock, tmp_path, wallet, script):
     async with transacting(tmp_path, wallet, script) as rig:
         yes, no = rig.yes_id, rig.no_id
         cash = rig.wallet.cash
@@ -42,7 +41,9 @@ async def test_cash_is_split_merged_and_redeemed(tmp_path, wallet, script):
 
 
 @pytest.mark.parametrize("wallet", WALLET_TYPES)
-async def test_a_v1_convert_burns_the_markets_that_it_names_whatever_their_order_in_the_listing(tmp_path, wallet):
+async def test_a_v1_convert_burns_the_markets_that_it_names_whatever_their_order_in_the_listing(
+    autojump_clock, tmp_path, wallet
+):
     async with transacting(tmp_path, wallet, V1_EVENT) as rig:
         first, second, third = rig.world.markets
         for market in rig.world.markets:
@@ -54,7 +55,7 @@ async def test_a_v1_convert_burns_the_markets_that_it_names_whatever_their_order
 
 
 @pytest.mark.parametrize("wallet", WALLET_TYPES)
-async def test_v2_converts_and_the_merge_of_their_set_pay_cash(tmp_path, wallet):
+async def test_v2_converts_and_the_merge_of_their_set_pay_cash(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet, V2_EVENT) as rig:
         first, second, third = rig.world.markets
         rig.wallet.set_shares(first.no, 10)
@@ -67,7 +68,7 @@ async def test_v2_converts_and_the_merge_of_their_set_pay_cash(tmp_path, wallet)
 
 
 @pytest.mark.parametrize("wrong", ["index", "fee"])
-async def test_a_v1_convert_that_the_chain_contradicts_is_not_signed(tmp_path, wrong):
+async def test_a_v1_convert_that_the_chain_contradicts_is_not_signed(autojump_clock, tmp_path, wrong):
     async with transacting(tmp_path, "safe", V1_EVENT) as rig:
         for market in rig.world.markets:
             rig.wallet.set_shares(market.no, 10)
@@ -83,7 +84,7 @@ async def test_a_v1_convert_that_the_chain_contradicts_is_not_signed(tmp_path, w
 
 
 @pytest.mark.parametrize("wallet", WALLET_TYPES)
-async def test_a_sure_revert_and_a_missing_approval_are_obstacles(tmp_path, wallet):
+async def test_a_sure_revert_and_a_missing_approval_are_obstacles(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         assert "the merge would be reverted" in await rig.port.obstacle([rig.call("merge", 0)])
         rig.wallet.set_approved(False)
@@ -95,7 +96,7 @@ async def test_a_sure_revert_and_a_missing_approval_are_obstacles(tmp_path, wall
         assert await rig.port.obstacle([rig.call("split", 0)]) == ""
 
 
-async def test_an_eoa_needs_gas(tmp_path):
+async def test_an_eoa_needs_gas(autojump_clock, tmp_path):
     async with transacting(tmp_path, "eoa") as rig:
         rig.wallet.set_gas("0.000001")
 
@@ -105,7 +106,7 @@ async def test_an_eoa_needs_gas(tmp_path):
 
 
 @pytest.mark.parametrize("wallet", RELAYED)
-async def test_any_other_wallet_needs_a_relayer_key_to_send_but_not_to_learn_a_fate(tmp_path, wallet):
+async def test_any_other_wallet_needs_a_relayer_key_to_send_but_not_to_learn_a_fate(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         signed = await rig.sign_a_split()
         await rig.port.send(signed)
@@ -118,7 +119,7 @@ async def test_any_other_wallet_needs_a_relayer_key_to_send_but_not_to_learn_a_f
         assert (await rig.settled([signed])).signed_id == signed.id
 
 
-async def test_a_spent_quota_is_named_with_its_wait(tmp_path):
+async def test_a_spent_quota_is_named_with_its_wait(autojump_clock, tmp_path):
     async with transacting(tmp_path, "deposit") as rig:
         rig.faults.relayer_quota = 0
         with pytest.raises(VenueError, match=r"quota is spent.* wait of \d+ s") as caught:
@@ -128,7 +129,7 @@ async def test_a_spent_quota_is_named_with_its_wait(tmp_path):
 
 
 @pytest.mark.parametrize("wallet", ["eoa", "safe"])
-async def test_a_refusal_shows_no_key_and_no_signature(tmp_path, wallet):
+async def test_a_refusal_shows_no_key_and_no_signature(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:
         signed = await rig.sign_a_split()
         signature = payload_of(signed).signature
@@ -144,12 +145,12 @@ async def test_a_refusal_shows_no_key_and_no_signature(tmp_path, wallet):
         assert not any(secret in f"{caught.value!r} {signed!r}" for secret in (SECRET, signature[:64]))
 
 
-async def test_moves_are_the_wallets_own_and_net(tmp_path):
+async def test_moves_are_the_wallets_own_and_net(autojump_clock, tmp_path):
     async with transacting(tmp_path, "safe") as rig:
         stranger = rig.world.wallet("0x" + "12" * 20)
         stranger.set_cash(10)
         stranger.split(rig.world.markets[0], 10)
-        rig.wallet.pay("reward", 3, paid_in="USDC.e")
+        rig.wallet.pay("REWARD", 3, paid_in="USDC.e")
         rig.wallet.withdraw(2)
         hashes = [stranger.acts[0], rig.wallet.payments[0], rig.wallet.acts[0]]
 
@@ -160,11 +161,11 @@ async def test_moves_are_the_wallets_own_and_net(tmp_path):
         assert await rig.port.moves("0x" + "ab" * 32) is None
 
 
-async def test_activity_has_every_kind_from_every_page_and_is_not_served_from_the_cache(tmp_path):
+async def test_activity_has_every_kind_from_every_page_and_is_not_served_from_the_cache(autojump_clock, tmp_path):
     async with transacting(tmp_path, "safe", V1_EVENT) as rig:
         market = rig.world.markets[0]
         rig.faults.page_size = 2
-        rig.wallet.pay("reward", 99)
+        rig.wallet.pay("REWARD", 99)
         await trio.sleep(10)
         since = wall()
         assert await rig.port.activity(since) == []
@@ -173,7 +174,7 @@ async def test_activity_has_every_kind_from_every_page_and_is_not_served_from_th
             act(market, 10)
             await trio.sleep(1)
         for kind in ("reward", "maker_rebate", "taker_rebate", "yield"):
-            rig.wallet.pay(kind, "1.000001")
+            rig.wallet.pay(kind.upper(), "1.000001")
             await trio.sleep(1)
         await trio.sleep(5)
 
@@ -181,7 +182,7 @@ async def test_activity_has_every_kind_from_every_page_and_is_not_served_from_th
 
         assert [row.kind for row in rows[:4]] == ["split", "split", "merge", "convert"]
         assert [(row.kind, row.cash, row.transaction) for row in rows[4:]] == [
-            (each.kind, 1_000_001, each.transaction_hash) for each in rig.wallet.payments[1:]
+            (each.kind.lower(), 1_000_001, each.transaction_hash) for each in rig.wallet.payments[1:]
         ]
         assert (rows[0].market_id, rows[-1].market_id) == (market.condition_id, "")
 
@@ -198,7 +199,7 @@ async def test_activity_has_every_kind_from_every_page_and_is_not_served_from_th
         ({}, {"next_cursor": "the same"}),
     ],
 )
-async def test_activity_that_cannot_be_read_whole_is_an_error(tmp_path, row, pagination):
+async def test_activity_that_cannot_be_read_whole_is_an_error(autojump_clock, tmp_path, row, pagination):
     async with transacting(tmp_path, "safe") as rig:
         good = {"type": "REWARD", "proxy_wallet": rig.wallet.address, "usdc_size": 1, "timestamp": wall()}
         good["transaction_hash"] = "0x" + "AB" * 32
