@@ -21,7 +21,9 @@ from polymarket import AsyncSecureClient, RelayerApiKey
 from polymarket._internal.actions.orders import orders as sdk_orders
 from polymarket._internal.actions.orders.place import _refresh_balance_allowance
 from polymarket._internal.actions.relayer import calls as sdk_calls
+from polymarket._internal.actions.relayer.nonce import fetch_relay_payload
 from polymarket._internal.environment import PRODUCTION_CONFIG
+from polymarket.models.clob.relayer import RelayerTransactionType
 from polymarket.streams import CommentsSpec, CryptoPriceSpec, MarketSpec, SportsSpec, UserSpec
 
 from pm_engine.adapters.polymarket.access import is_close_only
@@ -34,20 +36,22 @@ from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import PolymarketOrders
 from pm_engine.adapters.polymarket.polybolt import PolyBolt
-from pm_engine.adapters.polymarket.redeeming import PolymarketRedeemer
 from pm_engine.adapters.polymarket.relayer import Relayer, RelayerKey
 from pm_engine.adapters.polymarket.rows import read_market
 from pm_engine.adapters.polymarket.rtds import Rtds
-from pm_engine.adapters.polymarket.sdk import Transactor
+from pm_engine.adapters.polymarket.sending.sender import Sender
 from pm_engine.adapters.polymarket.session import KEY_NONCE, Session
 from pm_engine.adapters.polymarket.signing import Identity
 from pm_engine.adapters.polymarket.sports import Sports
+from pm_engine.adapters.polymarket.transactions import PolymarketTransactions
 from pm_engine.adapters.polymarket.wallet_activity import WalletActivity
 from pm_engine.adapters.polymarket.websocket import dial_tcp
 from pm_engine.adapters.sim.rows import iso
 from pm_engine.adapters.sim.serving.venue import Venue
 from pm_engine.engine.effects import CancelRequest, SubmitRequest
+from pm_engine.engine.records.chain import ChainCall, Ran
 from pm_engine.engine.records.feeds import PriceSeries
+from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.orders import Order, OrderSpec, OrderType, Role, Side
 from pm_engine.engine.records.terms import RawTerms, fit_terms
 from pm_engine.engine.records.universe import UniverseFilter
@@ -106,11 +110,15 @@ class Adapter(Client):
         self.market_data = PolymarketData(http, address.clob_url, address.market_ws_url)
         salts = itertools.count(1)
         self.venue = PolymarketOrders(self.session, http, SimpleNamespace(getrandbits=lambda _: next(salts)))
-        urls = {key: getattr(address, key) for key in ("clob_url", "gamma_url", "data_url", "rpc_url", "relayer_url")}
-        transactor = Transactor(identity, await self.session.credentials(), RELAYER_KEY, urls)
-        self.redeemer = PolymarketRedeemer(
-            self.wallet, lambda calls: trio.to_thread.run_sync(transactor.transact, calls), ""
-        )
+        self.relayer = Relayer(http, address.relayer_url, RELAYER_KEY)
+        self.transactions = PolymarketTransactions(Sender(self.wallet, self.relayer, ""))
+
+    async def transact(self, kind, place, shares):
+        markets = (self.markets[place],)
+        event = Event(id="any", markets=markets)
+        call = ChainCall(kind=kind, event=event, markets=markets, shares=shares * 10**6, token_id=self.tokens[place])
+        signed = await self.transactions.sign([call], [])
+        assert isinstance(await self.transactions.fate([signed], [await self.transactions.send(signed)]), Ran)
 
     async def place(self, *specs):
         orders = [self._sign(*spec) for spec in specs]
@@ -136,7 +144,8 @@ class Adapter(Client):
 
     async def use_routes_that_the_sdk_lacks(self):
         await self.wallet.delay_of(self.markets[V1])
-        await Relayer(self.wallet.http, self.address.relayer_url, RELAYER_KEY).takes_key()
+        await self.relayer.takes_key()
+        await self.relayer.hashes_under(0)
         await self.chain.last_departures(self.markets[V1], FUNDER, 60)
 
     async def beat_twice(self):
@@ -212,6 +221,10 @@ class Sdk(Client):
         )
         await self.client._ctx.rpc.eth_call(to=call.to, data=call.data)
 
+    async def transact(self, method, place):
+        transaction = await method(condition_id=self.market_ids[place], amount=5 * 10**6, metadata="pm-engine")
+        await transaction.wait()
+
     async def redeem(self, place):
         which = {"position_id": self.tokens[place]} if place == V2 else {"condition_id": self.market_ids[place]}
         transaction = await self.client.redeem_positions(**which, metadata="pm-engine")
@@ -244,7 +257,15 @@ def placing(*specs):
 
 
 def redeeming(place):
-    return Call(lambda a: a.redeemer.redeem(a.markets[place], {a.tokens[place]: 50 * 10**6}), lambda s: s.redeem(place))
+    return Call(lambda a: a.transact("redeem", place, 50), lambda s: s.redeem(place))
+
+
+def splitting(place):
+    return Call(lambda a: a.transact("split", place, 5), lambda s: s.transact(s.client.split_position, place))
+
+
+def merging(place):
+    return Call(lambda a: a.transact("merge", place, 5), lambda s: s.transact(s.client.merge_positions, place))
 
 
 # Where the SDK takes an argument, it gets the one that says what we mean. Its defaults are left to show.
@@ -340,6 +361,27 @@ TRADING = {
             s.client.list_activity(
                 activity_types=["TRADE"], sort_direction="ASC", start=EPOCH - 60, end=EPOCH + 60, page_size=1000
             )
+        ),
+    ),
+    "own activity": Call(
+        lambda a: a.transactions.activity(EPOCH - 60),
+        lambda s: walk(
+            s.client.list_activity(
+                activity_types=["SPLIT", "MERGE", "CONVERSION", "REWARD", "MAKER_REBATE", "TAKER_REBATE", "YIELD"],
+                sort_direction="ASC",
+                start=EPOCH - 60,
+                end=EPOCH + 60,
+                page_size=1000,
+            )
+        ),
+    ),
+    "split v1": splitting(V1),
+    "split neg-risk": splitting(NEG_RISK),
+    "merge v1": merging(V1),
+    "a proxy's relay": Call(
+        lambda a: a.relayer.relay_address(a.session.identity.address),
+        lambda s: fetch_relay_payload(
+            s.client._ctx.relayer, address=s.client._ctx.signer.address, type=RelayerTransactionType.PROXY
         ),
     ),
     "resolutions": Call(
