@@ -11,6 +11,7 @@ import attrs
 import httpx
 import msgspec
 
+from pm_engine.adapters.polymarket.contracts import checksummed
 from pm_engine.adapters.polymarket.http import Http, HttpReply
 from pm_engine.engine.errors import AccessDeniedError, VenueError
 
@@ -90,7 +91,7 @@ class Relayer:
         return [row.transaction_hash for row in listed if row.transaction_hash and str(row.nonce) == str(nonce)]
 
     async def _request(self, method: str, path: str, **options: Any) -> HttpReply:
-        headers = {"RELAYER_API_KEY": self.key.key, "RELAYER_API_KEY_ADDRESS": self.key.address}
+        headers = {"RELAYER_API_KEY": self.key.key, "RELAYER_API_KEY_ADDRESS": checksummed(self.key.address)}
         if method == "POST":
             headers["Content-Type"] = "application/json"
         return await self.http.request(method, self.url + path, headers=headers, **options)

@@ -110,6 +110,7 @@ class Adapter(Client):
         self.market_data = PolymarketData(http, address.clob_url, address.market_ws_url)
         salts = itertools.count(1)
         self.venue = PolymarketOrders(self.session, http, SimpleNamespace(getrandbits=lambda _: next(salts)))
+        await self.session.credentials()
         self.relayer = Relayer(http, address.relayer_url, RELAYER_KEY)
         self.transactions = PolymarketTransactions(Sender(self.wallet, self.relayer, ""))
 

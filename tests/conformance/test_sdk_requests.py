@@ -35,11 +35,20 @@ DIFFERENCES = {
     "The SDK would deploy a missing wallet, which we never do unasked": [
         "GET /relayer/deployed: only the SDK",
     ],
-    "The SDK looks up what we already hold: a market's terms, and the shares to redeem": [
+    "The SDK looks up what we already hold: a market's terms": [
         "GET /markets-by-token/{id}: only the SDK",
         "GET /clob-markets/{id}: only the SDK",
         "GET /gamma/markets/keyset: only the SDK",
-        "POST /rpc eth_call: only the SDK",
+    ],
+    "We take the nonce from the chain. The SDK asks the relayer for it, and the chain for the shares that we know": [
+        "GET /relayer/v1/account/transactions/params: only the SDK",
+        "POST /rpc eth_call: only we",
+        "POST /rpc eth_call body.params.*: differs",
+    ],
+    "We prove on the chain what became of a transaction, and the SDK takes the relayer's word": [
+        "POST /rpc eth_getBlockByNumber: only we",
+        "POST /rpc eth_getTransactionByHash: only we",
+        "POST /rpc eth_getTransactionReceipt: only we",
     ],
     "Gamma has listed v2 condition ids both with and without their padding, so we ask for both": [
         "GET /gamma/markets/keyset ?condition_ids: differs",
@@ -61,6 +70,7 @@ DIFFERENCES = {
 ROUTES_THAT_THE_SDK_LACKS = {
     "py-clob-client-v2 has it. It gives a market's delay in seconds": ["GET /markets/{id}"],
     "It is in the relayer's spec, and shows whether a key is accepted": ["GET /relayer/relayer/api/keys"],
+    "It is in the relayer's spec, and gives the hash of a submit whose reply was lost": ["GET /relayer/transactions"],
     "The venue's docs describe it": ["GET /geoblock"],
     "Standard methods of a node": ["POST /rpc eth_blockNumber", "POST /rpc eth_getLogs"],
 }

@@ -24,6 +24,7 @@ DIFFERENCES = {
         "GET /gamma/*/keyset ?version: not in the spec",
         "Event.version: not in the spec",
         "Market.version: not in the spec",
+        "Market.onchainEventId: not in the spec",
         "Market.positionIds: not in the spec",
         "Market.resolutionStatus: not in the spec",
         "Market.onchainEventId: not in the spec",
@@ -33,8 +34,8 @@ DIFFERENCES = {
         "GET /balance-allowance* request: 3 is not listed",
         "POST /order* request order.signatureType: 3 is not listed",
     ],
-    "The SDK: a deposit wallet's transactions, which it sends for us": [
-        "GET /relayer/v1/account/transactions/params: not in the spec",
+    "The SDK: a deposit wallet's transactions": [
+        "GET /relayer/transactions 200 type: 'WALLET' is not listed",
         "GET /relayer/v1/account/transactions/{id}: not in the spec",
         "POST /relayer/submit request type: 'WALLET' is not listed",
         "SubmitRequest.depositWalletParams: not in the spec",
