@@ -3,7 +3,8 @@
 - Public data: `gamma` and `rows` (listings), `market_data` and `frames` (books), `rtds` (trades).
 - Orders: `signing`, `orders`, and `replies`, which says what a reply proves. `session` authenticates.
 - The wallet: `account`, `account_events`, `data_api`, `access`, `wallets`.
-- The chain: `chain`, `abi`, `contracts`, `approvals`, `redeeming`, `receipts`, and `sdk`, which sends transactions.
+- The chain: `chain`, `abi`, `contracts`, `approvals`, `redeeming` and `receipts`.
+- Transactions: `transactions`, `contract_calls`, `neg_risk_ids`, `relayer`, and `sending`, which signs and proves them.
 - Transport: `connections`, `proxy`, `http`, `websocket`, `trio_socket`, `market_socket`.
 
 Three things must hold. A failure of the network or the venue is a VenueError whose text holds no secret. NotSentError

@@ -3,6 +3,7 @@ import pytest
 import trio
 
 from pm_engine.adapters.polymarket.access import GEOBLOCK_RULES
+from pm_engine.adapters.polymarket.approvals import FOR_TRADING
 from pm_engine.app.wiring import open_network
 from pm_engine.commands.doctor import run_checks
 from pm_engine.config.secrets import RELAYER_KEY
@@ -73,6 +74,33 @@ async def test_an_eoa_is_warned_of_the_allowlist_and_of_gas_that_would_not_pay_f
     code, troubles = await examine(rig)
     assert (code, list(troubles)) == (0, ["wallet", "redeeming"])
     assert ("allowlisted" in troubles["wallet"][1], "no gas" in troubles["redeeming"][1]) == (True, True)
+
+
+SPLITTER = """
+from pm_engine import Split, Strategy
+
+class Splitter(Strategy):
+    def on_tick(self, ctx):
+        yield Split(ctx.markets[0], shares=5)
+"""
+
+
+@pytest.mark.parametrize(("use", "verdict"), [("harvester", "warn"), ("splitter.py", "FAIL")])
+@pytest.mark.parametrize(("check", "fix"), [("allowances", "pm-engine approve"), ("redeeming", RELAYER_KEY)])
+async def test_what_only_a_split_needs_fails_only_for_a_strategy_that_splits(
+    autojump_clock, rig, examine, use, verdict, check, fix
+):
+    (rig.folder / "splitter.py").write_text(SPLITTER)
+    if check == "allowances":
+        rig.wallet.set_approved(False)
+        rig.wallet.transact([approval.call for approval in FOR_TRADING])
+    else:
+        del rig.environment[RELAYER_KEY]
+
+    code, troubles = await examine(rig, strategy=[{"use": use}])
+
+    assert (code, list(troubles), troubles[check][0]) == (int(verdict == "FAIL"), [check], verdict)
+    assert fix in troubles[check][1]
 
 
 async def test_a_proxy_is_named_without_its_password(autojump_clock, rig, examine, monkeypatch):

@@ -344,3 +344,19 @@ def resting_orders_must_be_worth_a_dollar(rig):
 @breaks("missing-order", matters=False, needs="trade")
 def a_cancelled_order_reads_as_live(rig):
     rig.faults.request("GET", "/data/order/*").answer(200, {"id": "0x1", "status": "LIVE"})
+
+
+@breaks("convert-ids", matters=False)
+def questions_are_numbered_from_the_other_end(rig):
+    def renumber(page, _):
+        for event in page["events"]:
+            questions = [row.get("questionID") for row in event["markets"]]
+            for row, question in zip(event["markets"], reversed(questions), strict=True):
+                row["questionID"] = question
+
+    rig.rewrite_replies("/events/keyset", renumber)
+
+
+@breaks("wallet-nonce", matters=False, needs="key")
+def the_node_has_no_final_block(rig):
+    rig.faults.rpc("eth_getBlockByNumber", rate=1).answer(200, {"jsonrpc": "2.0", "id": 1, "result": None})
