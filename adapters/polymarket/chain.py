@@ -105,7 +105,7 @@ class _FullBlock(msgspec.Struct):
     transactions: list[MinedTransaction]
 
 
-class _NodeRefusalError(VenueError):
+class NodeRefusalError(VenueError):
     """`said` is the node's own text in lower case. It must never be shown, as it may hold the node's key."""
 
     def __init__(self, cause: str, said: str) -> None:
@@ -204,7 +204,7 @@ class Chain:
         """The latest block that can no longer be replaced."""
         try:
             return await self.block("finalized")
-        except _NodeRefusalError:
+        except NodeRefusalError:
             return await self.block(max((await self.block()).number - DEEP_ENOUGH_BLOCKS, 0))
 
     async def transaction(self, transaction: str) -> MinedTransaction:
@@ -236,7 +236,7 @@ class Chain:
         """It is no error if the node has it already, or its nonce is used."""
         try:
             await self.ask("eth_sendRawTransaction", raw_transaction)
-        except _NodeRefusalError as refusal:
+        except NodeRefusalError as refusal:
             if not any(phrase in refusal.said for phrase in ALREADY_SENT):
                 causes = (cause for phrase, cause in BROADCAST_REFUSALS.items() if phrase in refusal.said)
                 raise VenueError(next(causes, str(refusal))) from None
@@ -309,7 +309,7 @@ class Chain:
         if error := answer.error:
             said = f"{error.message} {error.data}".lower()
             text = f"the RPC node refused {method}, with code {error.code}"
-            raise RevertedError(text) if error.code == REVERTED or "revert" in said else _NodeRefusalError(text, said)
+            raise RevertedError(text) if error.code == REVERTED or "revert" in said else NodeRefusalError(text, said)
         return answer.result
 
 

@@ -7,7 +7,7 @@ import attrs
 
 from pm_engine.adapters.polymarket import contracts as at
 from pm_engine.adapters.polymarket.approvals import is_approved
-from pm_engine.adapters.polymarket.chain import Chain, RevertedError
+from pm_engine.adapters.polymarket.chain import Chain, NodeRefusalError, RevertedError
 from pm_engine.adapters.polymarket.contract_calls import asset_of, encode, is_v2, question_index, target_of
 from pm_engine.adapters.polymarket.neg_risk_ids import MICROS_A_BIP
 from pm_engine.adapters.polymarket.sending.sender import Sender
@@ -84,6 +84,9 @@ class PolymarketTransactions:
                     gas += await self._chain.estimate_gas(self._funder, *encode(call))
                 except RevertedError:
                     return f"the {_name(call)} would be reverted. The wallet may lack the cash or the shares for it"
+                except NodeRefusalError:
+                    if not self.batches:  # only an EOA needs the estimate. A node may decline to try a contract's call
+                        raise
             if call.kind in ("split", "convert"):
                 making_shares.add(call.event.id)
         return await self.sender.obstacle(gas)

@@ -102,7 +102,7 @@ class Sender:
 
     async def fate(self, signed: Sequence[SignedTransaction], references: Sequence[str]) -> Fate:
         fate = await FateSearch(self.wallet, self._scheme, self._relayer, signed, references).run()
-        if fate not in (MayStillRun(), EXPIRED):
+        if not isinstance(fate, MayStillRun) and fate != EXPIRED:
             self._least_nonce = max(self._least_nonce, signed[0].nonce + 1)
         return fate
 

@@ -91,6 +91,17 @@ async def test_a_node_that_has_no_receipt_proves_nothing(autojump_clock, tmp_pat
         assert await rig.port.fate([signed], [reference]) == MayStillRun(nonce_used=True)
 
 
+@pytest.mark.parametrize("wallet", ["deposit", "proxy"])
+async def test_a_call_that_shows_no_signature_at_all_is_not_taken_for_anothers(autojump_clock, tmp_path, wallet):
+    async with transacting(tmp_path, wallet) as rig:
+        signed = await rig.sign_a_split()
+        reference = await rig.port.send(signed)
+        (sent,) = rig.wallet.transactions
+        sent.outer_call = type(sent.outer_call)(sent.outer_call.to, b"packed in a new way")
+
+        assert await rig.port.fate([signed], [reference]) == MayStillRun(nonce_used=True)
+
+
 @each_wallet
 async def test_a_node_that_lags_past_the_deadline_proves_nothing(autojump_clock, tmp_path, wallet):
     async with transacting(tmp_path, wallet) as rig:

@@ -96,6 +96,13 @@ async def test_a_sure_revert_and_a_missing_approval_are_obstacles(autojump_clock
         assert await rig.port.obstacle([rig.call("split", 0)]) == ""
 
 
+async def test_a_node_that_declines_the_trial_does_not_hold_up_a_relayed_wallet(autojump_clock, tmp_path):
+    async with transacting(tmp_path, "safe") as rig:
+        rig.faults.rpc("eth_estimateGas").answer(200, {"error": {"code": -32000, "message": "sender not an eoa"}})
+
+        assert total(await rig.run(rig.call("split", 0)))[0] == -TEN
+
+
 async def test_an_eoa_needs_gas(autojump_clock, tmp_path):
     async with transacting(tmp_path, "eoa") as rig:
         rig.wallet.set_gas("0.000001")
