@@ -20,6 +20,8 @@ from pm_engine.adapters.polymarket.sending.proxy import ProxyScheme
 from pm_engine.adapters.polymarket.sending.safe import SafeScheme
 from pm_engine.adapters.polymarket.sending.scheme import Slot, payload_of
 from pm_engine.adapters.polymarket.signing import Identity
+from pm_engine.adapters.sim.chain.outer_calls import factory_call
+from pm_engine.adapters.sim.chain.state import Call
 from pm_engine.engine.records.chain import ChainCall
 from pm_engine.engine.records.markets import Event, Market
 from tests.kit.live import WALLETS
@@ -164,3 +166,14 @@ def test_an_eoas_transaction_is_that_of_the_library_which_the_sdk_uses(nonce, da
     *_, raw = sign_transaction(Identity(KEY), ContractCall(to, data), nonce, GAS, 30 * 10**9)
 
     assert raw == Account.from_key(KEY).sign_transaction(fields).raw_transaction
+
+
+def test_the_simulators_call_of_the_deposit_factory_follows_its_published_signature():
+    calls = [Call(CONFIG.protocol_v2_router.lower(), b"\x01" * size) for size in (4, 64, 33)]
+    types = ["(address,uint256,uint256,(address,uint256,bytes)[])[]", "bytes[]"]
+    batch = (WALLETS.deposit, NONCE, EPOCH, [(each.to, 0, each.data) for each in calls])
+    selector = function_signature_to_4byte_selector(f"proxy({','.join(types)})")
+
+    outer = factory_call(WALLETS.deposit, NONCE, EPOCH, calls, b"\x02" * 65)
+
+    assert outer.data == selector + eth_abi.encode(types, [[batch], [b"\x02" * 65]])

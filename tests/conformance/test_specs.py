@@ -24,7 +24,6 @@ DIFFERENCES = {
         "GET /gamma/*/keyset ?version: not in the spec",
         "Event.version: not in the spec",
         "Market.version: not in the spec",
-        "Market.onchainEventId: not in the spec",
         "Market.positionIds: not in the spec",
         "Market.resolutionStatus: not in the spec",
         "Market.onchainEventId: not in the spec",

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from pm_engine.adapters.sim.chain.contracts import DEPOSIT_FACTORY, PROXY_FACTORY, RELAY_HUB, SAFE_MULTISEND, wallets_of
+from pm_engine.adapters.sim.chain.contracts import PROXY_FACTORY, RELAY_HUB, SAFE_MULTISEND, wallets_of
 from pm_engine.adapters.sim.chain.evm import (
     CHAIN_ID,
     RevertError,
@@ -21,6 +21,7 @@ from pm_engine.adapters.sim.chain.evm import (
     words,
 )
 from pm_engine.adapters.sim.chain.logs import NOBODY
+from pm_engine.adapters.sim.chain.outer_calls import RELAY_CALL, factory_call
 from pm_engine.adapters.sim.chain.state import Call
 from pm_engine.adapters.sim.chain.transaction import PROXY_CALL, Transaction
 from pm_engine.adapters.sim.rest import HexAddress, HexBytes
@@ -34,7 +35,6 @@ SAFE_TYPE = (
     "address gasToken,address refundReceiver,uint256 nonce)"
 )
 SAFE_CALL = "execTransaction(address,uint256,bytes,uint8,uint256,uint256,uint256,address,address,bytes)"
-RELAY_CALL = "relayCall(address,address,bytes,uint256,uint256,uint256,uint256,bytes,bytes)"
 SAFE_FIRST_V = 31  # how a Safe marks a signature over a prefixed message
 
 
@@ -91,7 +91,9 @@ class FromDepositWallet(Submission, tag="WALLET"):
             self.calls,
             nonce=int(self.nonce),
             deadline=int(self.batch.deadline),
-            outer_call=Call(DEPOSIT_FACTORY, b""),  # the factory's source is not published
+            outer_call=factory_call(
+                self.wallet, int(self.nonce), int(self.batch.deadline), self.calls(), from_hex(self.signature)
+            ),
         )
 
 
@@ -188,6 +190,7 @@ class FromProxy(FromOlderWallet, tag="PROXY"):
 
     def transaction(self, transaction_hash: str) -> Transaction:
         numbers = map(int, (self.terms.relayer_fee, self.terms.gas_price, self.terms.gas_limit, self.nonce))
+        arguments: tuple[int | str | bytes, ...]
         arguments = (self.sender, PROXY_FACTORY, from_hex(self.data), *numbers, from_hex(self.signature), b"")
         return Transaction(
             transaction_hash,

@@ -11,6 +11,7 @@ from pm_engine.adapters.sim.chain.evm import CHAIN_ID, RevertError, from_hex, ke
 from pm_engine.adapters.sim.chain.execution import Execution
 from pm_engine.adapters.sim.chain.logs import NOBODY
 from pm_engine.adapters.sim.chain.miner import Miner
+from pm_engine.adapters.sim.chain.outer_calls import unsigned_call
 from pm_engine.adapters.sim.chain.raw import read_transaction
 from pm_engine.adapters.sim.chain.reads import Reader
 from pm_engine.adapters.sim.chain.relayed import proxy_calls
@@ -69,11 +70,8 @@ class Node:
                 return hex(self._miner.gas_price - self._base_fee)
             case "eth_blockNumber", _:
                 return hex(self._head)
-            case "eth_getBlockByNumber", [str(block), *_]:
-                number = self._number(block)
-                return (
-                    self._blocks.row(number) | {"baseFeePerGas": hex(self._base_fee)} if number <= self._head else None
-                )
+            case "eth_getBlockByNumber", [str(block), *in_full]:
+                return self._block_row(self._number(block), in_full=in_full == [True])
             case "eth_getBalance", [address, *_]:
                 return hex(self._chain[_address(address)].gas)
             case "eth_getTransactionCount", [address, *block]:
@@ -139,6 +137,14 @@ class Node:
             calls.run(execution, each)
         return calls.gas_needed(self._chain, batch)
 
+    def _block_row(self, number: int, *, in_full: bool) -> Json | None:
+        if number > self._head:
+            return None
+        row = self._blocks.row(number) | {"baseFeePerGas": hex(self._base_fee)}
+        if in_full:  # only wallets' own transactions are kept, so trades and payments are left out
+            row["transactions"] = list(filter(None, map(self._transaction_row, row["transactions"])))
+        return row
+
     def _receipt(self, transaction_hash: str) -> Receipt | None:
         receipt = self._blocks.receipts.get(transaction_hash)
         return receipt if receipt and receipt.block <= self._head else None
@@ -148,7 +154,7 @@ class Node:
         if not transaction or transaction.status in ("dropped", "replaced"):
             return None
         receipt = self._receipt(transaction_hash)
-        call = transaction.outer_call or Call(transaction.wallet, b"")
+        call = transaction.outer_call or unsigned_call(transaction)
         own = transaction.wallet_type == "eoa"
         return {
             "hash": transaction_hash,
