@@ -49,3 +49,15 @@ async def test_it_settles_all_that_was_open_buys_nothing_twice_and_trades_on(old
         if old_store.mode == "live":
             rig.assert_agrees()
             assert len(rig.wallet.redemptions) == len(won)
+
+
+async def test_it_books_what_was_paid_since_its_last_run_and_takes_nothing_for_a_transfer(
+    old_store, autojump_clock, nursery
+):
+    rig = await rig_for(old_store, nursery)
+    await trio.sleep(60)
+    rig.wallet.pay("REWARD", 30)
+    async with rig.engine(specs=load_strategies(read_settings(old_store.folder / "pm-engine.toml"))):
+        await trio.sleep(750)
+    entries = [(entry["kind"], entry["cash"]) for entry in rig.status()["cash_entries"]]
+    assert (entries, rig.status()["unexplained"]) == ([("reward", "30")] if old_store.mode == "live" else [], "0")
