@@ -12,6 +12,7 @@ import attrs
 from pm_engine.engine.records.chain import Activity
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Event, Exchange, Market
+from pm_engine.engine.records.rates import RateTier
 from pm_engine.engine.records.reports import ListedOrder, Report
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.strategies import StrategyState
@@ -208,6 +209,11 @@ class GetUnapprovedExchanges(JobQuery[Collection[Exchange]]):
 
 @attrs.frozen
 class GetMayOpenPositions(JobQuery[bool]):
+    pass
+
+
+@attrs.frozen
+class GetRateTier(JobQuery[RateTier]):
     pass
 
 

@@ -16,6 +16,7 @@ from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Ins
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Event, Exchange, Game, Market, Verdict
 from pm_engine.engine.records.orders import OrderSpec
+from pm_engine.engine.records.rates import RateTier
 from pm_engine.engine.records.reports import ListedOrder, Report
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.strategies import StrategyState
@@ -188,6 +189,8 @@ class Wallet(Protocol):
 
     async def may_open_positions(self) -> bool:
         """Whether the venue says that both this region and this account may."""
+
+    async def rate_tier(self) -> RateTier: ...
 
     async def unapproved_exchanges(self) -> Collection[Exchange]:
         """Those on which the wallet cannot sell, for want of an approval."""

@@ -22,6 +22,7 @@ from pm_engine.engine.jobs import (
     GetOpenOrders,
     GetPayouts,
     GetQuestions,
+    GetRateTier,
     GetReceipts,
     GetRedemptionObstacle,
     GetSales,
@@ -103,6 +104,8 @@ class JobRunner:
                 return await wallet.payouts(market)
             case GetUnapprovedExchanges():
                 return await wallet.unapproved_exchanges()
+            case GetRateTier():
+                return await wallet.rate_tier()
             case GetMayOpenPositions():
                 return await wallet.may_open_positions()
             case GetReceipts(market, transactions, owed, held_for_seconds):

@@ -14,6 +14,7 @@ from pm_engine.adapters.polymarket.chain import Chain
 from pm_engine.adapters.polymarket.contracts import is_position_id
 from pm_engine.adapters.polymarket.data_api import DataApi
 from pm_engine.adapters.polymarket.http import Http
+from pm_engine.adapters.polymarket.rate_tier import read_rate_tier
 from pm_engine.adapters.polymarket.session import Session, raise_if_denied
 from pm_engine.adapters.polymarket.trio_socket import open_websocket
 from pm_engine.adapters.polymarket.wallet_activity import read_activity
@@ -23,6 +24,7 @@ from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Exchange, Market
+from pm_engine.engine.records.rates import RateTier
 from pm_engine.engine.records.reports import ListedOrder, Report, Unread
 from pm_engine.engine.records.wallet import IndexedTrade
 
@@ -111,6 +113,9 @@ class PolymarketWallet:
                 return False
             raise
         return not await is_close_only(self.session)
+
+    async def rate_tier(self) -> RateTier:
+        return await read_rate_tier(self.session)
 
     async def unapproved_exchanges(self) -> set[Exchange]:
         return await unapproved_exchanges(self.chain, self.session.identity.funder)

@@ -1,4 +1,4 @@
-"""The job that reads what the wallet is allowed to do: sell its shares, and open positions."""
+"""The job that reads what the wallet is allowed to do: sell its shares, open positions, and how fast."""
 
 import math
 from collections.abc import Collection
@@ -6,13 +6,14 @@ from contextlib import suppress
 
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.errors import VenueError
-from pm_engine.engine.jobs import GetMayOpenPositions, GetUnapprovedExchanges
+from pm_engine.engine.jobs import GetMayOpenPositions, GetRateTier, GetUnapprovedExchanges
 from pm_engine.engine.records.markets import Exchange
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.shard_messages import ShowQuotesAgain
 from pm_engine.engine.trading.state import TradingState
 
 APPROVALS_EVERY_SECONDS = 600  # while none is missing or in doubt
+RATE_TIER_EVERY_SECONDS = 600  # the venue works tiers out every three hours
 
 
 def check_permissions(sync: AccountSync) -> Steps[None]:
@@ -30,6 +31,11 @@ def check_permissions(sync: AccountSync) -> Steps[None]:
             access.permission_read("unreadable", sync.now)
         else:
             access.permission_read("open" if may_open else "closed", sync.now)
+    if sync.now >= sync.rate_tier_due:
+        sync.rate_tier_due = sync.now + RATE_TIER_EVERY_SECONDS
+        with suppress(VenueError):  # the last tier stands, which at first is the lowest
+            tier = yield from ask(GetRateTier())
+            sync.state.order_manager.order_queue.set_tier(tier, sync.now)
 
 
 def _take_approvals(state: TradingState, missing: Collection[Exchange], now: float) -> None:

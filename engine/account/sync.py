@@ -35,6 +35,7 @@ class AccountSync:
         self.reconcile_began_at = -math.inf
         self.inherited = set(state.ledger.open_orders)  # from earlier runs, and not yet seen live
         self.approvals_due = -math.inf
+        self.rate_tier_due = -math.inf
         self._feed_up_since, self._feed_down_since = math.inf, now
 
     @property

@@ -144,6 +144,7 @@ class Adapter(Client):
         return Order(**fields, id=self.venue.sign(OrderSpec(**fields), market), updated_at=EPOCH)
 
     async def use_routes_that_the_sdk_lacks(self):
+        await self.wallet.rate_tier()
         await self.wallet.delay_of(self.markets[V1])
         await self.relayer.takes_key()
         await self.relayer.hashes_under(0)

@@ -71,6 +71,7 @@ ROUTES_THAT_THE_SDK_LACKS = {
     "py-clob-client-v2 has it. It gives a market's delay in seconds": ["GET /markets/{id}"],
     "It is in the relayer's spec, and shows whether a key is accepted": ["GET /relayer/relayer/api/keys"],
     "It is in the relayer's spec, and gives the hash of a submit whose reply was lost": ["GET /relayer/transactions"],
+    "Integrators report it": ["GET /v1/user/rate-limit-tier"],
     "The venue's docs describe it": ["GET /geoblock"],
     "Standard methods of a node": ["POST /rpc eth_blockNumber", "POST /rpc eth_getLogs"],
 }

@@ -65,6 +65,9 @@ DIFFERENCES = {
     "The SDK reads any other status as a refusal, which is how a batch's entry is refused": [
         "POST /orders 200 status: '' is not listed",
     ],
+    "Integrators' reports": [
+        "GET /v1/user/rate-limit-tier: not in the spec",
+    ],
     "py-clob-client-v2, and a capture": [
         "GET /markets/{id}: not in the spec",
     ],
