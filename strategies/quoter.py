@@ -4,12 +4,11 @@ An offer of Yes at p is a bid for No at 1 - p. So each side sells what it holds 
 outcome, which needs no shares to begin with.
 """
 
-import math
 from collections.abc import Iterator
 
 import attrs
 
-from pm_engine import Buy, Cancel, Context, Intent, OrderView, Outcome, Replace, Sell, Strategy
+from pm_engine import Buy, Context, Intent, Outcome, Quotes, Sell, Strategy
 
 
 @attrs.define
@@ -26,42 +25,36 @@ class Quoter(Strategy):
     def on_market(self, ctx: Context) -> Iterator[Intent]:
         for outcome in ctx.changed:
             if outcome.token_id == outcome.market.token_ids[0]:
-                yield from self.quote(ctx, outcome)
+                yield self.quote(ctx, outcome)
 
     def on_tick(self, ctx: Context) -> Iterator[Intent]:
         for yes in ctx.outcomes[::2]:  # the first outcome of each market
-            yield from self.quote(ctx, yes)
+            yield self.quote(ctx, yes)
 
-    def quote(self, ctx: Context, yes: Outcome) -> Iterator[Intent]:
+    def quote(self, ctx: Context, yes: Outcome) -> Quotes:
         no = yes.complement
         middle = yes.midpoint
         if middle is None or (yes.spread or 0) > self.max_spread or not self.min_price <= middle <= self.max_price:
-            yield from (Cancel(order, reason="no market worth quoting") for order in (*yes.orders, *no.orders))
-            return
+            return Quotes(yes.market, reason="no market worth quoting")
         centre = middle - self.skew * (yes.held - no.held) / self.max_inventory
-        yield from self.bid(ctx, yes, centre - self.half_spread)
-        yield from self.bid(ctx, no, 1 - centre - self.half_spread)
+        bid = self.side(ctx, yes, centre - self.half_spread)
+        offer = self.side(ctx, no, 1 - centre - self.half_spread)
+        return Quotes(yes.market, *bid, *offer, min_left=0)
 
-    def bid(self, ctx: Context, outcome: Outcome, highest_price: float) -> Iterator[Intent]:
-        """Keep one order that gains exposure to `outcome` at `highest_price` or better, without crossing."""
+    def side(self, ctx: Context, outcome: Outcome, highest_price: float) -> Iterator[Buy | Sell]:
+        """The order that gains exposure to `outcome` at `highest_price` or better, without crossing."""
         other = outcome.complement
-        tick = outcome.tick
-        price = min(highest_price, (outcome.ask or 1) - tick)
-        price = round(math.floor(price / tick + 1e-9) * tick, 6)  # down to the tick, allowing for a float's error
-        wanted: Buy | Sell | None = None
+        price = min(highest_price, (outcome.ask or 1) - outcome.tick)
         if other.sellable >= other.market.min_size:
-            wanted = Sell(other, price=round(1 - price, 6), shares=min(self.shares, other.sellable), post_only=True)
+            price = self.steadied(ctx, other, "SELL", 1 - price)
+            yield Sell(other, price=price, shares=min(self.shares, other.sellable))
         elif outcome.held + self.shares <= self.max_inventory:
-            wanted = Buy(outcome, price=price, shares=self.shares, post_only=True)
-        working = [order for order in outcome.orders if order.side == "BUY"]
-        working += [order for order in other.orders if order.side == "SELL"]
-        if not working and wanted:
-            yield wanted
-        elif len(working) == 1 and not working[0].cancelling:
-            yield from self.adjust(ctx, working[0], wanted)
+            yield Buy(outcome, price=self.steadied(ctx, outcome, "BUY", price), shares=self.shares)
 
-    def adjust(self, ctx: Context, order: OrderView, wanted: Buy | Sell | None) -> Iterator[Intent]:
-        if wanted is None or wanted.outcome is not order.outcome:
-            yield Cancel(order, reason="the inventory changed")
-        elif wanted.price != order.price and (ctx.now - order.created_at).total_seconds() >= self.requote_seconds:
-            yield Replace(order, price=wanted.price, shares=wanted.shares, reason="the middle or the inventory moved")
+    def steadied(self, ctx: Context, outcome: Outcome, side: str, price: float) -> float:
+        """The price of the quote that rests, while that is too new to move, and otherwise `price`."""
+        for order in outcome.orders:
+            is_new = (ctx.now - order.created_at).total_seconds() < self.requote_seconds
+            if order.side == side and order.id and is_new and not order.cancelling:
+                return order.price
+        return price

@@ -250,6 +250,12 @@ class Outcome:
         book = self._reward_book(with_own=True)
         return book.band(self.tick) if book else None
 
+    @property
+    def reward_depth(self) -> float:
+        """The shares that others bid inside the reward band. The complement's are those that they offer."""
+        book, band = self._reward_book(with_own=False), self.reward_band
+        return round(sum(shares for price, shares in book.bids.items() if price >= band[0]), 6) if book and band else 0
+
     def earns(self, price: Number, shares: Number) -> bool:
         """Whether a resting order at this price and of this size is inside the reward terms.
 

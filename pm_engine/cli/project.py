@@ -17,7 +17,9 @@ from pm_engine.cli.common import (
 
 section = click.Group("Getting started")
 with_seed = click.option("--seed", default=1, help="Chooses the simulated markets and their moves.")
-BUILT_IN = click.Choice(["basket", "copier", "dip", "harvester", "patient", "quoter", "updown"], case_sensitive=False)
+BUILT_IN = click.Choice(
+    ["basket", "copier", "dip", "harvester", "maker", "patient", "quoter", "updown"], case_sensitive=False
+)
 
 
 @section.command()

@@ -29,6 +29,7 @@ DEMOS = {
     "dip": Demo(_weather),
     # The windows are set so that it buys whatever the time of day.
     "harvester": Demo(_weather, params="{ opens_hours = 96, closes_hours = 0, max_per_event = 4 }"),
+    "maker": Demo(lambda seed, now: sim.rewards_world(seed, now=now), universe='tags = ["rewards"]'),
     "patient": Demo(_weather),
     "quoter": Demo(_weather),
     # The venue's shortest window is five minutes. These last one, so that a result comes soon.

@@ -43,6 +43,15 @@ params = {{ ratio = 0.1, leaders = {json.dumps(LEADERS)} }}""",
 on_demand = 5""",
                 sim="pm-engine sim --world leaders",
             )
+        case "maker":
+            return Settings(
+                params="params = { markets = 8, max_size = 25 }",
+                universe="""# It picks its markets from the whole venue, or from events with any of these tags.
+tags = []
+# Thinner markets would mostly be passed over, and this keeps each listing short.
+min_liquidity = 1000""",
+                sim="pm-engine sim --world rewards",
+            )
         case "updown":
             return Settings(
                 params='params = { coins = ["btc"], window = "5m", cash = 10 }',

@@ -14,6 +14,7 @@ from pm_engine.config.settings import Settings, StrategyTable
 from pm_engine.config.settings_file import read_settings
 from pm_engine.strategies.copier import Copier
 from pm_engine.strategies.harvester import Harvester
+from pm_engine.strategies.maker import Maker
 from pm_engine.strategies.updown import UpDown
 from tests.kit.process import simulator, started
 
@@ -63,7 +64,10 @@ def test_every_setting_and_every_field_of_the_larger_built_ins_is_explained():
     keys = {key for table in (*tables, StrategyTable) for key in table.__struct_fields__}
     assert keys - set(re.findall(r"(\w+)`", (ROOT / "docs/settings.md").read_text())) == set()
     fields = {
-        field.name for strategy in (Harvester, Copier, UpDown) for field in strategy.__attrs_attrs__ if field.init
+        field.name
+        for strategy in (Harvester, Copier, Maker, UpDown)
+        for field in strategy.__attrs_attrs__
+        if field.init
     }
     assert fields - set(re.findall(r"`(\w+)`", (ROOT / "docs/built-ins.md").read_text())) == set()
 

@@ -1,4 +1,7 @@
-"""`updown` on the real books of one BTC window. Its prices and Gamma row are made up, so its profit means nothing."""
+"""`updown` and `maker` on the real books of one BTC window.
+
+Its prices, its Gamma row and its reward terms are made up, so a profit here means nothing.
+"""
 
 import json
 from random import Random
@@ -28,6 +31,9 @@ MADE_UP_MARKET = {
     "orderPriceMinTickSize": 0.01,
     "feesEnabled": True,
     "feeSchedule": {"rate": 0.07, "exponent": 1, "takerOnly": True},
+    "rewardsMinSize": 20,
+    "rewardsMaxSpread": 4.5,
+    "clobRewards": [{"rewardsDailyRate": 1000, "startDate": "2026-04-21", "endDate": "2500-12-31"}],
     "active": True,
     "closed": True,
     "umaResolutionStatus": "resolved",
@@ -42,16 +48,34 @@ def made_up_prices(drift):
         yield json.dumps({"at": START + second, "input": "btc", "value": round(price, 2)})
 
 
-def test_it_takes_the_side_that_the_prices_favour_at_a_real_ask_and_is_paid_by_the_result(captures, tmp_path):
-    (tmp_path / "pm-engine.toml").write_text('[[strategy]]\nuse = "updown"\n')
-    (tmp_path / "event.json").write_text(json.dumps({"id": "1", "slug": SLUG, "markets": [MADE_UP_MARKET]}))
+@pytest.fixture(scope="module")
+def project(captures, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("btc")
+    (folder / "pm-engine.toml").write_text('[[strategy]]\nuse = "updown"\n')
+    (folder / "event.json").write_text(json.dumps({"id": "1", "slug": SLUG, "markets": [MADE_UP_MARKET]}))
     parts = sorted((captures / "archives").glob("pmxt-btc-5m-*.csv.gz"))
-    assert process.run("import", *parts, "--markets", "event.json", cwd=tmp_path).returncode == 0
+    assert process.run("import", *parts, "--markets", "event.json", cwd=folder).returncode == 0
+    return folder
+
+
+def test_updown_takes_the_side_that_the_prices_favour_at_a_real_ask_and_is_paid_by_the_result(project):
+    (project / "pm-engine.toml").write_text('[[strategy]]\nuse = "updown"\n')
     for name, drift, ask, pays in ("Up", 3, "0.35", 1), ("Down", -3, "0.65", 0):
-        (tmp_path / "made-up.jsonl").write_text("\n".join(made_up_prices(drift)))
-        result = json.loads(process.run("backtest", "--inputs", "made-up.jsonl", "--json", cwd=tmp_path).stdout)
+        (project / "made-up.jsonl").write_text("\n".join(made_up_prices(drift)))
+        result = json.loads(process.run("backtest", "--inputs", "made-up.jsonl", "--json", cwd=project).stdout)
         (order,) = result["orders"]
         assert (order["label"].split()[0], order["price"], result["frames"]) == (name, ask, 421_774)
         shares = 10 / float(ask)
         fee = 0.07 * shares * float(ask) * (1 - float(ask))
         assert float(result["realized_pnl"]) == pytest.approx(shares * pays - 10 - fee, abs=1e-4)
+
+
+def backtest_maker(project, params):
+    (project / "pm-engine.toml").write_text(f'[[strategy]]\nuse = "maker"\nparams = {{ {params} }}\n')
+    return json.loads(process.run("backtest", "--json", cwd=project).stdout)
+
+
+def test_maker_sits_out_so_short_a_market_by_default_and_otherwise_quotes_merges_and_ends_flat(project):
+    assert backtest_maker(project, "")["orders"] == []
+    result = backtest_maker(project, "wind_down_minutes = 1, sell_off_minutes = 0.5, jump = 0.1, calm_seconds = 5")
+    assert result["fills"] > 0

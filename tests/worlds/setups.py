@@ -43,6 +43,12 @@ SETUPS = {
         {"series": ["btc-up-or-down-1m", "eth-up-or-down-1m"], "max_hours_to_end": 0.1, "refresh_seconds": 15},
         seconds=240,
     ),
+    "maker": Setup(
+        lambda seed, now: sim.rewards_world(seed, now=now, markets=6),
+        {"use": "maker"},
+        {"tags": ["rewards"]},
+        seconds=90,
+    ),
     "kickoff": Setup(
         lambda seed, now: sim.sports_world(seed, now=now, starts_in=30, lasts=90),
         {
