@@ -44,7 +44,7 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pm-engine needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-# The demo starts sooner without the wallet SDK, which it does not use. The editable install needs `editables`.
+# The demo starts sooner with no dependencies to resolve. The editable install needs `editables`.
 .venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv ..."
 	@$(PIP) --no-deps --editable . $$(sed -e '/^$$/q' -e '/^#/d' constraints.txt)

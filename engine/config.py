@@ -19,6 +19,7 @@ class CoreConfig:
     paper_cash: int | None  # None in live trading
     paper_chain_seconds: float  # that a split, merge or convert takes on paper
     rate_tier: RateTier = STANDARD_TIER  # in live trading, until the venue names the wallet's own
+    transactions_per_day: int  # for splits, merges and converts
     heartbeat: bool = True  # whether the venue cancels our orders when the engine falls silent
     exclusive_key: bool = False  # whether only engines use the API key. One that was supplied may be the owner's too
     position_limit: int | None = None

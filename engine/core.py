@@ -23,6 +23,7 @@ from pm_engine.engine.account.orders import read_past_trades, reconcile_orders
 from pm_engine.engine.account.permissions import check_permissions
 from pm_engine.engine.account.redemption import check_payouts
 from pm_engine.engine.account.sync import AccountSync, Steps
+from pm_engine.engine.account.transactions import advance_transactions
 from pm_engine.engine.account.wallet import read_wallet
 from pm_engine.engine.config import CoreConfig
 from pm_engine.engine.effects import Batch, CancelRequest, VenueRequest
@@ -65,6 +66,7 @@ from pm_engine.engine.events import (
     WalletsRead,
 )
 from pm_engine.engine.jobs import (
+    AdvanceTransactions,
     CheckCash,
     CheckHoldings,
     CheckPayouts,
@@ -341,6 +343,8 @@ class Core:
                 return check_holdings(sync, thorough=thorough)
             case CheckPayouts():
                 return check_payouts(sync)
+            case AdvanceTransactions(batches):
+                return advance_transactions(sync, batches=batches)
             case CheckPermissions():
                 return check_permissions(sync)
             case ReadWallet():

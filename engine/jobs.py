@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import attrs
 
-from pm_engine.engine.records.chain import Activity
+from pm_engine.engine.records.chain import Activity, ChainCall, Fate, SignedTransaction, WalletMoves
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Event, Exchange, Market
 from pm_engine.engine.records.rates import RateTier
@@ -57,7 +57,14 @@ class CheckHoldings(Job[None]):
 
 @attrs.frozen
 class CheckPayouts(Job[None]):
-    """Look at the closed markets that are due, book what has been paid, and redeem what has won."""
+    """Look at the closed markets that are due, book what has been paid, and queue redemptions."""
+
+
+@attrs.frozen
+class AdvanceTransactions(Job[None]):
+    """Book the wallet's transactions that have run, and sign and send what is due."""
+
+    batches: bool  # whether one transaction can hold several calls
 
 
 @attrs.frozen
@@ -187,8 +194,8 @@ class GetReceipts(JobQuery[Mapping[str, int]]):
 
 
 @attrs.frozen
-class GetRedemptionObstacle(JobQuery[str]):
-    market: Market
+class GetObstacle(JobQuery[str]):
+    calls: Sequence[ChainCall]
 
 
 @attrs.frozen
@@ -197,9 +204,25 @@ class GetLeftToVenue(JobQuery[bool]):
 
 
 @attrs.frozen
-class SendRedemption(JobQuery[str]):
-    market: Market
-    shares: Mapping[str, int]
+class SignCalls(JobQuery[SignedTransaction]):
+    calls: Sequence[ChainCall]
+    earlier: Sequence[SignedTransaction]
+
+
+@attrs.frozen
+class SendTransaction(JobQuery[str]):
+    signed: SignedTransaction
+
+
+@attrs.frozen
+class GetFate(JobQuery[Fate]):
+    signed: Sequence[SignedTransaction]
+    references: Sequence[str]
+
+
+@attrs.frozen
+class GetMoves(JobQuery[WalletMoves | None]):
+    transaction: str
 
 
 @attrs.frozen

@@ -1,6 +1,6 @@
 """What the engine needs from the outside. Each is implemented under `adapters/`."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeAlias
 
@@ -215,12 +215,8 @@ class Wallet(Protocol):
         """All of the wallet's from that time of the venue's on, oldest first. Unlike `trades`, under any API key."""
 
 
-class Redeemer(Protocol):
-    async def obstacle(self, market: Market) -> str:
-        """What the wallet lacks to redeem this market, and the fix. Empty if nothing."""
-
-    async def redeem(self, market: Market, shares: Mapping[str, int]) -> str:
-        """Returns the hash of a mined transaction. After an error, one may still be mined."""
+class Redemptions(Protocol):
+    """What is known of redemptions, whoever sends them."""
 
     async def left_to_venue(self, market: Market) -> bool:
         """Whether the wallet is set up to rely on the venue's auto-redeem, and not to send transactions."""

@@ -96,9 +96,14 @@ class Snapshot:
 
     @property
     def at_rest(self) -> bool:
-        """Whether nothing is under way: no order, no trade that has yet to settle, no commit and no shard's answer."""
+        """Whether nothing is under way: no order, unsettled trade, commit, shard's answer or transaction.
+
+        A transaction that is stuck does not count.
+        """
         state = self._state
         quiet = state.journal.idle and state.shard.caught_up
+        transactions = state.transactions
+        quiet = quiet and all(transactions.is_stuck(each, self._ticker.ticked_at) for each in transactions.pending)
         return quiet and not state.ledger.unsettled and not state.order_manager.in_flight()
 
     def orders_in_flight(self) -> list[Order]:
@@ -218,7 +223,11 @@ class Snapshot:
 
     @property
     def sending_redemption(self) -> bool:
-        return self._state.payouts.sending
+        return any(operation.kind == "redeem" for operation in self._state.ledger.operations.values())
+
+    @property
+    def unfinished_operations(self) -> int:
+        return len(self._state.ledger.operations)
 
     def heartbeat_wanted(self, now: float) -> bool:
         return self._sync.heartbeat_wanted(now)

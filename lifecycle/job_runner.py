@@ -15,16 +15,18 @@ from pm_engine.engine.jobs import (
     GetActivity,
     GetChainBalances,
     GetEvents,
+    GetFate,
     GetIndexedHoldings,
     GetIndexedTrades,
     GetLeftToVenue,
     GetMayOpenPositions,
+    GetMoves,
+    GetObstacle,
     GetOpenOrders,
     GetPayouts,
     GetQuestions,
     GetRateTier,
     GetReceipts,
-    GetRedemptionObstacle,
     GetSales,
     GetTrades,
     GetUnapprovedExchanges,
@@ -35,10 +37,11 @@ from pm_engine.engine.jobs import (
     LoadStates,
     OpenOrders,
     ReconcileOrders,
-    SendRedemption,
+    SendTransaction,
+    SignCalls,
     Within,
 )
-from pm_engine.engine.ports import Catalog, Redeemer, Store, Transactions, Wallet
+from pm_engine.engine.ports import Catalog, Redemptions, Store, Transactions, Wallet
 from pm_engine.engine.records.markets import Market
 from pm_engine.lifecycle.driver import Driver
 
@@ -51,7 +54,7 @@ EVIDENCE_DEADLINE_SECONDS = 3
 class JobRunner:
     driver: Driver
     wallet: Wallet
-    redeemer: Redeemer
+    redemptions: Redemptions
     transactions: Transactions
     catalog: Catalog
     store: Store
@@ -66,7 +69,7 @@ class JobRunner:
             await self.run(ReconcileOrders())
 
     async def _answer(self, query: JobQuery[Any]) -> object:
-        wallet, redeemer = self.wallet, self.redeemer
+        wallet, redemptions = self.wallet, self.redemptions
         match query:
             case Within(seconds, inner):
                 with trio.move_on_after(seconds):
@@ -109,13 +112,19 @@ class JobRunner:
             case GetMayOpenPositions():
                 return await wallet.may_open_positions()
             case GetReceipts(market, transactions, owed, held_for_seconds):
-                return await redeemer.receipts(market, transactions, owed, held_for_seconds)
-            case GetRedemptionObstacle(market):
-                return await redeemer.obstacle(market)
+                return await redemptions.receipts(market, transactions, owed, held_for_seconds)
             case GetLeftToVenue(market):
-                return await redeemer.left_to_venue(market)
-            case SendRedemption(market, shares):
-                return await redeemer.redeem(market, shares)
+                return await redemptions.left_to_venue(market)
+            case GetObstacle(calls):
+                return await self.transactions.obstacle(calls)
+            case SignCalls(calls, earlier):
+                return await self.transactions.sign(calls, earlier)
+            case SendTransaction(signed):
+                return await self.transactions.send(signed)
+            case GetFate(signed, references):
+                return await self.transactions.fate(signed, references)
+            case GetMoves(transaction):
+                return await self.transactions.moves(transaction)
             case GetQuestions(market_ids):
                 return await self.catalog.questions(market_ids)
             case GetEvents(event_ids):

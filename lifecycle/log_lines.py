@@ -1,4 +1,4 @@
-"""The log that a person tails: a line for each order, fill, refusal, halt and phase, once it is stored."""
+"""The log that a person tails: a line for each order, fill, operation, refusal, halt and phase, once it is stored."""
 
 import trio
 from loguru import logger
@@ -10,6 +10,7 @@ from pm_engine.engine.records.feeds import PassedOver
 from pm_engine.engine.records.halts import Halt
 from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Adoption, Disposal, Fill
+from pm_engine.engine.records.operations import BY_HAND, Operation, OperationState
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Lineage, Order, Side, Signal
 from pm_engine.engine.records.phases import PhaseChange
@@ -20,6 +21,7 @@ from pm_engine.engine.records.wallet import Redemption
 from pm_engine.engine.snapshot import Snapshot
 
 HOUR_SECONDS = 3600
+DONE_AS = {"split": "split", "merge": "merged", "convert": "converted"}
 
 
 def log_record(record: OutboxEvent) -> None:
@@ -52,6 +54,8 @@ def _line_for(record: OutboxEvent) -> tuple[str, str] | None:
             return "SUCCESS", _about(record, "fill", terms, f"fee ${plain(record.fee)}{profit}")
         case Signal() if record.refusal:
             return "INFO", _about(record, "refused", record.describe(), f"{record.refusal}: {record.detail}")
+        case Operation() if record.kind != "redeem":
+            return _operation_line(record)
         case StopRule(active=True) if record.latched:
             return "WARNING", f"{'leaving':<9} {record.strategy}  {record.role}  {record.label}  ({record.latched})"
         case Adoption():
@@ -76,6 +80,23 @@ def _line_for(record: OutboxEvent) -> tuple[str, str] | None:
         case Alert():
             return "ERROR", record.text
     return None
+
+
+def _operation_line(operation: Operation) -> tuple[str, str] | None:
+    terms = operation.describe()
+    match operation.state:
+        case OperationState.REFUSED:
+            return "INFO", _about(operation, "refused", terms, f"{operation.refusal}: {operation.detail}")
+        case OperationState.QUEUED if not operation.calls_done:
+            return "INFO", _about(operation, "queued", terms, operation.detail or operation.reason)
+        case OperationState.CANCELLED:
+            return "INFO", _about(operation, "cancelled", terms, operation.detail)
+        case OperationState.DONE:
+            note = f"{dollars(operation.cash)}, profit {dollars(operation.realized)}"
+            if operation.hook == BY_HAND:
+                note = f"{BY_HAND}: {note}"
+            return "SUCCESS", _about(operation, DONE_AS[operation.kind], f"{plain(operation.shares)} shares", note)
+    return None  # a failure has its alert
 
 
 def _about(record: Lineage, what: str, terms: str, note: str) -> str:

@@ -43,6 +43,7 @@ from pm_engine.lifecycle.score_feed import follow_scores
 from pm_engine.lifecycle.sender import send_requests
 from pm_engine.lifecycle.stream_thread import SourceReader, read_in_thread
 from pm_engine.lifecycle.trade_feed import TradeFollower
+from pm_engine.lifecycle.transactions import keep_transacting
 from pm_engine.lifecycle.upkeep import keep_store_small
 from pm_engine.lifecycle.user_feed import follow_user_feed
 from pm_engine.lifecycle.wallet_feed import WalletSources, follow_wallets
@@ -143,6 +144,7 @@ class Lifecycle:
                     bootstrapping.start_soon(read_past_trades, account.jobs)
                     bootstrapping.start_soon(keep_checking_cash, account.jobs)
                     bootstrapping.start_soon(keep_explaining_cash, account.jobs)
+                    bootstrapping.start_soon(keep_transacting, account.jobs)
                     bootstrapping.start_soon(send_heartbeats, driver, account.venue, account.heartbeat)
                 await self._discover_at_start(discovery, closures)
                 await trio.lowlevel.checkpoint()  # a shutdown that has just come must not be overtaken
@@ -175,7 +177,7 @@ class Lifecycle:
             running.start_soon(keep_store_small, ports.store, driver.until)
 
     async def _drain(self) -> bool:
-        """A trade that is slow to settle is no failure: the next start hears how it went."""
+        """A trade or a transaction that is slow to settle is no failure: the next start hears how it went."""
         snapshot, account = self.driver.snapshot, self.ports.account
         with trio.move_on_after(self.deadlines.drain):
             await self.driver.until(lambda: snapshot.at_rest)

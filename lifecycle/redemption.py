@@ -1,4 +1,4 @@
-"""Has the core look at closed markets, and redeem what has won, for as long as any position awaits its payout."""
+"""Has the core look at closed markets, and queue their redemptions, for as long as any position awaits its payout."""
 
 import trio
 

@@ -41,6 +41,7 @@ RULES: dict[str, AlertRule] = {
     AlertCode.HOLDINGS_MISMATCH: AlertRule(Severity.ERROR, "token", each=True),
     AlertCode.REDEMPTION_FAILED: AlertRule(Severity.ERROR, "market"),
     AlertCode.OPERATION_FAILED: AlertRule(Severity.ERROR),
+    AlertCode.OPERATION_STUCK: AlertRule(Severity.ERROR),
     AlertCode.PAYOUT_MISSING: AlertRule(Severity.ERROR, "market"),
     AlertCode.CANNOT_REDEEM: AlertRule(Severity.ERROR),
     AlertCode.CANCEL_STUCK: AlertRule(Severity.ERROR),

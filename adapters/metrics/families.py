@@ -25,6 +25,11 @@ COUNTS = {
     Count.LISTINGS_LEFT_TO_A_PASS: "New markets that had to wait for a full listing",
     Count.REJECTED_ORDERS: "Submits that the venue turned down, or that could not reach it",
     Count.ADOPTIONS: "Orders of an earlier run that were found live and taken over",
+    Count.SPLITS: "Splits that the engine has made",
+    Count.MERGES: "Merges that the engine has made",
+    Count.CONVERTS: "Converts that the engine has made",
+    Count.OPERATION_FAILURES: "Splits, merges and converts that failed",
+    Count.TRANSACTIONS: "Sends of the wallet's transactions, repeats included",
     Count.REDEMPTION_FAILURES: "Attempts to redeem that failed",
     Count.SHARD_RESTARTS: "Worker processes that ended and were started again",
     Count.SLOW_HOOKS: "Hooks that took a second or more",
@@ -78,6 +83,8 @@ def _state(health: HealthSnapshot) -> Iterator[Metric]:
     yield _gauge("quotes_waiting", "Those of them that wait to be placed or moved", health.quotes.waiting)
     yield _gauge("quote_wait_seconds", "The longest that a quote has waited for its turn", health.quotes.oldest_wait)
     yield _gauge("order_rate_limit", "The orders a second that the wallet's tier allows", health.rate_tier.order_rate)
+    yield _gauge("open_operations", "Unfinished splits, merges, converts and redemptions", health.open_operations)
+    yield _gauge("unproved_seconds", "How long a signed transaction has awaited proof, or 0", health.unproved_seconds)
     yield _gauge("events", "Events followed", health.events)
     yield _gauge("books", "Books followed", health.books)
     yield _gauge("trusted_books", "Books that can be traded on", health.trusted_books)
@@ -85,8 +92,8 @@ def _state(health: HealthSnapshot) -> Iterator[Metric]:
 
 def _money(health: HealthSnapshot) -> Iterator[Metric]:
     for name, meaning, amount in (
-        ("free_cash", "Cash that no order reserves", health.free_cash),
-        ("reserved", "Cash that open and unknown buys reserve", health.reserved),
+        ("free_cash", "Cash that no order or split reserves", health.free_cash),
+        ("reserved", "Cash that open and unknown buys and splits reserve", health.reserved),
         ("exposure", "At stake in all, as max_total counts it", health.exposure),
         ("largest_market_exposure", "The most at stake in one market", health.largest_market_exposure),
         ("realized_profit", "Realized since the store was made, after fees", health.realized),
@@ -120,9 +127,9 @@ def _funnel(health: HealthSnapshot) -> Iterator[Metric]:
     skips = sum(count for name, count in funnel.items() if name.startswith("skipped: "))
     yield _counter("evaluations", "Calls of on_market, each for one or more frames", funnel.get("evaluations", 0))
     yield _counter("skips", "Outcomes that a strategy passed over", skips)
-    yield _counter("intents", "Orders that strategies and stops asked for", funnel.get("intents", 0))
+    yield _counter("intents", "Orders and operations that strategies and stops asked for", funnel.get("intents", 0))
     yield _counters("refusals", "Intents refused", "reason", {reason: funnel.get(reason, 0) for reason in Reason})
-    yield _counter("orders", "Intents that became orders", funnel.get("admitted", 0))
+    yield _counter("orders", "Intents that were admitted", funnel.get("admitted", 0))
     yield _counter("unfilled_orders", "Orders that ended with no fill", funnel.get("ended_unfilled", 0))
 
 

@@ -16,7 +16,7 @@ class ActRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True)
     act: Literal["halt", "resume", "resolve", "redeem", "exit", "adopt"]
     who: Name
     halt: HaltKind = HaltKind.DRAIN
-    order_id: Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{6,64}\Z")] | None = None
+    order_id: Annotated[str, msgspec.Meta(pattern=r"^(0x[0-9a-fA-F]{6,64}|op-[0-9a-f]{16})\Z")] | None = None
     outcome: Literal["gone", "live"] | None = None
     with_outside: bool = False
     write_off: bool = False

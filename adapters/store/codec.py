@@ -12,6 +12,7 @@ import msgspec
 from pm_engine.adapters.layout import AsText, Choice, Each, Field, KeyedBy, Layout, OrNone
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.cash import CashCheck, CashEntry, CashKind, Difference, IncomeCursor, Payment, RecentEntry
+from pm_engine.engine.records.chain import SignedTransaction
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold, PassedOver
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.halts import Cause, EntryBan, Halt, HaltCause, HaltKind
@@ -31,6 +32,13 @@ from pm_engine.engine.records.risk import Baseline, RiskState, SoundMarks
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Cursor, OutboxEvent, StoredRecord
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyHold, StrategyHolds, StrategyState
+from pm_engine.engine.records.transactions import (
+    Attempt,
+    BookedTransaction,
+    ByHandCursor,
+    PendingNonce,
+    TransactionState,
+)
 from pm_engine.engine.records.wallet import Leftovers, Newest, OtherStoreState, Outside, Redemption
 
 T = TypeVar("T")
@@ -308,7 +316,6 @@ OPERATION = Layout(
         "failures": "failures",
         "transactions": "transactions",
         "cash": "cash",
-        "outside_cash": "outside_cash",
         "fee": "fee",
         "realized": "realized",
         "created_at": "created_at",
@@ -329,6 +336,16 @@ MOVEMENT = Layout(
         "at": "at",
     },
 )
+SIGNED = Layout(SignedTransaction, {"id": "id", "nonce": "nonce", "payload": "payload", "deadline": "deadline"})
+ATTEMPT = Layout(Attempt, {"signed": ("signed", SIGNED), "calls": "calls", "at": "at"})
+PENDING_NONCE = Layout(
+    PendingNonce, {"attempts": ("attempts", Each(ATTEMPT)), "references": "references", "used": "used"}
+)
+TRANSACTIONS = Layout(
+    TransactionState, {"pending": ("pending", Each(PENDING_NONCE)), "allowance_full_at": "allowance_full_at"}
+)
+BOOKED_TRANSACTION = Layout(BookedTransaction, {"hash": "hash", "at": "at"})
+BY_HAND = Layout(ByHandCursor, {"since": "since"})
 STOP = Layout(
     StopRule,
     {
@@ -652,6 +669,7 @@ _TABLES: list[RecordTable[Any]] = [
     RecordTable("adoptions", "rowid", ADOPTION),
     RecordTable("movements", "rowid", MOVEMENT),
     RecordTable("cash_entries", "id", CASH_ENTRY),
+    RecordTable("booked_transactions", "hash", BOOKED_TRANSACTION),
     RecordTable("acts", "rowid", ACT),
     RecordTable("stops", "token_id", STOP),
     RecordTable("entry_bans", "token_id", ENTRY_BAN),
@@ -683,6 +701,8 @@ META_KEYS: dict[str, Layout[Any]] = {
     "reward_estimate": REWARD_ESTIMATE,
     "other_store": OTHER_STORE,
     "holds": HOLDS,
+    "transactions": TRANSACTIONS,
+    "by_hand": BY_HAND,
     "outside": OUTSIDE,
     "leftovers": LEFTOVERS,
     "phasechange": PHASE_CHANGE,

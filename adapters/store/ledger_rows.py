@@ -84,7 +84,7 @@ MOVEMENTS = _select(
     cash_flow="cash",
     hook="json_extract(body, '$.hook')",
     reason="json_extract(body, '$.reason')",
-    trade_id="nullif(transaction_hash, '')",
+    transaction_hash="nullif(transaction_hash, '')",
     **{name: name for name in ("fee", "realized", "position_id")},
 )
 ADJUSTMENTS = _select(

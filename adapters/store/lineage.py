@@ -50,13 +50,13 @@ class LineageReader:
         return self._rows("select * from signals where signal_id = ?", signal_id)[0]
 
     def history(self, signal_id: str) -> list[tuple[str, StoredRow]]:
-        """Every stored state of an order and of its fills, in the order in which they were learnt."""
+        """Every stored state of an order and its fills, or of an operation and its movements, oldest first."""
         if packed := self._packed.get(signal_id):
             rows = [(row.kind, row.body) for row in packed.entries]
         else:
             sql = "select kind, body from outbox where signal_id = ? order by seq"
             rows = self._connection.execute(sql, [signal_id]).fetchall()
-        return [(kind, json.loads(body)) for kind, body in rows if kind in ("order", "fill")]
+        return [(kind, json.loads(body)) for kind, body in rows if kind in ("order", "fill", "operation", "movement")]
 
     def orders_of_position(self, position_id: str) -> list[StoredRow]:
         filled = "select order_id from fills where position_id = ?"
@@ -68,6 +68,21 @@ class LineageReader:
 
     def disposals(self, position_id: str) -> list[StoredRow]:
         return self._rows("select * from disposals where position_id = ? order by rowid", position_id)
+
+    def movements(self, position_id: str) -> list[StoredRow]:
+        latest = "select * from movements where position_id = ? order by rowid desc limit ?"
+        return self._rows(latest, position_id, LATEST_ROWS)[::-1]
+
+    def operation(self, operation_id: str) -> StoredRow | None:
+        return next(iter(self._operations("id = ?", operation_id)), None)
+
+    def operations_of_market(self, market: StoredRow) -> list[StoredRow]:
+        """The latest that take its shares or bring them, and the latest refusal of each kind."""
+        in_market = "event_id = ? and instr(body, ?)"
+        admitted = self._operations(f"{in_market} and not refused", market["event_id"], market["id"])
+        refused = self._operations(f"{in_market} and refused", market["event_id"], market["id"])
+        latest = {(each["strategy"], each["kind"], each["refusal"]): each for each in refused}
+        return sorted([*admitted, *latest.values()], key=itemgetter("created_at"))
 
     def stop(self, token_id: str) -> StoredRow | None:
         return next(iter(self._rows("select * from stops where token_id = ? and active", token_id)), None)
@@ -95,6 +110,10 @@ class LineageReader:
             for name in sorted(strategies)
             for note in latest_notes(self._connection, name, event_id, token_ids, math.inf)
         ]
+
+    def _operations(self, condition: str, *values: object) -> list[StoredRow]:
+        latest = f"select body from operations where {condition} order by rowid desc limit {LATEST_ROWS}"
+        return [json.loads(row["body"]) for row in reversed(self._rows(latest, *values))]
 
     def _orders(self, clauses: str, *values: object) -> list[StoredRow]:
         """Those that the clauses choose from `orders`, and then those that they choose from `packed_orders`."""

@@ -37,6 +37,9 @@ RECORDS = {  # by the outbox's names for kinds and fields, so that a client trea
     "fill": _array(f"order_id trade_id {OWNER} side price shares fee realized settlement at", _latest("fills")),
     "disposal": _array(f"position_id {OWNER} shares cash realized cause at", _latest("disposals")),
     "cash": _array("id kind cash at correction", _latest("cash_entries")),
+    "operation": f"""select json_group_array(json(body)) from (
+        select body from ({_latest("operations", "not open and not refused")})
+        union all select body from operations where open)""",
     "act": _array("who what result at", _latest("acts")),
     "redemption": "select json_group_array(json(body)) from redemptions where not done",
     "alert": f"""select json_group_array(json(body)) from ({_latest("outbox", "kind = 'alert'")})""",

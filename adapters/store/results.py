@@ -17,6 +17,7 @@ from pm_engine.engine.records.orders import OrderType
 FILLS = """select strategy, event_id, count(*), sum(cash), sum(fee) from fills
     where settlement != 'FAILED' group by event_id, strategy"""
 DISPOSALS = "select strategy, event_id, sum(cash) from disposals group by event_id, strategy"
+MOVEMENTS = "select strategy, event_id, sum(cash), sum(fee) from movements group by event_id, strategy"
 OPEN_POSITIONS = "select strategy, event_id, shares, mark, cost from positions where closed_at is null and shares != 0"
 # Not the sum of fills: a position that closes with cost left over books that as a loss of its own.
 REALIZED = "select event_id, sum(realized) from positions where realized != 0 group by event_id"
@@ -43,6 +44,7 @@ class Totals:
     traded: int = 0
     fees: int = 0
     paid_out: int = 0  # by disposals
+    from_operations: int = 0  # the net cash of splits, merges and converts
     realized: int = 0
     unrealized: int = 0
     held: int = 0  # the cost of open positions
@@ -139,6 +141,10 @@ def _totals(connection: sqlite3.Connection, account: Account) -> tuple[dict[str,
     for strategy, event_id, cash in connection.execute(DISPOSALS):
         for totals in (strategies[strategy], events[event_id]):
             totals.paid_out += cash
+    for strategy, event_id, cash, fees in connection.execute(MOVEMENTS):
+        for totals in (strategies[strategy], events[event_id]):
+            totals.from_operations += cash
+            totals.fees += fees
     for strategy, event_id, shares, mark, cost in connection.execute(OPEN_POSITIONS):
         for totals in (strategies[strategy], events[event_id]):
             totals.unrealized += worth(shares, mark) - cost

@@ -1,11 +1,11 @@
-"""Deletes old records that hold no money. Fills, positions, disposals, acts, halts and filled orders stay for ever.
+"""Deletes old records that hold no money. Fills, positions, disposals, operations, acts, halts and filled orders stay.
 
 Each function takes one small step, inside the writer's transaction.
 """
 
 import sqlite3
 
-from pm_engine.adapters.store.packing import UNFILLED, delete_pack, delete_signals
+from pm_engine.adapters.store.packing import LISTED, UNFILLED, delete_pack, delete_signals
 
 ROWS_A_STEP = 200
 ORDERS_A_STEP = 32
@@ -16,6 +16,8 @@ OLD_ROWS_END = f"""with next as (select seq, at from outbox where seq > :after o
 TRANSIENT_KINDS = "kind in ('alert', 'phasechange', 'stoprule', 'passedover')"
 REFUSED_SIGNALS = """select json_group_array(signal_id) from outbox where seq > ? and seq <= ? and kind = 'signal'
     and not exists (select 1 from orders where signal_id = outbox.signal_id)"""
+REFUSED_OPERATIONS = """select json_group_array(signal_id) from outbox where seq > ? and seq <= ? and kind = 'operation'
+    and json_extract(body, '$.state') = 'REFUSED'"""
 # The newest order stays while any pack does. SQLite counts on from its rowid, and must not reuse a packed order's.
 OLD_UNPACKED_ORDERS = f"""select json_group_array(signal_id), count(*) from (
     select rowid as number, signal_id, updated_at from orders where {UNFILLED} order by rowid limit {ORDERS_A_STEP})
@@ -50,4 +52,7 @@ def prune_outbox(connection: sqlite3.Connection, before: float, after: int) -> i
         return after
     connection.execute(f"delete from outbox where seq > ? and seq <= ? and {TRANSIENT_KINDS}", [after, end])
     delete_signals(connection, connection.execute(REFUSED_SIGNALS, [after, end]).fetchone()[0])
+    (refused,) = connection.execute(REFUSED_OPERATIONS, [after, end]).fetchone()
+    connection.execute(f"delete from operations where id in {LISTED}", [refused])
+    connection.execute(f"delete from outbox where signal_id in {LISTED}", [refused])
     return end

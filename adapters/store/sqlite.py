@@ -30,6 +30,7 @@ from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Cursor, Prune, Recovered, StoredRecord
 from pm_engine.engine.records.strategies import ALL_EVENTS, StrategyState
+from pm_engine.engine.records.transactions import BOOKED_KEPT_SECONDS, BookedTransaction
 
 T = TypeVar("T")
 
@@ -100,6 +101,8 @@ class SqliteStore:
             operations = [codec.OPERATION.from_json(body) for (body,) in bodies]
             order_ids = [row[0] for row in self._connection.execute(UNFINISHED, [failed_since])]
             unfinished = self.load(order_ids, positions, operations)
+            by_hand = self._meta_record("by_hand", codec.BY_HAND)
+            booked_since = by_hand.since - BOOKED_KEPT_SECONDS if by_hand else 0
             return attrs.evolve(
                 unfinished,
                 run=run,
@@ -112,6 +115,11 @@ class SqliteStore:
                 cash_check=self._meta_record("cash_check", codec.CASH_CHECK),
                 income_cursor=self._meta_record("income_cursor", codec.INCOME_CURSOR),
                 reward_estimate=codec.REWARD_ESTIMATE.from_json(self._meta("reward_estimate", "{}")),
+                transactions=codec.TRANSACTIONS.from_json(self._meta("transactions", "{}")),
+                booked_transactions=self._select(
+                    BookedTransaction, "select * from booked_transactions where at >= ?", booked_since
+                ),
+                by_hand=by_hand,
                 outside=codec.OUTSIDE.from_json(self._meta("outside", "{}")),
                 other_store=codec.OTHER_STORE.from_json(self._meta("other_store", "{}")),
                 position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],

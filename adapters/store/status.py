@@ -12,21 +12,25 @@ from pm_engine.engine.amounts import CENT, plain, worth
 
 LATEST_ORDERS = 50
 LATEST_ALERTS = 5
+LATEST_OPERATIONS = 20
 LATEST_CASH_ENTRIES = 5
 INCOME_KINDS = ("reward", "maker_rebate", "taker_rebate", "yield")
 
 SHOWN_ORDERS = f"""rowid in (select rowid from orders where open
     union select * from (select rowid from orders where not open order by rowid desc limit {LATEST_ORDERS}))"""
+SHOWN_OPERATIONS = f"""rowid in (select rowid from operations where open union select * from (
+    select rowid from operations where not refused order by rowid desc limit {LATEST_OPERATIONS}))"""
 SHOWN_ALERTS = f"seq in (select seq from outbox where kind = 'alert' order by seq desc limit {LATEST_ALERTS})"
 UNREAD_TABLES = ("signals", "fills", "disposals", "events", "strategy_states", "stops", "skips", "samples", "markouts")
 # Of the tables that grow with history. These conditions are put to a store of any format.
 ROWS_NEEDED = {
     "orders": SHOWN_ORDERS,
+    "operations": SHOWN_OPERATIONS,
     "outbox": SHOWN_ALERTS,
     "positions": "rowid in (select rowid from positions where closed_at is null)",
     **dict.fromkeys(UNREAD_TABLES, "false"),
     **dict.fromkeys(("packs", "packed_markets", "packed_orders", "packed_entries"), "false"),
-    **dict.fromkeys(("notes", "fills_told"), "false"),
+    **dict.fromkeys(("notes", "fills_told", "movements", "booked_transactions"), "false"),
 }
 
 QUERIES = {
@@ -37,6 +41,7 @@ QUERIES = {
         from positions left join markets on markets.id = positions.market_id left join redemptions using (market_id)
         where closed_at is null and shares != 0 order by opened_at""",
     "orders": f"select * from orders where {SHOWN_ORDERS} order by rowid",
+    "operations": f"select open, body from operations where {SHOWN_OPERATIONS} order by rowid",
     "cash_entries": f"select * from cash_entries where cash != 0 order by id desc limit {LATEST_CASH_ENTRIES}",
     "alerts": f"select body from outbox where {SHOWN_ALERTS} order by seq desc",
 }
@@ -48,6 +53,8 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         rows = {name: connection.execute(sql).fetchall() if connection else [] for name, sql in QUERIES.items()}
     meta = {row["key"]: json.loads(row["value"]) for row in rows["meta"]}
     mode = meta.get("mode", mode)
+    operations = [{**json.loads(row["body"]), "open": bool(row["open"])} for row in rows["operations"]]
+    splitting = sum(each["shares"] for each in operations if each["open"] and each["kind"] == "split")
     account = meta.get("account", {})
     run_counters = meta.get("vitals", {})
     leftovers = meta.get("leftovers", {}).get("shares", {})
@@ -66,7 +73,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         **_cash({"opening_cash": opening_cash} | account),
         "cash_entries": [_cash_entry(row) for row in reversed(rows["cash_entries"])],
         "estimated_rewards": None if mode == "live" else plain(_estimated_rewards(meta)),
-        "reserved": plain(sum(order["reserved"] for order in rows["orders"])),
+        "reserved": plain(sum(order["reserved"] for order in rows["orders"]) + splitting),
         "realized_pnl": plain(account.get("realized", 0)),
         "unrealized_pnl": plain(sum(map(_unrealized, rows["positions"]))),
         "unrealized_pnl_for_limits": None if for_limits is None else plain(for_limits),
@@ -75,6 +82,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "strategies": _strategies(account.get("realized_by", {}), rows["positions"]),
         "positions": [_position(row, leftovers) for row in rows["positions"]],
         "orders": [_order(row) for row in rows["orders"]],
+        "operations": list(map(_operation, operations)),
         **(_outside(meta["outside"]) if "outside" in meta else {}),
         "books": {"trusted": run_counters.get("trusted_books", 0), "followed": run_counters.get("books", 0)},
         "quotes": run_counters.get("quotes"),
@@ -151,6 +159,16 @@ def _order(row: sqlite3.Row) -> dict[str, Any]:
         **{key: plain(row[key]) for key in ("price", "shares", "filled")},
         "open": bool(row["open"]),
         "created_at": _time(row["created_at"]),
+    }
+
+
+def _operation(stored: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "id": stored["signal_id"],
+        **{key: stored[key] for key in ("kind", "strategy", "label", "state", "open", "detail", "transactions")},
+        **{key: plain(stored[key]) for key in ("shares", "cash", "fee", "realized")},
+        "by_hand": stored["hook"] == "by hand",
+        "created_at": _time(stored["created_at"]),
     }
 
 

@@ -9,7 +9,6 @@ import attrs
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.jobs import AwaitReconcile, GetVenueBalance
 from pm_engine.engine.portfolio.cash_entries import CashReconciler
-from pm_engine.engine.records.operations import OperationState
 
 MOST_READINGS = 3  # while fills keep settling. After that, the next `check_cash` finds the difference
 
@@ -44,8 +43,7 @@ def _set_unless_moved(sync: AccountSync, balance: int, flow_before: int) -> bool
     if ledger.settled_flow != flow_before:
         return False
     if state.cash:
-        in_flight = any(operation.state is OperationState.SIGNED for operation in ledger.operations.values())
-        state.cash.take_balance(balance, outside_shares, at_rest=not (ledger.unsettled or in_flight))
+        state.cash.take_balance(balance, outside_shares, at_rest=not (ledger.unsettled or state.transactions.in_flight))
     else:
         ledger.set_account(attrs.evolve(ledger.account, opening_cash=balance - ledger.settled_flow))
         state.cash = CashReconciler.opened(state.journal, ledger, outside_shares)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from pm_engine.engine.account.by_hand import book_by_hand
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.errors import VenueError
@@ -15,11 +16,13 @@ from pm_engine.engine.jobs import (
     GetVenueBalance,
     Within,
 )
-from pm_engine.engine.portfolio.holdings import others_sales_since
+from pm_engine.engine.market_data.unlisted import is_known_on_chain
+from pm_engine.engine.portfolio.holdings import INDEX_LAG_SECONDS, others_sales_since
 from pm_engine.engine.records.ledger import IndexedHolding, Position
 from pm_engine.engine.trading.listings import close_market
 
 LABELS_DEADLINE_SECONDS = 2
+INDEX_OUTAGE_SECONDS = 600  # for which missing shares wait for an index that cannot be read
 
 
 def check_holdings(sync: AccountSync, *, thorough: bool) -> Steps[None]:
@@ -27,6 +30,8 @@ def check_holdings(sync: AccountSync, *, thorough: bool) -> Steps[None]:
     yield from compare_balances(sync, list(ledger.positions))  # first, as their sells may be waiting
     if not thorough:
         return
+    with suppress(VenueError):  # a shortfall looks again before it is booked
+        yield from book_by_hand(sync)
     indexed: Sequence[IndexedHolding] = ()
     with suppress(VenueError):  # the index only adds to what is shown
         indexed = yield from ask(GetIndexedHoldings())
@@ -73,12 +78,19 @@ def _book_shortfall(sync: AccountSync, position: Position, read_at: float) -> St
     """Shares that are missing from a resolved market may have been redeemed, which only a receipt can show."""
     state, holdings = sync.state, sync.state.order_manager.holdings
     market = state.universe.market(position.event_id, position.market_id)
-    if payouts := (yield from ask(GetPayouts(market))):
+    if is_known_on_chain(market) and (payouts := (yield from ask(GetPayouts(market)))):
         close_market(state, market.id, payouts, sync.now)
         holdings.leave_to_payouts(position.token_id)
         return
     sales: Sequence[tuple[int, int]] = ()
     with suppress(VenueError):
         sales = yield from ask(GetSales(position.market_id, position.token_id, others_sales_since(position)))
+    # With no sale to explain it, it may be a merge or a convert that the index has yet to list.
+    patience = INDEX_OUTAGE_SECONDS
+    with suppress(VenueError):
+        yield from book_by_hand(sync)
+        patience = INDEX_LAG_SECONDS
+    if not sales and holdings.short_for(position.token_id, sync.now) < patience:
+        return
     holdings.write_down(position.token_id, sales, read_at, sync.now)
     yield from read_cash(sync)  # the proceeds may be among the unexplained cash

@@ -3,10 +3,11 @@
 One visit to a market goes as far as it can, and the next starts again from the first step:
 
 1. Read the result from the chain. With none, the market waits.
-2. If the winning shares have left the wallet, look for receipts, and book the payout that they prove.
+2. If the winning shares have left the wallet, look for receipts, and book the payout that they prove. Any merge or
+   convert by hand is booked first, and its cash is no payout.
 3. If only some have left, book those that were sold or moved by hand.
 4. Write off what is not worth a transaction.
-5. Store the attempt, and then send the transaction. It books nothing: step 2 does, at a later visit.
+5. Queue a redemption, which `transactions.py` sends. That books nothing: step 2 does, at a later visit.
 
 So a crash at any point pays once, and a redemption by the venue or by hand is booked as our own is.
 """
@@ -14,40 +15,42 @@ So a crash at any point pays once, and a redemption by the venue or by hand is b
 from collections.abc import Mapping
 from contextlib import suppress
 
+import attrs
+
+from pm_engine.engine.account.by_hand import book_by_hand
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.amounts import CENT
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import VenueFailed
 from pm_engine.engine.jobs import (
-    AwaitCommit,
     GetChainBalances,
     GetLeftToVenue,
+    GetObstacle,
     GetPayouts,
     GetReceipts,
-    GetRedemptionObstacle,
     GetSales,
     GetVenueBalance,
-    SendRedemption,
-    Within,
 )
-from pm_engine.engine.portfolio.holdings import others_sales_since
+from pm_engine.engine.market_data.unlisted import is_known_on_chain
+from pm_engine.engine.portfolio.holdings import INDEX_LAG_SECONDS, others_sales_since
+from pm_engine.engine.portfolio.movements import priced_outcomes
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.measures import Count
+from pm_engine.engine.records.operations import Operation, operation_id
+from pm_engine.engine.records.orders import Lineage
 from pm_engine.engine.trading.listings import close_market
 from pm_engine.engine.trading.requests import take_failure
-
-TRANSACTION_DEADLINE_SECONDS = 240
-INDEX_LAG_SECONDS = 60  # before the index is sure to list a sale by hand
+from pm_engine.engine.trading.state import TradingState
 
 
 def check_payouts(sync: AccountSync) -> Steps[None]:
     payouts = sync.state.payouts
     payouts.looking = True
-    for market in payouts.due(sync.now):  # one at a time, as a wallet's transactions are
+    for market in payouts.due(sync.now):
         try:
             yield from _visit(sync, market)
         except VenueError as error:
@@ -58,6 +61,9 @@ def check_payouts(sync: AccountSync) -> Steps[None]:
 
 def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
     payouts = sync.state.payouts
+    if not is_known_on_chain(listed):  # it is due only once another market has won
+        payouts.close_worthless(listed, sync.now)
+        return
     result = yield from ask(GetPayouts(listed))
     if result is None:
         payouts.still_open(listed)
@@ -66,6 +72,8 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
         return
     balances = yield from ask(GetChainBalances(market.token_ids))
     gone = payouts.shares_gone(market, balances)
+    if payouts.short_positions(market, balances, sync.now) and (yield from _may_be_by_hand(sync, market)):
+        return
     if gone and (yield from _book_receipts(sync, market)):
         return
     if short := payouts.short_positions(market, balances, sync.now):
@@ -74,8 +82,20 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
         for position in short:
             yield from _book_missing(sync, position, balances[position.token_id])
     winners_left = payouts.close_worthless(market, sync.now)
-    if winners_left and not gone:
+    if winners_left and not gone and not payouts.is_redeeming(market):
         yield from _redeem(sync, market, balances)
+
+
+def _may_be_by_hand(sync: AccountSync, market: Market) -> Steps[bool]:
+    """Whether to look at missing shares again later: a merge or convert by hand was booked, or may yet be listed."""
+    state = sync.state
+    with suppress(VenueError):
+        if (yield from book_by_hand(sync)):
+            state.payouts.look_now(market.id)
+            return True
+    holds_pairs = all(token_id in state.ledger.positions for token_id in market.token_ids)
+    unannounced = market.id not in state.payouts.redemptions
+    return holds_pairs and unannounced and state.payouts.missed_for(market, sync.now) < INDEX_LAG_SECONDS
 
 
 def _book_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
@@ -84,7 +104,8 @@ def _book_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
     record = payouts.redemptions.get(market.id)
     known = record.transactions if record else ()
     query = GetReceipts(market, known, payouts.receipts_needed(market), payouts.held_for(market, sync.now))
-    receipts = yield from ask(query)
+    found = yield from ask(query)
+    receipts = {each: cash for each, cash in found.items() if not sync.state.transactions.is_booked(each)}
     if not payouts.book(market, receipts, sync.now):
         return False
     yield from read_cash(sync)  # the payout may be among the unexplained cash
@@ -106,28 +127,47 @@ def _book_missing(sync: AccountSync, position: Position, chain_balance: int) -> 
 
 def _redeem(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> Steps[None]:
     state = sync.state
+    ours = state.payouts.our_shares(market, balances, state.order_manager.holdings.outside.shares)
+    shares = {token_id: min(held, balances[token_id]) for token_id, held in ours.items() if held and balances[token_id]}
+    if not shares:
+        return
+    operation = _redemption(state, market, shares, sync.now)
     if HaltKind.LIFECYCLE in state.gate.halts:
         obstacle = "LifecycleHalt is set"
     else:
-        obstacle = yield from ask(GetRedemptionObstacle(market))
+        obstacle = yield from ask(GetObstacle(state.operations.calls_left(operation)))
     left_to_venue = yield from ask(GetLeftToVenue(market))
-    outside = state.order_manager.holdings.outside.shares
-    if shares := state.payouts.plan(market, balances, outside, obstacle, sync.now, left_to_venue=left_to_venue):
-        yield AwaitCommit()
-        yield from _send(sync, market, shares)
+    if state.payouts.plan(market, balances, ours, obstacle, sync.now, left_to_venue=left_to_venue):
+        state.operations.queue(operation, sync.now)
 
 
-def _send(sync: AccountSync, market: Market, shares: Mapping[str, int]) -> Steps[None]:
-    payouts, transaction, problem = sync.state.payouts, None, ""
-    try:
-        transaction = yield from ask(Within(TRANSACTION_DEADLINE_SECONDS, SendRedemption(market, shares)))
-    except VenueError as error:
-        problem = str(error)
-    if problem:
-        with suppress(VenueError):
-            balances = yield from ask(GetChainBalances(market.token_ids))
-            if payouts.shares_gone(market, balances):  # the venue's auto-redeem came first, or only the answer was lost
-                problem = ""
-    if problem:
-        sync.state.counts[Count.REDEMPTION_FAILURES] += 1
-    payouts.sent(market, transaction, problem, sync.now)
+def _redemption(state: TradingState, market: Market, shares: Mapping[str, int], now: float) -> Operation:
+    position = state.ledger.positions[next(iter(shares))]
+    return Operation(
+        **attrs.evolve(position, signal_id=operation_id(f"{market.id} {now}"), label=market.question).fields_of(
+            Lineage
+        ),
+        kind="redeem",
+        market_ids=(market.id,),
+        shares=max(shares.values()),
+        outcomes=priced_outcomes([market], shares, state.shard.quote),
+        reserved_shares=shares,
+        hook="",
+        reason="its market is resolved",
+        created_at=now,
+        updated_at=now,
+    )
+
+
+def redemption_failed(sync: AccountSync, operation: Operation, cause: str) -> Steps[None]:
+    """It is no failure if the venue's auto-redeem came first."""
+    state = sync.state
+    market = state.universe.market(operation.event_id, operation.market_id)
+    state.payouts.look_now(market.id)
+    with suppress(VenueError):
+        balances = yield from ask(GetChainBalances(market.token_ids))
+        if state.payouts.shares_gone(market, balances):
+            return
+    if market.id in state.payouts.redemptions:
+        state.counts[Count.REDEMPTION_FAILURES] += 1
+        state.payouts.failed(market.id, cause, sync.now)

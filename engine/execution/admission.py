@@ -184,7 +184,7 @@ class Admission:
         """
         shares = min(sell.shares, self.backoff.share_cap(sell) or sell.shares)
         if sell.hook == "stop":
-            shares = min(shares, self.holdings.surely_ours(sell.token_id) - self.ledger.offered(sell.token_id))
+            shares = min(shares, self.holdings.surely_ours(sell.token_id) - self.ledger.reserved_shares(sell.token_id))
         shares = floor_to(shares, CENT)
         market = self.held.universe.market(sell.event_id, sell.market_id)
         if shares == sell.shares or shares < least_shares(market, sell.order_type):
@@ -223,16 +223,22 @@ class Admission:
                 return Refusal(Reason.DUPLICATE, f"{order.describe()} may have filled, and is being checked")
         return None
 
-    def check_entry(
-        self, buy: Signal, alongside: Sequence[Signal], now: float, *, may_pair: bool = True
-    ) -> Refusal | None:
-        """With `may_pair`, a buy that only pairs shares which are held passes `max_market`."""
+    def check_readiness(self, now: float) -> Refusal | None:
+        """Whether the engine is in a state to take on risk."""
         if not self.warmup.ready:
             return Refusal(Reason.WARMING_UP, "waiting for listings and books")
         if self.blind:
             return Refusal(Reason.SHARD_DOWN, "a shard with money in its events is not running")
         if self.journal.backlogged(now):
             return Refusal(Reason.STORE_BACKLOG, "the disk is not keeping up")
+        return None
+
+    def check_entry(
+        self, buy: Signal, alongside: Sequence[Signal], now: float, *, may_pair: bool = True
+    ) -> Refusal | None:
+        """With `may_pair`, a buy that only pairs shares which are held passes `max_market`."""
+        if refusal := self.check_readiness(now):
+            return refusal
         pairs = may_pair and only_pairs(buy, alongside, self.universe.market(buy.event_id, buy.market_id), self.ledger)
         return (
             self.bans.check(buy)
@@ -250,7 +256,7 @@ class Admission:
         """Whether so many shares are settled, free and in the wallet, beside those that earlier legs will hold."""
         position = self.ledger.positions.get(token_id)
         sellable = position.sellable if position else 0
-        offered = self.ledger.offered(token_id) + in_batch
+        offered = self.ledger.reserved_shares(token_id) + in_batch
         if shares > sellable - offered:
             holders = "open sells and operations" if self.ledger.in_operations(token_id) else "open sells"
             detail = f"{plain(sellable)} are settled, and {holders} hold {plain(offered)} of them"

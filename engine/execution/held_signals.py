@@ -165,4 +165,4 @@ class HeldSignals:
     def _free_shares(self, sell: Signal) -> int:
         """The settled shares that no open sell has on offer."""
         position = self.ledger.positions.get(sell.token_id)
-        return (position.sellable if position else 0) - self.ledger.offered(sell.token_id)
+        return (position.sellable if position else 0) - self.ledger.reserved_shares(sell.token_id)

@@ -13,6 +13,7 @@ Live, `account/transactions.py` takes it from there. On paper it is booked as ex
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import attrs
@@ -21,20 +22,24 @@ from pm_engine.engine.amounts import plain
 from pm_engine.engine.execution.admission import RECORD_REFUSALS_EVERY_SECONDS
 from pm_engine.engine.execution.order_manager import OrderManager
 from pm_engine.engine.journal import Journal
+from pm_engine.engine.market_data.seen_markets import seen_market
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.calls import Moves, calls_of, expected_moves
 from pm_engine.engine.portfolio.movements import book_moves
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.chain import ChainCall
+from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.operations import Operation, OperationState
 from pm_engine.engine.records.orders import Side, Signal, signal_without_order
-from pm_engine.engine.records.refusals import PASSING, Reason, Refusal
+from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.risk.gate import ENTRY
 from pm_engine.engine.util.backoff import backoff_seconds
 from pm_engine.engine.util.throttle import Throttle
 
 FIRST_BACKOFF_SECONDS = 60
 LONGEST_BACKOFF_SECONDS = 3600
+DONE_COUNTS = {"split": Count.SPLITS, "merge": Count.MERGES, "convert": Count.CONVERTS}
+WITHDRAWN_FOR = (Reason.STOPPING, Reason.HALTED, Reason.LOSS_PAUSE, Reason.OPERATOR_EXIT)  # under other bars, it waits
 
 
 @attrs.frozen
@@ -47,6 +52,7 @@ class _Backoff:
 class OperationManager:
     def __init__(self, journal: Journal, universe: Universe, orders: OrderManager, paper_seconds: float | None) -> None:
         """`paper_seconds` is how long an operation takes on paper, and None in live trading."""
+        self.counts: Counter[str] = Counter()
         self._journal = journal
         self._universe = universe
         self._orders = orders
@@ -96,14 +102,17 @@ class OperationManager:
         if operation.kind != "split":
             return gate.check_halts(Side.SELL)
         bans = (self._admission.bans.check(stake) for stake in operation.stakes())
-        return gate.check(ENTRY, now) or next(filter(None, bans), None)
+        return gate.check(ENTRY, now) or next(filter(None, bans), None) or self._admission.check_readiness(now)
 
     def tick(self, now: float) -> None:
-        """Withdraw what a halt or a ban now bars, as buys are cancelled. A convert that is half done waits instead."""
+        """Withdraw what a halt or a ban now bars, as buys are cancelled. A redemption or a half-done convert waits."""
         for operation in list(self._ledger.operations.values()):
-            refusal = self.barred(operation, now)
-            if refusal and refusal.reason not in PASSING and not operation.calls_done:
+            if operation.kind == "redeem" or operation.calls_done:
+                continue
+            if (refusal := self.barred(operation, now)) and refusal.reason in WITHDRAWN_FOR:
                 self.withdraw(operation.id, refusal.detail, now)
+            elif operation.strategy not in self._admission.priorities:
+                self.withdraw(operation.id, "its strategy is not running", now)
         forgotten = now - LONGEST_BACKOFF_SECONDS
         self._backoffs = {key: backoff for key, backoff in self._backoffs.items() if backoff.until > forgotten}
 
@@ -122,22 +131,32 @@ class OperationManager:
 
     def ran(self, operation: Operation, calls: Sequence[ChainCall], moves: Moves, transaction: str, now: float) -> None:
         """Book what these of its calls moved. If more are left, the shares that they brought are reserved for those."""
-        finished = len(calls) == len(self.calls_left(operation))
         fee = 0
         if calls[0].kind == "convert" and len(calls[0].markets) > 1:
             fee = max((len(calls[0].markets) - 1) * operation.shares - moves.cash, 0)
         operation = self.book(operation, moves, transaction, now, fee=fee)
         reserved = {token_id: operation.reserved_shares.get(token_id, 0) + n for token_id, n in moves.shares.items()}
         reserved = {token_id: n for token_id, n in {**operation.reserved_shares, **reserved}.items() if n > 0}
+        self.advance(attrs.evolve(operation, reserved_shares=reserved), len(calls), transaction, now)
+        self._backoffs.pop((operation.kind, operation.market_id), None)
+        if operation.id not in self._ledger.operations:
+            self.counts[DONE_COUNTS[operation.kind]] += 1
+
+    def advance(self, operation: Operation, calls: int, transaction: str, now: float) -> None:
+        """Record that so many more of its calls have run."""
+        finished = calls == len(self.calls_left(operation))
+        transactions = (*operation.transactions, transaction) if transaction else ()
         operation = attrs.evolve(
-            operation, calls_done=operation.calls_done + len(calls), failures=0, reserved_shares=reserved
+            operation, calls_done=operation.calls_done + calls, failures=0, transactions=transactions
         )
         self._ledger.put_operation(operation.after("ran" if finished else "requeued"), now)
-        self._backoffs.pop((operation.kind, operation.market_id), None)
 
     def book(self, operation: Operation, moves: Moves, transaction: str, now: float, *, fee: int = 0) -> Operation:
         """Change the positions and the cash, whoever made the operation. Returns it with its totals."""
         operation = book_moves(self._ledger, self._universe, operation, moves, transaction, now, fee=fee)
+        self._orders.holdings.operated(moves.shares, now)
+        for market in self._universe.unlisted(operation.event_id):
+            self._journal.save(seen_market(operation.event_id, market, "", now))
         if operation.kind == "convert" and (cap := self._admission.cap):  # it lowers risk, however many it opens
             for token_id in moves.shares.keys() & self._ledger.positions.keys():
                 cap.exempt(self._ledger.positions[token_id].id)
@@ -146,6 +165,9 @@ class OperationManager:
     def failed(self, operation: Operation, cause: str, now: float) -> None:
         """End an operation that has not run and cannot, and hold back the next like it."""
         self._ledger.put_operation(operation.after("failed", cause), now)
+        if operation.kind == "redeem":  # the `PayoutManager` has its own pauses and alerts
+            return
+        self.counts[Count.OPERATION_FAILURES] += 1
         key = operation.kind, operation.market_id
         failures = self._backoffs[key].failures + 1 if key in self._backoffs else 1
         pause = backoff_seconds(FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS, failures)

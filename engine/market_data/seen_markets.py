@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pm_engine.engine.records.markets import Event, SeenMarket
+from pm_engine.engine.records.markets import Event, Market, SeenMarket
 
 
 def seen_markets(before: Event | None, event: Event, shown_to: str, now: float) -> Iterator[SeenMarket]:
@@ -10,6 +10,8 @@ def seen_markets(before: Event | None, event: Event, shown_to: str, now: float) 
     known = {market.id: market.state for market in before.markets} if before else {}
     for market in event.markets:
         if market.state != known.get(market.id):
-            yield SeenMarket(
-                market.id, event.id, market.slug, market.question, *market.token_ids, market.state, shown_to, now
-            )
+            yield seen_market(event.id, market, shown_to, now)
+
+
+def seen_market(event_id: str, market: Market, shown_to: str, now: float) -> SeenMarket:
+    return SeenMarket(market.id, event_id, market.slug, market.question, *market.token_ids, market.state, shown_to, now)

@@ -8,6 +8,7 @@ from pm_engine.engine.operator.adoption import adopt
 from pm_engine.engine.records.halts import Cause, HaltKind
 from pm_engine.engine.records.instructions import Act, ExitPosition, Instruction, LiftHalt, Redeem, Resolve, SetHalt
 from pm_engine.engine.records.ledger import Position
+from pm_engine.engine.records.operations import ID_PREFIX
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Lineage, Order, Side
 from pm_engine.engine.records.reports import OrderMoved
@@ -38,6 +39,9 @@ def perform(state: TradingState, instruction: Instruction | AdoptShares, who: st
         case AdoptShares(asked):
             what = f"adopt {asked.token_id or 'all'}"
             done, result = adopt(state, instruction, who, now)
+        case Resolve(operation_id, outcome) if operation_id.startswith(ID_PREFIX):
+            what = f"resolve {operation_id} as {outcome}"
+            done, result = _give_up(state, operation_id, outcome, who, now)
         case Resolve(order_id, outcome):
             what = f"resolve {order_id} as {outcome}"
             matches = [order for order in state.ledger.open_orders.values() if order.id.startswith(order_id.lower())]
@@ -154,6 +158,22 @@ def _resolve(state: TradingState, order: Order, outcome: str, who: str, now: flo
     move: Literal["absent", "cancelled"] = "absent" if order.state is State.AMBIGUOUS_SUBMIT else "cancelled"
     state.order_manager.report([OrderMoved(order.id, move, f"{who} found it gone")], now)
     return f"{order.describe()} is closed, and its reserve is free. A fill that still turns up will be booked."
+
+
+def _give_up(state: TradingState, operation_id: str, outcome: str, who: str, now: float) -> tuple[bool, str]:
+    """Stop waiting for the proof of a stuck transaction, with all the operations that share its nonce."""
+    pending = next((each for each in state.transactions.pending if operation_id in each.operation_ids), None)
+    if pending is None or not state.transactions.is_stuck(pending, now):
+        return False, f"Nothing changed: only a stuck operation can be given up, and {operation_id} is not one."
+    if outcome != "gone":
+        return False, "Nothing changed: the engine waits for its proof by itself. Only `gone` gives it up."
+    state.transactions.remove(pending)
+    for each in pending.operation_ids:
+        state.operations.failed(state.ledger.operations[each], f"{who} gave it up", now)
+    return True, (
+        f"Operations given up, whose reserves are free: {len(pending.operation_ids)}. "
+        "If one has run or still does, it is booked as if you had made it by hand."
+    )
 
 
 def _why_not(order_id: str, matches: list[Order]) -> str:

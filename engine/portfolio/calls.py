@@ -46,6 +46,15 @@ def calls_of(operation: Operation, event: Event) -> list[ChainCall]:
     return calls
 
 
+def combined(calls: Iterable[ChainCall]) -> list[ChainCall]:
+    """The same calls, with the splits of each market made into one, and its merges into another."""
+    by_key: dict[object, ChainCall] = {}
+    for place, call in enumerate(calls):
+        key = (call.kind, call.markets[0].id) if call.kind in ("split", "merge") else place
+        by_key[key] = attrs.evolve(call, shares=call.shares + by_key[key].shares) if key in by_key else call
+    return list(by_key.values())
+
+
 def expected_moves(calls: Iterable[ChainCall]) -> Moves:
     """Those of splits, merges and converts, as far as the listing tells. A convert may bring unlisted shares too."""
     cash = 0

@@ -1,10 +1,11 @@
 """Explains a live wallet's cash: what the ledger's own trading did not move becomes income or another `CashEntry`.
 
 The ledger's cash follows the wallet's at once, and any difference waits in `account.unexplained`. It leaves in one of
-three ways:
+four ways:
 
 - Its cause is booked, as a fill, a payout or a transaction of ours is. The next reading then shows no difference.
 - The venue's index lists it as income.
+- The receipt of a split, merge or convert by hand shows it to be the owner's.
 - It lasts: two readings ten minutes apart show the same difference, each with no trade or transaction of ours under
   way. The part that outside trading explains is then entered as that, and the rest as a deposit or a withdrawal.
 
@@ -112,6 +113,12 @@ class CashReconciler:
         self._income_read_at = _venue_time(self._ledger)
         self.income.advance(min([self.check.agreed_at, *(recent.since for recent in self.check.recent)]))
         return self._ledger.account.income - before
+
+    def enter_outside(self, cash: int, at: float, transaction: str) -> None:
+        """Enter the owner's part of a split, merge or convert by hand, which its receipt gives exactly."""
+        if abs(cash) >= CENT:
+            self._enter(CashKind.OUTSIDE, cash, at, transaction)
+            self.lasting = None
 
     def enter_lasting(self, outside: OutsideActivity) -> None:
         """Make the entries for the difference that has lasted."""

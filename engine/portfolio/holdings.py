@@ -1,15 +1,16 @@
 """Compares the ledger's positions with the balances of the wallet, which its owner may also trade by hand.
 
 The two rarely agree to the share, so each balance is compared with a range. The range runs from the engine's settled
-shares, to those plus every unsettled fill. A failed trade that may yet confirm widens it. Beyond the range, our own
-orders may have fills that are not yet reported; these are called *unheard*.
+shares, to those plus every unsettled fill. A failed trade that may yet confirm widens it, and so does a signed
+split, merge or convert. Beyond the range, our own orders may have *unheard* fills, which are not yet reported.
 
 - Shares above the range, that no unheard buy could explain, are *outside* shares: the owner's. They are shown, and are
   never sold. When a balance falls, the outside shares are taken to have gone first.
 - A balance below the range is a *shortfall*. At once, it stops buys of the token and sells of the missing shares.
   It is booked only when it has lasted: the same balance is read again, and the orders have been reconciled meanwhile
   without a fill being found. That takes seconds, or two minutes if an unheard sell could explain it. `write_down` then
-  books the shares as gone, at the price of the owner's sales if there are any, and otherwise at their mark.
+  books the shares as gone, at the price of the owner's sales if there are any, and otherwise at their mark. Those
+  that the owner has merged or converted are booked before that, by `account/by_hand.py`.
 
 A balance lags behind the fills. So for some seconds after a position changes, its balance books nothing and does not
 move the outside shares. After a start, a position's first sell waits for a reading, but only until a deadline, and not
@@ -35,6 +36,7 @@ from pm_engine.engine.records.wallet import Outside
 
 FIRST_CHECK_DEADLINE_SECONDS = 10  # for which a restored position's first sell waits for its balance
 CHAIN_LAG_SECONDS = 15  # seconds by which a balance may trail a confirmation
+INDEX_LAG_SECONDS = 60  # before the venue's index is sure to list a sale, merge or convert by hand
 SHORTFALL_GRACE_SECONDS = 6
 UNHEARD_FILL_SECONDS = 120  # for which a fill of ours may go unreported
 HAND_TRADE_MEMORY_SECONDS = 900
@@ -80,6 +82,7 @@ class PositionReconciler:
         self._shortfalls: dict[str, _Balance] = {}  # by token
         self._readings: dict[str, _Balance] = {}  # the latest, by token
         self._hand_trades: dict[str, float] = {}  # when each token was last seen traded by hand
+        self._operated_at: dict[str, float] = {}  # when an operation last moved each token, if that was lately
 
     @property
     def in_doubt(self) -> bool:
@@ -126,6 +129,10 @@ class PositionReconciler:
         lasting_shortfalls = []
         of_all_orders = self._ledger.may_have_filled(now - UNHEARD_FILL_SECONDS)
         of_doubtful_orders = self._ledger.may_have_filled(now - UNHEARD_FILL_SECONDS, resting=False)
+        self._operated_at = {
+            token_id: at for token_id, at in self._operated_at.items() if read_at - at < CHAIN_LAG_SECONDS
+        }
+        converting = any(each.may_have_run and each.kind == "convert" for each in self._ledger.operations.values())
         for token_id, balance in balances.items():
             self._note_balance(token_id, balance, read_at)
             expected = self._expected(token_id, of_all_orders, of_doubtful_orders)
@@ -133,7 +140,11 @@ class PositionReconciler:
             caught_up = position is None or read_at - position.changed_at >= CHAIN_LAG_SECONDS
             self._track_shortfall(token_id, balance, expected, read_at, caught_up=caught_up)
             self._unchecked.discard(token_id)
-            if not caught_up:
+            if not caught_up or token_id in self._operated_at:
+                continue
+            if (
+                converting and not position and token_id not in outside
+            ):  # a convert may bring tokens that no listing has
                 continue
             outside[token_id] = _outside_shares(outside.get(token_id, 0), balance, expected)
             if position:
@@ -149,12 +160,42 @@ class PositionReconciler:
         """Book a shortfall's shares as gone, unless the position has changed since the reading."""
         short = self._shortfalls.get(token_id)
         position = self._ledger.positions.get(token_id)
-        if not (short and position and position.changed_at < read_at):
+        if not (short and position and position.changed_at < read_at) or self._in_flight(token_id) != (0, 0):
             return
         del self._shortfalls[token_id]
         low, _ = self._bounds(token_id, revivals=not self._is_reconciled(token_id))
         self.book_missing(position, low - short.balance, sales, now)
         self._show(check=self._verdict)
+
+    def short_for(self, token_id: str, now: float) -> float:
+        """The seconds for which the token's balance has been short by as much as it is."""
+        short = self._shortfalls.get(token_id)
+        return now - short.since if short else 0
+
+    def operated(self, token_ids: Iterable[str], now: float) -> None:
+        """Note that an operation has moved these tokens. Even where it closed the position, the balance may lag."""
+        self._operated_at |= dict.fromkeys(token_ids, now)
+
+    def beyond_outside(self, token_id: str, taken: int) -> int:
+        """Of so many shares that the owner has used, the engine's, if the outside shares are still as before that."""
+        low, _ = self._bounds(token_id, revivals=False)
+        return max(min(taken - self.outside.shares.get(token_id, 0), low), 0)
+
+    def own_part(self, token_id: str, taken: int, balance: int) -> int:
+        """The same, as far as the balance bears it out: a check may have lowered the outside shares already."""
+        low, high = self._bounds(token_id, revivals=False)
+        surely_missing = max(self.beyond_outside(token_id, taken), low - balance)
+        return max(min(surely_missing, high - balance, taken, low), 0)
+
+    def moved_by_hand(self, balances: Mapping[str, int]) -> None:
+        """Take in the balances after an operation by hand, once the engine's part of it is booked."""
+        outside = dict(self.outside.shares)
+        for token_id, balance in balances.items():
+            low, high = self._bounds(token_id)
+            outside[token_id] = _outside_shares(outside.get(token_id, 0), balance, _Expected(low, high, 0, 0))
+            if balance >= low:
+                self._shortfalls.pop(token_id, None)
+        self._show(shares={token_id: shares for token_id, shares in outside.items() if shares}, check=self._verdict)
 
     def leave_to_payouts(self, token_id: str) -> None:
         """Drop a shortfall in a resolved market, whose shares may have been redeemed. `PayoutManager` finds that out.
@@ -204,7 +245,8 @@ class PositionReconciler:
             return False
         outside = self.outside.shares.get(order.token_id, 0)
         low, high = self._bounds(order.token_id)
-        moved = balance - (high + outside) if order.side is Side.BUY else (low + outside) - balance
+        leaving, coming = self._in_flight(order.token_id)
+        moved = balance - (high + coming + outside) if order.side is Side.BUY else (low - leaving + outside) - balance
         if moved < CENT:
             return False
         return order.sized_in_cash or moved < order.remaining + CENT  # a buy sized in cash may bring any number
@@ -248,7 +290,19 @@ class PositionReconciler:
         reconciled = self._is_reconciled(token_id)
         low, high = self._bounds(token_id, revivals=not reconciled)
         unheard = of_doubtful_orders if reconciled else of_all_orders
-        return _Expected(low, high, unheard[token_id, Side.BUY], unheard[token_id, Side.SELL])
+        leaving, coming = self._in_flight(token_id)
+        return _Expected(low - leaving, high + coming, unheard[token_id, Side.BUY], unheard[token_id, Side.SELL])
+
+    def _in_flight(self, token_id: str) -> tuple[int, int]:
+        """The most shares that signed operations may have taken from the wallet, and the most they may have brought."""
+        leaving = coming = 0
+        for operation in self._ledger.operations_on(token_id):
+            if not operation.may_have_run:
+                continue
+            leaving += operation.reserved_shares.get(token_id, 0)
+            if operation.kind != "merge":
+                coming += operation.shares * len(operation.market_ids)
+        return leaving, coming
 
     def _bounds(self, token_id: str, *, revivals: bool = True) -> tuple[int, int]:
         """The least and most of the engine's shares that the chain can show, as it may have any unsettled fill.

@@ -103,7 +103,7 @@ class Ledger:
     def order_of_signal(self, signal_id: str) -> Order | None:
         return self.order(self._by_signal.get(signal_id, ""))
 
-    def offered(self, token_id: str) -> int:
+    def reserved_shares(self, token_id: str) -> int:
         """The shares that open sells and unfinished operations hold."""
         on_offer = sum(order.remaining for order in self.orders_on(token_id) if order.side is Side.SELL)
         return on_offer + self.in_operations(token_id)

@@ -75,7 +75,6 @@ def book_moves(
         cash=operation.cash + moves.cash,
         fee=operation.fee + fee,
         realized=operation.realized + realized,
-        transactions=(*operation.transactions, transaction) if transaction else operation.transactions,
     )
 
 
@@ -99,12 +98,13 @@ def _cash_by_token(ledger: Ledger, moves: Moves, prices: Mapping[str, int]) -> d
 
 
 def _likely_price(market: Market, token_id: str, quote: Callable[[str], Quote]) -> int:
-    """Its payout, its midpoint, or its listed price. The Yes of a placeholder is sure of nothing."""
+    """Its payout, its midpoint, or else its listed price kept within the quote. A placeholder's Yes is listed at 0."""
     if market.payouts:
         return micros(market.payouts[market.token_ids.index(token_id)])
     bid, ask, _, _ = quote(token_id)
-    if bid is not None or ask is not None:
-        return micros(((bid or 0) + (ask or 1)) / 2)
+    if bid and ask:
+        return micros((bid + ask) / 2)
     listed_no = MICRO // 2 if market.no_price is None else micros(market.no_price)
     no_price = listed_no if market.active else MICRO
-    return no_price if token_id == market.no_token else MICRO - no_price
+    listed = no_price if token_id == market.no_token else MICRO - no_price
+    return min(max(listed, micros(bid or 0)), micros(ask or 1))

@@ -11,8 +11,8 @@ Each look at a live market that is `due` takes these steps, once the chain has i
    short after five minutes, it raises an alert, and only the operator can write the difference off.
 2. `short` names the positions that have lost shares in some other way, for the caller to book.
 3. `write_off` closes the positions that are worth under a cent, which need no transaction.
-4. `plan` returns the shares to redeem, unless there is an obstacle or the last attempt is too recent. The attempt is
-   stored in the market's `Redemption` before it is sent, and `sent` takes in its result.
+4. `plan` says to redeem, unless there is an obstacle or the last attempt is too recent. The attempt is
+   counted in the market's `Redemption` and queued as an operation, and `ran` or `failed` takes in its result.
 
 The owner's own shares are redeemed only at the operator's request.
 
@@ -35,6 +35,7 @@ from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.instructions import Redeem
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Market
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.wallet import Redemption, is_paid
 from pm_engine.engine.util.backoff import backoff_seconds
 
@@ -66,7 +67,6 @@ class PayoutManager:
         self.redemptions = {redemption.market_id: redemption for redemption in stored}
         self.backlog = work.backlog("settlement", POSITIONS_PER_CYCLE if live else None)
         self.looking = False  # a cycle of looks is under way
-        self.sending = False  # between `plan` and `sent`
         self._journal = journal
         self._ledger = ledger
         self._universe = universe
@@ -188,24 +188,37 @@ class PayoutManager:
         self._journal.alert(Alert(AlertCode.PAYOUT_MISSING, text, now, subject=market.id))
         return False
 
+    def our_shares(
+        self, market: Market, balances: Mapping[str, int], known_outside: Mapping[str, int]
+    ) -> dict[str, int]:
+        """By token, the shares to redeem: the settled ones, and those of unsettled trades that the balance shows.
+
+        The chain can show a trade before the venue reports it settled. `known_outside` are the owner's shares.
+        """
+        ours = {}
+        for position in self._positions(market):
+            token_id = position.token_id
+            surplus = max(balances[token_id] - known_outside.get(token_id, 0) - position.sellable, 0)
+            ours[token_id] = position.sellable + min(surplus, position.unsettled + position.selling)
+        return ours
+
     def plan(
         self,
         market: Market,
         balances: Mapping[str, int],
-        known_outside: Mapping[str, int],
+        ours: Mapping[str, int],
         obstacle: str,
         now: float,
         *,
         left_to_venue: bool,
-    ) -> dict[str, int] | None:
-        """The shares to redeem now, by token, or None. The attempt is recorded, and must be stored before it is sent.
+    ) -> bool:
+        """Whether to redeem now, in which case the attempt is counted.
 
-        `known_outside` are the owner's shares as last checked. `obstacle` is what the wallet lacks to redeem, if
-        anything, and `left_to_venue` says that it relies on auto-redeem.
+        `ours` are from `our_shares`. `obstacle` is what the wallet lacks to redeem, if anything, and `left_to_venue`
+        says that it relies on auto-redeem.
         """
         if self._in_flux(market, now) or not self._held(market):
-            return None
-        ours = self._our_shares(market, balances, known_outside)
+            return False
         record = self._record_of(market, now)
         asked = self._asked.pop(market.id, None)
         if not record.attempts:  # after one, the balances no longer show whose shares are left
@@ -215,26 +228,29 @@ class PayoutManager:
         obstacle = obstacle or _risk_to_owners_shares(market, record, asked)
         if obstacle:
             self._hold(record, obstacle, now, left_to_venue=left_to_venue)
-            return None
+            return False
         if asked is None and _too_soon_to_retry(record, now):
-            return None
+            return False
         self._put(attrs.evolve(record, attempts=record.attempts + 1, obstacle="", at=now))
-        self.sending = True
-        return {token: min(shares, balances[token]) for token, shares in ours.items() if shares and balances[token]}
+        return True
 
-    def sent(self, market: Market, transaction: str | None, problem: str, now: float) -> None:
-        """Take in the result of an attempt. It books nothing: the next look checks the balances and the receipts."""
-        self.sending = False
-        if (record := self.redemptions.get(market.id)) is None:
+    def is_redeeming(self, market: Market) -> bool:
+        """Whether an attempt is queued, or may still run."""
+        return any(operation.kind == "redeem" for operation in self._operations(market))
+
+    def ran(self, market_id: str, transaction: str, now: float) -> None:
+        """Take in an attempt's transaction. It books nothing: the next look checks the balances and the receipts."""
+        if (record := self.redemptions.get(market_id)) is None:
             return
-        if transaction:
-            self._add_transactions(record, [transaction])
-        self.look_now(market.id)
-        attempts_before_alert = 1 if problem else ATTEMPTS_BEFORE_ALERT
-        if record.attempts >= attempts_before_alert:
-            cause = problem or f"{record.attempts} transactions have left its shares where they were"
-            text = f"{market.question} is not redeemed yet: {cause}. It will be tried again."
-            self._journal.alert(Alert(AlertCode.REDEMPTION_FAILED, text, now, subject=market.id))
+        self._add_transactions(record, [transaction])
+        self.look_now(market_id)
+        if record.attempts >= ATTEMPTS_BEFORE_ALERT and record.transactions:
+            self.failed(market_id, f"{record.attempts} attempts have left its shares where they were", now)
+
+    def failed(self, market_id: str, cause: str, now: float) -> None:
+        if record := self.redemptions.get(market_id):
+            text = f"{record.label} is not redeemed yet: {cause}. It will be tried again."
+            self._journal.alert(Alert(AlertCode.REDEMPTION_FAILED, text, now, subject=market_id))
 
     def request_redemption(self, request: Redeem) -> int:
         """Take the operator's request to try every queued market now. Returns how many markets that is."""
@@ -272,25 +288,14 @@ class PayoutManager:
         """The market's positions, less those that only wait for a trade to settle."""
         return [position for position in self._positions(market) if _is_payable(position)]
 
-    def _our_shares(
-        self, market: Market, balances: Mapping[str, int], known_outside: Mapping[str, int]
-    ) -> dict[str, int]:
-        """By token, the shares to redeem: the settled ones, and those of unsettled trades that the balance shows.
-
-        The chain can show a trade before the venue reports it settled.
-        """
-        ours = {}
-        for position in self._positions(market):
-            token_id = position.token_id
-            surplus = max(balances[token_id] - known_outside.get(token_id, 0) - position.sellable, 0)
-            ours[token_id] = position.sellable + min(surplus, position.unsettled + position.selling)
-        return ours
+    def _operations(self, market: Market) -> list[Operation]:
+        return [operation for token_id in market.token_ids for operation in self._ledger.operations_on(token_id)]
 
     def _in_flux(self, market: Market, now: float) -> bool:
         """Whether what is owed may still change: an order or operation is open, or a recent fill is unsettled."""
-        if any(
-            self._ledger.orders_on(token_id) or self._ledger.operations_on(token_id) for token_id in market.token_ids
-        ):
+        if any(self._ledger.orders_on(token_id) for token_id in market.token_ids):
+            return True
+        if any(operation.kind != "redeem" for operation in self._operations(market)):
             return True
         if not any(_is_settling(position) for position in self._positions(market)):
             return False
@@ -413,7 +418,7 @@ def _risk_to_owners_shares(market: Market, record: Redemption, asked: Redeem | N
             f"it would also redeem {plain(sum(record.outside.values()))} shares that are not the engine's. "
             "`pm-engine redeem --with-outside` allows that"
         )
-    if record.attempts and asked is None:  # the earlier transaction may yet be mined as well
+    if record.attempts and asked is None:  # someone else may have redeemed ours since, which the balance cannot show
         return "a second try could take shares that are not the engine's. `pm-engine redeem` tries"
     return ""
 

@@ -41,6 +41,7 @@ class AlertCode(StrEnum):
     MARKET_OVER_LIMIT = "market_over_limit"
     NO_FUNDS = "no_funds"
     OPERATION_FAILED = "operation_failed"
+    OPERATION_STUCK = "operation_stuck"
     ORDER_CAME_BACK = "order_came_back"
     ORDER_NEEDS_OPERATOR = "order_needs_operator"
     ORDERS_REFUSED = "orders_refused"

@@ -30,7 +30,7 @@ class CashEntry:
     kind: CashKind
     cash: int  # negative if it left the wallet
     at: float  # when income was paid, or any other movement was first seen
-    transaction: str = ""  # of income
+    transaction: str = ""  # of income, or of a split, merge or convert by hand
     correction: str = ""  # why it has changed, if it has
 
 

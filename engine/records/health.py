@@ -96,6 +96,8 @@ class HealthSnapshot:
     unknown_orders: int
     quotes: QuoteCounts
     rate_tier: RateTier
+    open_operations: int
+    unproved_seconds: float  # for which the oldest signed transaction has waited for its proof, or 0
     events: int
     books: int
     trusted_books: int

@@ -21,7 +21,10 @@ class LiftHalt:
 
 @attrs.frozen
 class Resolve:
-    """Decide an unknown order by hand. It cannot be declared filled, since only the venue's trades are booked."""
+    """Decide an unknown order by hand. It cannot be declared filled, since only the venue's trades are booked.
+
+    With an operation's id, it gives up the wait for that operation's proof.
+    """
 
     order_id: str
     outcome: Literal["gone", "live"]

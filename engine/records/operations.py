@@ -15,13 +15,14 @@ call where a wallet sends them one by one.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Literal, TypeAlias
 
 import attrs
 
 from pm_engine.engine.amounts import plain
+from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.orders import Lineage
 from pm_engine.engine.records.refusals import Reason, Refusal
 
@@ -89,8 +90,7 @@ class Operation(Lineage):
     calls_done: int = 0
     failures: int = 0  # the transactions of its present call that are proved not to have run
     transactions: tuple[str, ...] = ()  # the hashes of those that ran
-    cash: int = 0  # the change in the engine's cash so far
-    outside_cash: int = 0  # by hand: the change that was for the owner's own shares
+    cash: int = 0  # the change in the engine's cash so far. That of a redemption is in its `Disposal`
     fee: int = 0
     realized: int = 0
     created_at: float
@@ -108,6 +108,11 @@ class Operation(Lineage):
     def reserved(self) -> int:
         """The cash that it could still spend."""
         return self.shares if self.kind == "split" and self.open else 0
+
+    @property
+    def may_have_run(self) -> bool:
+        """Whether the balances may show it before it is booked. A payout is judged apart, whoever redeems."""
+        return self.state is OperationState.SIGNED and self.kind != "redeem"
 
     @property
     def token_ids(self) -> list[str]:
@@ -146,6 +151,11 @@ class Movement(Lineage):
     realized: int = 0
     transaction: str  # its hash; empty on paper
     at: float
+
+
+def label_of(kind: OperationKind, markets: Sequence[Market]) -> str:
+    more = f" and {len(markets) - 1} more" if len(markets) > 1 else ""
+    return (markets[0].label(markets[0].no_token) if kind == "convert" else markets[0].question) + more
 
 
 def operation_id(unique: str) -> str:

@@ -21,6 +21,7 @@ from pm_engine.engine.records.phases import PhaseChange
 from pm_engine.engine.records.risk import RiskState, SoundMarks
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyHolds, StrategyState
+from pm_engine.engine.records.transactions import BookedTransaction, ByHandCursor, TransactionState
 from pm_engine.engine.records.wallet import Leftovers, OtherStoreState, Outside, Redemption
 
 
@@ -68,6 +69,9 @@ StoredRecord: TypeAlias = (
     | Account
     | CashCheck
     | IncomeCursor
+    | TransactionState
+    | BookedTransaction
+    | ByHandCursor
     | Outside
     | Leftovers
     | Event
@@ -97,6 +101,9 @@ class Recovered:
     fills: Sequence[Fill] = ()  # of those orders
     positions: Sequence[Position] = ()
     operations: Sequence[Operation] = ()  # the unfinished ones, oldest first
+    transactions: TransactionState = attrs.Factory(TransactionState)
+    booked_transactions: Sequence[BookedTransaction] = ()  # the recent ones
+    by_hand: ByHandCursor | None = None
     position_fills: Sequence[Fill] = ()  # the latest that built those positions
     halts: Sequence[Halt] = ()
     halt_causes: Sequence[HaltCause] = ()

@@ -20,7 +20,7 @@ def only_pairs(buy: Signal, alongside: Sequence[Signal], market: Market, ledger:
     opposite = ledger.positions.get(other)
     if opposite is None:
         return False
-    offered = ledger.offered(other)
+    offered = ledger.reserved_shares(other)
     offered += sum(leg.shares for leg in alongside if leg.token_id == other and leg.side is Side.SELL)
     buys = [leg for leg in (*alongside, buy) if leg.token_id == buy.token_id and leg.side is Side.BUY]
     most_held = _most_held(buy.token_id, ledger) + sum(_most_shares(leg) for leg in buys)

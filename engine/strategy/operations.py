@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pm_engine.engine.amounts import CENT, micros, parse_micros, plain
 from pm_engine.engine.portfolio.movements import priced_outcomes
 from pm_engine.engine.records.feed import NO_QUOTE, Quote
-from pm_engine.engine.records.operations import Operation, OperationKind, operation_id
+from pm_engine.engine.records.operations import Operation, OperationKind, label_of, operation_id
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
 from pm_engine.engine.strategy.intents import Convert, Merge, Split, storable
@@ -43,7 +43,8 @@ def make_operation(
     first = named[0]
     kind = KINDS[type(intent)]
     event_state = first._event_state
-    market_ids = tuple(dict.fromkeys(outcome.market.id for outcome in named))
+    markets = [outcome.market for outcome in named] if kind == "convert" else [first.market]
+    market_ids = tuple(market.id for market in markets)
     token_ids = [outcome.token_id for outcome in named]
     if kind == "convert":  # in protocol v2, the Yes of its own markets pass through the wallet as well
         in_passing = first.market.version == "v2" and len(named) > 1
@@ -52,7 +53,6 @@ def make_operation(
     def quote(token_id: str) -> Quote:
         return outcome._book.quote if (outcome := outcome_of(token_id)) else NO_QUOTE
 
-    more = f" and {len(market_ids) - 1} more" if len(market_ids) > 1 else ""
     operation = Operation(
         signal_id=operation_id(unique),
         strategy=first._state.strategy,
@@ -60,7 +60,7 @@ def make_operation(
         revision=event_state.revision,
         market_id=first.market.id,
         token_id=first.token_id,
-        label=first.market.label(first.token_id) + more if kind == "convert" else first.market.question,
+        label=label_of(kind, markets),
         kind=kind,
         market_ids=market_ids,
         shares=shares,

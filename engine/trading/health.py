@@ -12,6 +12,7 @@ def run_counters(state: TradingState) -> RunCounters:
     shards, manager = state.shard.status(), state.order_manager
     counts = Counter(shards.counters.counts)
     counts.update(state.counts)
+    counts.update(state.operations.counts)
     return RunCounters(
         books=shards.followed_books,
         trusted_books=shards.trusted_books,
@@ -56,6 +57,8 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         unknown_orders=sum(order.unknown for order in ledger.open_orders.values()),
         quotes=manager.quote_watch.counts,
         rate_tier=manager.order_queue.tier,
+        open_operations=len(ledger.operations),
+        unproved_seconds=max((now - each.attempts[0].at for each in state.transactions.pending), default=0),
         events=len(state.following.followed),
         books=counters.books,
         trusted_books=counters.trusted_books,

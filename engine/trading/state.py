@@ -13,6 +13,7 @@ from pm_engine.engine.paper.rewards import RewardTally
 from pm_engine.engine.portfolio.backlog import WorkBudget
 from pm_engine.engine.portfolio.cash_entries import CashReconciler, set_paper_cash
 from pm_engine.engine.portfolio.payouts import PayoutManager
+from pm_engine.engine.portfolio.transactions import WalletTransactions
 from pm_engine.engine.ports import Signer
 from pm_engine.engine.records.health import Timings
 from pm_engine.engine.records.phases import Phase
@@ -51,6 +52,7 @@ class TradingState:
         self.ledger, self.gate = self.order_manager.ledger, self.order_manager.gate
         paper_seconds = None if config.live else config.paper_chain_seconds
         self.operations = OperationManager(journal, universe, self.order_manager, paper_seconds)
+        self.transactions = WalletTransactions(journal, recovered, config.transactions_per_day)
         self.payouts = PayoutManager(journal, self.ledger, universe, work, recovered.redemptions, live=config.live)
         self.order_manager.on_redeemed = self.payouts.announced
         self.cash: CashReconciler | None = None  # live, once the opening cash has been read

@@ -11,6 +11,7 @@ The chain cannot be asked about a protocol v1 token without its market's id. So 
 import attrs
 
 from pm_engine.engine.amounts import MICRO
+from pm_engine.engine.market_data.seen_markets import seen_market
 from pm_engine.engine.market_data.unlisted import is_known_on_chain
 from pm_engine.engine.risk.valuation import yes_payout
 from pm_engine.engine.trading.state import TradingState
@@ -35,4 +36,6 @@ def follow_unlisted(state: TradingState, event_id: str, now: float) -> None:
         elif is_known_on_chain(market):
             market = attrs.evolve(market, closed=True)
         universe.put_unlisted(event_id, market)
-        state.payouts.notice(market)
+        if market.closed:
+            state.journal.save(seen_market(event_id, market, "", now))
+            state.payouts.notice(market)

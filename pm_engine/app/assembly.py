@@ -40,6 +40,7 @@ def build_core(
         paper_cash=None if settings.mode == "live" else parse_micros(settings.paper.cash),
         paper_chain_seconds=settings.paper.chain_seconds,
         rate_tier=STANDARD_TIER if settings.mode == "live" else TIERS[settings.paper.rate_tier],
+        transactions_per_day=settings.wallet.transactions_per_day,
         heartbeat=settings.wallet.heartbeat,
         exclusive_key=exclusive_key,
         position_limit=position_limit,

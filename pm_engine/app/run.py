@@ -14,7 +14,6 @@ import attrs
 import trio
 from loguru import logger
 
-from pm_engine.adapters.polymarket.redeeming import Transact
 from pm_engine.adapters.store.digest import read_digest
 from pm_engine.adapters.store.folder import lock
 from pm_engine.adapters.store.reserve import keep_reserve
@@ -74,7 +73,6 @@ async def trade(
     task: Task,
     json_logs: bool,
     position_limit: int | None = None,
-    transact: Transact | None = None,
 ) -> int:
     with (
         trio.open_signal_receiver(*ENGINE_SIGNALS) as signals,
@@ -87,9 +85,7 @@ async def trade(
     ):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, ENGINE_SIGNALS)
         async with open_network() as network:
-            network = attrs.evolve(
-                network, transact=transact, worker_starter=partial(worker_starter, json_logs=json_logs)
-            )
+            network = attrs.evolve(network, worker_starter=partial(worker_starter, json_logs=json_logs))
             engine = build_engine(file, specs, store, network, secrets, position_limit, record)
             names = ", ".join(spec.name for spec in specs) or "nothing"
             how = f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"

@@ -23,10 +23,9 @@ from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import ORDER_DEADLINE_SECONDS, PolymarketOrders
 from pm_engine.adapters.polymarket.polybolt import PolyBolt
-from pm_engine.adapters.polymarket.redeeming import PolymarketRedeemer, Transact
+from pm_engine.adapters.polymarket.redeeming import PolymarketRedemptions
 from pm_engine.adapters.polymarket.relayer import Relayer
 from pm_engine.adapters.polymarket.rtds import Rtds
-from pm_engine.adapters.polymarket.sdk import Transactor
 from pm_engine.adapters.polymarket.sending.sender import Sender
 from pm_engine.adapters.polymarket.session import Session
 from pm_engine.adapters.polymarket.sports import Sports
@@ -78,7 +77,6 @@ class Network:
     now: Callable[[], float] = attrs.Factory(Clock)
     random: Random = attrs.Factory(SystemRandom)
     environment: Mapping[str, str] = attrs.field(default=os.environ, repr=False)  # for the keys of the price feed
-    transact: Transact | None = None  # in place of the SDK
     store_thread: OffLoop = trio.to_thread.run_sync
     history_thread: OffLoop = in_thread
     worker_starter: Callable[[SettingsFile, Sequence[StrategySpec], int], StartWorker] = worker_starter
@@ -172,24 +170,6 @@ def build_transactions(
     return PolymarketTransactions(build_sender(file, secrets, wallet, network))
 
 
-def build_transact(file: SettingsFile, secrets: Secrets, wallet: PolymarketWallet) -> Transact:
-    keys = ("clob_url", "gamma_url", "data_url", "rpc_url", "relayer_url")
-    urls = {key: file.url(key) for key in keys if file.settings.venue.url(key)}
-
-    async def transact(calls: Sequence[tuple[str, bytes]]) -> str:
-        transactor = Transactor(secrets.identity, await wallet.session.credentials(), secrets.relayer_key, urls)
-        return await trio.to_thread.run_sync(transactor.transact, calls, abandon_on_cancel=True)
-
-    return transact
-
-
-def build_redeemer(
-    file: SettingsFile, secrets: Secrets, wallet: PolymarketWallet, transact: Transact | None = None
-) -> PolymarketRedeemer:
-    transact = transact or build_transact(file, secrets, wallet)
-    return PolymarketRedeemer(wallet, transact, lacking_to_transact(file, secrets))
-
-
 def build_engine(
     file: SettingsFile,
     specs: Sequence[StrategySpec],
@@ -231,9 +211,9 @@ def build_engine(
             mark=mark,
         )
         driver = Driver(core, now, _build_recorder(file, core, network, start))
-        redeemer = build_redeemer(file, secrets, wallet, network.transact)
+        redemptions = PolymarketRedemptions(wallet, lacking_to_transact(file, secrets))
         transactions = build_transactions(file, secrets, wallet, network)
-        jobs = JobRunner(driver, wallet, redeemer, transactions, catalog, threaded)
+        jobs = JobRunner(driver, wallet, redemptions, transactions, catalog, threaded)
         account = LiveAccount(jobs=jobs, venue=orders, heartbeat=settings.wallet.heartbeat)
     else:
         core = build_core(settings, specs, recovered, start, None, position_limit, shard, mark=mark)

@@ -90,6 +90,8 @@ def resolve(order_id: str, outcome: str, config: Path) -> int:
     If it filled, leave it: the fill is booked once the venue lists the trade.
 
     0x and the first six digits of ORDER_ID will do.
+
+    With the id of a stuck split, merge, convert or redemption, which begins with op-, `gone` gives it up.
     """
     from pm_engine.commands.acts import resolve_order
 

@@ -37,8 +37,10 @@ def lift_halt(config: Path, name: str) -> bool:
 
 
 def resolve_order(config: Path, order_id: str, outcome: str) -> bool:
-    if not re.fullmatch(r"0x[0-9a-f]{6,64}", order_id := order_id.lower()):
-        raise RefusedError(f"{order_id} is not an order id. Give 0x and at least its first six digits.")
+    if not re.fullmatch(r"0x[0-9a-f]{6,64}|op-[0-9a-f]{16}", order_id := order_id.lower()):
+        raise RefusedError(
+            f"{order_id} is not an order id. Give 0x and at least its first six digits, or an operation's whole id."
+        )
     outcomes: dict[str, Literal["gone", "live"]] = {"gone": "gone", "live": "live"}
     if outcome.lower() not in outcomes:
         raise RefusedError(

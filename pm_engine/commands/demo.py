@@ -5,8 +5,6 @@ import secrets
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import attrs
@@ -72,14 +70,13 @@ async def _demo(
             file.settings.history = HistoryTable(record=True, dir=str(history))
         identity = _new_account()
         keys = Secrets(identity, credentials=None, relayer_key=RelayerKey("made-up", identity.address))
-        transact = partial(_transact, world.wallet(identity.funder))
 
         async def show(controls: OperatorControl) -> None:
             if not json_logs:  # those are for a collector, which must not get the token
                 print(f"\nWatch it at {link_to(file.data_dir)}\n\n", end="", flush=True)
             await lasting(seconds)(controls)
 
-        code = await trade(file, load_strategies(file), keys, show, json_logs, transact=transact)
+        code = await trade(file, load_strategies(file), keys, show, json_logs)
         nursery.cancel_scope.cancel()
     return code
 
@@ -88,11 +85,3 @@ def _new_account() -> Identity:
     """A made-up key with a deposit wallet, as a new Polymarket account has."""
     key = secrets.token_bytes(32)
     return Identity(key, "deposit", sim.wallets_of(Identity(key).address).deposit)
-
-
-async def _transact(wallet: sim.Wallet, calls: Sequence[tuple[str, bytes]]) -> str:
-    """In place of the wallet SDK, which `make demo` does not wait to install."""
-    transaction = wallet.transact(calls)
-    while transaction.status == "pending":
-        await trio.sleep(0.5)
-    return transaction.hash

@@ -1,4 +1,4 @@
-"""Explains what happened to an order, a position or a market, from what was stored."""
+"""Explains what happened to an order, an operation, a position or a market, from what was stored."""
 
 import json
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from pm_engine.adapters.store.folder import reading
 from pm_engine.adapters.store.lineage import LATEST_ROWS, LineageReader, StoredRow
 from pm_engine.config.settings_file import read_settings
 from pm_engine.engine.amounts import dollars, plain
+from pm_engine.engine.records.operations import BY_HAND
 from pm_engine.formatting.display import printable, state_of
 
 SETTLEMENTS = {"CONFIRMED": "settled", "FAILED": "failed to settle, and was reversed"}
@@ -33,6 +34,8 @@ def explanation_of(folder: Path, subject: str) -> tuple[bool, list[str]]:
 def _tell(store: LineageReader, subject: str) -> tuple[bool, list[str]]:
     if position := store.position(subject):
         return True, list(_position(store, position))
+    if operation := store.operation(subject.lower()):
+        return True, list(_operation(store, operation))
     orders = store.orders_starting(subject.lower()) if subject.lower().startswith("0x") else []
     name = subject.rstrip("/").rpartition("/")[2] if "://" in subject else subject  # a link ends in the slug
     markets = [] if orders else store.markets_named(name)
@@ -115,6 +118,49 @@ def _fill(fill: StoredRow) -> str:
     return f"{shares} filled at {price} as {part}, with a fee of ${fee}{profit}."
 
 
+def _operation(store: LineageReader, operation: StoredRow) -> Iterator[str]:
+    terms = f"{operation['kind']} {plain(operation['shares'])}"
+    yield f"Operation {operation['signal_id']}: {terms} of {operation['label']}"
+    if operation["hook"] == BY_HAND:
+        yield _at(operation["created_at"], f"The wallet's owner made it, with shares of {operation['strategy']}.")
+    elif operation["hook"]:
+        why = f": {operation['reason']}" if operation["reason"] else ", and gave no reason"
+        yield _at(operation["created_at"], f"{operation['strategy']}.{operation['hook']} asked for it{why}.")
+    for kind, record in store.history(operation["signal_id"]):
+        if kind == "movement":
+            yield _at(record["at"], f"{_movement(record)} of {record['label']}{_money_of(record)}.")
+        else:
+            yield _at(record["updated_at"], _operation_state(record))
+    for transaction in operation["transactions"]:
+        yield f"  Its receipt: {transaction}"
+
+
+def _operation_state(operation: StoredRow) -> str:
+    detail = operation["detail"].rstrip(".")
+    if operation["state"] == "QUEUED":
+        what = "next call" if operation["calls_done"] else "transaction"
+        return f"It was queued for its {what}, with what it takes reserved" + (f": {detail}." if detail else ".")
+    money = f", for {dollars(operation['cash'])} in cash and {dollars(operation['realized'])} realized"
+    return {
+        "REFUSED": f"It was refused by {operation['refusal']}: {detail}.",
+        "SIGNED": "It was stored, and then sent on its way.",
+        "DONE": f"It was done{'' if operation['kind'] == 'redeem' else money}.",
+        "FAILED": f"It failed: {detail}.",
+        "CANCELLED": f"It was cancelled: {detail}.",
+    }[operation["state"]]
+
+
+def _movement(movement: StoredRow) -> str:
+    verb = "took" if movement["shares"] < 0 else "brought"
+    return f"The {movement['kind']} {verb} {plain(abs(movement['shares']))} shares"
+
+
+def _money_of(movement: StoredRow) -> str:
+    if movement["shares"] > 0:
+        return f", at a cost of {dollars(-movement['cash'])}"
+    return f", for {dollars(movement['cash'])}, with {dollars(movement['realized'])} realized"
+
+
 def _position(store: LineageReader, position: StoredRow) -> Iterator[str]:
     yield from _holding(store, position)
     yield from _orders(store, store.orders_of_position(position["id"]))
@@ -141,6 +187,8 @@ def _holding(store: LineageReader, position: StoredRow) -> Iterator[str]:
     for adopted in store.adoptions(position["id"]):
         what = f"{plain(adopted['shares'])} shares for {dollars(adopted['cash'])}"
         yield _at(adopted["at"], f"{adopted['who']} adopted {what}: {adopted['basis']}.")
+    for moved in store.movements(position["id"]):
+        yield _at(moved["at"], f"{_movement(moved)}{_money_of(moved)} ({moved['signal_id']}).")
     for gone in store.disposals(position["id"]):
         yield _at(gone["at"], f"{plain(gone['shares'])} shares brought {dollars(gone['cash'])}: {gone['cause']}.")
 
@@ -160,11 +208,15 @@ def _market(store: LineageReader, market: StoredRow) -> Iterator[str]:
     for signal in {(row["strategy"], row["token_id"], row["refusal"]): row for row in refusals}.values():
         yield from _signal(store, signal)
         yield f"  {'':19}  It was refused by {signal['refusal']}: {signal['detail']}."
-    if not (orders or skips or refusals):
+    operations = store.operations_of_market(market)
+    if not (orders or skips or refusals or operations):
         yield "  No strategy has asked for anything here."
     for position in store.of_market("positions", market["id"]):
         yield ""
         yield from _holding(store, position)
+    for operation in operations:
+        yield ""
+        yield from _operation(store, operation)
     yield from _orders(store, orders)
 
 

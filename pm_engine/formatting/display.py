@@ -81,6 +81,14 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         yield "\nUnknown orders, which keep their reserve while the engine asks the venue"
         yield from table(("id", "cause"), ((order["id"][:12], order["detail"]) for order in unknown))
         yield "  If an alert asks for you, `pm-engine resolve --help` says what to do."
+    over = [operation for operation in status["operations"] if not operation["open"]][-FINISHED_SHOWN:]
+    if operations := [*over, *(operation for operation in status["operations"] if operation["open"])]:
+        yield "\nLatest operations"
+        yield from table(
+            ("id", "strategy", "kind", "shares", "cash", "profit", "state", "market"), map(_operation, operations)
+        )
+        for detail in dict.fromkeys(each["detail"] for each in operations if each["open"] and each["detail"]):
+            yield f"  Queued: {printable(detail)}."
     if outside := _outside(status):
         yield "\nIn the wallet, but not the engine's"
         yield from table(("what", "shares", "price", "outcome"), outside)
@@ -103,6 +111,13 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     if alerts := [alert for alert in status["alerts"] if unknown or alert["code"] != "order_needs_operator"]:
         yield "\nLatest alerts"
         yield from (f"  {alert['at']}  {printable(alert['text'])}" for alert in alerts)
+
+
+def _operation(operation: dict[str, Any]) -> list[str]:
+    """A redemption's cash is booked with its positions, as the venue may redeem them instead."""
+    money = [_money(operation[key]) if parse_micros(operation["cash"]) else "" for key in ("cash", "realized")]
+    state = "DONE by hand" if operation["by_hand"] else operation["state"]
+    return [*(operation[key] for key in ("id", "strategy", "kind", "shares")), *money, state, operation["label"]]
 
 
 def _beside_trading(status: dict[str, Any]) -> Iterator[str]:

@@ -6,6 +6,7 @@ import attrs
 from playwright.sync_api import expect
 
 from ops.bench.history import add_history, buy
+from pm_engine import Merge, Split, Strategy
 from pm_engine.commands.demo import demo_settings
 from pm_engine.config.secrets import KEY
 from pm_engine.engine.events import FeedChecked
@@ -286,3 +287,24 @@ def test_income_is_shown_apart_from_profit_and_a_correction_replaces_its_entry(p
     expect(page.locator("#profit dl")).to_contain_text("Income+$30.00")
     expect(page.locator("#profit .total")).to_have_text("$0.00")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_an_operation_is_shown_on_its_way_and_when_it_is_done(page, engine):
+    class Splitter(Strategy):
+        def on_tick(self, ctx):
+            yes = ctx.outcomes[0]
+            if not yes.operations and not ctx.state.get("split"):
+                yield Split(yes.market, shares=20)
+
+        def on_operation(self, ctx, operation):
+            if operation.state == "DONE" and not ctx.state.get("split"):
+                ctx.state["split"] = True
+                yield Merge(operation.markets[0], shares=5)
+
+    rig = engine(Splitter(), paper={"chain_seconds": 4})
+    page.goto(rig.link)
+    expect(page.locator("#operations")).to_contain_text("On its way")
+    expect(page.locator("#operations")).to_contain_text("Merge 5 for $5.00")
+    page.reload()
+    page.locator("#operations li", has_text="Split 20 for $20.00").first.get_by_role("button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("The split brought 20 shares")

@@ -148,7 +148,7 @@ def test_it_records_sweeps_and_reports_a_built_in(machine):
     assert "needs pyarrow" in machine.run("export", "fills.parquet", code=78)
 
 
-async def test_the_wallet_sdk_signs_and_sends(machine, nursery):
+async def test_it_signs_and_sends_transactions(machine, nursery):
     world = scripted(now=time.time())
     address = await nursery.start(serve, world)
     world.wallet(WALLETS.eoa).set_approved(False)

@@ -14,9 +14,6 @@ from pm_engine.adapters.clickhouse import client as clickhouse
 from pm_engine.adapters.polymarket import connections
 from pm_engine.adapters.polymarket.connections import open_transport
 from pm_engine.adapters.polymarket.http import CONNECTIONS, Http, proxy_for
-from pm_engine.adapters.polymarket.sdk import Transactor
-from pm_engine.adapters.polymarket.session import Credentials
-from pm_engine.adapters.polymarket.signing import Identity
 from pm_engine.adapters.polymarket.trio_socket import open_websocket
 from pm_engine.adapters.polymarket.websocket import dial_tcp
 from pm_engine.commands.sim import venue_table
@@ -223,15 +220,6 @@ async def test_it_trusts_only_a_known_authority_and_the_right_name(net, nursery,
     assert "certificate is not trusted" in await failure_of(connect, net.direct)
     monkeypatch.setenv("HTTPS_PROXY", net.proxy.url)
     assert f"{net.proxy.name}: its certificate is not trusted" in await failure_of(connect, net.secure)
-
-
-async def test_a_failure_of_the_wallet_sdk_names_the_proxy(net, monkeypatch):
-    urls = {"clob_url": net.secure.clob_url, "rpc_url": net.secure.rpc_url}
-    transactor = Transactor(Identity(bytes.fromhex(PRIVATE_KEY[2:])), Credentials("key", "c2Vj", "phrase"), None, urls)
-    monkeypatch.setenv("HTTPS_PROXY", net.proxy.url.replace("trader", "stranger"))
-    with pytest.raises(VenueError, match=f"407.*the proxy {net.proxy.name}") as caught:
-        await trio.to_thread.run_sync(transactor.transact, [(WALLETS.safe, b"")])
-    assert SECRET not in str(caught.value)
 
 
 async def test_a_live_engine_with_shards_works_through_the_proxy_and_its_operator_does_not_use_it(net, tmp_path):

@@ -8,12 +8,13 @@ from pm_engine.app.assembly import build_core
 from pm_engine.config.settings_file import parse_settings
 from pm_engine.engine import events, jobs
 from pm_engine.engine.errors import VenueError
+from pm_engine.engine.records.chain import Ran, SignedTransaction, WalletMoves
 from pm_engine.engine.records.feed import BookSnapshot
 from pm_engine.engine.records.ledger import Disposal
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 from pm_engine.engine.records.stored import Recovered
-from pm_engine.engine.records.wallet import Redemption
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.testing import make_event
 
@@ -40,7 +41,8 @@ class LiveCore:
             jobs.GetTrades: (),
             jobs.GetAbsenceEvidence: jobs.AbsenceEvidence({}, {}, 0),
             jobs.GetVenueBalance: 100 * DOLLAR,
-            jobs.GetRedemptionObstacle: "",
+            jobs.GetObstacle: "",
+            jobs.GetActivity: (),
             jobs.GetLeftToVenue: False,
         }
         settings = parse_settings({"mode": "live", "risk": LIMITS})
@@ -141,7 +143,7 @@ def test_a_balance_is_read_again_if_a_fill_settled_while_it_was_being_read(live)
 @pytest.mark.parametrize("answer", ["0xabc", VenueError("the answer was lost")])
 def test_a_redemption_is_stored_before_it_is_sent_and_booked_only_from_its_receipt(live, answer):
     def send(query):
-        attempts.append([record.attempts for record in live.stored if isinstance(record, Redemption)])
+        attempts.append([record.state for record in live.stored if isinstance(record, Operation)])
         live.answers[jobs.GetChainBalances] = {"yes-0": 0, "no-0": 0}
         return answer
 
@@ -150,12 +152,15 @@ def test_a_redemption_is_stored_before_it_is_sent_and_booked_only_from_its_recei
     closed = attrs.evolve(live.event.markets[0], closed=True)
     live.receive(events.EventListed(attrs.evolve(live.event, markets=(closed,))))
     attempts = []
-    live.answers |= {jobs.GetPayouts: (1.0, 0.0), jobs.SendRedemption: send, jobs.GetReceipts: {}}
+    live.answers |= {jobs.GetPayouts: (1.0, 0.0), jobs.SendTransaction: send, jobs.GetReceipts: {}}
+    live.answers[jobs.SignCalls] = SignedTransaction(id="signed", nonce=0, payload="")
+    live.answers[jobs.GetFate] = Ran("signed", WalletMoves(transaction="0xabc", at=0, cash=10 * DOLLAR, shares={}))
     live.answers[jobs.GetChainBalances] = {"yes-0": 10 * DOLLAR, "no-0": 0}
     for _ in range(3):
         live.wait(5)
         live.run(jobs.CheckPayouts())
-    assert (attempts, live.cash, live.core.snapshot.positions_awaiting_payout) == ([[1]], 96, 1)
+        live.run(jobs.AdvanceTransactions(batches=False))
+    assert (attempts, live.cash, live.core.snapshot.positions_awaiting_payout) == ([["QUEUED", "SIGNED"]], 96, 1)
 
     live.answers |= {jobs.GetReceipts: {"0xabc": 10 * DOLLAR}, jobs.GetVenueBalance: 106 * DOLLAR}
     for _ in range(2):

@@ -1,12 +1,15 @@
 """Splits, merges and converts on paper: what they reserve, when they are refused, and how they are booked."""
 
+import random
+from collections import Counter
+
 import attrs
 import pytest
 
-from pm_engine import Buy, Convert, Exit, Merge, Sell, Split, Stop, Strategy
+from pm_engine import Buy, Cancel, Convert, Exit, Merge, Sell, Split, Stop, Strategy
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.instructions import ExitPosition, SetHalt
-from pm_engine.engine.records.ledger import Position
+from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.testing import Sandbox, make_event
 from tests.kit.stage import Stage
 
@@ -267,3 +270,78 @@ def test_a_malformed_operation_raises_where_it_is_written():
         Convert(stage.no(0), stage.no(0))
     stage.ask(Split(stage.yes().market, shares=-1))
     assert stage.refusals == ["too_small"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_operations_among_trades_and_restarts_keep_every_share_and_cent(seed):
+    rng = random.Random(seed)
+    version, fee = (("v1", 0), ("v1", 15_000), ("v2", 0))[seed % 3]
+    event = attrs.evolve(make_event({**THREE, "D": 0.1}, version=version, fee_rate=0.05), convert_fee=fee)
+    stage = Stage(event, paper={"cash": 400, "chain_seconds": 2})
+    for _ in range(250):
+        outcome, price = rng.choice((stage.yes, stage.no))(rng.randrange(4)), rng.randint(20, 80) / 100
+        shares = round(rng.uniform(0.01, 40), 6)
+        match rng.randrange(9):
+            case 0 | 1:
+                stage.ask(Split(outcome.market, shares=shares))
+            case 2:
+                stage.ask(Merge(outcome.market, shares=rng.choice([None, shares])))
+            case 3 | 4:
+                stage.ask(
+                    Convert(*map(stage.no, rng.sample(range(4), rng.randint(1, 3))), shares=rng.choice([None, shares]))
+                )
+            case 5:
+                stage.ask(Buy(outcome, price=price, shares=shares))
+            case 6:
+                stage.ask(Sell(outcome, price=price, shares=shares), *map(Cancel, outcome.orders))
+            case 7:
+                stage.quote(outcome, price - 0.02, price)
+            case _ if rng.random() < 0.3:
+                stage.restart()
+        stage.wait(rng.expovariate(2))
+        assert_ledger_holds(stage)
+    assert {each.kind for each in stage.operations if each.done} == {"split", "merge", "convert"}
+
+    stage.restart()
+    stage.wait(5)
+    winner = rng.randrange(4)
+    owed = sum(payout(token_id, winner) * shares for token_id, shares in wallet_of(stage).items())
+    cash = stage.cash
+    for place in range(4):
+        stage.close(stage.yes(place), pays=int(place == winner))
+    stage.wait(5)
+    assert (positions(stage), stage.realized) == ({}, pytest.approx(stage.cash - 400))
+    assert stage.cash == pytest.approx(cash + owed / 1e6, abs=0.05)  # under a cent is not redeemed
+
+
+def payout(token_id, winner):
+    return token_id == f"yes-{winner}" or (token_id.startswith("no-") and token_id != f"no-{winner}")
+
+
+def wallet_of(stage):
+    """The shares that the fills and the finished operations come to, worked out from their terms alone."""
+    held = Counter()
+    for fill in {(each.order_id, each.trade_id): each for each in stage.published if isinstance(each, Fill)}.values():
+        held[fill.token_id] += fill.shares if fill.side == "BUY" else -fill.shares
+    for done in (each for each in stage.operations if each.state == "DONE"):
+        shares = round(done.shares * 1e6)
+        if done.kind == "convert":
+            held.subtract({market.no_token: shares for market in done.markets})
+            others = set(stage.event.yes_tokens) - {market.yes_token for market in done.markets}
+            held.update(dict.fromkeys(others, shares - shares * stage.event.convert_fee // 10**6))
+        else:
+            held.update(dict.fromkeys(done.markets[0].token_ids, shares if done.kind == "split" else -shares))
+    return {token_id: shares for token_id, shares in held.items() if shares}
+
+
+def assert_ledger_holds(stage):
+    ledger = stage.state.ledger
+    costs = sum(position.cost for position in ledger.positions.values())
+    assert {token_id: position.shares for token_id, position in ledger.positions.items()} == wallet_of(stage)
+    assert ledger.account.cash_flow == ledger.account.realized - costs
+    assert ledger.reserved == sum(each.reserved for each in (*ledger.open_orders.values(), *ledger.operations.values()))
+    assert ledger.free_cash >= 0
+    assert costs + ledger.reserved <= ledger.exposure == ledger.market_exposure.total()
+    for token_id, position in ledger.positions.items():
+        assert position.cost >= 0
+        assert ledger.reserved_shares(token_id) <= position.sellable

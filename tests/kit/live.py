@@ -10,7 +10,6 @@ import trio
 
 from pm_engine import Strategy
 from pm_engine.adapters.polymarket.signing import Identity
-from pm_engine.engine.errors import VenueError
 from pm_engine.sim import scripted, serve_in_memory, wallets_of
 from tests.kit.rig import PRIVATE_KEY, Rig, wall
 
@@ -18,26 +17,33 @@ WALLETS = wallets_of(Identity(bytes.fromhex(PRIVATE_KEY[2:])).address)
 LIMITS = {"max_order": 500, "max_market": 1000, "max_total": 5000, "max_loss": 5000}
 
 
-def outcome_of(intent):
-    return intent.legs[0].outcome if hasattr(intent, "legs") else getattr(intent, "order", intent).outcome
+def token_of(intent):
+    if hasattr(intent, "market"):
+        return intent.market.token_ids[0]
+    if hasattr(intent, "outcomes"):
+        return intent.outcomes[0].token_id
+    return (intent.legs[0] if hasattr(intent, "legs") else getattr(intent, "order", intent)).outcome.token_id
 
 
 class Remote(Strategy):
     """Yields at the next tick whatever the test has queued."""
 
     def __init__(self):
-        self.todo, self.heard = [], []
+        self.todo, self.heard, self.ended = [], [], []
 
     def __deepcopy__(self, memo):
         return self
 
     def on_tick(self, ctx):
-        mine = [intent for intent in self.todo if outcome_of(intent) in ctx.outcomes]
+        mine = [intent for intent in self.todo if ctx.outcome(token_of(intent))]
         self.todo[:] = [intent for intent in self.todo if intent not in mine]
         return mine
 
     def on_order(self, ctx, order):
         self.heard.append(order)
+
+    def on_operation(self, ctx, operation):
+        self.ended.append(operation)
 
 
 class LiveRig(Rig):
@@ -47,7 +53,8 @@ class LiveRig(Rig):
     async def open_world(self, nursery, world, wallet="eoa"):
         self.world = world
         link = await nursery.start(serve_in_memory, self.world)
-        self.venue = SimpleNamespace(transport=link.transport, dial=lambda uri: link.dial())
+        self._transport = link.transport
+        self.venue = SimpleNamespace(transport=self, dial=lambda uri: link.dial())
         self.wallet_table = {"type": wallet.removeprefix("old_"), "funder": getattr(WALLETS, wallet)}
         self.settings = {
             "mode": "live",
@@ -61,16 +68,18 @@ class LiveRig(Rig):
         self.yes_id, self.no_id = self.world.markets[0].yes, self.world.markets[0].no
         return self
 
-    async def transact(self, calls):
-        """Stands in for the SDK, which needs a thread and a socket."""
-        await self.before_transaction()
-        transaction = self.wallet.transact(calls)
-        await self.after_transaction()
-        while transaction.status in ("pending", "dropped"):
-            await trio.sleep(2)
-        if transaction.status == "reverted":
-            raise VenueError("the transaction was reverted")
-        return transaction.hash
+    async def handle_async_request(self, request):
+        """The engine's transport, in which a test can act just before or after a transaction is sent."""
+        sends = request.url.path.endswith("/submit") or b"eth_sendRawTransaction" in request.content
+        if sends:
+            await self.before_transaction()
+        response = await self._transport.handle_async_request(request)
+        if sends:
+            await self.after_transaction()
+        return response
+
+    async def aclose(self):
+        await self._transport.aclose()
 
     async def before_transaction(self):
         pass
@@ -128,7 +137,8 @@ def assert_agrees(status, wallet):
         assert position["sellable"] == position["shares"]
         held[position["token_id"]] += millionths(position["shares"])
     assert held == +Counter(wallet.shares)
-    assert (millionths(status["cash"]), millionths(status["fees"])) == (wallet.cash, wallet.fees)
+    convert_fees = sum(millionths(operation["fee"]) for operation in status["operations"])
+    assert (millionths(status["cash"]), millionths(status["fees"])) == (wallet.cash, wallet.fees + convert_fees)
     unfinished = [order for order in status["orders"] if order["open"]]
     assert all(order["state"] in ("PLACED", "PARTIAL") for order in unfinished)
     assert {order["id"] for order in unfinished} == {order.id for order in wallet.open_orders}

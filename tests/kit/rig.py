@@ -79,8 +79,6 @@ async def hire_a_task(network, workers, lag, file, specs, run):
 
 
 class Rig:
-    transact = None
-
     def __init__(self, folder, venue):
         self.folder, self.venue = folder, venue
         self.settings, self.environment, self._random = {"venue": URLS}, {KEY: PRIVATE_KEY}, Random(1)
@@ -106,7 +104,6 @@ class Rig:
                     now=Clock(wall),
                     random=self._random,
                     environment=self.environment,
-                    transact=self.transact,
                     store_thread=self._on_the_loop,
                     history_thread=self._record_on_the_loop,
                     worker_starter=lambda *brief: functools.partial(

@@ -2,7 +2,7 @@ import pytest
 import trio
 
 from pm_engine import Buy, Exit
-from pm_engine.adapters.polymarket import abi, contracts
+from pm_engine.adapters.polymarket import abi, contract_calls, contracts
 from pm_engine.adapters.sim.faults.rules import RequestRule
 from pm_engine.commands.redeem import redeem_all
 from pm_engine.engine.records.instructions import Redeem
@@ -78,7 +78,10 @@ async def test_a_nodes_own_error_is_not_taken_for_an_answer(autojump_clock, make
     rig.world.resolve(rig.market, (1, 0))
     async with rig.running():
         await trio.sleep(400)
-        assert (set(rig.alerts()) - {"empty_universe"}, rig.status()["realized_pnl"]) == ({"settlement_unread"}, "0")
+        assert (set(rig.alerts()) - {"empty_universe", "operation_stuck"}, rig.status()["realized_pnl"]) == (
+            {"settlement_unread"},
+            "0",
+        )
         limit.stop()
         await trio.sleep(60)
     assert_paid_once(rig)
@@ -92,7 +95,7 @@ async def test_an_index_that_is_down_is_not_taken_for_a_missing_payout(autojump_
     refuse_rpc(rig, "eth_getLogs")
     async with rig.running():
         await trio.sleep(400)
-        assert set(rig.alerts()) - {"empty_universe"} == {"settlement_unread"}
+        assert set(rig.alerts()) - {"empty_universe", "income_unread"} == {"settlement_unread"}
         down.stop()
         await trio.sleep(60)
     assert_paid_once(rig)
@@ -125,11 +128,13 @@ async def test_the_redeem_command_outwaits_a_slow_start_and_a_slow_chain(autojum
 
 
 @pytest.mark.parametrize("wrong", [contracts.CTF, contracts.NEG_RISK_COLLATERAL_ADAPTER])
-async def test_a_redemption_that_succeeds_but_burns_and_pays_nothing_books_nothing(autojump_clock, make_rig, wrong):
+async def test_a_redemption_that_succeeds_but_burns_and_pays_nothing_books_nothing(
+    autojump_clock, make_rig, monkeypatch, wrong
+):
     rig = await holder(make_rig)
-    right = rig.transact
-    rig.transact = lambda calls: right(
-        [(wrong if len(rig.wallet.transactions) < 3 else to, data) for to, data in calls]
+    right = contract_calls.target_of
+    monkeypatch.setattr(
+        contract_calls, "target_of", lambda call: wrong if len(rig.wallet.transactions) < 3 else right(call)
     )
     rig.world.resolve(rig.market, (1, 0))
     async with rig.running():
@@ -180,19 +185,21 @@ async def test_a_kill_at_each_step_pays_exactly_once(autojump_clock, make_rig, k
 
     rig.before_commit, rig.before_transaction, rig.after_transaction = healthy
     async with rig.running():
-        await trio.sleep({"sending": 130, "pending": 220}.get(step, 10))
+        await trio.sleep({"pending": 220}.get(step, 10))
     assert_paid_once(rig)
     assert rig.wallet.cash == 10_006 * 10**6
 
 
 @pytest.mark.parametrize("fault", ["revert", "drop"])
-async def test_a_transaction_that_fails_is_told_of_and_tried_again(autojump_clock, make_rig, fault):
+async def test_a_reverted_transaction_is_told_of_and_tried_again_and_a_dropped_one_sent_again(
+    autojump_clock, make_rig, fault
+):
     rig = await holder(make_rig, "v2")
     getattr(rig.faults.transaction(), fault)()
     rig.world.resolve(rig.market, (1, 0))
     async with rig.running():
         await trio.sleep(260)
-    assert "redemption_failed" in rig.alerts()
+    assert ("redemption_failed" in rig.alerts()) == (fault == "revert")
     assert_paid_once(rig)
 
 
@@ -257,4 +264,22 @@ async def test_v2_never_redeems_outside_shares_even_when_its_first_try_hangs(aut
     async with rig.running():
         await trio.sleep(mined_after + 40)
     assert_paid_once(rig)
-    assert (rig.wallet.shares[rig.yes_id], len(rig.wallet.transactions)) == (70 * 10**6, 1)
+    assert (rig.wallet.shares[rig.yes_id], {each.nonce for each in rig.wallet.transactions}) == (70 * 10**6, {0})
+
+
+@pytest.mark.parametrize(("wallet", "transactions"), [("eoa", 3), ("proxy", 1), ("safe", 1), ("deposit", 1)])
+@pytest.mark.parametrize("version", ["v1", "v2"])
+async def test_markets_that_resolve_together_share_a_transaction(
+    autojump_clock, make_rig, version, wallet, transactions
+):
+    rig = await make_rig(Script(markets=3, version=version), wallet=wallet)
+    rig.environment["POLYMARKET_RELAYER_API_KEY"] = "any"
+    async with rig.running():
+        for market in rig.world.markets:
+            rig.outsider.rest(market.yes, "SELL", 0.40, 10)
+            await rig.do(Buy(rig.outcome(market.yes), price=0.40, shares=10))
+        for market in rig.world.markets:
+            rig.world.resolve(market, (1, 0))
+        await trio.sleep(20)
+    assert (rig.status()["realized_pnl"], len(rig.wallet.transactions)) == ("18", transactions)
+    rig.assert_agrees()

@@ -6,7 +6,7 @@ import trio
 from pm_engine import Buy, Sell
 from pm_engine.adapters.operator.wire import ActRequest
 from pm_engine.adapters.polymarket import contracts
-from pm_engine.adapters.polymarket.redeeming import v2_redemption
+from pm_engine.adapters.polymarket.contract_calls import v2_redemption
 from pm_engine.engine.records.instructions import Redeem
 from pm_engine.sim import Script
 from tests.live.test_redemption import assert_paid_once, holder

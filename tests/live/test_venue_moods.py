@@ -110,7 +110,7 @@ async def test_the_approvals_that_we_grant_are_enough_to_buy_and_sell(autojump_c
     rig.outsider.rest(rig.yes_id, "BUY", 0.38, 100)
     rig.outsider.rest(rig.yes_id, "SELL", 0.40, 100)
     rig.wallet.set_approved(False)
-    await rig.transact([approval.call for approval in NEEDED])
+    rig.wallet.transact([approval.call for approval in NEEDED])
     async with rig.running(Leaver()):
         await trio.sleep(15)
     assert (rig.states(), rig.alerts()) == (["FILLED", "FILLED"], [])

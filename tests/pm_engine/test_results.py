@@ -13,10 +13,12 @@ import attrs
 import pyarrow.parquet as pq
 import pytest
 
-from pm_engine import Buy, Sell
+from pm_engine import Buy, Convert, Merge, Sell, Split
 from pm_engine.adapters.store import results
 from pm_engine.adapters.store.folder import database_in
 from pm_engine.adapters.store.sqlite import open_store
+from pm_engine.adapters.store.status import read_status
+from pm_engine.commands.explain import explanation_of
 from pm_engine.commands.export import export_ledger
 from pm_engine.engine.amounts import MICRO, parse_micros
 from pm_engine.engine.effects import Batch
@@ -26,6 +28,7 @@ from pm_engine.engine.records.ledger import Fill
 from pm_engine.engine.records.measures import RunCounters, Sample
 from pm_engine.engine.records.phases import Phase, PhaseChange
 from pm_engine.engine.records.reports import TradeStatus
+from pm_engine.formatting.display import describe_status
 from pm_engine.report import write_report
 from pm_engine.testing import START, make_event
 from tests.kit.cash import CashRig
@@ -118,6 +121,42 @@ def test_whatever_is_traded_the_page_and_the_export_sum_to_the_ledger(tmp_path, 
     stage.close(stage.yes(), pays=dice.choice([0, 0.5, 1]))
     stage.wait(seed)
     assert len(assert_both_match_the_ledger(stage, tmp_path)) > 10
+
+
+def operated():
+    stage = Stage(attrs.evolve(make_event({"a": 0.4, "b": 0.3, "c": 0.3}), convert_fee=10_000))
+    stage.do(Buy(stage.no(0), price=0.60, shares=40), Split(stage.yes(1).market, shares=50, reason="for stock"))
+    stage.wait(3)
+    stage.ask(Merge(stage.yes(1).market, shares=10), Convert(stage.no(0), stage.no(1)))
+    stage.wait(6)
+    stage.ask(Split(stage.yes(2).market, shares=7), Merge(stage.yes(0).market, shares=5))
+    return stage
+
+
+def test_operations_are_rows_of_the_export_and_a_column_of_the_page(tmp_path):
+    rows = assert_both_match_the_ledger(operated(), tmp_path)
+    converted = [(row["side"], row["shares"], row["cash_flow"]) for row in rows if row["kind"] == "convert"]
+    assert converted == [("SELL", 40, 24), ("SELL", 40, Decimal("23.6")), ("BUY", Decimal("39.6"), -8)]
+    assert {row["reason"] for row in rows if row["kind"] == "split"} == {"for stock"}
+    assert Page(tmp_path).rows("strategies")["puppet"][-2] == parse_micros(-50 + 10 + 39.6)
+
+
+def test_status_and_explain_tell_of_operations_and_their_refusals(tmp_path):
+    stage = operated()
+    status = read_status(saved(stage, tmp_path), "paper", 0)
+    assert (status["reserved"], [each["state"] for each in status["operations"]]) == ("7", [*["DONE"] * 3, "SIGNED"])
+    assert re.search(
+        r"puppet +convert +40 +\$39.60 +\$0.00 +DONE +No · Will it be a\? and 1 more",
+        "\n".join(describe_status(status)),
+    )
+
+    def told(subject):
+        return "\n".join(explanation_of(tmp_path, subject)[1])
+
+    assert "puppet.on_trade asked for it: for stock" in told(stage.operations[0].id)
+    assert "The split brought 50 shares of Yes · Will it be b?, at a cost of $20.50" in told(stage.operations[0].id)
+    assert "refused by not_enough_shares" in told("market-0")
+    assert "The convert brought 39.6 shares, at a cost of $8.00" in told(status["positions"][-1]["id"])
 
 
 def test_cost_left_in_a_closed_position_is_a_row_of_its_own(tmp_path):

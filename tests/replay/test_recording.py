@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import math
 import time
 
@@ -35,6 +36,20 @@ class Follower(Strategy):
 """
 
 
+OPERATOR = """
+from pm_engine import Convert, Merge, Split, Strategy
+
+class Operator(Strategy):
+    def on_tick(self, ctx):
+        yes, no, *_ = ctx.outcomes
+        yield Merge(yes.market) if ctx.now.second % 3 else Split(yes.market, shares=5)
+
+    def on_operation(self, ctx, operation):
+        if ctx.now.second % 2:
+            yield Convert(ctx.outcomes[1], shares=1)
+"""
+
+
 def specs(rig, *strategies):
     tables = [{"use": use} if isinstance(use, str) else use for use in strategies]
     return load_strategies(SettingsFile(rig.folder / "pm-engine.toml", parse_settings({"strategy": tables})))
@@ -63,6 +78,17 @@ async def test_a_paper_run_replays_exactly_through_dropped_sockets_and_new_tapes
         assert await rig.stop()
     assert [(tape.finished, bool(tape.label.continues)) for tape in tapes(rig)] == [(True, False), *[(True, True)] * 2]
     assert_replays(rig, *strategies)
+
+
+async def test_so_do_splits_merges_and_converts_and_the_digest_covers_them(rig, autojump_clock):
+    (rig.folder / "operating.py").write_text(OPERATOR)
+    async with rig.engine(specs=specs(rig, "operating.py")):
+        await trio.sleep(40)
+        assert await rig.stop()
+    assert set(rig.query("select kind from movements")) == {"split", "merge", "convert"}
+    assert (
+        backtest(rig.folder, "operating.py")["digest"] == read_digest(rig.file.data_dir) != hashlib.sha256().hexdigest()
+    )
 
 
 async def test_so_do_a_restart_and_a_process_that_stood_still(rig, autojump_clock):

@@ -21,9 +21,13 @@ from pm_engine.engine.shards.shard import Shard
 
 EVENTS = 6
 RESTLESS = """
-from pm_engine import Buy, Cancel, Sell, Stop, Strategy
+from pm_engine import Buy, Cancel, Merge, Sell, Split, Stop, Strategy
 
 class Restless(Strategy):
+    def on_tick(self, ctx):
+        market = ctx.event.markets[0]
+        yield Split(market, shares=3) if ctx.now.second % 20 == 1 else Merge(market)
+
     def on_market(self, ctx):
         for outcome in ctx.changed:
             if outcome.orders and outcome.bid and abs(outcome.orders[0].price - outcome.bid) > 0.04:
@@ -106,6 +110,7 @@ def replay(folder, seed, size):
             loop.submit(entry, at)
     assert core._state.ledger.account.fills > 30
     assert core._state.order_manager.admission.funnel["max_total"] > 0
+    assert core.snapshot.counters().counts.keys() >= {"splits", "merges"}
     assert not size or all(shard.driver.evaluations for shard in pool.shards)
     return read_digest(folder / str(size))
 

@@ -84,9 +84,9 @@ class InvariantChecker:
         fills = (fill for trade, fill in self.fills[token_id] if trade.status == "CONFIRMED" and len(trade.stages) > 2)
         return sum(fill.shares for fill in fills if fill.order.side == side)
 
-    def redeeming(self):
-        if not self._disk.execute("select 1 from redemptions where not done").fetchone():
-            self._broken("stored before sent", "a redemption left that the store knows nothing of")
+    def transacting(self):
+        if not self._disk.execute("select 1 from operations where json_extract(body, '$.state') = 'SIGNED'").fetchone():
+            self._broken("stored before sent", "a transaction left that the store knows nothing of")
 
     def stored(self, records):
         now = trio.current_time()

@@ -15,7 +15,7 @@ from pm_engine.adapters.store.sqlite import SqliteStore
 from pm_engine.app.wiring import build_engine, open_network
 from pm_engine.config.secrets import KEY, RELAYER_KEY, load_secrets
 from pm_engine.config.settings_file import SettingsFile, parse_settings
-from pm_engine.engine.errors import StoreError, VenueError
+from pm_engine.engine.errors import StoreError
 from pm_engine.engine.records.phases import Phase
 from pm_engine.lifecycle.clock import Clock
 from pm_engine.lifecycle.control import OperatorControl
@@ -76,7 +76,6 @@ class Machine(httpx.AsyncBaseTransport):
                 dial=lambda uri: self._link.dial(),
                 now=Clock(lambda: wall() + self.clock_error),
                 random=self._salts,
-                transact=self._transact,
                 store_thread=self._wait_for_disk,
                 worker_starter=lambda *brief: functools.partial(hire_a_task, network, self.workers, self._lag, *brief),
             )
@@ -130,12 +129,15 @@ class Machine(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request):
         orders = request.method == "POST" and request.url.path.startswith("/order")
-        await self._may_crash("before a send", orders)
+        transaction = request.url.path.endswith("/submit") or b"eth_sendRawTransaction" in request.content
+        await self._may_crash("before a send", orders or transaction)
+        if transaction:
+            self._checker.transacting()
         if self.faults_on and "connection refused" in self._plan and self._rng.random() < 0.04:
             self._coverage.fault("connection refused")
             raise httpx.ConnectError("refused", request=request)
         new_orders = self._checker.sent(request.content) if orders else ()
-        if self._crashes_at("after a send", orders):
+        if self._crashes_at("after a send", orders or transaction):
             self._outside.start_soon(self._deliver, request)
             await trio.sleep_forever()
         number = self._sent = self._sent + 1
@@ -151,18 +153,6 @@ class Machine(httpx.AsyncBaseTransport):
     async def _deliver(self, request):
         with suppress(httpx.HTTPError):
             await self._link.transport.handle_async_request(request)
-
-    async def _transact(self, calls):
-        """Stands in for the SDK, which needs a thread and a socket."""
-        await self._may_crash("before a send", True)
-        self._checker.redeeming()
-        transaction = self._wallet.transact(calls)
-        await self._may_crash("after a send", True)
-        while transaction.status in ("pending", "dropped"):
-            await trio.sleep(2)
-        if transaction.status == "reverted":
-            raise VenueError("the transaction was reverted")
-        return transaction.hash
 
     async def _wait_for_disk(self, work):
         seconds = self._rng.uniform(0.001, 0.1) if self.faults_on else 0

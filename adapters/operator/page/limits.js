@@ -12,7 +12,7 @@ export function limits() {
   const { loss, drawdown, daily_loss } = state.health;
   const budget = ([name, limit]) => gauge(name, "budget", strategy_exposure[name] ?? 0, limit);
   return panel(
-    { id: "limits", tab: "overview", title: "Limits", note: `${format.money(reserved)} reserved by orders` },
+    { id: "limits", tab: "overview", title: "Limits", note: `${format.money(reserved)} reserved` },
     h(
       "ul",
       gauge("Exposure", "max_total", exposure, limits.max_total),

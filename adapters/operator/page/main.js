@@ -9,6 +9,7 @@ import { doing, header, tabs } from "./header.js";
 import { funnel, healthPanel, log } from "./health.js";
 import { markets } from "./ladders.js";
 import { limits } from "./limits.js";
+import { operations } from "./operations.js";
 import { fills, orders } from "./orders.js";
 import { button } from "./parts.js";
 import { positions } from "./positions.js";
@@ -29,7 +30,11 @@ function dashboard() {
       { class: state.link === "lost" && "stale" },
       attention(list),
       h("div.row", profit(), limits()),
-      h("div.row", h("div.column", positions(), orders()), h("div.column", cash(), fills(), healthPanel(), funnel())),
+      h(
+        "div.row",
+        h("div.column", positions(), orders()),
+        h("div.column", cash(), fills(), operations(), healthPanel(), funnel()),
+      ),
       markets(),
       log(),
       h(

@@ -24,7 +24,8 @@ export const figure = (name, ...value) => h("div", h("dt", name), h("dd", value)
 
 export function outcome(label, onclick) {
   const [name, question] = format.parts(label);
-  return h("button.name", { type: "button", onclick, title: label }, h("b", name), " ", h("bdi", question));
+  const parts = question ? [h("b", name), " ", h("bdi", question)] : h("bdi", label); // a whole market names no outcome
+  return h("button.name", { type: "button", onclick, title: label }, parts);
 }
 
 export function choices(setting, options) {

@@ -22,6 +22,8 @@ const KINDS = {
   finished: [(order) => order.id],
   fill: [(fill) => `${fill.order_id} ${fill.trade_id}`],
   disposal: [(gone) => `${gone.position_id} ${gone.at}`],
+  operation: [(operation) => operation.signal_id, ({ state }) => state === "QUEUED" || state === "SIGNED"],
+  ended: [(operation) => operation.signal_id],
   cash: [(entry) => entry.id],
   alert: [(alert) => `${alert.code} ${alert.subject} ${alert.at}`],
   act: [(act) => `${act.what} ${act.at}`],
@@ -102,6 +104,7 @@ function keep(kind, record) {
   }
   kept.delete(keyOf(record));
   if (kind === "order") keep("finished", record);
+  if (kind === "operation" && record.state !== "REFUSED") keep("ended", record);
 }
 
 export const all = (kind) => [...state.records[kind].values()];

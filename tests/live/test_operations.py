@@ -1,0 +1,364 @@
+"""Splits, merges and converts against the simulator's chain, for every wallet type and protocol."""
+
+from collections import Counter
+
+import pytest
+import trio
+
+from pm_engine import Convert, Exit, Merge, Split
+from pm_engine.adapters.operator.wire import ActRequest
+from pm_engine.adapters.polymarket import contracts
+from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.instructions import LiftHalt, Resolve, SetHalt
+from pm_engine.sim import Script
+
+PRICES = (0.5, 0.3, 0.2)
+KINDS = {
+    "v1": Script(prices=PRICES),
+    "neg-risk": Script(prices=PRICES, neg_risk=True, convert_fee_bips=100, reverse_rows=True),
+    "v2": Script(prices=PRICES, neg_risk=True, version="v2"),
+}
+every_wallet = pytest.mark.parametrize("wallet", ["eoa", "proxy", "safe", "deposit"])
+
+
+@pytest.fixture
+def open_rig(make_rig):
+    async def opened(kind="neg-risk", wallet="eoa", script=None):
+        rig = await make_rig(script or KINDS[kind], wallet=wallet)
+        rig.environment["POLYMARKET_RELAYER_API_KEY"] = "any"
+        return rig
+
+    return opened
+
+
+def market(rig, place=0):
+    return rig.outcome(rig.world.markets[place].yes).market
+
+
+def nos(rig, *places):
+    return [rig.outcome(rig.world.markets[place].no) for place in places]
+
+
+def made(rig):
+    """What the chain has run, by kind, in shares."""
+    totals = Counter()
+    for act in rig.wallet.acts:
+        totals[act.kind] += act.amount / 1e6
+    return dict(totals)
+
+
+def states(rig):
+    return [operation["state"] for operation in rig.status()["operations"]]
+
+
+def assert_settled(rig, alerts=()):
+    rig.assert_agrees()
+    status = rig.status()
+    assert (status["outside_shares"], set(rig.alerts()), rig.query("select * from cash_entries")) == (
+        {},
+        set(alerts),
+        [],
+    )
+    assert rig.query("select id from operations where open") == rig.query("select * from disposals") == []
+    cost = sum(float(position["cost"]) for position in status["positions"])
+    assert float(status["cash"]) + cost - float(status["realized_pnl"]) == pytest.approx(10_000, abs=1e-7)
+
+
+@every_wallet
+@pytest.mark.parametrize("kind", KINDS)
+async def test_each_operation_runs_once_and_is_booked_as_the_chain_made_it(autojump_clock, open_rig, kind, wallet):
+    rig = await open_rig(kind, wallet)
+    async with rig.running():
+        await rig.do(Split(market(rig, 0), shares=100), Split(market(rig, 1), shares=100), wait=10)
+        assert len(rig.wallet.transactions) == (2 if wallet == "eoa" else 1)
+        await rig.do(Merge(market(rig, 0), shares=40), wait=10)
+        if kind != "v1":
+            await rig.do(Convert(*nos(rig, 0, 1)), wait=20)
+        await trio.sleep(700)
+    converts = {"v1": {}, "neg-risk": {"convert": 60}, "v2": {"convert": 120, "horizontal_merge": 60}}[kind]
+    assert made(rig) == {"split": 200, "merge": 40, **converts}
+    assert (set(states(rig)), rig.status()["fees"]) == ({"DONE"}, "0.6" if kind == "neg-risk" else "0")
+    assert_settled(rig)
+
+
+STEPS = ["admitted", "signed", "stored", "sent", "pending", "booked"]
+
+
+async def kill_at(rig, step, intent, skip=0):
+    """Kill the engine when the intent reaches this step, for the first time after `skip` others."""
+    reached, times = trio.Event(), Counter()
+
+    async def hang(at):
+        times[at] += 1
+        if at == step and times[at] > skip:
+            reached.set()
+            await trio.sleep_forever()
+
+    async def at_commit():
+        seen = [(each.state, each.calls_done) for each in rig.state.ledger.operations.values()]
+        if seen != last_seen:
+            last_seen[:] = seen
+            await hang("booked" if not seen or (seen[0][0] == "QUEUED" and seen[0][1]) else STEP_OF[seen[0][0]])
+
+    last_seen = []
+    healthy = rig.before_commit, rig.before_transaction, rig.after_transaction
+    rig.before_commit = at_commit
+    rig.before_transaction = lambda: hang("stored")
+    rig.after_transaction = lambda: hang("pending" if step == "pending" else "sent")
+    rig.faults.mining_lag = 20 if step == "pending" else 0
+    async with rig.running():
+        rig.remote.todo.append(intent())
+        with trio.fail_after(120):
+            await reached.wait()
+    rig.before_commit, rig.before_transaction, rig.after_transaction = healthy
+
+
+STEP_OF = {"QUEUED": "admitted", "SIGNED": "signed"}
+
+
+@every_wallet
+@pytest.mark.parametrize("kind", ["v1", "v2"])
+@pytest.mark.parametrize("step", STEPS)
+async def test_a_kill_at_any_step_never_splits_twice(autojump_clock, open_rig, kind, wallet, step):
+    rig = await open_rig(kind, wallet)
+    await kill_at(rig, step, lambda: Split(market(rig), shares=50))
+    assert bool(rig.wallet.transactions) == (step in ("sent", "pending", "booked"))
+    async with rig.running():
+        await trio.sleep(120)
+    assert made(rig) == ({} if step == "admitted" else {"split": 50})
+    assert_settled(rig)
+
+
+@pytest.mark.parametrize("call", range(3))
+@pytest.mark.parametrize("step", STEPS[1:])
+async def test_an_eoas_v2_convert_is_right_after_a_kill_between_any_of_its_calls(autojump_clock, open_rig, step, call):
+    rig = await open_rig("v2")
+    async with rig.running():
+        await rig.do(Split(market(rig, 0), shares=50), Split(market(rig, 1), shares=50), wait=10)
+    await kill_at(rig, step, lambda: Convert(*nos(rig, 0, 1)), skip=call)
+    async with rig.running(risk={**rig.settings["risk"], "max_loss": 40}):
+        await trio.sleep(120)
+    assert (made(rig), rig.status()["halts"]) == ({"split": 100, "convert": 100, "horizontal_merge": 50}, [])
+    assert_settled(rig)
+
+
+async def test_between_an_eoas_calls_the_shares_in_passing_are_reserved_and_equity_stands_still(
+    autojump_clock, open_rig
+):
+    rig = await open_rig("v2")
+    async with rig.running():
+        await rig.do(*(Split(market(rig, place), shares=50) for place in range(3)), wait=10)
+        rig.faults.mining_lag = 40
+        await rig.do(Convert(*nos(rig, 0, 1, 2)), wait=0)
+        for _ in range(20):
+            await trio.sleep(10)
+            assert (rig.controls.health().loss, rig.yes.sellable, rig.status()["outside_shares"]) == (0, 50, {})
+    assert states(rig)[-1] == "DONE"
+    assert_settled(rig)
+
+
+@every_wallet
+@pytest.mark.parametrize("fault", ["lost reply", "drop", "revert", "stall", "late", "stale nonce", "lagging node"])
+async def test_a_split_runs_once_whatever_becomes_of_its_first_transaction(autojump_clock, open_rig, wallet, fault):
+    rig = await open_rig(wallet=wallet)
+    async with rig.running():
+        match fault:
+            case "lost reply":
+                rig.faults.submit().lose_reply()
+            case "late":
+                rig.faults.transaction().delay(150)
+            case "lagging node":
+                rig.faults.node_lag = 8
+            case "stale nonce":
+                rig.before_transaction = lambda: spend_nonce_once(rig)
+            case _:
+                getattr(rig.faults.transaction(), fault)()
+        await rig.do(Split(market(rig), shares=50), wait=750 if wallet == "deposit" else 250)
+        if states(rig) == ["SIGNED"]:  # a Safe's or a proxy's stalled transaction never expires
+            await rig.do(Split(market(rig, 1), shares=1), wait=100)
+            await rig.do(Merge(market(rig, 1)), wait=100)
+    assert rig.wallet.shares[rig.yes_id] == 50 * 10**6
+    assert_settled(rig, alerts=set(rig.alerts()) & {"operation_stuck", "settlement_unread"})
+
+
+async def spend_nonce_once(rig):
+    if not rig.wallet.acts:
+        rig.wallet.withdraw(1)
+        rig.wallet.deposit(1)
+
+
+@pytest.mark.parametrize("wallet", ["proxy", "safe", "deposit"])
+async def test_a_batch_that_is_reverted_by_one_operation_does_not_sink_the_others(autojump_clock, open_rig, wallet):
+    rig = await open_rig(wallet=wallet)
+
+    async def take_shares():
+        rig.wallet.set_shares(rig.yes_id, 0)
+
+    async with rig.running():
+        await rig.do(Split(market(rig, 0), shares=50), Split(market(rig, 1), shares=50), wait=10)
+        rig.before_transaction = take_shares
+        await rig.do(Merge(market(rig, 0)), Merge(market(rig, 1)), wait=400)
+    assert (made(rig), states(rig)[2:]) == ({"split": 100, "merge": 50}, ["FAILED", "DONE"])
+    assert {"operation_failed", "holdings_mismatch"} <= set(rig.alerts())
+    rig.assert_agrees()
+
+
+@every_wallet
+async def test_a_stuck_operation_keeps_its_reserve_and_blocks_no_other(autojump_clock, open_rig, wallet):
+    rig = await open_rig(wallet=wallet)
+    async with rig.running():
+        await rig.do(Split(market(rig, 1), shares=30), wait=10)
+        stuck = rig.faults.transaction(rate=1).drop()
+        await rig.do(Split(market(rig), shares=50), wait=200)
+        assert (rig.status()["reserved"], rig.alerts()) == ("50", ["operation_stuck"])
+        stuck.stop()
+        await rig.do(Merge(market(rig, 1)), wait=700)
+    assert made(rig) == {"split": 80, "merge": 30}
+    assert_settled(rig, alerts=["operation_stuck"])
+
+
+async def test_the_operator_can_give_up_a_stuck_merge_and_it_is_still_booked_if_it_runs(autojump_clock, open_rig):
+    rig = await open_rig(wallet="safe")
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        rig.faults.mining_lag = 300
+        await rig.do(Merge(market(rig)))
+        give_up = ActRequest.of(Resolve(rig.status()["operations"][-1]["id"], "gone"), "ada").instruction()
+        assert not (await rig.controls.act(give_up, "ada")).done
+        await trio.sleep(70)
+        assert (await rig.controls.act(give_up, "ada")).done
+        await trio.sleep(1)
+        assert rig.yes.sellable == 50
+        await trio.sleep(400)
+    assert (made(rig), states(rig)) == ({"split": 50, "merge": 50}, ["DONE", "FAILED", "DONE"])
+    assert_settled(rig, alerts=["operation_failed"])
+
+
+@pytest.mark.parametrize(("lack", "words"), [("gas", "no gas"), ("key", "RELAYER_API_KEY"), ("approval", "approve`")])
+async def test_without_the_means_it_fails_with_the_fix_and_the_next_backs_off(autojump_clock, open_rig, lack, words):
+    rig = await open_rig(wallet="safe" if lack == "key" else "eoa")
+    del rig.environment["POLYMARKET_RELAYER_API_KEY"]
+    rig.wallet.set_gas(lack != "gas" and 10)
+    rig.wallet.set_approved(lack != "approval", contracts.NEG_RISK_COLLATERAL_ADAPTER)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=30)
+        await rig.do(Split(market(rig), shares=50))
+        failed, refused = rig.remote.ended
+    assert (failed.state, words in failed.reason, refused.reason[:11]) == ("FAILED", True, "backing_off")
+    assert_settled(rig, alerts=["operation_failed"])
+
+
+async def test_the_days_allowance_makes_merges_wait_and_then_share_one_call(autojump_clock, open_rig):
+    rig = await open_rig()
+    tables = {"wallet": {**rig.wallet_table, "transactions_per_day": 8}}
+    async with rig.running(**tables):
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        for _ in range(2):
+            await rig.do(Merge(market(rig), shares=10), wait=10)
+        await rig.do(Merge(market(rig)), wait=10)
+    async with rig.running(**tables):
+        await trio.sleep(60)
+        assert "transactions_per_day" in rig.status()["operations"][-1]["detail"]
+    await trio.sleep(4 * 3600)
+    async with rig.running(**tables):
+        await trio.sleep(10)
+    assert [act.amount / 1e6 for act in rig.wallet.acts] == [50, 10, 40]
+    assert_settled(rig)
+
+
+async def test_a_queued_operation_gives_way_to_a_stop_a_halt_and_a_shutdown(autojump_clock, open_rig):
+    rig = await open_rig()
+    rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
+    rig.outsider.rest(rig.yes_id, "SELL", 0.52, 100)
+    async with rig.running(wallet={**rig.wallet_table, "transactions_per_day": 4}):
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Merge(market(rig), shares=20), Split(market(rig, 1), shares=5))
+        await rig.do(Exit(rig.yes), wait=10)
+        rig.drain()
+        await rig.do(Convert(*nos(rig, 0)))
+        assert await rig.stop()
+    reasons = [operation["detail"][:12] for operation in rig.status()["operations"][1:]]
+    assert (reasons, rig.wallet.shares) == (["the position", "Drain is set", "the engine i"], {rig.no_id: 50 * 10**6})
+    assert_settled(rig)
+
+
+async def test_a_signed_transaction_is_not_sent_under_a_halt_and_a_shutdown_waits_for_one_that_is(
+    autojump_clock, open_rig
+):
+    rig = await open_rig(wallet="safe")
+    await kill_at(rig, "stored", lambda: Split(market(rig), shares=50))
+    async with rig.engine():
+        await rig.controls.act(SetHalt(HaltKind.KILL_SWITCH), "ada")
+        await trio.sleep(30)
+        assert (rig.wallet.transactions, rig.status()["reserved"]) == ([], "50")
+        await rig.controls.act(LiftHalt(HaltKind.KILL_SWITCH), "ada")
+        await trio.sleep(100)
+        assert states(rig) == ["DONE"]
+    rig.faults.mining_lag = 10
+    async with rig.running():
+        await rig.do(Merge(market(rig)), wait=3)
+        assert await rig.stop()
+    assert states(rig) == ["DONE", "DONE"]
+    assert_settled(rig)
+
+
+async def test_the_owners_shares_are_never_merged_and_a_merge_is_cut_to_what_the_chain_holds(autojump_clock, open_rig):
+    rig = await open_rig()
+    rig.wallet.set_shares(rig.no_id, 70)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        rig.wallet.set_shares(rig.yes_id, "49.996")
+        await rig.do(Merge(market(rig)), wait=40)
+    assert (made(rig)["merge"], rig.status()["outside_shares"]) == (49.996, {rig.no_id: "70"})
+
+
+async def test_the_signed_bytes_reach_neither_the_outbox_nor_the_status(autojump_clock, open_rig):
+    rig = await open_rig(wallet="safe")
+    rig.faults.transaction(rate=1).drop()
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=200)
+        path = "$.pending[0].attempts[0].signed.payload"
+        (signature,) = rig.query(
+            f"select json_extract(json_extract(value, '{path}'), '$.signature') from meta where key = 'transactions'"
+        )
+        assert signature[:40] not in repr([rig.query("select * from outbox"), rig.status(), rig.controls.health()])
+
+
+@pytest.mark.parametrize("winner", [2, None])
+async def test_the_synthetic_other_is_the_engines_and_is_redeemed_if_every_market_loses(
+    autojump_clock, open_rig, winner
+):
+    rig = await open_rig("v2", "deposit")
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Convert(*nos(rig, 0)), wait=100)
+    (other,) = [each for each in rig.status()["positions"] if "Other" in each["label"]]
+    assert (other["shares"], other["cost"], other["mark"]) == ("50", "0", "0")
+    for place, listed in enumerate(rig.world.markets):
+        rig.world.resolve(listed, (1, 0) if place == winner else (0, 1))
+    async with rig.running():
+        await trio.sleep(100)
+    assert (rig.status()["positions"], rig.status()["realized_pnl"], rig.wallet.cash) == ([], "0", 10_000 * 10**6)
+
+
+@pytest.mark.parametrize("wins", [True, False])
+async def test_the_yes_of_an_unlisted_v1_placeholder_is_the_engines_and_is_paid_once_it_is_listed(
+    autojump_clock, open_rig, wins
+):
+    rig = await open_rig(script=Script(prices=PRICES, neg_risk=True, placeholders=1))
+    placeholder = rig.world.markets[3]
+    rows = placeholder.event["markets"]
+    hidden = rows.pop(3)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Convert(*nos(rig, 0)), wait=100)
+    (held,) = [each for each in rig.status()["positions"] if each["token_id"] == placeholder.yes]
+    assert (held["label"][:25], held["mark"]) == ("Yes · An unlisted outcome", "0")
+    assert_settled(rig)
+    for listed in rig.world.markets:
+        rig.world.resolve(listed, (1, 0) if listed is (placeholder if wins else rig.world.markets[1]) else (0, 1))
+    if wins:
+        rows.insert(3, hidden)
+    async with rig.running():
+        await trio.sleep(100)
+    assert (rig.status()["positions"], rig.status()["realized_pnl"], rig.wallet.cash) == ([], "0", 10_000 * 10**6)

@@ -1,0 +1,114 @@
+"""Splits, merges and converts that the wallet's owner makes."""
+
+import pytest
+import trio
+
+from pm_engine import Buy
+from pm_engine.sim import Script
+
+PRICES = (0.5, 0.3, 0.2)
+every_protocol = pytest.mark.parametrize("version", ["v1", "v2"])
+
+
+async def holder(make_rig, version, purchases, outside=()):
+    """A stopped engine with these purchases, each a market's place, an outcome, a price and shares."""
+    rig = await make_rig(Script(prices=PRICES, neg_risk=True, version=version))
+    rig.market = rig.world.markets[0]
+    for token_id in outside and (rig.yes_id, rig.no_id):
+        rig.wallet.set_shares(token_id, outside)
+    async with rig.running():
+        for place, outcome, price, shares in purchases:
+            token_id = getattr(rig.world.markets[place], outcome)
+            rig.outsider.rest(token_id, "SELL", price, shares)
+            await rig.do(Buy(rig.outcome(token_id), price=price, shares=shares))
+        await trio.sleep(40)
+    return rig
+
+
+PAIRS = [(0, "yes", 0.45, 500), (0, "no", 0.51, 500)]
+
+
+async def run_with(rig, when, by_hand):
+    """The wait is long enough for a difference in cash to be entered as a deposit."""
+    if when == "while down":
+        by_hand()
+        await trio.sleep(7200)
+    async with rig.running():
+        if when != "while down":
+            rig.faults.data_api_lag = 40 if when == "with a slow index" else 0
+            by_hand()
+        await trio.sleep(100)
+    async with rig.running():
+        await trio.sleep(800)
+
+
+def entries(rig):
+    return rig.query("select kind, cash / 1e6 from cash_entries where cash")
+
+
+@every_protocol
+@pytest.mark.parametrize("when", ["while running", "with a slow index", "while down"])
+async def test_500_pairs_bought_for_480_and_merged_by_hand_show_20_of_profit(autojump_clock, make_rig, version, when):
+    rig = await holder(make_rig, version, PAIRS)
+    await run_with(rig, when, lambda: (rig.wallet.merge(rig.market, 500), rig.wallet.pay("REWARD", 30)))
+    status = rig.status()
+    assert (status["realized_pnl"], status["income"], status["positions"], rig.alerts()) == ("20", "30", [], [])
+    assert (entries(rig), rig.query("select * from disposals")) == ([("reward", 30)], [])
+    assert [(each["kind"], each["by_hand"]) for each in status["operations"]] == [("merge", True)]
+    rig.assert_agrees()
+
+
+@pytest.mark.parametrize("when", ["while running", "with a slow index", "while down"])
+@pytest.mark.parametrize(("merges", "own"), [([60], 0), ([150], 50), ([100, 100], 100)])
+async def test_a_merge_uses_up_the_owners_pairs_first(autojump_clock, make_rig, when, merges, own):
+    rig = await holder(make_rig, "v1", PAIRS, outside=100)
+    await run_with(rig, when, lambda: [rig.wallet.merge(rig.market, shares) for shares in merges])
+    assert (float(rig.status()["realized_pnl"]), rig.alerts()) == (own * 0.04, [])
+    assert entries(rig) == [("outside", sum(merges) - own)]
+    rig.assert_agrees()
+
+
+@every_protocol
+async def test_a_split_makes_outside_shares_and_is_no_withdrawal(autojump_clock, make_rig, version):
+    rig = await holder(make_rig, version, PAIRS)
+    await run_with(rig, "while running", lambda: rig.wallet.split(rig.market, 70))
+    assert rig.status()["outside_shares"] == {rig.yes_id: "70", rig.no_id: "70"}
+    assert (entries(rig), rig.status()["realized_pnl"], rig.alerts()) == ([("outside", -70)], "0", [])
+    rig.assert_agrees()
+
+
+@every_protocol
+@pytest.mark.parametrize("when", ["while running", "with a slow index", "while down"])
+async def test_a_convert_of_the_engines_no_brings_it_the_cash_and_the_yes(autojump_clock, make_rig, version, when):
+    rig = await holder(make_rig, version, [(0, "no", 0.5, 100), (1, "no", 0.7, 100)])
+    await run_with(rig, when, lambda: rig.wallet.convert(rig.world.markets[:2], 100))
+    status = rig.status()
+    held = {each["token_id"]: (each["shares"], each["cost"]) for each in status["positions"]}
+    assert (held.pop(rig.world.markets[2].yes), list(held.values())) == (
+        ("100", "20"),
+        [("100", "0")] * (version == "v2"),
+    )
+    assert (status["realized_pnl"], status["outside_shares"], entries(rig), rig.alerts()) == ("0", {}, [], [])
+    rig.assert_agrees()
+
+
+@pytest.mark.parametrize("merged", [200, 500])
+@pytest.mark.parametrize("when", ["with a slow index", "while down"])
+async def test_a_merge_in_a_market_that_has_resolved_is_not_taken_for_its_payout(
+    autojump_clock, make_rig, when, merged
+):
+    rig = await holder(make_rig, "v1", PAIRS)
+    await run_with(rig, when, lambda: (rig.wallet.merge(rig.market, merged), rig.world.resolve(rig.market, (1, 0))))
+    assert rig.query("select sum(cash) / 1e6 from movements") == [merged]
+    assert (rig.status()["realized_pnl"], entries(rig), set(rig.alerts()) - {"empty_universe"}) == ("20", [], set())
+
+
+async def test_while_the_index_is_down_merged_shares_are_not_written_down(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    down = rig.faults.request("GET", "*/activity", rate=1).answer(500, {})
+    async with rig.running():
+        rig.wallet.merge(rig.market, 500)
+        await trio.sleep(400)
+        down.stop()
+        await trio.sleep(60)
+    assert (rig.status()["realized_pnl"], rig.query("select * from disposals")) == ("20", [])
