@@ -7,6 +7,7 @@ import attrs
 import pytest
 
 from pm_engine.adapters.polymarket.rows import read_event
+from pm_engine.engine.records.feed import BookSnapshot
 from pm_engine.strategies.basket import Basket
 from pm_engine.strategies.dip import BuyTheDip
 from pm_engine.strategies.patient import PatientBidder
@@ -126,7 +127,7 @@ RANGES = {"19°C or below": 0.3, "20°C": 0.3, "21°C or higher": 0.3}
 def cheap_set(event):
     box = Sandbox(Basket(max_sets=20), event)
     for market in range(len(event.markets)):
-        box.quote(box.yes(market), 0.24, 0.25)
+        box.quote(box.yes(market), 0.01, 0.25)
     box.wait(5)
     return box
 
@@ -166,6 +167,58 @@ def test_the_basket_does_without_a_closed_market_only_if_that_has_lost(pays, hel
         box.quote(box.yes(market), 0.24, 0.25)
     box.wait(5)
     assert holdings(box) == held
+
+
+def cheap_nos(event, asks):
+    """The first No is that cheap only until it has been bought."""
+    box = Sandbox(Basket(max_sets=20), event)
+    for market, ask in reversed(list(enumerate(asks))):
+        box.quote(box.no(market), ask - 0.02, ask)
+    box.wait(0.5)
+    box.quote(box.no(0), 0.50, 0.90)
+    return box
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_the_basket_converts_a_cheap_set_of_no_in_any_neg_risk_event_and_then_takes_the_next(version):
+    box = cheap_nos(attrs.evolve(make_event(NAMED, version=version), open_ended=True), [0.55, 0.70, 0.70])
+    box.wait(10)
+    assert (box.realized, box.cash, [each.kind for each in box.operations]) == (1, 10_001, ["convert"])
+    box.quote(box.no(0), 0.53, 0.55)
+    box.wait(10)
+    assert (box.realized, box.refusals) == (2, [])
+
+
+def test_the_basket_sells_the_yes_that_a_convert_brings():
+    box = cheap_nos(make_event(NAMED), [0.45, 0.50])
+    box.wait(10)
+    box.quote(box.yes(2), 0.05, 0.30)
+    box.wait(5)
+    assert (box.yes(2).held, box.realized) == (0, 1 + 1)
+
+
+def test_the_basket_counts_the_fee_of_a_convert():
+    assert cheap_nos(attrs.evolve(make_event(NAMED), convert_fee=20_000), [0.55, 0.70, 0.70]).orders == []
+
+
+@pytest.mark.parametrize(("new_ask", "converts"), [(0.72, 1), (0.95, 0)])
+def test_a_set_of_no_with_a_killed_leg_is_completed_or_sold_off(new_ask, converts):
+    box = Sandbox(Basket(max_sets=20), make_event(NAMED))
+    for market, ask in enumerate([0.57, 0.70, 0.70]):
+        box.quote(box.no(market), ask - 0.02, ask)
+    box.quote(box.no(2), 0.68, new_ask)
+    box.wait(30)
+    assert (len(box.operations), [box.no(market).held for market in range(3)]) == (converts, [0, 0, 0])
+
+
+def test_the_basket_merges_a_yes_and_a_no_that_cost_under_a_dollar():
+    box = Sandbox(Basket(max_sets=20), make_game())
+    yes, no = box.yes(), box.no()
+    box.feed([BookSnapshot(yes.token_id, {}, {0.45: 20}), BookSnapshot(no.token_id, {}, {0.50: 20})])
+    box.wait(1)
+    box.quote(yes, 0.45, 0.50)
+    box.wait(10)
+    assert ([each.kind for each in box.operations], box.realized, box.cash) == (["merge"], 1, 10_001)
 
 
 def test_the_forecaster_buys_the_bucket_of_a_fresh_forecast_and_guards_it():
