@@ -1,6 +1,6 @@
 """Which proxy a connection goes through, by HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY.
 
-httpx's own code reads and matches them. The wallet SDK runs that code too, so the two cannot disagree.
+httpx's own code reads and matches them.
 """
 
 import httpx

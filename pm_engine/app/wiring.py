@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
-from importlib.util import find_spec
 from random import Random, SystemRandom
 
 import attrs
@@ -99,8 +98,6 @@ def check_runnable(file: SettingsFile) -> None:
     check_network_variables()
     if file.settings.analytics.clickhouse_url:
         clickhouse_address(file)
-    if live and not find_spec("polymarket"):
-        raise file.refusal("mode", 'is "live", which needs the package polymarket-client. Run `make install`')
 
 
 def build_catalog(file: SettingsFile, network: Network) -> Gamma:

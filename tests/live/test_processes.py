@@ -183,7 +183,7 @@ async def test_approve_shows_what_it_will_grant_and_asks_first(project, kind):
 
 
 @pytest.mark.parametrize("kind", ["eoa", "proxy", "safe", "deposit"])
-async def test_redeem_pays_out_through_the_sdk_with_the_engine_stopped(project, kind):
+async def test_redeem_pays_out_with_the_engine_stopped(project, kind):
     project.configure(f'type = "{kind}"\nfunder = "{getattr(WALLETS, kind)}"')
     project.env["POLYMARKET_RELAYER_API_KEY"] = "any"
     project.world.wallet(getattr(WALLETS, kind))
