@@ -73,7 +73,12 @@ ROUTES_THAT_THE_SDK_LACKS = {
     "It is in the relayer's spec, and gives the hash of a submit whose reply was lost": ["GET /relayer/transactions"],
     "Integrators report it": ["GET /v1/user/rate-limit-tier"],
     "The venue's docs describe it": ["GET /geoblock"],
-    "Standard methods of a node": ["POST /rpc eth_blockNumber", "POST /rpc eth_getLogs"],
+    "Standard methods of a node": [
+        "POST /rpc eth_blockNumber",
+        "POST /rpc eth_estimateGas",
+        "POST /rpc eth_getCode",
+        "POST /rpc eth_getLogs",
+    ],
 }
 
 
