@@ -73,11 +73,12 @@ def _take(sync: AccountSync, transaction: str, kinds: Collection[str]) -> Steps[
         return False  # the balances may not show it yet
     state.transactions.set_booked([transaction], receipt.at)
     owners_cash = receipt.cash
+    owners_shares = {token_id: -n - own[token_id] for token_id, n in receipt.shares.items() if n < 0}
     for place, made in enumerate(operations_in(receipt, kinds, state.universe, state.ledger)):
         owners_cash -= _book(state, made, own, receipt, place, sync.now)
     holdings.moved_by_hand(balances)
     if state.cash:
-        state.cash.enter_outside(owners_cash, receipt.at, receipt.transaction)
+        state.cash.enter_outside(owners_cash, receipt.at, receipt.transaction, owners_shares)
     return True
 
 

@@ -17,6 +17,7 @@ and an entry. Times are the venue's.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import attrs
@@ -114,10 +115,16 @@ class CashReconciler:
         self.income.advance(min([self.check.agreed_at, *(recent.since for recent in self.check.recent)]))
         return self._ledger.account.income - before
 
-    def enter_outside(self, cash: int, at: float, transaction: str) -> None:
-        """Enter the owner's part of a split, merge or convert by hand, which its receipt gives exactly."""
-        if abs(cash) >= CENT:
+    def enter_outside(self, cash: int, at: float, transaction: str, used: Mapping[str, int]) -> None:
+        """Enter the owner's part of a split, merge or convert by hand, which its receipt gives exactly.
+
+        The outside shares that it `used` are accounted for, and so can explain no other cash.
+        """
+        if abs(cash) >= CENT and at > self.income.opened_at:  # an earlier one is in the opening cash
             self._enter(CashKind.OUTSIDE, cash, at, transaction)
+            shares = Counter(self.check.outside_shares)
+            shares.subtract(used)
+            self._keep(attrs.evolve(self.check, outside_shares=dict(shares)))
             self.lasting = None
 
     def enter_lasting(self, outside: OutsideActivity) -> None:

@@ -38,6 +38,10 @@ class IncomeLog:
         """The time from which the index is to be read."""
         return self._cursor.since
 
+    @property
+    def opened_at(self) -> float:
+        return self._cursor.opened_at
+
     def new_payments(self, rows: Iterable[Activity]) -> list[Payment]:
         listed = Counter(
             Payment(row.transaction, CashKind(row.kind), row.cash, row.at)
@@ -47,7 +51,7 @@ class IncomeLog:
         return list((listed - Counter(self._cursor.taken)).elements())
 
     def may_be_in_opening_cash(self, payment: Payment) -> bool:
-        return payment.at <= self._cursor.opened_at + AFTER_OPENING_SECONDS
+        return payment.at <= self.opened_at + AFTER_OPENING_SECONDS
 
     def take(self, payment: Payment) -> None:
         self._keep(attrs.evolve(self._cursor, taken=(*self._cursor.taken, payment)))

@@ -91,6 +91,16 @@ async def test_a_deposit_is_told_from_a_fill_of_ours_and_a_sale_of_our_shares_by
     rig.assert_agrees()
 
 
+async def test_a_deposit_beside_a_merge_of_the_owners_pairs_is_entered_in_full(autojump_clock, rig):
+    rig.wallet.split(rig.world.markets[0], 100)
+    async with rig.running():
+        await trio.sleep(120)
+        rig.wallet.merge(rig.world.markets[0], 100)
+        rig.wallet.deposit(250)
+        await trio.sleep(LASTED + 60)
+    assert entries(rig) == [("outside", "100"), ("deposit", "250")]
+
+
 async def test_a_trade_by_hand_and_its_payout_are_no_transfers(autojump_clock, make_rig):
     rig = await make_rig(Script(fee_rate=0.05))
     rig.outsider.rest(rig.yes_id, "SELL", 0.40, 100)
