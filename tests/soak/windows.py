@@ -14,6 +14,7 @@ import trio.testing
 from loguru import logger
 
 from pm_engine.config.secrets import RELAYER_KEY
+from pm_engine.engine.strategy.readings import HISTORY_SECONDS, TRIM_SECONDS
 from pm_engine.sim import updown_world
 from pm_engine.strategies.updown import UpDown
 from tests.kills.judge import assert_all_is_accounted_for
@@ -86,6 +87,16 @@ def _totals(rig, subscribed):
     return totals
 
 
+def leaks(censuses):
+    """What keeps growing, but for prices within their bound: trimmed a minute at a time, they can seem to rise."""
+    most_points = censuses[-1]["instances of PriceHistory"] * (HISTORY_SECONDS + TRIM_SECONDS + 1)
+    return {
+        name: sizes
+        for name, sizes in growing(censuses).items()
+        if not (name.startswith("PriceHistory.points") and max(sizes) <= most_points)
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak.windows", description=__doc__.partition(": ")[2])
     parser.add_argument("--hours", type=int, default=24, help=f"at least {FEWEST_HOURS} (default 24)")
@@ -99,7 +110,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="windows-") as folder:
         censuses, totals = windows.run(Path(folder), report_hour)
     print("In all:", ", ".join(f"{name} {count:,}" for name, count in totals.items()))
-    for name, sizes in (grown := growing(censuses[WARM_UP_HOURS:])).items():
+    for name, sizes in (grown := leaks(censuses[WARM_UP_HOURS:])).items():
         print(f"Growing: {name}", *sizes)
     print(f"{len(grown)} of {len(censuses[-1]):,} measures keep growing, after {time.process_time():.0f} s of CPU.")
     return bool(grown)
