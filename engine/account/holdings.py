@@ -6,6 +6,7 @@ from contextlib import suppress
 from pm_engine.engine.account.by_hand import book_by_hand
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
+from pm_engine.engine.amounts import CENT
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.jobs import (
     GetChainBalances,
@@ -19,6 +20,7 @@ from pm_engine.engine.jobs import (
 from pm_engine.engine.market_data.unlisted import is_known_on_chain
 from pm_engine.engine.portfolio.holdings import INDEX_LAG_SECONDS, others_sales_since
 from pm_engine.engine.records.ledger import IndexedHolding, Position
+from pm_engine.engine.records.markets import Market
 from pm_engine.engine.trading.listings import close_market
 
 LABELS_DEADLINE_SECONDS = 2
@@ -85,12 +87,26 @@ def _book_shortfall(sync: AccountSync, position: Position, read_at: float) -> St
     sales: Sequence[tuple[int, int]] = ()
     with suppress(VenueError):
         sales = yield from ask(GetSales(position.market_id, position.token_id, others_sales_since(position)))
-    # With no sale to explain it, it may be a merge or a convert that the index has yet to list.
     patience = INDEX_OUTAGE_SECONDS
     with suppress(VenueError):
         yield from book_by_hand(sync)
         patience = INDEX_LAG_SECONDS
-    if not sales and holdings.short_for(position.token_id, sync.now) < patience:
+    young = holdings.short_for(position.token_id, sync.now) < patience
+    if young and not sales and (yield from _may_be_operation(sync, market, position.token_id)):
         return
     holdings.write_down(position.token_id, sales, read_at, sync.now)
     yield from read_cash(sync)  # the proceeds may be among the unexplained cash
+
+
+def _may_be_operation(sync: AccountSync, market: Market, token_id: str) -> Steps[bool]:
+    """Whether missing shares may have gone in a merge or a convert that the index has yet to list.
+
+    A merge takes both outcomes, and brings cash. A convert may take one No alone, and bring none.
+    """
+    holdings = sync.state.order_manager.holdings
+    if market.neg_risk and token_id == market.no_token:
+        return True
+    if all(holdings.short_for(each, sync.now) for each in market.token_ids):
+        return True
+    yield from read_cash(sync)
+    return sync.state.ledger.account.awaiting_cause >= CENT

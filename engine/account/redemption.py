@@ -162,7 +162,7 @@ def _redemption(state: TradingState, market: Market, shares: Mapping[str, int], 
 def redemption_failed(sync: AccountSync, operation: Operation, cause: str) -> Steps[None]:
     """It is no failure if the venue's auto-redeem came first."""
     state = sync.state
-    market = state.universe.market(operation.event_id, operation.market_id)
+    market = state.universe.market_of_token(operation.event_id, operation.token_id)
     state.payouts.look_now(market.id)
     with suppress(VenueError):
         balances = yield from ask(GetChainBalances(market.token_ids))

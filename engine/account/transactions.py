@@ -72,7 +72,7 @@ def _look(sync: AccountSync, asked: PendingNonce) -> Steps[None]:
     except VenueError as error:
         transactions.delivery(asked).look_at = sync.now + max(error.retry_after, PAUSE_AFTER_ERROR_SECONDS)
         _report(sync, "Could not check on a transaction", error)
-        fate = MayStillRun()
+        fate = MayStillRun(nonce_used=asked.used)
     if (pending := transactions.under(asked.nonce)) is None:  # the operator has given it up meanwhile
         return
     match fate:
@@ -82,8 +82,7 @@ def _look(sync: AccountSync, asked: PendingNonce) -> Steps[None]:
         case CannotRun(cause):
             yield from _settle(sync, pending, None, None, cause)
         case MayStillRun(nonce_used):
-            if nonce_used:
-                transactions.set_used(pending)
+            transactions.set_used(pending, used=nonce_used)
             _alert_if_overdue(sync.state, pending, sync.now)
 
 

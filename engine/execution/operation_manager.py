@@ -119,7 +119,7 @@ class OperationManager:
     def calls_left(self, operation: Operation) -> list[ChainCall]:
         event = self._universe.listings[operation.event_id].event
         if operation.kind == "redeem":  # its market may be one that the listing lacks
-            event = attrs.evolve(event, markets=(self._universe.market(event.id, operation.market_id),))
+            event = attrs.evolve(event, markets=(self._universe.market_of_token(event.id, operation.token_id),))
         return calls_of(operation, event)[operation.calls_done :]
 
     def run_on_paper(self, now: float) -> None:

@@ -16,6 +16,8 @@ from pm_engine.engine.records.stops import StopRule, default_exit_floor
 from pm_engine.engine.shard_messages import ForgiveFailures, HoldBack, ShowQuotesAgain, TakeOverStop
 from pm_engine.engine.trading.state import TradingState
 
+HALF_A_PAIR = 0.5  # dollars, which stand in for what a share of a split will have cost
+
 
 def perform(state: TradingState, instruction: Instruction | AdoptShares, who: str, now: float) -> Act:
     manager = state.order_manager
@@ -114,6 +116,9 @@ def _exit(state: TradingState, name: str | None, who: str, now: float) -> tuple[
     buys = [order for order in state.ledger.open_orders.values() if name is None and order.side is Side.BUY]
     # A buy may fill before its cancel arrives, so it gets a stop too.
     rules = {buy.token_id: _fired_stop(state, buy, buy.price / MICRO, who) for buy in buys}
+    for split in state.ledger.operations.values():  # and so does a split, which cannot be called back once it is signed
+        if name is None and split.kind == "split":
+            rules |= {stake.token_id: _fired_stop(state, stake, HALF_A_PAIR, who) for stake in split.stakes()}
     rules |= {p.token_id: _fired_stop(state, p, p.cost / p.shares if p.shares else 0, who) for p in traded}
     for rule in rules.values():
         state.journal.publish(rule)  # with the act, so no kill can part the two

@@ -103,8 +103,10 @@ class WalletTransactions:
         if reference and reference not in pending.references:
             self._put(attrs.evolve(pending, references=(*pending.references, reference)[-REFERENCES_KEPT:]))
 
-    def set_used(self, pending: PendingNonce) -> None:
-        self._put(attrs.evolve(pending, used=True))
+    def set_used(self, pending: PendingNonce, *, used: bool) -> None:
+        """A block that was not final can be undone. The nonce is then taken up again, unless a later one has been."""
+        if used or self.unused is None:
+            self._put(attrs.evolve(pending, used=used))
 
     def remove(self, pending: PendingNonce) -> None:
         self._deliveries.pop(pending.nonce, None)

@@ -35,7 +35,7 @@ class PendingNonce:
 
 @attrs.frozen
 class TransactionState:
-    pending: tuple[PendingNonce, ...] = ()  # all but the last are used
+    pending: tuple[PendingNonce, ...] = ()  # at most one is unused
     allowance_full_at: float = 0  # when the allowance of transactions will be whole again
 
 

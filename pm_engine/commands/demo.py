@@ -69,6 +69,7 @@ async def _demo(
         if history:
             file.settings.history = HistoryTable(record=True, dir=str(history))
         identity = _new_account()
+        world.wallet(identity.funder)  # which funds it, and grants its approvals
         keys = Secrets(identity, credentials=None, relayer_key=RelayerKey("made-up", identity.address))
 
         async def show(controls: OperatorControl) -> None:

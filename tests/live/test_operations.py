@@ -8,9 +8,13 @@ import trio
 from pm_engine import Convert, Exit, Merge, Split
 from pm_engine.adapters.operator.wire import ActRequest
 from pm_engine.adapters.polymarket import contracts
+from pm_engine.commands.demo_worlds import DEMOS
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.instructions import LiftHalt, Resolve, SetHalt
 from pm_engine.sim import Script
+from pm_engine.strategies.basket import Basket
+from tests.kit.live import LiveRig
+from tests.kit.rig import wall
 
 PRICES = (0.5, 0.3, 0.2)
 KINDS = {
@@ -217,6 +221,18 @@ async def test_a_stuck_operation_keeps_its_reserve_and_blocks_no_other(autojump_
     assert_settled(rig, alerts=["operation_stuck"])
 
 
+async def test_while_no_receipt_can_be_read_a_split_keeps_its_reserve_and_the_next_goes_on(autojump_clock, open_rig):
+    rig = await open_rig(wallet="deposit")
+    async with rig.running():
+        unreadable = rig.faults.rpc("eth_getTransactionReceipt", rate=1).answer(200, {"id": 1, "result": None})
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Split(market(rig, 1), shares=30), wait=200)
+        assert (made(rig), rig.status()["reserved"], rig.status()["outside_shares"]) == ({"split": 80}, "80", {})
+        unreadable.stop()
+        await trio.sleep(20)
+    assert_settled(rig, alerts=["operation_stuck"])
+
+
 async def test_the_operator_can_give_up_a_stuck_merge_and_it_is_still_booked_if_it_runs(autojump_clock, open_rig):
     rig = await open_rig(wallet="safe")
     async with rig.running():
@@ -362,3 +378,14 @@ async def test_the_yes_of_an_unlisted_v1_placeholder_is_the_engines_and_is_paid_
     async with rig.running():
         await trio.sleep(100)
     assert (rig.status()["positions"], rig.status()["realized_pnl"], rig.wallet.cash) == ([], "0", 10_000 * 10**6)
+
+
+async def test_the_basket_converts_its_set_of_no_in_the_demos_world(autojump_clock, tmp_path, nursery):
+    rig = await LiveRig(tmp_path, None).open_world(nursery, DEMOS["basket"].world(0, wall()), "deposit")
+    rig.environment["POLYMARKET_RELAYER_API_KEY"] = "any"
+    async with rig.engine(Basket()):
+        await trio.sleep(20)
+        assert (made(rig), rig.status()["realized_pnl"]) == ({"convert": 25}, "1.5")
+        await trio.sleep(100)
+    assert (rig.status()["realized_pnl"], rig.status()["positions"]) == ("3", [])
+    rig.assert_agrees()
