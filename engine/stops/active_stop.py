@@ -36,6 +36,10 @@ class ActiveStop:
     _rest_read_at: float = -math.inf
     _own_sells: dict[float, tuple[float, float]] = attrs.Factory(dict)  # by price: the shares, and when last seen
 
+    @property
+    def armed(self) -> bool:
+        return self._armed_at is not None
+
     def record_trade(self, trade: Print, source: TradeSource, happened_at: float, now: float) -> None:
         """Keep a public trade. A sale of the other outcome at p is a purchase of this one at 1 - p."""
         own = trade.token_id == self.rule.token_id

@@ -9,8 +9,8 @@
     removed    no shares, order or unsettled sale are left, or the        yes
                strategy lifts it before it has fired
 
-A fired stop cancels the strategy's orders on its outcome, and its operations there that are not yet signed. It then
-sells until the position is gone (`seller.py`).
+An armed stop cancels the merges and converts of its shares that are not yet signed. A fired one also cancels the
+strategy's splits and orders on its outcome, and sells until the position is gone (`seller.py`).
 
 What must hold:
 
@@ -195,6 +195,10 @@ class Stops:
                 return
             cause = stop.why_fire(self._coverage(binding, now), now)
             if not cause:
+                if stop.armed:
+                    operations = binding.state.operations.values()
+                    taking = [each for each in operations if stop.rule.token_id in each.reserved_shares]
+                    binding.instance.withdraw(taking, "its stop is armed")
                 return
             fired = attrs.evolve(stop.rule, latched=cause)
             self.restore(binding, fired, now)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import trio
 
-from pm_engine import Convert, Exit, Merge, Split
+from pm_engine import Convert, Exit, Merge, Split, Stop
 from pm_engine.adapters.operator.wire import ActRequest
 from pm_engine.adapters.polymarket import contracts
 from pm_engine.commands.demo_worlds import DEMOS
@@ -298,6 +298,18 @@ async def test_a_queued_operation_gives_way_to_a_stop_a_halt_and_a_shutdown(auto
     assert_settled(rig)
 
 
+async def test_a_stop_that_is_set_later_cancels_a_queued_merge_once_the_bid_arms_it(autojump_clock, open_rig):
+    rig = await open_rig()
+    bid = rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
+    async with rig.running(wallet={**rig.wallet_table, "transactions_per_day": 4}):
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Merge(market(rig)), Stop(rig.yes, below=0.30))
+        assert (states(rig)[-1], rig.yes.sellable) == ("QUEUED", 0)
+        rig.outsider.cancel(bid)
+        await trio.sleep(2)
+        assert (rig.remote.ended[-1].reason, rig.yes.sellable, rig.yes.leaving) == ("its stop is armed", 50, False)
+
+
 async def test_a_signed_transaction_is_not_sent_under_a_halt_and_a_shutdown_waits_for_one_that_is(
     autojump_clock, open_rig
 ):
@@ -386,6 +398,6 @@ async def test_the_basket_converts_its_set_of_no_in_the_demos_world(autojump_clo
     async with rig.engine(Basket()):
         await trio.sleep(20)
         assert (made(rig), rig.status()["realized_pnl"]) == ({"convert": 25}, "1.5")
+        rig.assert_agrees()
         await trio.sleep(100)
     assert (rig.status()["realized_pnl"], rig.status()["positions"]) == ("3", [])
-    rig.assert_agrees()
