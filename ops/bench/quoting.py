@@ -1,4 +1,4 @@
-"""How many of a maker's quotes rest under the standard rate limit, and what they cost in CPU and memory.
+"""How many of a maker's quotes rest under the rate limit, and what they cost in CPU and memory.
 
 It drives the tests' rig: the live path against the simulator, on a clock that skips idle time.
 """
@@ -27,10 +27,11 @@ DRIFTS = {
 STRATEGIES = {"Quotes": Ladders, "Replace": ReplacingLadders}
 
 
-async def measure(strategy: str, drift: str, markets: int, seconds: int, seed: int) -> Figures:
+async def measure(strategy: str, drift: str, markets: int, seconds: int, seed: int, tier: str) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         async with trio.open_nursery() as nursery:
             run = await QuotingRun().open(Path(folder), nursery, STRATEGIES[strategy](), markets, DRIFTS[drift], seed)
+            run.rig.world.rate_tier = tier
             figures: Figures = await run.measure(seconds, fill_up=seconds / 3)
             nursery.cancel_scope.cancel()
     return figures
@@ -42,13 +43,14 @@ def main() -> None:
     parser.add_argument("--drifts", nargs="+", choices=DRIFTS, default=list(DRIFTS))
     parser.add_argument("--markets", type=int, default=50, help="each has ten quotes")
     parser.add_argument("--seconds", type=int, default=90, help="the first third is for the fill-up")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--tier", default="standard")
     arguments = parser.parse_args()
     logger.remove()
     for drift in arguments.drifts:
         for strategy in arguments.strategies:
             began = time.process_time()
-            terms = strategy, drift, arguments.markets, arguments.seconds, arguments.seed
+            terms = strategy, drift, arguments.markets, arguments.seconds, arguments.seed, arguments.tier
             got = trio.run(measure, *terms, clock=trio.testing.MockClock(autojump_threshold=0))
             print(
                 f"{drift}, {strategy}: 90% after {got.filled_up:.1f} s; resting {got.least_resting:.1%} at least and "
