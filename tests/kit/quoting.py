@@ -36,8 +36,9 @@ class Ladders(Strategy):
 
     def on_market(self, ctx):
         for outcome in ctx.changed:
-            if outcome.token_id in self.to_buy and outcome.ask:
-                self.to_buy.clear()
+            if outcome.held:
+                self.to_buy.discard(outcome.token_id)
+            elif outcome.token_id in self.to_buy and outcome.ask and all(order.post_only for order in outcome.orders):
                 yield Buy(outcome, price=0.99, shares=50, order_type="FAK")
             if outcome.token_id in self.to_leave:
                 self.to_leave.clear()

@@ -22,7 +22,7 @@ FAULTS = (
     *plan.OTHER_ENDS,
     *(f"crash {how}{when}" for when in ("", ", in recovery") for how in plan.CRASHES),
 )
-INTENTS = ("Buy", "Sell", "Replace", "Together", "Spanning", "maker", "stop", "GTC", "GTD", "FAK", "FOK")
+INTENTS = ("Buy", "Sell", "Replace", "Quotes", "Together", "Spanning", "maker", "stop", "GTC", "GTD", "FAK", "FOK")
 COUNTERS = {  # the engine's own
     "adoptions": "order of an earlier run adopted",
     "reconnects": "socket reconnected",

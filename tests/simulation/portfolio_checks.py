@@ -66,7 +66,8 @@ class PortfolioChecks:
                 self._broken("the engine does not fail", record.text)
         for reason in sorted(reasons):
             intent, _, number = reason.partition(" #")
-            if number and intent != "Replace" and not before < int(number) <= self._asked:  # a replacement waits
+            waits = intent in ("Replace", "Quotes")  # for its turn, and so may be stored later
+            if number and not waits and not before < int(number) <= self._asked:
                 detail = f"{reason} was stored as its state went from {before} to {self._asked}"
                 self._broken("a call's state and orders are stored together", detail)
             if missing := self._legs.get(reason, set()) - reasons:

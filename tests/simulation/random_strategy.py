@@ -2,10 +2,11 @@
 
 import trio
 
-from pm_engine import Buy, Cancel, Exit, Replace, Sell, Stop, Strategy, Together
+from pm_engine import Buy, Cancel, Exit, Quotes, Replace, Sell, Stop, Strategy, Together
 
 KINDS = ("GTC", "GTC", "post-only", "GTD", "FAK", "FAK", "FAK", "FOK")
 TAGS = "abcd"
+QUOTING_SHARE = 0.3  # of seeds
 SLOW_TICK_SHARE = 0.4  # in a seed that has slow hooks
 
 
@@ -16,6 +17,7 @@ class RandomStrategy(Strategy):
         self.trading = True
         self._rng = plan.rng(name)
         self._slowness = plan.rng(f"{name} slowness")
+        self._quotes = plan.rng("quotes").random() < QUOTING_SHARE
         self._plan = plan
         self._fair = fair
         self._numbers = numbers
@@ -41,6 +43,9 @@ class RandomStrategy(Strategy):
     def _intents(self, outcome, outcomes):
         rng = self._rng
         roll = self._rng.random()
+        if self._quotes and rng.random() < 0.3:
+            yield self._ladder(outcome)
+            return
         resting = [order for order in outcome.orders if order.order_type.rests and (order.id or roll < 0.03)]
         if resting and roll < 0.4:
             yield Cancel(rng.choice(resting))
@@ -57,6 +62,16 @@ class RandomStrategy(Strategy):
                 yield Together(*legs)
         else:
             yield from self._orders(outcome)
+
+    def _ladder(self, outcome):
+        """Up to two bids, and perhaps an offer, from so few prices that some stay from one call to the next."""
+        fair = self._fair[outcome.token_id]
+        steps = self._rng.sample(range(3), self._rng.randint(0, 2))
+        quotes = [Buy(outcome, price=(fair - step) / 100, shares=5, reason=self._number("Quotes")) for step in steps]
+        if outcome.sellable >= 5 and self._rng.random() < 0.5:
+            price = (fair + self._rng.randint(1, 2)) / 100
+            quotes.append(Sell(outcome, price=price, shares=5, reason=self._number("Quotes")))
+        return Quotes(outcome.market, *quotes)
 
     def _orders(self, outcome, intent=None):
         """Yields one order, or none if it would surely be refused."""

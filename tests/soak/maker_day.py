@@ -47,6 +47,7 @@ class MakerDay:
                     resting.append(health.quotes.resting)
                     if minute % 60 == 0:
                         report(minute, _totals(rig, at_stake, resting))
+                assert not health.halts
                 rig.drain()
                 await trio.sleep(SETTLING_SECONDS)
                 assert await rig.stop()
@@ -74,7 +75,6 @@ def _totals(rig, at_stake, resting):
     totals["trading profit"] = float(status["realized_pnl"]) + float(status["unrealized_pnl"])
     totals["income"] = float(status["income"])
     totals["estimated rewards"] = float(status.get("estimated_rewards") or 0)
-    totals["halts"] = len(status["halts"])
     return totals
 
 
