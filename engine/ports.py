@@ -9,7 +9,7 @@ import attrs
 from pm_engine.engine.effects import Batch, VenueRequest
 from pm_engine.engine.events import MarketEvent, PricesRead, SocketRead
 from pm_engine.engine.records.chain import Activity, ChainCall, Fate, SignedTransaction, WalletMoves
-from pm_engine.engine.records.feed import BookSnapshot, Print, Quote
+from pm_engine.engine.records.feed import BestQuotes, BookSnapshot, Print
 from pm_engine.engine.records.feeds import PriceSeries, WalletFill
 from pm_engine.engine.records.health import HealthSnapshot, Ladder
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
@@ -304,7 +304,7 @@ class Control(Protocol):
 
     def health(self) -> HealthSnapshot: ...
 
-    def quotes(self, token_ids: Iterable[str]) -> dict[str, Quote]: ...
+    def quotes(self, token_ids: Iterable[str]) -> dict[str, BestQuotes]: ...
 
     def ladders(self, event_ids: Iterable[str]) -> list[Ladder]:
         """Those of these events that are followed."""

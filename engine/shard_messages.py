@@ -7,7 +7,7 @@ import attrs
 
 from pm_engine.engine.events import Counted, MarketEvent
 from pm_engine.engine.records.deaths import ProcessDeath
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.feeds import PricePoint, PriceSeries, WalletFill
 from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.engine.records.markets import Game, Listing
@@ -212,7 +212,7 @@ class ShardReply:
     market_events: Sequence[MarketEvent]  # those that it has taken from its own sockets, for the recording
     answered: int  # messages, since the last reply
     status: ShardStatus | None = None
-    quotes: Mapping[str, Quote] = attrs.Factory(dict)  # those that changed
+    quotes: Mapping[str, BestQuotes] = attrs.Factory(dict)  # those that changed
     bids: Mapping[str, Mapping[float, float]] = attrs.Factory(dict)  # of held tokens: those that changed, or are gone
 
 

@@ -7,7 +7,7 @@ import attrs
 from pm_engine.engine.account.sync import AccountSync
 from pm_engine.engine.market_data.verdicts import markets_to_ask_about, with_verdicts
 from pm_engine.engine.operator.adoption import make_offers
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.health import HealthSnapshot
 from pm_engine.engine.records.instructions import Adopt, AdoptionOffer
@@ -173,7 +173,7 @@ class Snapshot:
     def events_at_stake(self) -> set[str]:
         return self._state.events_at_stake()
 
-    def quote(self, token_id: str) -> Quote:
+    def quote(self, token_id: str) -> BestQuotes:
         return self._state.shard.quote(token_id)
 
     def markets_needing_verdicts(self, events: Iterable[Event], now: float) -> list[str]:

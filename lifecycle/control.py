@@ -7,7 +7,7 @@ import attrs
 import trio
 
 from pm_engine.engine.errors import RefusedError, VenueError
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.health import HealthSnapshot, Ladder
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction, Resolve
 from pm_engine.engine.records.markets import Event
@@ -44,7 +44,7 @@ class OperatorControl:
     def health(self) -> HealthSnapshot:
         return self.driver.snapshot.health(self.driver.now())
 
-    def quotes(self, token_ids: Iterable[str]) -> dict[str, Quote]:
+    def quotes(self, token_ids: Iterable[str]) -> dict[str, BestQuotes]:
         return {token_id: self.driver.snapshot.quote(token_id) for token_id in token_ids}
 
     def ladders(self, event_ids: Iterable[str]) -> list[Ladder]:

@@ -18,13 +18,13 @@ from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio import arithmetic
 from pm_engine.engine.portfolio.calls import Moves
 from pm_engine.engine.portfolio.ledger import Ledger
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.operations import Movement, Operation, PricedOutcome
 
 
 def priced_outcomes(
-    markets: Iterable[Market], token_ids: Iterable[str], quote: Callable[[str], Quote]
+    markets: Iterable[Market], token_ids: Iterable[str], quote: Callable[[str], BestQuotes]
 ) -> tuple[PricedOutcome, ...]:
     """These outcomes at their likeliest prices. Tokens of other markets are left out."""
     by_token = {token_id: market for market in markets for token_id in market.token_ids}
@@ -97,7 +97,7 @@ def _cash_by_token(ledger: Ledger, moves: Moves, prices: Mapping[str, int]) -> d
     }
 
 
-def _likely_price(market: Market, token_id: str, quote: Callable[[str], Quote]) -> int:
+def _likely_price(market: Market, token_id: str, quote: Callable[[str], BestQuotes]) -> int:
     """Its payout, its midpoint, or else its listed price kept within the quote. A placeholder's Yes is listed at 0."""
     if market.payouts:
         return micros(market.payouts[market.token_ids.index(token_id)])

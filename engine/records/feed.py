@@ -92,8 +92,8 @@ class Unreadable(Bulletin):
 Fact: TypeAlias = Change | Bulletin
 Payload: TypeAlias = bytes | bytearray | memoryview
 
-Quote: TypeAlias = tuple[float | None, float | None, float | None, float | None]  # bid, ask, their sizes
-NO_QUOTE: Quote = (None, None, None, None)
+BestQuotes: TypeAlias = tuple[float | None, float | None, float | None, float | None]  # bid, ask, their sizes
+NO_QUOTE: BestQuotes = (None, None, None, None)
 
 
 class BookFault(StrEnum):

@@ -7,7 +7,7 @@ from enum import StrEnum
 import attrs
 
 from pm_engine.engine.records.cash import CashKind
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.halts import Halt
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.phases import Phase
@@ -116,4 +116,4 @@ class Ladder:
     """An event as it trades now."""
 
     event: Event
-    quotes: Mapping[str, Quote]  # by token
+    quotes: Mapping[str, BestQuotes]  # by token

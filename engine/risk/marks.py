@@ -18,7 +18,7 @@ from typing import Protocol
 
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.market_data.universe import Universe
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.risk import SoundMarks
 from pm_engine.engine.risk.valuation import by_event, certain_payouts, unpaired
@@ -28,7 +28,7 @@ TIGHT_SPREAD_MICROS = 100_000  # a mark this close under the ask is sound
 
 
 class BookSource(Protocol):
-    def quote(self, token_id: str) -> Quote: ...
+    def quote(self, token_id: str) -> BestQuotes: ...
 
     def bids(self, token_id: str) -> Mapping[float, float]: ...
 

@@ -11,7 +11,7 @@ import attrs
 from pm_engine.engine.amounts import CENT, MICRO, micros
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.ledger import Ledger
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Order, Side
 from pm_engine.engine.risk.marks import BookSource
@@ -28,7 +28,7 @@ class WithoutOwnBids:
     ledger: Ledger
     universe: Universe
 
-    def quote(self, token_id: str) -> Quote:
+    def quote(self, token_id: str) -> BestQuotes:
         quote = self.books.quote(token_id)
         bid, ask, _, ask_size = quote
         if not (bid and self._own_bids(token_id) and self.books.bids(token_id)):

@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from pm_engine.engine.events import MarketEvent, PhaseEntered
-from pm_engine.engine.records.feed import NO_QUOTE, Quote
+from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.operations import Operation
@@ -62,7 +62,7 @@ class RemoteShard:
     up: bool = False
     markets: int = 0
     status: ShardStatus = attrs.Factory(ShardStatus)
-    quotes: dict[str, Quote] = attrs.Factory(dict)
+    quotes: dict[str, BestQuotes] = attrs.Factory(dict)
     bids: dict[str, Mapping[float, float]] = attrs.Factory(dict)  # of the tokens that are held
 
     def send(self, message: ShardMessage | RestateBooks) -> None:
@@ -134,7 +134,7 @@ class ShardPool:
         counters = _total([self._counters_of_dead, *(remote.status.counters for remote in self.remotes.values())])
         return ShardStatus(*self.coverage, self.broken_books, self.waiting_hooks, counters)
 
-    def quote(self, token_id: str) -> Quote:
+    def quote(self, token_id: str) -> BestQuotes:
         quotes = (remote.quotes[token_id] for remote in self.remotes.values() if token_id in remote.quotes)
         return next(quotes, NO_QUOTE)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from pm_engine.engine.events import MarketEvent
-from pm_engine.engine.records.feed import Quote
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.shard_output import ShardOutput
 from pm_engine.engine.shard_messages import ShardMessage, ShardStatus
 
@@ -57,7 +57,7 @@ class ShardPort(Protocol):
     @property
     def waiting_hooks(self) -> int: ...
 
-    def quote(self, token_id: str) -> Quote: ...
+    def quote(self, token_id: str) -> BestQuotes: ...
 
     def bids(self, token_id: str) -> Mapping[float, float]:
         """Sizes by price, for a token that is held."""

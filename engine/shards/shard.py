@@ -23,7 +23,7 @@ from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
 from pm_engine.engine.paper.matcher import Matcher
 from pm_engine.engine.records.alerts import Alert, AlertCode
-from pm_engine.engine.records.feed import NO_QUOTE, Announcement, Bulletin, Print, Quote, Resolution, Unreadable
+from pm_engine.engine.records.feed import NO_QUOTE, Announcement, BestQuotes, Bulletin, Print, Resolution, Unreadable
 from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.measures import Count
@@ -252,7 +252,7 @@ class Shard:
     def binding(self, token_id: str, strategy: str) -> OutcomeBinding | None:
         return self._instances.binding(token_id, strategy)
 
-    def quote(self, token_id: str) -> Quote:
+    def quote(self, token_id: str) -> BestQuotes:
         return book.quote if (book := self.books.by_token.get(token_id)) else NO_QUOTE
 
     def bids(self, token_id: str) -> Mapping[float, float]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import attrs
 
 from pm_engine.engine.events import Counted, MarketEvent, SocketRead
-from pm_engine.engine.records.feed import NO_QUOTE, Quote
+from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes
 from pm_engine.engine.shard_messages import RestateBooks, ShardReply, ShardRequest, ShardStatus
 from pm_engine.engine.shards.shard import Shard
 
@@ -17,7 +17,7 @@ class ShardWorker:
         self._market_events: list[MarketEvent] = []
         self._answered = 0
         self._last_status: ShardStatus | None = None
-        self._sent_quotes: dict[str, Quote] = {}
+        self._sent_quotes: dict[str, BestQuotes] = {}
         self._sent_bids: dict[str, Mapping[float, float]] = {}
 
     @property
@@ -74,7 +74,7 @@ class ShardWorker:
         has_news = reply.output or reply.market_events or reply.answered or reply.quotes or reply.bids
         return reply if has_news or self._last_status != last_status else None
 
-    def _changed_quotes(self) -> dict[str, Quote]:
+    def _changed_quotes(self) -> dict[str, BestQuotes]:
         """A book that is no longer followed is sent once as having no quote."""
         books, sent = self.shard.books.by_token, self._sent_quotes
         changed = {token_id: book.quote for token_id, book in books.items() if book.quote is not sent.get(token_id)}

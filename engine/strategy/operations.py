@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from pm_engine.engine.amounts import CENT, micros, parse_micros, plain
 from pm_engine.engine.portfolio.movements import priced_outcomes
-from pm_engine.engine.records.feed import NO_QUOTE, Quote
+from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes
 from pm_engine.engine.records.operations import Operation, OperationKind, label_of, operation_id
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
@@ -50,7 +50,7 @@ def make_operation(
         in_passing = first.market.version == "v2" and len(named) > 1
         token_ids += (market.yes_token for market in first.event.markets if in_passing or market.id not in market_ids)
 
-    def quote(token_id: str) -> Quote:
+    def quote(token_id: str) -> BestQuotes:
         return outcome._book.quote if (outcome := outcome_of(token_id)) else NO_QUOTE
 
     operation = Operation(

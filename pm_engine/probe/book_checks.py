@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pm_engine.engine.amounts import MICRO, micros
-from pm_engine.engine.records.feed import BookSnapshot, Quote, Unreadable
+from pm_engine.engine.records.feed import BestQuotes, BookSnapshot, Unreadable
 from pm_engine.formatting.display import counted
 from pm_engine.probe.book_history import BookHistory, TimedFact, rebuild_books, size_at
 from pm_engine.probe.context import Probe
@@ -169,7 +169,7 @@ def _judge_rest(watch: Watch, histories: dict[str, BookHistory]) -> tuple[ProbeF
     return rest, not_seen("silent-sockets", "It did not happen this time.")
 
 
-def _quote_of(book: BookSnapshot) -> Quote:
+def _quote_of(book: BookSnapshot) -> BestQuotes:
     bid = max(book.bids, default=None)
     ask = min(book.asks, default=None)
     return bid, ask, bid and book.bids[bid], ask and book.asks[ask]

@@ -6,7 +6,7 @@ import attrs
 
 from pm_engine.adapters.polymarket.frames import read_frames
 from pm_engine.engine.market_data import Book
-from pm_engine.engine.records.feed import BookFault, BookSnapshot, Bulletin, Change, Fact, Quote, Unreadable
+from pm_engine.engine.records.feed import BestQuotes, BookFault, BookSnapshot, Bulletin, Change, Fact, Unreadable
 from pm_engine.engine.records.markets import Market
 from pm_engine.probe.recording import RecordedFrame
 
@@ -27,7 +27,9 @@ def size_at(snapshot: BookSnapshot, level: SideAndPrice) -> float:
 class BookHistory:
     book: Book
     first: BookSnapshot | None = None
-    quotes: list[tuple[float, Quote | None]] = attrs.Factory(list)  # each with its start; None while it is distrusted
+    quotes: list[tuple[float, BestQuotes | None]] = attrs.Factory(
+        list
+    )  # with its start; None if distrusted
     changed_at: list[float] = attrs.Factory(list)
     stated_sizes: set[tuple[SideAndPrice, float]] = attrs.Factory(set)
     without_best: int = 0  # changes that state no best prices
@@ -56,13 +58,13 @@ class BookHistory:
         self.book.change(change)
         self._note_quote(at)
 
-    def quotes_between(self, start: float, end: float) -> list[Quote]:
+    def quotes_between(self, start: float, end: float) -> list[BestQuotes]:
         return [quote for since, until, quote in self._spans(end) if quote and since <= end and until >= start]
 
     def longest_distrust(self, end: float) -> float:
         return max((until - since for since, until, quote in self._spans(end) if quote is None), default=0)
 
-    def _spans(self, end: float) -> list[tuple[float, float, Quote | None]]:
+    def _spans(self, end: float) -> list[tuple[float, float, BestQuotes | None]]:
         ends = [at for at, _ in self.quotes[1:]] + [end]
         return [(since, until, quote) for (since, quote), until in zip(self.quotes, ends, strict=False)]
 

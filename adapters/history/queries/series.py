@@ -17,13 +17,12 @@ from pm_engine.adapters.history.tape import Tape
 from pm_engine.engine.amounts import MICRO, ceil_to, micros
 from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.market_data import Book
-from pm_engine.engine.records.feed import NO_QUOTE, Fact, Payload, Print
-from pm_engine.engine.records.feed import Quote as Best
+from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes, Fact, Payload, Print
 
 MOST_SKEW_MICROS = 600 * MICRO  # a venue time further than this from the receive time is not believed
 OTHER_SIDE = {"BUY": "SELL", "SELL": "BUY"}
 
-TopOfBook: TypeAlias = tuple[int, Best, bool]  # when, the best prices and sizes, and whether they are trusted
+TopOfBook: TypeAlias = tuple[int, BestQuotes, bool]  # when, the best prices and sizes, and whether they are trusted
 
 
 @attrs.frozen
