@@ -131,7 +131,7 @@ def a_slot_is_free_once_its_cancel_is_asked_for(real, *args):
     return [order for order in real(*args) if not (order.cancel_reason and order.side is Side.BUY)]
 
 
-@bug_in(Ledger.offered, "nothing oversold", unchecked_share=0.6)
+@bug_in(Ledger.reserved_shares, "nothing oversold", unchecked_share=0.6)
 def shares_on_offer_are_offered_again(real, *args):
     return 0
 
