@@ -237,3 +237,19 @@ def test_a_strategy_in_a_quiet_market_is_called_again_when_a_quote_has_filled():
     box.trade(box.yes(), "SELL", 0.40, 20)
     box.wait(2)
     assert (box.yes().held, resting(box.yes())) == (20, [(0.40, 20)])
+
+
+class Picky(Joiner):
+    def select(self, events):
+        return [event for event in events if event.volume_24h]
+
+
+def test_a_bid_that_waits_ends_when_its_event_is_no_longer_selected():
+    box = Sandbox(Picky(), make_event(volume_24h=1))
+    box.core._state.order_manager.order_queue.budgets["orders"].hold(box.now.timestamp() + 5)
+    box.quote(box.yes(), 0.30, 0.50)
+    box.wait(1)
+    assert [order.state for order in box.yes().orders] == ["PENDING"]
+    box.relist(make_event(volume_24h=0))
+    box.wait(70)
+    assert (box.orders, box.followed) == ([], [])

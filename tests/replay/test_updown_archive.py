@@ -75,7 +75,9 @@ def backtest_maker(project, params):
     return json.loads(process.run("backtest", "--json", cwd=project).stdout)
 
 
-def test_maker_sits_out_so_short_a_market_by_default_and_otherwise_quotes_merges_and_ends_flat(project):
+def test_maker_sits_out_so_short_a_market_by_default_and_otherwise_quotes_it(project):
     assert backtest_maker(project, "")["orders"] == []
     result = backtest_maker(project, "wind_down_minutes = 1, sell_off_minutes = 0.5, jump = 0.1, calm_seconds = 5")
-    assert result["fills"] > 0
+    assert result["fills"] >= 20
+    assert (result["positions"], result["reserved"], result["alerts"]) == ([], "0", [])
+    assert 0 < float(result["estimated_rewards"]) < 1000 * 5 / (24 * 60)  # the made-up pool's part for five minutes
