@@ -17,6 +17,7 @@ from pm_engine.engine.records.quotes import bid_of
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.terms import RawTerms, fit_terms
 from pm_engine.engine.risk.pairing import other_token
+from pm_engine.engine.strategy.signals import MIN_LIFETIME_SECONDS
 
 LONGEST_WAIT_SECONDS = 15  # for a cancel to be confirmed
 
@@ -107,7 +108,9 @@ class HeldSignals:
         """The signal as if made now, less the shares that filled while it waited: those are traded already."""
         shares = self._shares_still_wanted(signal, now)
         expires_at = signal.expires_at
-        if expires_at:
+        if expires_at and signal.is_quote:  # it may have waited long, and should not outlast the time that it named
+            expires_at = max(expires_at, now + MIN_LIFETIME_SECONDS)
+        elif expires_at:
             expires_at = expires_at + now - signal.created_at
         signal = attrs.evolve(signal, created_at=now, expires_at=expires_at)
         if shares == signal.shares:

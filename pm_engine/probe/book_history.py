@@ -27,9 +27,7 @@ def size_at(snapshot: BookSnapshot, level: SideAndPrice) -> float:
 class BookHistory:
     book: Book
     first: BookSnapshot | None = None
-    quotes: list[tuple[float, BestQuotes | None]] = attrs.Factory(
-        list
-    )  # with its start; None if distrusted
+    quotes: list[tuple[float, BestQuotes | None]] = attrs.Factory(list)  # with its start; None if distrusted
     changed_at: list[float] = attrs.Factory(list)
     stated_sizes: set[tuple[SideAndPrice, float]] = attrs.Factory(set)
     without_best: int = 0  # changes that state no best prices

@@ -6,7 +6,7 @@ import attrs
 from playwright.sync_api import expect
 
 from ops.bench.history import add_history, buy
-from pm_engine import Merge, Split, Strategy
+from pm_engine import Buy, Merge, Quotes, Split, Strategy
 from pm_engine.commands.demo import demo_settings
 from pm_engine.config.secrets import KEY
 from pm_engine.engine.events import FeedChecked
@@ -265,6 +265,18 @@ def test_a_declared_feed_that_is_down_has_one_card_which_goes_when_it_is_back(pa
     expect(page.locator("#health")).to_contain_text("Feed: price btc/usd spot from pyth")
     report()
     expect(page.locator("#attention")).to_have_count(0)
+
+
+class Bidder(Strategy):
+    def on_tick(self, ctx):
+        yield Quotes(ctx.outcomes[0].market, Buy(ctx.outcomes[0], price=0.01, shares=10))
+
+
+def test_a_makers_quotes_and_its_rate_tier_are_shown(page, engine):
+    page.goto(engine(Bidder()).link)
+    expect(page.locator("#health")).to_contain_text(
+        re.compile(r"Quotes resting\s*([1-9]\d*) of \1.*standard, 40 orders")
+    )
 
 
 def test_income_is_shown_apart_from_profit_and_a_correction_replaces_its_entry(page, engine):

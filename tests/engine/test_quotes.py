@@ -8,6 +8,7 @@ from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.instructions import LiftHalt, SetHalt
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.quotes import QuoteCounts
+from pm_engine.engine.records.strategies import StrategyHold
 from pm_engine.testing import Sandbox, make_event
 from tests.kit.stage import Stage
 
@@ -141,6 +142,14 @@ def test_without_room_a_safe_quote_rests_on_and_only_the_latest_wish_is_placed(s
     assert ([order.price for order in stage.orders[3:]], stage.refusals, stage.yes().refusal) == ([0.42], [], None)
 
 
+@pytest.mark.parametrize(("expires", "lifetime"), [(300, 280), (125, 120)])
+def test_a_wait_does_not_put_off_a_quotes_expiry_unless_the_venue_needs_it(stage, expires, lifetime):
+    hold_orders(stage, 20)
+    stage.ask(Quotes(stage.no().market, Buy(stage.no(), price=0.2, shares=10, expires=expires)))
+    stage.wait(21)
+    assert [order.lifetime for order in stage.no().orders] == [lifetime]
+
+
 def test_a_price_that_comes_back_before_its_turn_costs_nothing(stage):
     hold_orders(stage, 5)
     stage.do(bids(stage.yes(), 0.41, 0.40, 0.39))
@@ -203,6 +212,7 @@ def halt_briefly(stage):
 ENDINGS = {
     "a halt": halt_briefly,
     "a failure": lambda stage: stage.ask("not an intent"),
+    "a hold": lambda stage: stage.state.holds._save(held=(StrategyHold("puppet", "", "it hung"),)),
     "an exit": lambda stage: stage.ask(Exit(stage.yes())),
     "a shutdown": lambda stage: stage.core.receive(PhaseEntered(Phase.DRAINING), stage.now),
     "a restart": lambda stage: stage.restart(),
@@ -227,7 +237,8 @@ class Joiner(Strategy):
     """Yields only when it is called for a book."""
 
     def on_market(self, ctx):
-        yield bids(ctx.outcomes[0], 0.40)
+        if ctx.outcomes[0].ask:
+            yield bids(ctx.outcomes[0], 0.40)
 
 
 def test_a_strategy_in_a_quiet_market_is_called_again_when_a_quote_has_filled():

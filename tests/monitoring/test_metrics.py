@@ -9,7 +9,7 @@ import pytest
 import trio
 from prometheus_client.parser import text_string_to_metric_families
 
-from pm_engine import Buy, Skip
+from pm_engine import Buy, Quotes, Skip
 from pm_engine.adapters.metrics import server
 from pm_engine.app import metrics
 from pm_engine.config.settings_file import SettingsFile, parse_settings
@@ -94,6 +94,16 @@ async def test_the_metrics_follow_the_money_the_funnel_and_the_halts(engine, tmp
     async with engine.serving(tmp_path):
         samples = await engine.samples()
     assert {name: samples[name] for name in expected} == expected
+
+
+async def test_the_metrics_show_the_quotes_that_rest_and_wait(engine, tmp_path):
+    engine.do(Quotes(engine.yes().market, Buy(engine.yes(), price=0.30, shares=10)))
+    engine.state.order_manager.order_queue.budgets["orders"].hold(engine.now + 10)
+    engine.do(Quotes(engine.yes().market, *(Buy(engine.yes(), price=price, shares=10) for price in (0.3, 0.2, 0.1))))
+    async with engine.serving(tmp_path):
+        samples = await engine.samples()
+    names = "quotes_wanted", "quotes_resting", "quotes_waiting", "quote_wait_seconds", "order_rate_limit"
+    assert [samples[name] for name in names] == [3, 1, 2, 3, 40]
 
 
 async def test_no_skip_reason_or_new_counter_makes_a_series(engine, tmp_path):

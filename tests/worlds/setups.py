@@ -44,7 +44,7 @@ SETUPS = {
         seconds=240,
     ),
     "maker": Setup(
-        lambda seed, now: sim.rewards_world(seed, now=now, markets=6),
+        lambda seed, now: sim.rewards_world(seed, now=now, markets=15),
         {"use": "maker"},
         {"tags": ["rewards"]},
         seconds=90,
