@@ -76,7 +76,9 @@ class Maker(Strategy):
 
     def quote(self, ctx: Context, yes: Outcome) -> Iterator[Intent]:
         market, no = yes.market, yes.complement
-        if yes in self._chosen and not self.why_not(ctx, yes):
+        if yes in self._chosen and self.why_not(ctx, yes):
+            self._chosen.remove(yes)  # until it next chooses, so that a flicker does not bring it straight back
+        if yes in self._chosen:
             yield Quotes(market, *self.both_sides(ctx, yes), min_left=1)  # a part of the least size earns nothing
         elif yes.orders or no.orders or yes.held or no.held:
             yield from self.wind_down(ctx, yes if yes.held > no.held else no)
@@ -158,7 +160,8 @@ class Maker(Strategy):
         if self.has_jumped(yes):
             return "the price has jumped"
         depth = min(yes.reward_depth, yes.complement.reward_depth)
-        if not depth or depth < self.min_depth * quote_size(yes.market):
+        needed = self.min_depth - 1 if yes in self._chosen else self.min_depth  # the book may lag its own quote
+        if not (yes.reward_band and yes.complement.reward_band) or depth < needed * quote_size(yes.market):
             return "the book is thin"
         if not self.min_price <= (yes.midpoint or 0) <= 1 - self.min_price:
             return "the price is near 0 or 1"

@@ -252,8 +252,9 @@ class Outcome:
 
     @property
     def reward_depth(self) -> float:
-        """The shares that others bid inside the reward band. The complement's are those that they offer."""
-        book, band = self._reward_book(with_own=False), self.reward_band
+        """The shares that others bid inside the reward band, as it would lie without this strategy's orders."""
+        book = self._reward_book(with_own=False)
+        band = book.band(self.tick) if book else None
         return round(sum(shares for price, shares in book.bids.items() if price >= band[0]), 6) if book and band else 0
 
     def earns(self, price: Number, shares: Number) -> bool:

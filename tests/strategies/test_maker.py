@@ -111,7 +111,7 @@ def test_after_a_jump_it_pulls_everything_until_a_minute_has_been_calm():
 
 
 @pytest.mark.parametrize(
-    ("book", "reason"), [((0.49, 0.51, 59), "the book is thin"), ((0.07, 0.09, 1000), "the price is near 0 or 1")]
+    ("book", "reason"), [((0.49, 0.51, 39), "the book is thin"), ((0.07, 0.09, 1000), "the price is near 0 or 1")]
 )
 def test_it_leaves_a_book_that_is_unfit(book, reason):
     box = opened(Maker(jump=1))
