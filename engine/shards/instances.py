@@ -134,7 +134,7 @@ class Instances:
             self._remake(name)
 
     def forgive(self) -> None:
-        for instance in [each for each in self if each in self._services.failed]:
+        for instance in [each for each in self if each.proposer in self._services.failed]:
             instance.forgive()
             self._begin_again(instance)
 
@@ -188,7 +188,7 @@ class Instances:
             for binding in instance.bindings_in(listing.event.id):
                 binding.state.may_buy = may_buy
                 if name in before and not may_buy and now <= listing.entries_until:
-                    instance.cancel_buys(binding, "its event is no longer selected")
+                    instance.proposer.cancel_buys(binding, "its event is no longer selected")
 
     def _leave(self, followed: _FollowedEvent, strategy: str) -> None:
         """Take one strategy out of an event that others stay in. It has no money there."""

@@ -66,6 +66,7 @@ from pm_engine.engine.strategy.intents import storable
 from pm_engine.engine.strategy.notes import NoteLog
 from pm_engine.engine.strategy.notifier import StrategyNotifier
 from pm_engine.engine.strategy.running_hook import blank_mark
+from pm_engine.engine.strategy.skips import SkipLog
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.views import ShardState, Trade
 from pm_engine.engine.util.throttle import Throttle
@@ -102,6 +103,7 @@ class Shard:
             state=self.state,
             output=self.output,
             notes=NoteLog(self.output),
+            skips=SkipLog(self.output),
             set_stop=self.stops.set,
             remind=self._notifier.repeat_on_position,
             running=mark or blank_mark(),
@@ -146,14 +148,14 @@ class Shard:
 
     def status(self) -> ShardStatus:
         health, driver = self.books.health, self.driver
-        skips = {f"skipped: {storable(reason)}": count for reason, count in self._services.skips.items()}
+        skips = {f"skipped: {storable(reason)}": count for reason, count in self._services.skips.counts.items()}
         late: dict[str, int] = {Count.LATE_TRADES: self.stops.late_trades} if self.stops.late_trades else {}
         counters = ShardCounters(
             {"evaluations": driver.evaluations, **skips},
             {Count.FRAMES: self.frames, **health.counts, **self.counts, **driver.counts, **late},
             stops=len(self.stops.active_stops),
             outage_since=health.outage_since,
-            failed=Counter(instance.name for instance in self._services.failed),
+            failed=Counter(each.name for each in self._services.failed),
         )
         return ShardStatus(*self.coverage, self.broken_books, self.waiting_hooks, counters)
 
@@ -324,8 +326,8 @@ class Shard:
         for book, since in self.books.health.untrusted_since.items():
             if now - since >= CANCEL_BUYS_AFTER_SECONDS:
                 for binding in self._bindings[book.token_id]:
-                    binding.instance.cancel_buys(binding, "its book cannot be trusted")
-                    binding.instance.cancel_quotes(binding, "its book cannot be trusted")
+                    binding.instance.proposer.cancel_buys(binding, "its book cannot be trusted")
+                    binding.instance.proposer.cancel_quotes(binding, "its book cannot be trusted")
         self._notifier.tick()
         self._inputs.tick(now)
         self._services.notes.tick(now)

@@ -91,7 +91,7 @@ class StopSeller:
             if _rests(order):
                 self._offered_at = -math.inf
             if reason := self._why_cancel(order, rule, view, conditions):
-                self.binding.instance.cancel(self.binding, order.signal_id, reason)
+                self.binding.instance.proposer.cancel(self.binding, order.signal_id, reason)
         elif order and order.id:
             self._admitted_at = now
         if outcome.held < MIN_SALE_SHARES or outcome.market.closed:
@@ -123,7 +123,7 @@ class StopSeller:
             self._offered_shares = outcome.sellable
             price = self._offer_price(view)
             offer = Sell(outcome, price=price, role=rule.role, tag=OFFER_TAG, reason=rule.latched)
-            self.binding.instance.propose(offer, "stop")
+            self.binding.instance.proposer.propose(offer, "stop")
         elif self._waits_for_bid(view) and not self._fee_too_high(rule, view.prices.limit):
             # With no offer resting, only the answer to an order shows that the venue is trading.
             failed = self._admitted_at < self._taken_at or rule.token_id in conditions.refused
@@ -134,7 +134,7 @@ class StopSeller:
         self._taken_at = now
         self._taken_bid = bid
         sale = Sell(self.binding.outcome, price=limit, order_type=rule.order_type, role=rule.role, reason=rule.latched)
-        self.binding.instance.propose(sale, "stop")
+        self.binding.instance.proposer.propose(sale, "stop")
 
     def _why_cancel(
         self, offer: OrderView, rule: StopRule, view: MarketView | None, conditions: StopConditions

@@ -198,15 +198,15 @@ class Stops:
                 if stop.armed:
                     operations = binding.state.operations.values()
                     taking = [each for each in operations if stop.rule.token_id in each.reserved_shares]
-                    binding.instance.withdraw(taking, "its stop is armed")
+                    binding.instance.proposer.withdraw(taking, "its stop is armed")
                 return
             fired = attrs.evolve(stop.rule, latched=cause)
             self.restore(binding, fired, now)
             self._output.append(fired)
         for order in binding.outcome.orders:
             if hinders_stop(order) and not is_stop_offer(order):
-                binding.instance.cancel(binding, order.signal_id, "the position is being left")
-        binding.instance.withdraw(binding.state.operations.values(), "the position is being left")
+                binding.instance.proposer.cancel(binding, order.signal_id, "the position is being left")
+        binding.instance.proposer.withdraw(binding.state.operations.values(), "the position is being left")
         assert stop.seller
         view = stop.view_market(self._other_outcome_stop(stop), now)
         if alert := stop.seller.sell(stop.rule, view, self._conditions, now):

@@ -40,7 +40,7 @@ class StrategyNotifier:
             binding.state.orders[order.signal_id] = attrs.evolve(view, cancelling=True)
         else:
             binding.state.orders[order.signal_id] = view
-        binding.instance.cancel_offers_if_raising(binding)
+        binding.instance.proposer.cancel_offers_if_raising(binding)
         if view.state == "NEW":
             binding.state.refusal = None
         elif not before or (before.state, before.filled) != (view.state, view.filled):

@@ -130,7 +130,7 @@ async def test_entries_that_wait_for_slow_replies_hold_up_no_cancel_and_no_stop(
         slow = rig.faults.request("POST", "/order*", times=8).delay_reply(7)
         rig.before_commit = lambda: trio.sleep(0.001)
         for number in range(8):
-            rig.state.shard.binding(other.token_id, "test").instance.propose(
+            rig.state.shard.binding(other.token_id, "test").instance.proposer.propose(
                 Buy(other, price=0.01, shares=5, tag=number), "a test"
             )
             await trio.sleep(0.01)
