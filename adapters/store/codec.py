@@ -86,7 +86,7 @@ REFUSAL = Choice(
         "bad_price": Reason.BAD_PRICE,
         "bad_expiry": Reason.BAD_EXPIRY,
         "too_small": Reason.TOO_SMALL,
-        "stop_set": Reason.STOP_SET,
+        "stop_armed": Reason.STOP_ARMED,
         "cannot_convert": Reason.CANNOT_CONVERT,
         "superseded": Reason.SUPERSEDED,
         "duplicate": Reason.DUPLICATE,

@@ -16,7 +16,7 @@ class Reason(StrEnum):
     BAD_PRICE = auto()
     BAD_EXPIRY = auto()
     TOO_SMALL = auto()
-    STOP_SET = auto()
+    STOP_ARMED = auto()
     CANNOT_CONVERT = auto()
     # Found by admission
     SUPERSEDED = auto()

@@ -32,6 +32,9 @@ class StopRule:
     latched: str = ""  # why, once it is decided and no longer depends on its trigger
     active: bool = True
 
+    def is_armed_by(self, bid: float | None) -> bool:
+        return bid is None or bid <= self.below
+
     @property
     def has_strict_terms(self) -> bool:
         """Whether its terms can keep it from a sale that the default ones would make."""

@@ -60,7 +60,7 @@ class ActiveStop:
         ask_through = False
         if quote := self._quote(now):
             bid, ask = quote
-            if bid is not None and bid > below:
+            if not self.rule.is_armed_by(bid):
                 self._armed_at = None
             elif self._armed_at is None:
                 self._armed_at = now

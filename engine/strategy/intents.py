@@ -236,8 +236,8 @@ class Merge:
         yield Merge(outcome.market)
 
     By default it takes every free pair: settled, and held by no sell or other operation. With none it does nothing, so
-    it is safe to yield on every call. It is refused while either outcome has a stop. It shows in `outcome.operations`
-    until it ends, and `on_operation` hears how it did.
+    it is safe to yield on every call. It is refused while a stop on its shares is armed. It shows in
+    `outcome.operations` until it ends, and `on_operation` hears how it did.
     """
 
     market: Market

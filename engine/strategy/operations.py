@@ -1,7 +1,7 @@
 """Turns a split, merge or convert into an operation, checked against its markets and the strategy's own shares.
 
-Shares with a stop are never given to one. A stop can fire on a single frame, and a transaction cannot be called back,
-so any stop that is set counts as armed here: it must find all its shares free to sell.
+Shares whose stop is armed are never given to one, as a transaction cannot be called back and the stop must find them
+free to sell. While the book is untrusted there is no bid, so any stop counts as armed.
 """
 
 from collections.abc import Callable, Sequence
@@ -96,8 +96,8 @@ def _check_taken(operation: Operation, taken: Sequence[Outcome]) -> Refusal | No
         label = outcome.market.label(outcome.token_id)
         if outcome.market.payouts:
             return Refusal(Reason.MARKET_CLOSED, f"{label} is resolved, and will be paid out")
-        if outcome.stop is not None:
-            return Refusal(Reason.STOP_SET, f"{label} has a stop. Lift it first, with Stop(outcome, below=None)")
+        if (stop := outcome._state.stop) and not outcome.leaving and stop.is_armed_by(outcome.bid):
+            return Refusal(Reason.STOP_ARMED, f"{label} has no bid above its stop. Stop(outcome, below=None) lifts it")
         if not outcome.leaving and (free := _free_shares(outcome)) < operation.shares:
             return Refusal(Reason.NOT_ENOUGH_SHARES, f"{plain(free)} of {label} are settled and free")
     return None

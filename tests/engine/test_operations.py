@@ -168,10 +168,20 @@ def test_a_call_that_raises_keeps_its_merge_and_loses_its_split():
     ]
 
 
-def test_shares_with_a_stop_are_merged_only_once_it_is_lifted():
+def test_a_stop_that_only_watches_bars_no_merge_and_covers_what_is_left():
     stage = with_pairs()
+    stage.ask(Stop(stage.no(), below=0.10), Merge(stage.yes().market, shares=60))
+    stage.quote(stage.no(), 0.08, 0.09)
+    stage.wait(40)
+    assert (stage.refusals, stage.operations[0].state, stage.sales) == ([], "DONE", [(0.08, 40)])
+
+
+@pytest.mark.parametrize("bid", [0.10, None])
+def test_shares_whose_stop_is_armed_are_merged_only_once_it_is_lifted(bid):
+    stage = with_pairs()
+    stage.quote(stage.no(), bid, 0.54)
     stage.ask(Stop(stage.no(), below=0.10), Merge(stage.yes().market))
-    assert (stage.refusals, stage.no().sellable) == (["stop_set"], 100)
+    assert (stage.refusals, stage.no().sellable) == (["stop_armed"], 100)
     stage.ask(Stop(stage.no(), below=None), Merge(stage.yes().market))
     stage.wait(6)
     assert stage.realized == 4

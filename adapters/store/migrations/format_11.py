@@ -1,7 +1,7 @@
 """Format 11: splits, merges, converts and redemptions as operations, and their movements of positions.
 
 The outbox gains the kinds `operation` and `movement`, and `meta` the keys `transactions` and `by_hand`. A refusal may
-be `stop_set` or `cannot_convert`.
+be `stop_armed` or `cannot_convert`.
 """
 
 import sqlite3
