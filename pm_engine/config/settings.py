@@ -73,7 +73,7 @@ class WalletTable(SettingsTable):
     type: Annotated[WalletType, Meta(description='"eoa", "proxy", "safe" or "deposit"')] | None = None
     funder: Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z", description="0x and 40 hex digits")] | None = None
     heartbeat: Annotated[bool, Meta(description="true or false")] = True
-    transactions_per_day: Annotated[int, Meta(ge=4, le=100_000, description="a whole number from 4 to 100000")] = 100
+    transactions_per_day: Annotated[int, Meta(ge=4, le=100_000, description="a whole number from 4 to 100000")] = 2000
 
 
 class UniverseTable(SettingsTable):

@@ -282,6 +282,17 @@ async def test_the_days_allowance_makes_merges_wait_and_then_share_one_call(auto
     assert_settled(rig)
 
 
+@pytest.mark.parametrize("wallet", ["eoa", "deposit"])
+async def test_by_default_a_maker_who_merges_often_does_not_wait(autojump_clock, open_rig, wallet):
+    rig = await open_rig(wallet=wallet)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=30), wait=10)
+        for _ in range(30):
+            await rig.do(Merge(market(rig), shares=1), wait=10)
+    assert made(rig) == {"split": 30, "merge": 30}
+    assert_settled(rig)
+
+
 async def test_a_queued_operation_gives_way_to_a_stop_a_halt_and_a_shutdown(autojump_clock, open_rig):
     rig = await open_rig()
     rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
@@ -298,12 +309,12 @@ async def test_a_queued_operation_gives_way_to_a_stop_a_halt_and_a_shutdown(auto
     assert_settled(rig)
 
 
-async def test_a_stop_that_is_set_later_cancels_a_queued_merge_once_the_bid_arms_it(autojump_clock, open_rig):
+async def test_a_stop_cancels_a_queued_merge_once_the_bid_arms_it(autojump_clock, open_rig):
     rig = await open_rig()
     bid = rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
     async with rig.running(wallet={**rig.wallet_table, "transactions_per_day": 4}):
         await rig.do(Split(market(rig), shares=50), wait=10)
-        await rig.do(Merge(market(rig)), Stop(rig.yes, below=0.30))
+        await rig.do(Stop(rig.yes, below=0.30), Merge(market(rig)))
         assert (states(rig)[-1], rig.yes.sellable) == ("QUEUED", 0)
         rig.outsider.cancel(bid)
         await trio.sleep(2)
