@@ -53,7 +53,8 @@ def run_seeds(seeds, jobs):
 
     def totals():
         return (
-            f"{done:,} of {len(seeds):,} seeds, {len(failed):,} failed: {counts['orders']:,} orders and "
+            f"{done:,} of {len(seeds):,} seeds, {len(failed):,} failed: {counts['orders']:,} orders, "
+            f"{counts['operations']:,} operations and "
             f"{counts['crashes']:,} crashes in {time.monotonic() - began:,.0f} s "
             f"({cpu / max(done, 1):.2f} s of CPU a seed)"
         )

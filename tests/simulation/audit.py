@@ -4,8 +4,8 @@ import json
 from collections import Counter
 
 from pm_engine.adapters.sim.wire import CENT, ONE
-
-OPENING_CASH_MICROS = 10_000 * ONE
+from tests.simulation.operation_audit import OperationAudit
+from tests.simulation.operation_checks import BOOKED_IF_RUN
 
 
 class Audit:
@@ -15,6 +15,7 @@ class Audit:
         self._wallet = wallet
         self._disk = disk
         self._checker = checker
+        self._operations = OperationAudit(world, wallet, disk, checker)
 
     def first_difference(self):
         """The invariant that does not hold yet, and how. None if all do."""
@@ -23,8 +24,12 @@ class Audit:
         for invariant, check in (
             ("nothing stays reserved or unknown", self._orders),
             ("fills agree", self._fills),
+            ("every operation ends", self._operations.unfinished),
+            (BOOKED_IF_RUN, self._operations.bookings),
             ("shares agree", self._shares),
             ("cash and fees agree", self._cash),
+            ("income agrees", lambda: self._operations.income(self._meta("account"))),
+            ("transfers agree", self._transfers),
             ("every latched stop has left", self._stops),
         ):
             for difference in check():
@@ -35,7 +40,7 @@ class Audit:
     def timeout_seconds(self):
         """How long agreement may take: longer if redemptions can back off, or the owner's shares can hide a sale."""
         slow = any(market.payouts or self._traded_by_hand(market) for market in self._world.markets)
-        return 90 * 60 if slow else self._plan.agreement_seconds
+        return 90 * 60 if slow or self._plan.has_chain_faults else self._plan.agreement_seconds
 
     def _orders(self):
         live = {order.id: order for order in self._wallet.open_orders if order.id in self._checker.ours}
@@ -67,21 +72,26 @@ class Audit:
         held = Counter(dict(self._rows("select token_id, shares from positions where closed_at is null")))
         for (token_id,) in self._rows("select token_id from positions where unsettled or selling"):
             yield f"shares of {token_id} have not settled"
-        for asset in (asset for market in self._world.markets for asset in market.assets):
+        for asset in self._world.backend.chain.assets.values():
             agree = self._paid_out if asset.listing.payouts else self._accounted_for
             if not agree(asset, wallet[asset.id], held[asset.id], outside[asset.id]):
                 yield f"{asset.id}: {wallet[asset.id]} held, {held[asset.id]} booked and {outside[asset.id]} outside"
 
     def _accounted_for(self, asset, held, booked, outside):
         checker = self._checker
-        if not self._traded_by_hand(asset.listing):
+        if not self._used_by_hand(asset.listing):
             return (booked, outside) == (held, 0)
-        mixed_up = checker.sold_by_hand[asset.id] or checker.revived(asset.id, "SELL")  # one took the other's shares
+        mixed_up = (  # one took the other's shares
+            checker.sold_by_hand[asset.id]
+            or checker.revived(asset.id, "SELL")
+            or checker.taken_by_hand[asset.id]
+            or checker.converted_by_hand[asset.id]
+        )
         return 0 <= booked == held - outside and (mixed_up or booked == self._net_bought(asset.id))
 
     def _paid_out(self, asset, held, booked, outside):
-        """Only the owner's own trades in a market may leave a payout to the operator, and only with an alert."""
-        if not self._traded_by_hand(asset.listing):
+        """Only the owner's own acts in a market may leave a payout to the operator, and only with an alert."""
+        if not self._used_by_hand(asset.listing):
             return not booked and asset.payout_for(held) < CENT
         alerts = self._rows("select json_extract(body, '$.code') from outbox where kind = 'alert'")
         return not booked or ("payout_missing",) in alerts or (0 < booked <= held and ("cannot_redeem",) in alerts)
@@ -94,14 +104,23 @@ class Audit:
         beside_trading = account["opening_cash"] + sum(account["entered"].values()) + account["unexplained"]
         if (beside_trading + account["cash_flow"], account["fees"]) != (cash, fees):
             yield f"the wallet has {cash} and paid {fees} in fees, and the store says {account}"
-        # A wrong booking must not pass for a deposit. Only worthless dust is redeemed unbooked, beside the winners.
-        if not any(map(self._traded_by_hand, self._world.markets)):
-            dust = sum(n for (n,) in self._rows("select shares from disposals where cause = 'too little to redeem'"))
-            if not 0 <= beside_trading - OPENING_CASH_MICROS <= dust:
-                yield f"the store takes {beside_trading - OPENING_CASH_MICROS} for a deposit"
         ((cost,),) = self._rows("select coalesce(sum(cost), 0) from positions")
         if account["cash_flow"] != account["realized"] - cost:
             yield f"profit less the cost of {cost} is not the cash that moved: {account}"
+
+    def _transfers(self):
+        """A wrong booking must not pass for a deposit. Only worthless dust is redeemed unbooked, beside the winners."""
+        markets = self._world.backend.chain.markets.values()
+        if any(map(self._traded_by_hand, markets)):
+            return
+        account = self._meta("account")
+        if account["opening_cash"] != self._plan.cash * ONE:
+            yield f"the store opens with {account['opening_cash']}"
+        for cause, shares in self._rows("select cause, shares from disposals where cause like 'left the wallet%'"):
+            yield f"{shares} were written down: {cause}"
+        if not any(self._used_by_hand(each.market) for each in self._wallet.redemptions):  # it may pay the owner too
+            dust = sum(n for (n,) in self._rows("select shares from disposals where cause = 'too little to redeem'"))
+            yield from self._operations.transfers(account, dust)
 
     def _stops(self):
         checker = self._checker
@@ -113,11 +132,16 @@ class Audit:
         for token_id in sorted(checker.leaving):
             # A stop ends with its position, so it does not wait to see whether a failed buy confirms.
             left = self._net_bought(token_id) - checker.sold_by_hand[token_id] - checker.revived(token_id, "BUY")
+            left -= checker.taken_by_hand[token_id]
             if left >= CENT and not self._world.backend.exchange.assets[token_id].listing.closed:
                 yield f"the stop of {token_id} left {left} behind"
 
     def _net_bought(self, token_id):
-        return sum(fill.share_change for trade, fill in self._checker.fills[token_id] if trade.status == "CONFIRMED")
+        fills = (fill for trade, fill in self._checker.fills[token_id] if trade.status == "CONFIRMED")
+        return sum(fill.share_change for fill in fills) + self._checker.operated[token_id]
+
+    def _used_by_hand(self, market):
+        return self._traded_by_hand(market) or any(a.id in self._checker.operated_by_hand for a in market.assets)
 
     def _traded_by_hand(self, market):
         return any(self._checker.bought_by_hand[a.id] or self._checker.sold_by_hand[a.id] for a in market.assets)

@@ -3,8 +3,10 @@
 from collections import Counter
 
 from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.cash import CashKind
 from pm_engine.engine.records.halts import Halt, HaltKind
 from pm_engine.engine.records.ledger import Disposal, Fill
+from pm_engine.engine.records.operations import BY_HAND
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.wallet import Redemption
@@ -71,7 +73,49 @@ PATHS = (
     *ALERTS.values(),
     *DISPOSALS.values(),
 )
+CHAIN_FAULTS = (
+    *plan.CHAIN_FAULTS,
+    "hand act in downtime",
+    "income in downtime",
+    *(f"crash {how}" for how in plan.TRANSACTION_CRASHES),
+)
+CAUSES = {  # of an operation's going back to the queue, or failing
+    "was reverted": "revert proved",
+    "of the wallet used its nonce": "nonce proved lost to the owner",
+    "engine's transactions took its nonce": "nonce lost to another attempt",
+    "moved nothing": "nonce proved spent on nothing",
+}
+OPERATION_PATHS = (
+    "operations batched",
+    "transaction sent again",
+    "signed anew under one nonce",
+    "transaction expired",
+    *CAUSES.values(),
+    "operation failed",
+    "operation cancelled",
+    "operation cancelled by a stop",
+    "convert sent in steps",
+    "split left under $5 free",
+    "hand merge booked",
+    "hand convert booked",
+    "cash entry corrected",
+    *(f"{kind} entered" for kind in CashKind),
+    "quote placed",
+)
+KINDS_OF_MARKET = ("v1", "v1 neg-risk", "v2", "v2 neg-risk")
+OPERATIONS_DONE = tuple(
+    f"{kind}, {market}, {wallet}"
+    for kind in ("split", "merge", "convert")
+    for market in KINDS_OF_MARKET
+    for wallet in ("eoa", "proxy", "safe", "deposit")
+    if kind != "convert" or "neg-risk" in market
+)
 SECTIONS = {"Faults": FAULTS, "Recovery paths": PATHS, "Orders by intent and type": INTENTS}
+OPERATION_SECTIONS = {
+    "Faults of the chain": CHAIN_FAULTS,
+    "Paths of operations, cash and quotes": OPERATION_PATHS,
+    "Operations done": OPERATIONS_DONE,
+}
 
 
 class Coverage:
@@ -83,15 +127,15 @@ class Coverage:
         self._run = 0
 
     def fault(self, name, times=1):
-        assert name in FAULTS, name
+        assert name in FAULTS or name in CHAIN_FAULTS, name
         self.counts[name] += times
 
     def path(self, name, times=1):
-        assert name in PATHS, name
+        assert name in PATHS or name in OPERATION_PATHS, name
         self.counts[name] += times
 
     def crash(self, how, *, recovering):
-        self.fault(f"crash {how}, in recovery" if recovering else f"crash {how}")
+        self.fault(f"crash {how}, in recovery" if recovering and how in plan.CRASHES else f"crash {how}")
         self.counts["crashes"] += 1
 
     def counted(self, counts):
@@ -103,9 +147,27 @@ class Coverage:
     def sent(self, reason, role, *, repeat):
         if repeat:
             self.path("unknown sell repeated", role in ("target_exit", "stop_exit"))
+        elif reason == "Quotes":
+            self.path("quote placed")
         else:
             intent = reason.partition(" #")[0]
             self.counts[intent if intent in INTENTS else "stop"] += 1
+
+    def operation(self, operation, wallet, kind_of_market):
+        if operation.kind == "redeem" or operation.refusal:
+            return
+        if operation.hook == BY_HAND:
+            self.path(f"hand {operation.kind} booked")
+        elif operation.state == "DONE":
+            self.counts.update(("operations", f"{operation.kind}, {kind_of_market}, {wallet}"))
+            self.path("convert sent in steps", len(operation.transactions) > 1)
+        elif not operation.open:
+            self.path(f"operation {operation.state.lower()}")
+        for words, name in CAUSES.items():
+            self.path(name, words in operation.detail)
+
+    def entry(self, entry):
+        self.path("cash entry corrected" if entry.correction else f"{entry.kind} entered")
 
     def order_arrived(self, arrival, *, overtaken):
         self.counts.update(("orders", arrival.order_type))
@@ -172,10 +234,16 @@ class Coverage:
 
 
 def unreached(counts):
-    return [name for names in SECTIONS.values() for name in names if not counts[name]]
+    """Each kind of seed must reach all that it is meant for."""
+    sections = {}
+    if counts["seeds without"]:
+        sections |= SECTIONS
+    if counts["seeds with operations"]:
+        sections |= OPERATION_SECTIONS
+    return [name for names in sections.values() for name in names if not counts[name]]
 
 
 def report(counts):
-    for title, names in SECTIONS.items():
+    for title, names in (SECTIONS | OPERATION_SECTIONS if counts["seeds with operations"] else SECTIONS).items():
         yield f"\n{title}"
         yield from (f"  {name:<44}{counts[name]:>10,}" for name in names)

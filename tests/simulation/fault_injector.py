@@ -9,6 +9,7 @@ from loguru import logger
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.instructions import ExitPosition, LiftHalt, SetHalt
 from pm_engine.sim import RefusalError
+from tests.simulation.chain_faults import ChainFaults
 
 SPREAD_CENTS = 3  # from the fair price to quotes that never run out
 LOW_BID_CENTS = 2
@@ -23,12 +24,17 @@ def open_books(plan, world):
     rng = plan.rng("books")
     fair = {}
     quotes = {}
-    for market in world.markets:
+    for market in filter(_is_named, world.markets):
         cents = rng.choice([50, 50, 35, 58])
         fair |= {market.yes: cents, market.no: 100 - cents}
         quotes[market.yes] = world.outsider.rest(market.yes, "BUY", (cents - SPREAD_CENTS) / 100, 1_000_000)
         quotes[market.no] = world.outsider.rest(market.yes, "SELL", (cents + SPREAD_CENTS) / 100, 1_000_000)
     return fair, quotes
+
+
+def _is_named(market):
+    """False for a placeholder and for a listed Other, which have no book."""
+    return market.row["active"]
 
 
 class FaultInjector:
@@ -46,6 +52,8 @@ class FaultInjector:
         self._quotes = quotes
         self._operator_lock = trio.StrictFIFOLock()
         self._longest_delay = 0  # of those that the faults add
+        shared = [market for market in self._open_markets() if market.yes not in checker.quoted]
+        self._chain_faults = ChainFaults(plan, world, wallet, machine, checker, coverage, shared)
         self._actions = {
             "socket dropped": lambda: self._faults.close_sockets(self._rng.choice(["user", "user", "market", None])),
             "feed silent": lambda: self._faults.silence_sockets(
@@ -75,6 +83,10 @@ class FaultInjector:
                 nursery.start_soon(self._repeat, "worker dies", self._kill_worker)
             if self._plan.pulls_bids:
                 nursery.start_soon(self._pull_bids)
+            if self._plan.operations_per_second:
+                nursery.start_soon(self._chain_faults.run)
+            if self._plan.quoter:
+                nursery.start_soon(self._hit_quotes)
             nursery.start_soon(self._operate)
 
     async def halt(self):
@@ -90,6 +102,7 @@ class FaultInjector:
             self._coverage.fault(fault, len(rule.caught))
         refusals = [arrival.refusal for arrival in self._wallet.arrivals]
         self._coverage.fault("rate limit", refusals.count("Too Many Requests"))
+        self._chain_faults.stop()
         reverts = faults.transaction_rules.copy()  # nothing may have been redeemed yet
         faults.clear()
         faults.transaction_rules += reverts
@@ -136,6 +149,8 @@ class FaultInjector:
             self._rules.append(("access denied", firewall))
         if "rate limit" in self._plan:
             faults.order_rate = faults.cancel_rate = rng.choice([(4, 15), (8, 15)])
+            if self._plan.quoter and rng.random() < 0.5:
+                faults.rate_headers = ()
 
     def _add_settlement_faults(self):
         rng = self._rng
@@ -185,6 +200,16 @@ class FaultInjector:
             while len(resting) > 8:
                 outsider.cancel(resting.pop(0))
 
+    async def _hit_quotes(self):
+        """Sells a few shares to the quoter's best bid, often while that is being replaced."""
+        rng = self._plan.rng("quotes hit")
+        while True:
+            await self._pause(rng.uniform(0, 1))
+            token_id = rng.choice(self._checker.quoted)
+            if not self._world.backend.exchange.assets[token_id].listing.closed:
+                price = (self._fair[token_id] - SPREAD_CENTS + 1) / 100
+                self._world.outsider.take(token_id, "SELL", price, rng.randint(50, 500) / 100)
+
     async def _pull_bids(self):
         """Replaces the deep bid of one outcome in each market with a very low one, for a while."""
         rng = self._plan.rng("bids pulled")
@@ -219,7 +244,7 @@ class FaultInjector:
                 self._coverage.fault(fault)
 
     def _open_markets(self):
-        return [market for market in self._world.markets if not market.closed]
+        return [market for market in self._world.markets if _is_named(market) and not market.closed]
 
     def _remove_order(self):
         orders = self._wallet.open_orders
@@ -243,7 +268,10 @@ class FaultInjector:
             return False
         if self._rng.random() < 0.15:
             self._wallet.auto_redeem(after=self._delay())
-        return self._world.resolve(self._rng.choice(markets), self._rng.choice([(1, 0), (0, 1), (0.5, 0.5)]))
+        market = self._rng.choice(markets)
+        payouts = self._rng.choice([(1, 0), (0, 1), (0.5, 0.5)])
+        loses = market.neg_risk and self._plan.operations_per_second  # a convert relies on there being one winner
+        return self._world.resolve(market, (0, 1) if loses else payouts)
 
     async def _operate(self):
         """Plays the operator. It also lifts the engine's own halts, or the rest of the run would test little."""

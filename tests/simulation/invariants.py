@@ -17,11 +17,14 @@ from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.ledger import Fill
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
+from tests.simulation.operation_checks import OperationChecks
 from tests.simulation.portfolio_checks import PortfolioChecks
+from tests.simulation.quoting_strategy import QuotingStrategy
 from tests.simulation.stop_delays import StopDelays
 from tests.simulation.stop_prices import StopPrices
 
 IN_FLIGHT_SECONDS = 8  # for which a buy that has left, and is neither answered nor at the venue, still counts
+LEAST_SPLIT_COST_DOLLARS = 0.15  # of one share: under any midpoint, even with the bids pulled
 ROUNDING_MICROS = 1000  # each fill's cash and cost are rounded down
 
 
@@ -35,6 +38,17 @@ class InvariantChecker:
         self.sold_by_hand = Counter()
         self.bought_by_hand = Counter()
         self.portfolio = PortfolioChecks(plan, disk, coverage, broken)
+        self.operations = OperationChecks(plan, world, wallet, disk, coverage, broken)
+        self.operated = Counter()  # the net shares that the engine's splits, merges and converts have brought, by token
+        self.operated_by_hand = Counter()
+        self.taken_by_hand = Counter()  # the shares that the owner's merges and converts took, beyond the owner's own
+        self.converted_by_hand = Counter()  # the Yes that such a convert brought, of which the engine gets a part
+        last_event = [market for market in world.markets if market.event is world.markets[-1].event]
+        self.quoted = [asset.id for market in last_event for asset in market.assets] if plan.quoter else []
+        self.quoter = QuotingStrategy(plan, {token_id: fair[token_id] for token_id in self.quoted})
+        self._assets = world.backend.chain.assets
+        self._acts_seen = 0
+        self._brought = defaultdict(list)  # by token, the least price and the shares of each operation's
         self._plan = plan
         self._wallet = wallet
         self._disk = disk
@@ -42,7 +56,7 @@ class InvariantChecker:
         self._broken = broken
         self._stop_prices = StopPrices(fair, broken)
         self._exchange = world.backend.exchange
-        self._stop_delays = StopDelays(plan, self._exchange, disk, coverage, broken)
+        self._stop_delays = StopDelays(plan, self._exchange, disk, coverage, broken, self.operations)
         self._strategy_of = {}  # by order
         self._last_owner = {}  # by token
         self._account = self._exchange.accounts[wallet.address]
@@ -58,6 +72,9 @@ class InvariantChecker:
         # Then the limits are not promised. The store must still agree with the venue in the end.
         self.venue_was_truthful = "listings lag past the limit" not in plan
         wallet.watch(self._on_venue_record)
+        miner = world.backend.miner
+        check_balances = miner.on_acts
+        miner.on_acts = lambda address: (self._on_acts(world.backend.chain[wallet.address]), check_balances(address))
 
     def sent(self, body):
         """Returns the ids of the orders that leave for the first time."""
@@ -84,9 +101,15 @@ class InvariantChecker:
         fills = (fill for trade, fill in self.fills[token_id] if trade.status == "CONFIRMED" and len(trade.stages) > 2)
         return sum(fill.shares for fill in fills if fill.order.side == side)
 
-    def transacting(self):
-        if not self._disk.execute("select 1 from operations where json_extract(body, '$.state') = 'SIGNED'").fetchone():
-            self._broken("stored before sent", "a transaction left that the store knows nothing of")
+    def owners_shares(self, token_id):
+        """Those that are surely the owner's: from splits and converts by hand, less any that were sold."""
+        if self.converted_by_hand[token_id]:
+            return 0
+        return max(self.operated_by_hand[token_id] + self.taken_by_hand[token_id] - self.sold_by_hand[token_id], 0)
+
+    def transacting(self, content):
+        for operation in self.operations.sent(content):
+            self._check_halts(f"{operation.kind} {operation.id}", is_entry=operation.kind == "split")
 
     def stored(self, records):
         now = trio.current_time()
@@ -94,6 +117,7 @@ class InvariantChecker:
         self.stored_halts = {kind: self.stored_halts.get(kind, now) for (kind,) in active}
         self._stop_prices.stored(records, self.stored_halts)
         self._stop_delays.stored(records, self.stored_halts)
+        self.operations.stored(records)
         if self._plan.portfolio:
             self.portfolio.stored(records)
         for record in records:
@@ -125,10 +149,7 @@ class InvariantChecker:
             self._broken("one order for an intent", f"{reason} became {self._order_of_intent[reason]} and {order_id}")
         self._coverage.sent(reason, role, repeat=order_id in self.ours)
         self.ours.setdefault(order_id, (len(self.ours), (signed.token_id, role, tag)))
-        for kind, since in (self.stored_halts | self.operator_halts).items():
-            stops_it = signed.side == "BUY" or kind == HaltKind.LIFECYCLE
-            if stops_it and since < trio.current_time() and kind not in self.lifting:
-                self._broken("no entry passes a halt", f"{signed.side} {order_id} left under {kind}")
+        self._check_halts(f"{signed.side} {order_id}", is_entry=signed.side == "BUY")
         if role == "stop_exit":
             self._stop_delays.sold(signed.token_id)
             self._stop_prices.sold(order_id, signed.token_id, int(signed.taker_amount) / int(signed.maker_amount))
@@ -141,6 +162,11 @@ class InvariantChecker:
             self._buys_in_flight[order_id] = market, int(signed.maker_amount), trio.current_time()
             if int(signed.maker_amount) > self._plan.max_order * ONE:
                 self._broken("within the limits", f"{order_id} spends {signed.maker_amount}, past max_order")
+
+    def _check_halts(self, what, *, is_entry):
+        for kind, since in (self.stored_halts | self.operator_halts).items():
+            if (is_entry or kind == HaltKind.LIFECYCLE) and since < trio.current_time() and kind not in self.lifting:
+                self._broken("no entry passes a halt", f"{what} left under {kind}")
 
     def _check_owner(self, order_id, token_id, strategy):
         """An outcome belongs to one strategy for as long as that one has shares or an order in it."""
@@ -167,6 +193,7 @@ class InvariantChecker:
         elif isinstance(record, VenueOrder):
             if record.id in self.ours:
                 self._check_slot(record)
+                self._check_quote(record)
                 self._check_limits()
         else:
             self._trade_changed(record)
@@ -183,20 +210,74 @@ class InvariantChecker:
             if (
                 arrival.side == "SELL"
                 and self.venue_was_truthful
-                and arrival.maker_amount > (free := self._free_shares(arrival))
+                and arrival.maker_amount > (free := self._free_shares(arrival.token_id))
             ):
                 self._broken("nothing oversold", f"{arrival.order_id} sells {arrival.maker_amount}, of {free} free")
 
-    def _free_shares(self, sell):
+    def _free_shares(self, token_id):
         """The shares that may be sold. A sale that once failed gave its own back, even if it confirmed later."""
-        shares = 0
-        for trade, fill in self.fills[sell.token_id]:
+        shares = self.operated[token_id] + self.converted_by_hand[token_id]
+        for trade, fill in self.fills[token_id]:
             if fill.order.side == "BUY":
                 if trade.status == "CONFIRMED":
                     shares += fill.shares
             elif all(stage.status != "FAILED" for stage in trade.stages):
                 shares -= fill.shares
-        return shares - sum(order.reserve for order in self._open("SELL") if order.token_id == sell.token_id)
+        return shares - sum(order.reserve for order in self._open("SELL") if order.token_id == token_id)
+
+    def _on_acts(self, holdings):
+        """Takes in a transaction that has just been mined, whoever sent it."""
+        acts = holdings.acts[self._acts_seen :]
+        self._acts_seen += len(acts)
+        self.operations.ran(acts)
+        moved = Counter()
+        for act in acts:
+            moved.update(act.shares)
+            for token_id, shares in act.shares.items():
+                if shares > 0 and not act.by_hand:
+                    self._brought[token_id].append((LEAST_SPLIT_COST_DOLLARS if act.kind == "split" else 0, shares))
+        if acts[0].by_hand:
+            self._note_by_hand(moved, is_convert=acts[0].kind == "convert")
+        else:
+            self.operated.update(moved)
+            self._check_reserves(acts, moved, holdings.cash)
+        for token_id, shares in moved.items():
+            self._note_cost(self._assets[token_id])
+            if shares > 0:  # a stop that has ended does not cover them
+                self.leaving.discard(token_id)
+        self._check_limits()
+
+    def _note_by_hand(self, moved, *, is_convert):
+        taken = Counter({token_id: shares - self.owners_shares(token_id) for token_id, shares in (-moved).items()})
+        self.taken_by_hand += taken
+        self.operated_by_hand.update(moved)
+        if is_convert and (+taken or any(self.taken_by_hand[token_id] for token_id in moved)):
+            self.converted_by_hand += +moved
+
+    def _check_reserves(self, acts, moved, cash):
+        """An operation uses nothing that is the owner's, or that an order holds."""
+        if not self.venue_was_truthful:
+            return
+        transaction = acts[0].transaction_hash
+        for token_id in -moved:
+            if (free := self._free_shares(token_id)) < 0:
+                self._broken("nothing oversold", f"{transaction} took {-free} of {token_id} that were not free")
+        # The engine cannot foresee what the owner spends, nor that a sale will fail.
+        trades = [trade for fills in self.fills.values() for trade, _ in fills]
+        failed = any(stage.status == "FAILED" for trade in trades for stage in trade.stages)
+        spent_by_hand = self.bought_by_hand or any(act.by_hand and act.cash < 0 for act in self._wallet.acts)
+        if sum(act.cash for act in acts) < 0 and not (failed or spent_by_hand):
+            free = cash + self._wallet.pending_cash - sum(order.reserve for order in self._open("BUY"))
+            self._coverage.path("split left under $5 free", free < 5 * ONE)
+            if free < -ROUNDING_MICROS:
+                self._broken("within the limits", f"{transaction} spent {-free} that buys had reserved")
+
+    def _check_quote(self, order):
+        token_id = order.token_id
+        if token_id in self.quoted and order.side == "BUY" and self.venue_was_truthful:
+            excess = self.quoter.excess(token_id, self.fills[token_id], self._open("BUY"), self.sold_by_hand[token_id])
+            if excess:
+                self._broken("no fill is quoted for again", f"{order.id} bids for {excess} more than was wanted")
 
     def _check_slot(self, order):
         """A strategy that asks again, or replaces an order, never has the old and the new one live together."""
@@ -212,7 +293,7 @@ class InvariantChecker:
             for fill in fills:
                 self._note_match(trade, fill)
         for fill in fills:
-            self._cost[fill.order.asset] = [self._least_cost(fill.order.token_id, free) for free in ((), self._pairing)]
+            self._note_cost(fill.order.asset)
         if len(trade.stages) > 1:  # a match is checked with its order, once that is done
             self._coverage.trade_settled(trade)
             self._check_limits()
@@ -224,15 +305,21 @@ class InvariantChecker:
             by_hand = self.bought_by_hand if fill.order.side == "BUY" else self.sold_by_hand
             by_hand[fill.order.token_id] += fill.shares
 
-    def _least_cost(self, token_id, uncounted):
+    def _note_cost(self, asset):
+        """Toward max_market, what an operation brought counts as nothing."""
+        brought = self._brought[asset.id]
+        costless = [(0, shares) for _, shares in brought]
+        self._cost[asset] = self._least_cost(asset.id, (), brought), self._least_cost(asset.id, self._pairing, costless)
+
+    def _least_cost(self, token_id, uncounted, brought):
         """A lower bound on the position's cost: that of its cheapest shares. The true cost depends on fill order."""
         fills = [fill for trade, fill in self.fills[token_id] if trade.status != "FAILED"]
         held = sum(fill.share_change for fill in fills) - self.sold_by_hand[token_id]
+        held += self.operated[token_id] - self.taken_by_hand[token_id]
         cost = 0
         buys = [fill for fill in fills if fill.order.side == "BUY"]
-        for price, shares in sorted(
-            (0 if f.order.id in uncounted else -f.cash_change / f.shares, f.shares) for f in buys
-        ):
+        lots = [(0 if f.order.id in uncounted else -f.cash_change / f.shares, f.shares) for f in buys]
+        for price, shares in sorted([*lots, *brought, (0, self.converted_by_hand[token_id])]):
             cost += price * max(min(shares, held), 0)
             held -= shares
         return cost

@@ -16,11 +16,13 @@ from pm_engine.app.wiring import build_engine, open_network
 from pm_engine.config.secrets import KEY, RELAYER_KEY, load_secrets
 from pm_engine.config.settings_file import SettingsFile, parse_settings
 from pm_engine.engine.errors import StoreError
+from pm_engine.engine.records.operations import Movement, Operation
 from pm_engine.engine.records.phases import Phase
 from pm_engine.lifecycle.clock import Clock
 from pm_engine.lifecycle.control import OperatorControl
 from tests.kit.rig import PRIVATE_KEY, hire_a_task, wall
 from tests.kit.streams import streams_on_the_loop
+from tests.simulation.plan import TRANSACTION_CRASHES
 
 NOWHERE = Path("/nonexistent")  # the store is in memory, and nothing else is written
 UNLIMITED_PAGES = 2**30
@@ -39,6 +41,14 @@ def _migrated():
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
         SqliteStore(connection, NOWHERE, "live")
         return connection.serialize()
+
+
+@attrs.frozen
+class _Crash:
+    name: str
+    point: str
+    only: str  # what the commit or the request must carry, if anything
+    to_pass: int
 
 
 class Machine(httpx.AsyncBaseTransport):
@@ -107,11 +117,15 @@ class Machine(httpx.AsyncBaseTransport):
             self._stop.send_nowait(None)
         elif how == "full disk":
             self._disk.execute("pragma max_page_count = 1")  # SQLite takes that for "no more than now"
+        elif how in TRANSACTION_CRASHES:
+            self._pending_crash = _Crash(how, *TRANSACTION_CRASHES[how], to_pass=0)
         elif how == "at any time":
             self._outside.start_soon(self._crash_soon, self._process)
         else:
             orders_only = not (self._recovering or "commit" in how) and self._rng.random() < 0.6
-            self._pending_crash = how, orders_only, self._rng.randint(0, 1 if orders_only else 6)
+            self._pending_crash = _Crash(
+                how, how, "submit" if orders_only else "", self._rng.randint(0, 1 if orders_only else 6)
+            )
 
     def crash(self, how):
         logger.warning("simulation: crash {}", how)
@@ -130,14 +144,15 @@ class Machine(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request):
         orders = request.method == "POST" and request.url.path.startswith("/order")
         transaction = request.url.path.endswith("/submit") or b"eth_sendRawTransaction" in request.content
-        await self._may_crash("before a send", orders or transaction)
+        carries = ("submit", "transaction") if transaction else ("submit",) if orders else ()
+        await self._may_crash("before a send", carries)
         if transaction:
-            self._checker.transacting()
+            self._checker.transacting(request.content)
         if self.faults_on and "connection refused" in self._plan and self._rng.random() < 0.04:
             self._coverage.fault("connection refused")
             raise httpx.ConnectError("refused", request=request)
         new_orders = self._checker.sent(request.content) if orders else ()
-        if self._crashes_at("after a send", orders or transaction):
+        if self._crashes_at("after a send", carries):
             self._outside.start_soon(self._deliver, request)
             await trio.sleep_forever()
         number = self._sent = self._sent + 1
@@ -147,7 +162,7 @@ class Machine(httpx.AsyncBaseTransport):
             self._coverage.fault("reply reordered")
         if orders:
             self._answered = max(self._answered, number)
-        await self._may_crash("after a reply", orders)
+        await self._may_crash("after a reply", carries)
         return response
 
     async def _deliver(self, request):
@@ -169,27 +184,28 @@ class Machine(httpx.AsyncBaseTransport):
             await trio.sleep(self._rng.uniform(0, 1.5))
 
     def _commit(self, commit, batch):
-        if self._process.cancel_called or self._crashes_at("before a commit"):
+        carries = _steps_in(batch.published)
+        if self._process.cancel_called or self._crashes_at("before a commit", carries):
             return
         commit(batch)
         self._checker.stored(batch.published)
         self._coverage.stored(batch.published, recovering=self._recovering)
         self._recovering &= not any(getattr(news, "phase", None) is Phase.RUNNING for news in batch.published)
-        self._crashes_at("after a commit")
+        self._crashes_at("after a commit", carries)
 
-    async def _may_crash(self, point, orders):
-        if self._process.cancel_called or self._crashes_at(point, orders):
+    async def _may_crash(self, point, carries):
+        if self._process.cancel_called or self._crashes_at(point, carries):
             await trio.sleep_forever()
 
-    def _crashes_at(self, point, orders=False):
+    def _crashes_at(self, point, carries):
         """Counts down to the pending crash, if it is for this point. Returns whether the machine has now crashed."""
-        if not self._pending_crash or self._pending_crash[0] != point or (self._pending_crash[1] and not orders):
+        crash = self._pending_crash
+        if not crash or crash.point != point or (crash.only and crash.only not in carries):
             return False
-        _, orders_only, to_pass = self._pending_crash
-        self._pending_crash = (point, orders_only, to_pass - 1) if to_pass else None
-        if not to_pass:
-            self.crash(point)
-        return not to_pass
+        self._pending_crash = attrs.evolve(crash, to_pass=crash.to_pass - 1) if crash.to_pass else None
+        if not crash.to_pass:
+            self.crash(crash.name)
+        return not crash.to_pass
 
     async def _crash_soon(self, process):
         await trio.sleep(self._rng.uniform(0, 0.4 if self._recovering else 1))
@@ -197,6 +213,17 @@ class Machine(httpx.AsyncBaseTransport):
             await trio.lowlevel.checkpoint()
         if self.controls and process is self._process and not process.cancel_called:
             self.crash("at any time")
+
+
+def _steps_in(records):
+    """The steps of a transaction that a commit holds."""
+    steps = set()
+    for record in records:
+        if isinstance(record, Movement):
+            steps.add("receipt")
+        elif isinstance(record, Operation) and record.state == "SIGNED":
+            steps.add("signature")
+    return steps
 
 
 def _settings(plan, link, wallet):
@@ -207,5 +234,10 @@ def _settings(plan, link, wallet):
         "universe": {"refresh_seconds": SELECT_EVERY_SECONDS} if plan.portfolio else {},
         "venue": attrs.asdict(link.address),
         "risk": risk | {"max_total": 5000} if plan.by_budget else risk,
-        "wallet": {"type": plan.wallet, "funder": wallet.address, "heartbeat": plan.heartbeat},
+        "wallet": {
+            "type": plan.wallet,
+            "funder": wallet.address,
+            "heartbeat": plan.heartbeat,
+            "transactions_per_day": 100_000,
+        },
     }

@@ -43,11 +43,47 @@ FAULTS = {
     "operator exit": 0.15,
     "slow disk": 0.15,
 }
+# The same, of the seeds that have operations.
+CHAIN_FAULTS = {
+    "transaction reverted": 0.3,
+    "transaction dropped": 0.15,
+    "transaction stalled": 0.12,
+    "transaction late": 0.2,
+    "submit lost": 0.2,
+    "submit late": 0.1,
+    "submit doubled": 0.2,
+    "submit's reply lost": 0.4,
+    "receipts fail": 0.12,
+    "node lags": 0.25,
+    "node has no logs": 0.25,
+    "relayer down": 0.15,
+    "relayer's nonce is stale": 0.25,
+    "owner takes the nonce": 0.2,
+    "hand split": 0.2,
+    "hand merge": 0.25,
+    "hand convert": 0.25,
+    "deposit": 0.1,
+    "withdrawal": 0.08,
+    "income": 0.4,
+    "event resolves": 0.12,
+    "rate tier changes": 0.2,
+}
+# Each step of a transaction at which the engine can crash, with the commit or the request that makes it.
+TRANSACTION_CRASHES = {
+    "before a signature is stored": ("before a commit", "signature"),
+    "after a signature is stored": ("after a commit", "signature"),
+    "before a submit": ("before a send", "transaction"),
+    "after a submit": ("after a send", "transaction"),
+    "after a submit's reply": ("after a reply", "transaction"),
+    "before a receipt is booked": ("before a commit", "receipt"),
+    "after a receipt is booked": ("after a commit", "receipt"),
+}
 CRASHES = ("before a commit", "after a commit", "before a send", "after a send", "after a reply", "at any time")
 OTHER_ENDS = ("full disk", "clean shutdown")
 OPERATOR_FAULTS = ("operator halt", "operator exit")
 MAKER_DOLLARS = 30
 PORTFOLIO_EVENTS = 12
+SEEDS_A_BLOCK = 5_000  # blocks of seeds take turns: the first has no operations, and the second has
 
 
 @attrs.frozen
@@ -89,10 +125,18 @@ class Plan:
     fault_rate: float | None = None  # if set, the share of order requests, events or trades that each fault hits
     pulled_seconds: tuple[float, float] = (3, 25)  # the range of time for which bids stay pulled
     agreement_seconds: float = 600  # after the faults stop, for the store to agree with the venue
+    operations_per_second: float = 0  # in each event. With any, the random strategies split, merge and convert
+    quoter: bool = False  # one more strategy, which keeps `Quotes` in the last event, and has that to itself
+    owner_takes_ours: bool = False  # whether a merge or convert by hand may use the engine's shares
+    cash: int = 10_000  # dollars, at the start
 
     def __contains__(self, fault):
-        assert fault in FAULTS, fault
+        assert fault in FAULTS or fault in CHAIN_FAULTS, fault
         return fault in self.faults
+
+    @property
+    def has_chain_faults(self):
+        return any(fault in CHAIN_FAULTS or fault == "transaction fails" for fault in self.faults)
 
     def rng(self, purpose):
         """A separate random stream for each purpose, so that a change to one part leaves the others' draws alone."""
@@ -126,6 +170,8 @@ def plan_of(seed):
         pulls_bids=Random(f"{seed} bids").random() < 0.2,
         shards=2 if seed % 10 == 9 else 1,
     )
+    if seed // SEEDS_A_BLOCK % 2:
+        return with_operations(plan)
     if seed % 9 >= 7:
         return with_portfolio(plan)
     return _with_difficult_strategies(plan) if plan.rng("difficult").random() < 0.15 else plan
@@ -173,6 +219,54 @@ def with_portfolio(plan):
     )
 
 
+def with_operations(plan):
+    """Fewer orders over a longer time, as a transaction counts as stuck only after a minute."""
+    rng = plan.rng("operations plan")
+    events = tuple(_script_for_operations(rng, version) for version in ("v1", "v2"))
+    slow = rng.random() < 0.15
+    plan = attrs.evolve(
+        plan,
+        scripts=events,
+        random_strategies=rng.choice([1] * 7 + [2]),
+        operations_per_second=0.2 if slow else 0.6,
+        intents_per_second=1,
+        orders=200,
+        seconds=100 if slow else 22,
+        wallet=rng.choice(["eoa", "proxy", "safe", "deposit"]),
+        owner_takes_ours=rng.random() < 0.5,
+        cash=rng.choice([25, 10_000, 10_000]),
+    )
+    if not slow and rng.random() < 0.2:
+        plan = with_quoter(plan)
+    if rng.random() < 0.06:
+        return _with_sound_venue(plan)
+    faults = [fault for fault, share in CHAIN_FAULTS.items() if rng.random() < share]
+    if plan.quoter and "rate limit" not in plan and rng.random() < 0.5:
+        faults.append("rate limit")
+    ends = (
+        attrs.evolve(end, how=rng.choice(list(TRANSACTION_CRASHES))) if end.after and rng.random() < 0.7 else end
+        for end in plan.ends
+    )
+    return attrs.evolve(plan, faults=(*plan.faults, *faults), ends=tuple(ends))
+
+
+def with_quoter(plan):
+    script = Script(markets=2, version=plan.rng("quoter plan").choice(("v1", "v2")))
+    return attrs.evolve(plan, quoter=True, scripts=(*plan.scripts, script), max_total=plan.max_total + MAKER_DOLLARS)
+
+
+def _script_for_operations(rng, version):
+    neg_risk = rng.random() < 0.7
+    return attrs.evolve(
+        _script(rng, version),
+        markets=3 if neg_risk else 2,
+        neg_risk=neg_risk,
+        placeholders=rng.choice([0, 0, 1]) if neg_risk else 0,
+        convert_fee_bips=rng.choice([0, 37, 200]) if neg_risk and version == "v1" else 0,
+        reverse_rows=rng.random() < 0.3,
+    )
+
+
 def _with_difficult_strategies(plan):
     rng = plan.rng("strategies")
     plan = attrs.evolve(plan, random_strategies=rng.choice([1, 3]), slow_hook_seconds=rng.choice([0, 1, 2, 4]))
@@ -181,9 +275,13 @@ def _with_difficult_strategies(plan):
     if rng.random() < 0.2:
         plan = attrs.evolve(plan, maker=True, orders=1000, seconds=30, max_total=plan.max_total + MAKER_DOLLARS)
     if rng.random() < 0.4:
-        faults = tuple(fault for fault in plan.faults if fault in OPERATOR_FAULTS)
-        plan = attrs.evolve(plan, venue_is_sound=True, faults=faults, ends=(), pulls_bids=False, shards=1)
+        plan = _with_sound_venue(plan)
     return plan
+
+
+def _with_sound_venue(plan):
+    faults = tuple(fault for fault in plan.faults if fault in OPERATOR_FAULTS)
+    return attrs.evolve(plan, venue_is_sound=True, faults=faults, ends=(), pulls_bids=False, shards=1)
 
 
 def _ends(rng):

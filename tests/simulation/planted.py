@@ -14,13 +14,20 @@ from unittest.mock import patch
 import attrs
 
 from pm_engine.adapters.polymarket.account_events import read_trade
+from pm_engine.adapters.polymarket.sending.sender import Sender
 from pm_engine.adapters.store.sqlite import SqliteStore
 from pm_engine.engine.effects import SubmitRequest
+from pm_engine.engine.execution.operation_manager import OperationManager
 from pm_engine.engine.execution.order_manager import OrderManager
 from pm_engine.engine.execution.order_queue import OrderQueue
+from pm_engine.engine.execution.unseen_fills import UnseenFills
+from pm_engine.engine.journal import Journal
 from pm_engine.engine.portfolio import arithmetic
+from pm_engine.engine.portfolio.income import IncomeLog
 from pm_engine.engine.portfolio.ledger import Ledger
+from pm_engine.engine.portfolio.transactions import WalletTransactions
 from pm_engine.engine.records.alerts import AlertCode
+from pm_engine.engine.records.chain import CannotRun, MayStillRun, Ran
 from pm_engine.engine.records.orders import Order, OrderSpec, Role, Side, Signal
 from pm_engine.engine.records.reports import TradeStatus
 from pm_engine.engine.risk.limits import check_limits
@@ -31,7 +38,8 @@ from pm_engine.engine.strategy.instance import Instance
 from pm_engine.engine.trading.following import Following
 from pm_engine.lifecycle import scheduler
 from pm_engine.lifecycle.stream_queue import StreamQueue
-from tests.simulation.plan import End, faultless_plan, with_portfolio
+from tests.simulation.operation_checks import AT_MOST_ONCE, BOOKED_IF_RUN, INCOME_ONCE
+from tests.simulation.plan import End, faultless_plan, with_portfolio, with_quoter
 
 BUGS = {}
 
@@ -44,6 +52,10 @@ class Bug:
 
     def plan(self, seed):
         plan = faultless_plan(seed)
+        if self.needs.get("quoter"):
+            plan = with_quoter(attrs.evolve(plan, intents_per_second=1))
+        if self.needs.get("operations_per_second"):
+            plan = attrs.evolve(plan, intents_per_second=1, wallet=("safe", "eoa", "proxy", "deposit")[seed % 4])
         return attrs.evolve(with_portfolio(plan) if self.needs.get("portfolio") else plan, **self.needs)
 
 
@@ -79,6 +91,13 @@ def _wrapped(target, wrapper):
 
 
 CRASHES = tuple(End("at any time", after, downtime_seconds=3) for after in (0.3, 0.5, 0.7, 0.9))
+HAND_MERGES = {
+    "operations_per_second": 0.6,
+    "faults": ("hand merge",),
+    "owner_takes_ours": True,
+    "orders": 1000,
+    "seconds": 40,
+}
 STOP_IS_LATE = "a fired stop leaves or is told of"
 
 
@@ -228,6 +247,45 @@ def a_leg_in_an_event_that_was_just_released_vanishes(real, pool, number, reply)
     followed = {event.id for event in pool.events_on(number)}
     output = [item for item in reply.output if not isinstance(item, Signal) or item.event_id in followed]
     real(pool, number, attrs.evolve(reply, output=output))
+
+
+@bug_in(Sender.fate, AT_MOST_ONCE, operations_per_second=0.6, faults=("submit's reply lost",), fault_rate=0.5)
+async def a_split_is_signed_anew_under_a_fresh_nonce_after_a_lost_reply(real, sender, signed, references):
+    """As the SDK does. A transaction that has run with no reference to show for it is taken to be lost."""
+    fate = await real(sender, signed, references)
+    return CannotRun("no reply came") if isinstance(fate, Ran) and not references else fate
+
+
+@bug_in(Sender.fate, AT_MOST_ONCE, operations_per_second=0.6, faults=("transaction late",), fault_rate=0.5)
+async def a_transaction_that_is_slow_is_given_up(real, sender, signed, references):
+    fate = await real(sender, signed, references)
+    return CannotRun("it was not mined in time") if fate == MayStillRun() else fate
+
+
+@bug_in(WalletTransactions.is_booked, BOOKED_IF_RUN, **HAND_MERGES)
+def a_receipt_is_booked_again_at_each_reading_of_the_index(real, *args):
+    return False
+
+
+@bug_in(OperationManager.book, BOOKED_IF_RUN, operations_per_second=0.6)
+def a_receipt_is_booked_twice(real, manager, operation, *args, **kwargs):
+    return real(manager, real(manager, operation, *args, **kwargs), *args, **kwargs)
+
+
+@bug_in(IncomeLog.take, INCOME_ONCE, operations_per_second=0.1, faults=("income",), orders=1000, seconds=70)
+def income_is_booked_again_at_each_reading(real, *args):
+    pass
+
+
+@bug_in(Journal.commits_needed, "stored before sent", operations_per_second=0.6)
+def a_transaction_is_sent_before_its_commit(real, journal):
+    return journal.commits
+
+
+@bug_in(UnseenFills.take, "no fill is quoted for again", quoter=True, faults=("event late",), fault_rate=0.5)
+def a_quote_keeps_what_filled_unseen(real, *args):
+    real(*args)
+    return 0
 
 
 BUGS["one_slow_hook_follows_another"] = Bug(

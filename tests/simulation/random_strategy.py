@@ -28,7 +28,7 @@ class RandomStrategy(Strategy):
             if self._plan.slow_hook_seconds and self._slowness.random() < SLOW_TICK_SHARE:
                 self._coverage.fault("slow hook")
                 trio.lowlevel.current_clock().jump(self._plan.slow_hook_seconds)
-            outcomes = [outcome for outcome in ctx.outcomes if not outcome.market.closed]
+            outcomes = [outcome for outcome in ctx.outcomes if self._trades(outcome)]
             for _ in range(self._plan.intents_per_second if outcomes else 0):
                 yield from self._intents(self._rng.choice(outcomes), outcomes)
         elif not self._plan.leaves_orders:
@@ -39,6 +39,9 @@ class RandomStrategy(Strategy):
         """Sometimes orders again, so that some orders come between the ticks, among other updates."""
         if self.trading and order.done and order.state != "REFUSED" and self._rng.random() < 0.1:
             yield from self._orders(order.outcome)
+
+    def _trades(self, outcome):
+        return outcome.token_id in self._fair and not outcome.market.closed
 
     def _intents(self, outcome, outcomes):
         rng = self._rng

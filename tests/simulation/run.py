@@ -13,6 +13,7 @@ import trio
 import trio.testing
 from loguru import logger
 
+from pm_engine.engine.portfolio.income import AFTER_OPENING_SECONDS
 from pm_engine.sim import scripted, serve_in_memory
 from tests.kit.live import WALLETS
 from tests.kit.rig import wall
@@ -21,11 +22,12 @@ from tests.simulation.coverage import Coverage
 from tests.simulation.fault_injector import FaultInjector, open_books
 from tests.simulation.invariants import InvariantChecker
 from tests.simulation.machine import Machine, new_disk
-from tests.simulation.plan import plan_of
+from tests.simulation.plan import TRANSACTION_CRASHES, plan_of
 from tests.simulation.strategies import Strategies
 
 FEWEST_ORDERS = 40
-LONGEST_SHUTDOWN_SECONDS = 25
+FEWEST_OPERATIONS = 5
+END_WAIT_SECONDS = {"clean shutdown": 25} | dict.fromkeys(TRANSACTION_CRASHES, 20)
 
 
 @attrs.frozen
@@ -93,14 +95,16 @@ class _Run:
         disk = self._disk
         coverage = self.coverage
         logger.info("simulation: {}", plan)
+        coverage.counts["seeds with operations" if plan.operations_per_second else "seeds without"] += 1
         async with trio.open_nursery() as self._nursery:
             world = scripted(*plan.scripts, now=wall())
             link = await self._nursery.start(serve_in_memory, world)
             wallet = world.wallet(getattr(WALLETS, plan.wallet))
             (fair, quotes) = open_books(plan, world)
             wallet.set_allowlisted(True)
+            wallet.set_cash(plan.cash)
             checker = InvariantChecker(plan, world, wallet, disk, coverage, self._broken, fair=fair)
-            strategies = Strategies(plan, fair, coverage, checker.portfolio)
+            strategies = Strategies(plan, fair, coverage, checker)
             machine = Machine(
                 plan,
                 link,
@@ -112,6 +116,8 @@ class _Run:
                 outside=self._nursery,
             )
             injector = FaultInjector(plan, world, wallet, machine, checker, coverage, fair, quotes=quotes)
+            if "income" in plan:
+                await self._open_store(machine, checker)
             async with trio.open_nursery() as injecting:
                 injecting.start_soon(injector.run)
                 for end in plan.ends:
@@ -126,13 +132,21 @@ class _Run:
             coverage.fault("transaction fails", sum(each.status == "reverted" for each in wallet.transactions))
             self._nursery.cancel_scope.cancel()
 
+    async def _open_store(self, machine, checker):
+        """An earlier run reads the opening cash. A payment of about that time may or may not be part of it."""
+        async with trio.open_nursery() as process:
+            await process.start(machine.run)
+            await checker.operations.opened.wait()
+            machine.crash("at any time")
+        await machine.stay_down(AFTER_OPENING_SECONDS + 1)
+
     async def _run_until(self, end, machine, injector):
         async def end_when_due():
             await self._wait_for_progress(end.after)
             if self._plan.halts_before_ends and end.after:
                 await injector.halt()
             machine.end(end.how)
-            await trio.sleep(LONGEST_SHUTDOWN_SECONDS if end.how == "clean shutdown" else 5)
+            await trio.sleep(END_WAIT_SECONDS.get(end.how, 5))
             machine.crash("at any time")  # the planned end has not come in time
 
         async with trio.open_nursery() as ending:
@@ -144,7 +158,8 @@ class _Run:
     async def _wait_for_progress(self, share):
         """Waits until this share of the fault period has passed. It lasts longer if the engine has hardly traded."""
         while (orders := self.coverage.counts["orders"]) < share * self._plan.orders:
-            if self._fault_seconds >= share * self._plan.seconds * (1 if orders >= share * FEWEST_ORDERS else 4):
+            busy = orders >= share * FEWEST_ORDERS or self.coverage.counts["operations"] > share * FEWEST_OPERATIONS
+            if self._fault_seconds >= share * self._plan.seconds * (1 if busy else 4):
                 return
             await trio.sleep(0.7)
             self._fault_seconds += 0.7

@@ -18,12 +18,13 @@ EXPLAINING_ALERTS = ("exit_blocked", "too_small_to_sell")
 
 
 class StopDelays:
-    def __init__(self, plan, exchange, disk, coverage, broken):
+    def __init__(self, plan, exchange, disk, coverage, broken, operations):
         self._plan = plan
         self._exchange = exchange
         self._disk = disk
         self._coverage = coverage
         self._broken = broken
+        self._operations = operations
         self._fired = set()
         self._unsent = {}  # when each token's stop fired, until its sale leaves
         self._unalerted = {}  # the same, until it ends or an alert explains it
@@ -84,5 +85,6 @@ class StopDelays:
 
     def _has_settled_shares(self, token_id):
         settled = "select 1 from positions where token_id = ? and closed_at is null and shares - unsettled >= ?"
+        least = ONE + self._operations.signed_shares(token_id)
         closed = self._exchange.assets[token_id].listing.closed
-        return not closed and bool(self._disk.execute(settled, [token_id, ONE]).fetchone())
+        return not closed and bool(self._disk.execute(settled, [token_id, least]).fetchone())

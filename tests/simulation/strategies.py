@@ -1,4 +1,4 @@
-"""The strategies of one seed: one or three random ones, and sometimes a maker or a portfolio strategy."""
+"""The strategies of one seed: one or three random ones, and sometimes a maker, a quoter or a portfolio strategy."""
 
 import itertools
 
@@ -7,7 +7,8 @@ import attrs
 from pm_engine import Buy, Cancel, Exit, Sell, Strategy
 from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.strategy.spec import StrategySpec
-from tests.simulation import portfolio_strategy
+from tests.simulation import portfolio_strategy, quoting_strategy
+from tests.simulation.operations_strategy import OperationsStrategy
 from tests.simulation.plan import MAKER_DOLLARS
 from tests.simulation.portfolio_strategy import PortfolioStrategy
 from tests.simulation.random_strategy import RandomStrategy
@@ -59,17 +60,22 @@ class Maker(Strategy):
 class Strategies:
     """Each object serves every event, and outlives each crash."""
 
-    def __init__(self, plan, fair, coverage, portfolio_checks):
+    def __init__(self, plan, fair, coverage, checker):
         numbers = itertools.count(1)
         names = NAMES[: plan.random_strategies]
-        self._by_name = {name: RandomStrategy(name, plan, fair, numbers, coverage) for name in names}
+        kind = OperationsStrategy if plan.operations_per_second else RandomStrategy
+        shared = {token_id: cents for token_id, cents in fair.items() if token_id not in checker.quoted}
+        self._by_name = {name: kind(name, plan, shared, numbers, coverage) for name in names}
         if plan.portfolio:
-            self._by_name[portfolio_strategy.NAME] = PortfolioStrategy(plan, fair, numbers, coverage, portfolio_checks)
-        dollars = plan.max_total - MAKER_DOLLARS if plan.maker else plan.max_total
+            self._by_name[portfolio_strategy.NAME] = PortfolioStrategy(plan, fair, numbers, coverage, checker.portfolio)
+        dollars = plan.max_total - MAKER_DOLLARS if plan.maker or plan.quoter else plan.max_total
         budgets = dict.fromkeys(self._by_name, dollars * MICRO // len(self._by_name))
         if plan.maker:
             self._by_name = {"maker": Maker(plan, fair)} | self._by_name
             budgets["maker"] = MAKER_DOLLARS * MICRO
+        if plan.quoter:
+            self._by_name[quoting_strategy.NAME] = checker.quoter
+            budgets[quoting_strategy.NAME] = MAKER_DOLLARS * MICRO
         self.specs = [
             attrs.evolve(
                 StrategySpec.copying(name, strategy),

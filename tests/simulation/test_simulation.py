@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -67,4 +68,6 @@ def test_a_run_of_seeds_fails_if_a_fault_or_a_path_was_never_reached():
     assert run.returncode == 1
     assert "1 of 1 seeds, 0 failed" in run.stdout
     assert "Never reached" in run.stdout
-    assert not unreached({name: 1 for names in SECTIONS.values() for name in names})
+    reached = Counter([*(name for names in SECTIONS.values() for name in names), "seeds without"])
+    assert not unreached(reached)
+    assert "transaction reverted" in unreached(reached + Counter(["seeds with operations"]))

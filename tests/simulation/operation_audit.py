@@ -1,0 +1,72 @@
+"""What must hold of operations, income and transfers once the faults have stopped."""
+
+from collections import Counter, defaultdict
+
+TRANSFERS = ("deposit", "withdrawal")
+
+
+class OperationAudit:
+    def __init__(self, world, wallet, disk, checker):
+        self._world = world
+        self._wallet = wallet
+        self._disk = disk
+        self._checks = checker.operations
+
+    def unfinished(self):
+        """A signed split cannot be sent under a halt, nor given up. It waits for the operator, with an alert."""
+        halted = self._rows("select 1 from halts where active") or self._rows("select 1 from entry_bans where active")
+        alerts = self._rows("select json_extract(body, '$.code') from outbox where kind = 'alert'")
+        for operation in self._checks.admitted.values():
+            held_back = halted and (operation.kind, operation.state) == ("split", "SIGNED")
+            if operation.open and not (held_back and ("operation_stuck",) in alerts):
+                yield f"{operation.kind} {operation.id} is {operation.state} {operation.detail}"
+
+    def bookings(self):
+        """Each of the engine's transactions is booked whole, and the chain ran what was admitted and no more."""
+        checks = self._checks
+        ran = defaultdict(Counter)
+        amounts = Counter()
+        for act in self._wallet.acts:
+            if not act.by_hand:
+                ran[act.transaction_hash].update(act.shares | {"cash": act.cash})
+                if act.kind in ("split", "merge"):
+                    amounts[act.kind, act.subject_id] += act.amount
+        for operation in checks.admitted.values():
+            if operation.kind != "redeem" and operation.calls_done != checks.calls_run[operation.id]:
+                yield f"{operation.reason} is {operation.state}, and {checks.calls_run[operation.id]} of its calls ran"
+            if operation.kind in ("split", "merge") and operation.state == "DONE":
+                market = self._world.backend.chain.assets[operation.token_id].listing
+                amounts[operation.kind, market.condition_id] -= operation.shares
+        for operation_id, transaction, token_id, shares, cash in self._movements():
+            if operation_id in checks.admitted:
+                ran[transaction].subtract({token_id: shares, "cash": cash})
+        for what, difference in (*amounts.items(), *((key, n) for key in ran for n in ran[key].values())):
+            if difference:
+                yield f"{what} differs by {difference} from what is booked"
+
+    def income(self, account):
+        paid = Counter()
+        for payment in self._wallet.payments:
+            paid[payment.kind.lower()] += payment.amount
+        booked = Counter(
+            {kind: cash for kind, cash in account["entered"].items() if kind not in (*TRANSFERS, "outside")}
+        )
+        if booked != paid:
+            yield f"{dict(paid)} was paid, and {dict(booked)} is booked"
+
+    def transfers(self, account, dust):
+        """Where the owner has not traded, each entry's kind is known. Transfers that come together make one entry."""
+        entered = Counter(account["entered"])
+        net = sum(act.cash for act in self._wallet.acts if act.kind in TRANSFERS)
+        by_hand = sum(act.cash for act in self._wallet.acts if act.by_hand and act.kind not in TRANSFERS)
+        ours = sum(cash for operation_id, *_, cash in self._movements() if operation_id not in self._checks.admitted)
+        if not 0 <= entered["deposit"] + entered["withdrawal"] + account["unexplained"] - net <= dust:
+            yield f"the owner's transfers come to {net}, and the store says {account}"
+        if account["unexplained"] != account["rounding"] or entered["outside"] != by_hand - ours:
+            yield f"the owner's operations brought {by_hand}, of which {ours} is the engine's. The store says {account}"
+
+    def _movements(self):
+        return self._rows("select signal_id, transaction_hash, token_id, shares, cash from movements")
+
+    def _rows(self, sql):
+        return self._disk.execute(sql).fetchall()
