@@ -101,6 +101,7 @@ class Audit:
         ours = self._checker.ours
         cash = self._wallet.cash
         fees = sum(f.fee for f in self._wallet.fills("CONFIRMED") if f.order.id in ours)
+        fees += self._operations.convert_fees()
         beside_trading = account["opening_cash"] + sum(account["entered"].values()) + account["unexplained"]
         if (beside_trading + account["cash_flow"], account["fees"]) != (cash, fees):
             yield f"the wallet has {cash} and paid {fees} in fees, and the store says {account}"

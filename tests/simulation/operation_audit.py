@@ -44,6 +44,11 @@ class OperationAudit:
             if difference:
                 yield f"{what} differs by {difference} from what is booked"
 
+    def convert_fees(self):
+        """The cash that was kept back from the engine's converts."""
+        converts = [act for act in self._wallet.acts if act.kind == "convert" and not act.by_hand]
+        return sum((sum(n < 0 for n in act.shares.values()) - 1) * act.amount - act.cash for act in converts)
+
     def income(self, account):
         paid = Counter()
         for payment in self._wallet.payments:

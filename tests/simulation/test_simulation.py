@@ -9,7 +9,8 @@ from tests.simulation.coverage import SECTIONS, unreached
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run_plan, simulate
 
-SAMPLE = [*range(8), 9, 19, 416]  # 7 has a portfolio strategy, 9 and 19 have shards, and 416 a maker and slow hooks
+# 7 has a portfolio strategy, 9 and 19 have shards, 416 a maker and slow hooks, and those from 5000 have operations.
+SAMPLE = [*range(8), 9, 19, 416, *range(5002, 5006)]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
 # A change to the engine's timing changes a seed's course, so each of these also has a plain test in tests/live.
 ONCE_FAILED = {
