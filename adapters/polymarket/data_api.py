@@ -10,6 +10,7 @@ import msgspec
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.engine.amounts import MICRO, parse_micros
 from pm_engine.engine.errors import VenueError
+from pm_engine.engine.records.cash import TRANSFER_KINDS
 from pm_engine.engine.records.chain import Activity, ActivityKind
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.markets import Verdict, full_condition_id
@@ -27,6 +28,8 @@ ACTIVITY_KINDS: dict[str, ActivityKind] = {
     "MAKER_REBATE": "maker_rebate",
     "TAKER_REBATE": "taker_rebate",
     "YIELD": "yield",
+    "DEPOSIT": "deposit",
+    "WITHDRAWAL": "withdrawal",
 }
 MOST_ACTIVITY_PAGES = 500
 END_AHEAD_SECONDS = 60  # in case our clock is slow
@@ -120,12 +123,18 @@ def _activity_query(wallet: str, types: Iterable[str], since: float, now: float)
 
 
 def _read_own_activity(raw: msgspec.Raw, wallet: str) -> Activity | None:
-    """None for a row of another type. One that cannot be read raises, as skipping it could lose a payment."""
+    """None for a row of another type. One that cannot be read raises, as skipping it could lose a payment.
+
+    Only a transfer is skipped then, since the wallet's balance shows it too.
+    """
+    kind = None
     try:
         if not (kind := ACTIVITY_KINDS.get(msgspec.json.decode(raw, type=_Typed).type)):
             return None
         row = msgspec.json.decode(raw, type=_OwnActivity, strict=False)
     except (ValueError, RecursionError) as error:
+        if kind in TRANSFER_KINDS:
+            return None
         raise VenueError(f"GET /activity: a row cannot be read: {error}") from None
     if row.proxy_wallet.lower() != wallet.lower():
         raise VenueError("GET /activity: a row is of another wallet")
@@ -206,8 +215,9 @@ class DataApi:
         return rows, page.pagination.next_cursor
 
     async def activity(self, wallet: str, since: float, now: float) -> list[Activity]:
-        """The wallet's splits, merges, converts and income, oldest first. The reading is whole, or it raises."""
-        raw_rows = await self._all_activity(_activity_query(wallet, ACTIVITY_KINDS, since, now))
+        """The wallet's splits, merges, converts, income and transfers, oldest first. A partial reading raises."""
+        query = _activity_query(wallet, ACTIVITY_KINDS, since, now) | {"exclude_deposits_withdrawals": "false"}
+        raw_rows = await self._all_activity(query)
         rows = (_read_own_activity(raw, wallet) for raw in raw_rows)
         return sorted((row for row in rows if row and row.at >= int(since)), key=lambda row: row.at)
 

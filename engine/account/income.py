@@ -1,7 +1,7 @@
-"""The job that books income, and then finds the cause of any other difference in cash that has lasted.
+"""The job that books income and transfers, and then finds the cause of any other difference in cash that has lasted.
 
-The `CashReconciler` holds the rules. Nothing is entered as a deposit or a withdrawal unless the index, the trades and
-the chain have all just been read, so an outage of any of them leaves the difference unexplained.
+The `CashReconciler` holds the rules. What the index does not list is entered as a transfer only if the index, the
+trades and the chain have all just been read, so an outage of any of them leaves the difference unexplained.
 """
 
 from pm_engine.engine.account.cash import check_cash

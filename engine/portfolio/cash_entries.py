@@ -4,7 +4,7 @@ The ledger's cash follows the wallet's at once, and any difference waits in `acc
 four ways:
 
 - Its cause is booked, as a fill, a payout or a transaction of ours is. The next reading then shows no difference.
-- The venue's index lists it as income.
+- The venue's index lists it as income, a deposit or a withdrawal.
 - The receipt of a split, merge or convert by hand shows it to be the owner's.
 - It lasts: two readings ten minutes apart show the same difference, each with no trade or transaction of ours under
   way. The part that outside trading explains is then entered as that, and the rest as a deposit or a withdrawal.
@@ -18,7 +18,7 @@ and an entry. Times are the venue's.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 
@@ -27,7 +27,7 @@ from pm_engine.engine.journal import Journal
 from pm_engine.engine.portfolio.income import IncomeLog
 from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.portfolio.outside_cash import OutsideActivity
-from pm_engine.engine.records.cash import CashCheck, CashEntry, CashKind, Difference, Payment, RecentEntry
+from pm_engine.engine.records.cash import INCOME_KINDS, CashCheck, CashEntry, CashKind, Difference, Payment, RecentEntry
 from pm_engine.engine.records.chain import Activity
 from pm_engine.engine.records.stored import Recovered
 
@@ -104,12 +104,12 @@ class CashReconciler:
             elif now - seen.at >= LASTING_SECONDS:
                 self.lasting = seen
 
-    def take_activity(self, rows: Iterable[Activity]) -> int:
-        """Book the income in a whole reading of the index. Returns how much that is."""
+    def take_activity(self, rows: Sequence[Activity]) -> int:
+        """Book the payments in a whole reading of the index. Returns how much of that is income."""
         before = self._ledger.account.income
         for payment in self.income.new_payments(rows):
             self.income.take(payment)
-            self._book_income(payment)
+            self._book_payment(payment)
             self.lasting = None
         self._income_read_at = _venue_time(self._ledger)
         self.income.advance(min([self.check.agreed_at, *(recent.since for recent in self.check.recent)]))
@@ -149,15 +149,17 @@ class CashReconciler:
         new_income = self._ledger.account.income - self.check.income
         return not difference.wallet_change or abs(difference.cash + new_income) < CENT
 
-    def _book_income(self, payment: Payment) -> None:
+    def _book_payment(self, payment: Payment) -> None:
         """Of two entries for one difference, the transfer comes first in `recent`, and so is the one corrected."""
         mistaken = next((recent for recent in self.check.recent if _may_hold(recent, payment)), None)
-        unseen = self._ledger.account.awaiting_cause <= payment.cash - CENT
+        beyond = self._ledger.account.awaiting_cause - payment.cash
+        unseen = beyond <= -CENT if payment.cash > 0 else beyond >= CENT
         if not mistaken and unseen and self.income.may_be_in_opening_cash(payment):
             return
         self._enter(payment.kind, payment.cash, payment.at, payment.transaction)
         if mistaken:
-            self._correct(mistaken, mistaken.entry.cash - payment.cash, f"{dollars(payment.cash)} was income")
+            cause = "income" if payment.kind in INCOME_KINDS else f"a {payment.kind}"
+            self._correct(mistaken, mistaken.entry.cash - payment.cash, f"{dollars(abs(payment.cash))} was {cause}")
 
     def _enter(self, kind: CashKind, cash: int, at: float, transaction: str = "") -> CashEntry:
         entry = CashEntry(id=self._ledger.account.entries + 1, kind=kind, cash=cash, at=at, transaction=transaction)

@@ -1,4 +1,4 @@
-"""Picks out the payments in the venue's index that have yet to be booked.
+"""Picks out the payments in the venue's index that have yet to be booked: income, deposits and withdrawals.
 
 A row has no id, so rows are counted: if the index lists three equal payments in one transaction and two are taken, one
 is new. Each reading goes back well before the last, as the index lags. What has been taken since then is stored in the
@@ -6,12 +6,13 @@ same commit as its entry, so a payment is booked once, whenever the process is k
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
 import attrs
 
+from pm_engine.engine.amounts import CENT
 from pm_engine.engine.journal import Journal
-from pm_engine.engine.records.cash import INCOME_KINDS, CashKind, IncomeCursor, Payment
+from pm_engine.engine.records.cash import INCOME_KINDS, TRANSFER_KINDS, CashKind, IncomeCursor, Payment
 from pm_engine.engine.records.chain import Activity
 
 LOOKBACK_SECONDS = 6 * 3600
@@ -42,12 +43,8 @@ class IncomeLog:
     def opened_at(self) -> float:
         return self._cursor.opened_at
 
-    def new_payments(self, rows: Iterable[Activity]) -> list[Payment]:
-        listed = Counter(
-            Payment(row.transaction, CashKind(row.kind), row.cash, row.at)
-            for row in rows
-            if row.kind in INCOME_KINDS and row.cash > 0 and row.at >= self.since
-        )
+    def new_payments(self, rows: Sequence[Activity]) -> list[Payment]:
+        listed = Counter(payment for payment in _payments_in(rows) if payment.at >= self.since)
         return list((listed - Counter(self._cursor.taken)).elements())
 
     def may_be_in_opening_cash(self, payment: Payment) -> bool:
@@ -66,3 +63,14 @@ class IncomeLog:
         if cursor != self._cursor:
             self._cursor = cursor
             self._journal.save(cursor)
+
+
+def _payments_in(rows: Sequence[Activity]) -> Iterator[Payment]:
+    """A transfer of under a cent is rounding, and one in a transaction with other rows may be their cash again."""
+    with_other_rows = {row.transaction for row in rows if row.kind not in TRANSFER_KINDS}
+    for row in rows:
+        is_income = row.kind in INCOME_KINDS and row.cash > 0
+        is_transfer = row.kind in TRANSFER_KINDS and row.cash >= CENT and row.transaction not in with_other_rows
+        if is_income or is_transfer:
+            kind = CashKind(row.kind)
+            yield Payment(row.transaction, kind, -row.cash if kind is CashKind.WITHDRAWAL else row.cash, row.at)

@@ -20,6 +20,7 @@ class CashKind(StrEnum):
 
 
 INCOME_KINDS = (CashKind.REWARD, CashKind.MAKER_REBATE, CashKind.TAKER_REBATE, CashKind.YIELD)
+TRANSFER_KINDS = (CashKind.DEPOSIT, CashKind.WITHDRAWAL)
 
 
 @attrs.frozen(kw_only=True)
@@ -29,24 +30,24 @@ class CashEntry:
     id: int
     kind: CashKind
     cash: int  # negative if it left the wallet
-    at: float  # when income was paid, or any other movement was first seen
-    transaction: str = ""  # of income, or of a split, merge or convert by hand
+    at: float  # when it was made or, if the index does not list it, first seen
+    transaction: str = ""  # if the index lists it
     correction: str = ""  # why it has changed, if it has
 
 
 @attrs.frozen
 class Payment:
-    """A row of income in the venue's index. Rows have no id, and one transaction may hold equal ones."""
+    """Income or a transfer in the venue's index. Rows have no id, and one transaction may hold equal ones."""
 
     transaction: str
     kind: CashKind
-    cash: int
+    cash: int  # negative for a withdrawal
     at: float = attrs.field(eq=False)
 
 
 @attrs.frozen(kw_only=True)
 class IncomeCursor:
-    """How far the index has been searched for income."""
+    """How far the index has been searched for payments."""
 
     opened_at: float  # when the opening cash was read
     since: float  # earlier payments are ignored

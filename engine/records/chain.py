@@ -9,7 +9,9 @@ from pm_engine.engine.records.markets import Event, Market
 
 # "merge_set" turns one Yes of every outcome of a protocol v2 event, its unlisted Other included, into a dollar.
 CallKind: TypeAlias = Literal["split", "merge", "convert", "merge_set", "redeem"]
-ActivityKind: TypeAlias = Literal["split", "merge", "convert", "reward", "maker_rebate", "taker_rebate", "yield"]
+ActivityKind: TypeAlias = Literal[
+    "split", "merge", "convert", "reward", "maker_rebate", "taker_rebate", "yield", "deposit", "withdrawal"
+]
 
 
 @attrs.frozen(kw_only=True)
@@ -72,6 +74,6 @@ class Activity:
 
     kind: ActivityKind
     transaction: str  # its hash, in lower case
-    cash: int  # as the index gives it. For a split, merge or convert, only the receipt is to be relied on
-    market_id: str  # empty for income
+    cash: int  # never negative. For a split, merge or convert, only the receipt is to be relied on
+    market_id: str  # empty for income and transfers
     at: float

@@ -240,7 +240,7 @@ _TRANSACTIONS = (
     Assumption("nonce-logs", "A transaction that uses a contract wallet's nonce leaves a log that says so"),
     Assumption("relayer-requests", "The relayer takes the requests that the SDK would send, converts among them"),
     Assumption(
-        "own-activity", "The Data API lists the wallet's splits, merges, converts and income, each with its hash"
+        "own-activity", "The Data API lists the wallet's splits, merges, converts, income and transfers, with hashes"
     ),
 )
 

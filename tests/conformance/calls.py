@@ -369,7 +369,10 @@ TRADING = {
         lambda a: a.transactions.activity(EPOCH - 60),
         lambda s: walk(
             s.client.list_activity(
-                activity_types=["SPLIT", "MERGE", "CONVERSION", "REWARD", "MAKER_REBATE", "TAKER_REBATE", "YIELD"],
+                activity_types=[
+                    *("SPLIT", "MERGE", "CONVERSION", "REWARD", "MAKER_REBATE", "TAKER_REBATE", "YIELD"),
+                    *("DEPOSIT", "WITHDRAWAL"),
+                ],
                 sort_direction="ASC",
                 start=EPOCH - 60,
                 end=EPOCH + 60,

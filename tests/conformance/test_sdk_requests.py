@@ -56,7 +56,7 @@ DIFFERENCES = {
     "We need only the first row": [
         "GET /gamma/series ?offset: only the SDK",
     ],
-    "It makes no difference, as we ask for other types of activity": [
+    "It makes no difference where we ask for other types of activity": [
         "GET /data-api/v2/activity ?exclude_deposits_withdrawals: only the SDK",
     ],
     "The SDK numbers its calls to the node. We have one call in each HTTP request, so need no number": [

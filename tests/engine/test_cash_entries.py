@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from random import Random
 
+import attrs
 import pytest
 
 from pm_engine.engine import jobs
@@ -116,6 +117,35 @@ def test_a_deposit_is_corrected_when_the_index_lists_income_days_late(rig, trans
     rig.now += DAY
     rig.start().wait(LASTED)
     assert (rig.entries, rig.health.unexplained) == ([*left, ("reward", 30)], 0)
+
+
+def test_transfers_that_are_listed_late_take_the_place_of_their_net(rig):
+    rig.transfer(250, lag=HOUR)
+    rig.transfer(-300, lag=HOUR)
+    rig.wait(LASTED)
+    assert rig.entries == [("withdrawal", -50)]
+    rig.wait(HOUR + LASTED)
+    assert (rig.entries, rig.health.unexplained) == ([("deposit", 250), ("withdrawal", -300)], 0)
+
+
+@pytest.mark.parametrize("dollars", [100, -100])
+def test_a_transfer_just_before_the_first_reading_is_opening_cash_and_one_just_after_is_not(dollars):
+    rig = CashRig()
+    rig.transfer(dollars, lag=0)
+    rig.start().wait(2 * LASTED)
+    assert (rig.entries, rig.health.unexplained) == ([], 0)
+    rig = CashRig().start()
+    rig.transfer(dollars, lag=0)
+    rig.wait(60)
+    assert [cash for _, cash in rig.entries] == [dollars]
+
+
+def test_income_that_is_also_listed_as_a_deposit_is_booked_once(rig):
+    rig.pay(30)
+    listed_at, row = rig.rows[0]
+    rig.rows.insert(0, (listed_at, attrs.evolve(row, kind="deposit")))
+    rig.wait(2 * LASTED)
+    assert (rig.entries, rig.health.unexplained) == ([("reward", 30)], 0)
 
 
 def test_an_entry_is_undone_when_a_fill_of_ours_turns_up_late(rig):
@@ -237,7 +267,7 @@ def test_every_cent_is_accounted_for_through_kills_lag_and_outages(seed):
         before, dollars = rig.cash, random.randint(MICRO, min(rig.cash // 2, 5000 * MICRO)) / MICRO
         match act := random.choice([*INCOME, "transfer", "buy", "outside", "dust", "downtime"]):
             case "transfer":
-                rig.transfer(random.choice([dollars, -dollars]))
+                rig.transfer(random.choice([dollars, -dollars]), lag=random.choice([None, 0, 45, 2 * HOUR]))
             case "buy":
                 rig.buy(random.randint(5, 30), lag=random.choice([0, 40]))
             case "outside":

@@ -67,8 +67,14 @@ class CashRig:
             row = Activity(kind=kind, transaction=transaction, cash=cash, market_id="", at=int(self.now))
             self.rows.append((self.now + lag, row))
 
-    def transfer(self, dollars):
-        self.cash += parse_micros(dollars)
+    def transfer(self, dollars, *, lag=None):
+        """With no `lag`, the index never lists it."""
+        cash = parse_micros(dollars)
+        self.cash += cash
+        if lag is not None:
+            kind, transaction = "deposit" if cash > 0 else "withdrawal", f"0x{next(self._numbers):064x}"
+            row = Activity(kind=kind, transaction=transaction, cash=abs(cash), market_id="", at=int(self.now))
+            self.rows.append((self.now + lag, row))
 
     def trade(self, side, price, shares, *, token_id="other", fee=0, order_id=None, lag=0):
         """By hand, unless it is of an order of the engine's."""

@@ -41,6 +41,22 @@ async def test_income_is_booked_once_through_a_kill_and_downtime(autojump_clock,
     rig.assert_agrees()
 
 
+async def test_each_transfer_is_entered_at_once_and_by_itself(autojump_clock, rig):
+    async with rig.running():
+        await trio.sleep(60)
+        rig.wallet.deposit(250)
+        rig.wallet.withdraw(100)
+        await trio.sleep(95)
+        assert (entries(rig), rig.status()["unexplained"]) == ([("deposit", "250"), ("withdrawal", "-100")], "0")
+    rig.wallet.withdraw(40)
+    await trio.sleep(86_400)
+    rig.wallet.deposit(40)
+    async with rig.running():
+        await trio.sleep(LASTED)
+    assert entries(rig)[2:] == [("withdrawal", "-40"), ("deposit", "40")]
+    rig.assert_agrees()
+
+
 async def test_a_reward_that_the_index_is_slow_to_list_ends_as_income(autojump_clock, rig):
     async with rig.running():
         await trio.sleep(60)
@@ -112,7 +128,7 @@ async def test_a_trade_by_hand_and_its_payout_are_no_transfers(autojump_clock, m
         rig.wallet.redeem(rig.world.markets[0])
         rig.wallet.deposit(250)
         await trio.sleep(LASTED)
-    assert entries(rig) == [("outside", "-41.2"), ("outside", "100"), ("deposit", "250")]
+    assert entries(rig) == [("outside", "-41.2"), ("deposit", "250"), ("outside", "100")]
     assert parse_micros(rig.status()["cash"]) == rig.wallet.cash
 
 

@@ -187,11 +187,11 @@ async def test_activity_has_every_kind_from_every_page_and_is_not_served_from_th
 
         rows = await rig.port.activity(since)
 
-        assert [row.kind for row in rows[:4]] == ["split", "split", "merge", "convert"]
-        assert [(row.kind, row.cash, row.transaction) for row in rows[4:]] == [
+        assert [row.kind for row in rows[:5]] == ["deposit", "split", "split", "merge", "convert"]
+        assert [(row.kind, row.cash, row.transaction) for row in rows[5:]] == [
             (each.kind.lower(), 1_000_001, each.transaction_hash) for each in rig.wallet.payments[1:]
         ]
-        assert (rows[0].market_id, rows[-1].market_id) == (market.condition_id, "")
+        assert (rows[1].market_id, rows[-1].market_id) == (market.condition_id, "")
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,8 @@ async def test_activity_that_cannot_be_read_whole_is_an_error(autojump_clock, tm
     async with transacting(tmp_path, "safe") as rig:
         good = {"type": "REWARD", "proxy_wallet": rig.wallet.address, "usdc_size": 1, "timestamp": wall()}
         good["transaction_hash"] = "0x" + "AB" * 32
-        rig.faults.request("GET", "*/v2/activity").answer(200, {"data": [good, {"type": "NEW"}], "pagination": {}})
+        passed_over = [{"type": "NEW"}, {"type": "DEPOSIT"}]
+        rig.faults.request("GET", "*/v2/activity").answer(200, {"data": [good, *passed_over], "pagination": {}})
         assert [each.transaction for each in await rig.port.activity(0)] == ["0x" + "ab" * 32]
 
         rig.faults.request("GET", "*/v2/activity", rate=1).answer(200, {"data": [good | row], "pagination": pagination})
