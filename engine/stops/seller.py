@@ -168,7 +168,8 @@ class StopSeller:
         if not overdue:
             return None
         if outcome.sellable < MIN_SALE_SHARES:
-            return "its shares have yet to settle"
+            taken = any(operation.kind != "split" for operation in outcome.operations)
+            return "a merge or convert holds its shares" if taken else "its shares have yet to settle"
         if refusal := conditions.blocked or outcome.refusal:
             return str(refusal)
         if view and view.bid and view.bid < view.prices.limit and not view.prices.bid_in_reach:

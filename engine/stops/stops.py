@@ -195,7 +195,7 @@ class Stops:
                 return
             cause = stop.why_fire(self._coverage(binding, now), now)
             if not cause:
-                if stop.armed:
+                if stop.armed and not binding.book.market.closed:
                     operations = binding.state.operations.values()
                     taking = [each for each in operations if stop.rule.token_id in each.reserved_shares]
                     binding.instance.proposer.withdraw(taking, "its stop is armed")

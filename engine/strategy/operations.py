@@ -1,7 +1,8 @@
 """Turns a split, merge or convert into an operation, checked against its markets and the strategy's own shares.
 
 Shares whose stop is armed are never given to one, as a transaction cannot be called back and the stop must find them
-free to sell. While the book is untrusted there is no bid, so any stop counts as armed.
+free to sell. While the book is untrusted there is no bid, so any stop counts as armed. In a closed market none
+does, as it can sell nothing.
 """
 
 from collections.abc import Callable, Sequence
@@ -96,7 +97,8 @@ def _check_taken(operation: Operation, taken: Sequence[Outcome]) -> Refusal | No
         label = outcome.market.label(outcome.token_id)
         if outcome.market.payouts:
             return Refusal(Reason.MARKET_CLOSED, f"{label} is resolved, and will be paid out")
-        if (stop := outcome._state.stop) and not outcome.leaving and stop.is_armed_by(outcome.bid):
+        stop = outcome._state.stop
+        if stop and stop.is_armed_by(outcome.bid) and not (outcome.leaving or outcome.market.closed):
             return Refusal(Reason.STOP_ARMED, f"{label} has no bid above its stop. Stop(outcome, below=None) lifts it")
         if not outcome.leaving and (free := _free_shares(outcome)) < operation.shares:
             return Refusal(Reason.NOT_ENOUGH_SHARES, f"{plain(free)} of {label} are settled and free")

@@ -187,6 +187,13 @@ def test_shares_whose_stop_is_armed_are_merged_only_once_it_is_lifted(bid):
     assert stage.realized == 4
 
 
+def test_a_fired_stop_that_waits_for_a_merge_says_so():
+    stage = with_pairs(paper={"chain_seconds": 200})
+    stage.ask(Merge(stage.yes().market), Exit(stage.no()))
+    stage.wait(190)
+    assert ["a merge or convert holds its shares" in alert for alert in stage.alerts] == [True]
+
+
 def test_an_exit_refuses_a_convert_and_sells_only_what_an_earlier_merge_left():
     stage = with_pairs()
     stage.ask(Merge(stage.yes().market, shares=60), Exit(stage.no()), Convert(stage.no(), shares=5))

@@ -321,6 +321,17 @@ async def test_a_stop_cancels_a_queued_merge_once_the_bid_arms_it(autojump_clock
         assert (rig.remote.ended[-1].reason, rig.yes.sellable, rig.yes.leaving) == ("its stop is armed", 50, False)
 
 
+async def test_a_stop_that_a_closed_market_keeps_from_selling_bars_no_merge(autojump_clock, open_rig):
+    rig = await open_rig()
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), Stop(rig.yes, below=0.30), wait=10)
+        rig.world.close(rig.world.markets[0])
+        await trio.sleep(70)
+        assert rig.yes.stop == 0.30
+        await rig.do(Merge(market(rig)), wait=10)
+    assert made(rig) == {"split": 50, "merge": 50}
+
+
 async def test_a_signed_transaction_is_not_sent_under_a_halt_and_a_shutdown_waits_for_one_that_is(
     autojump_clock, open_rig
 ):
