@@ -9,6 +9,7 @@ may be that very operation, and so waits.
 """
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
@@ -25,8 +26,13 @@ OVERLAP_SECONDS = 1800  # by which each reading of the index goes back over the 
 CURSOR_STEP_SECONDS = 300  # the least by which the stored cursor moves
 
 
-def book_by_hand(sync: AccountSync) -> Steps[bool]:
-    """Returns whether any transaction was booked. A reading that fails raises, and is made again next time."""
+class Progress(NamedTuple):
+    booked: bool  # some transaction has just been
+    waiting: bool  # the index lists one that cannot be booked yet
+
+
+def book_by_hand(sync: AccountSync) -> Steps[Progress]:
+    """A reading that fails raises, and is made again next time."""
     state, transactions = sync.state, sync.state.transactions
     if transactions.by_hand_since is None:
         transactions.set_by_hand_since(state.started_at + state.clock_offset)
@@ -43,16 +49,18 @@ def book_by_hand(sync: AccountSync) -> Steps[bool]:
             kinds.setdefault(row.transaction, set()).add(row.kind)
             times[row.transaction] = row.at
     booked = False
+    waiting = False
     for transaction in kinds:
         if (yield from _take(sync, transaction, kinds[transaction])):
             booked = True
         else:
+            waiting = True
             complete_to = min(complete_to, times[transaction])
     if complete_to >= (transactions.by_hand_since or 0) + CURSOR_STEP_SECONDS:
         transactions.set_by_hand_since(complete_to)
     if booked:
         yield from read_cash(sync)
-    return booked
+    return Progress(booked, waiting)
 
 
 def _take(sync: AccountSync, transaction: str, kinds: Collection[str]) -> Steps[bool]:

@@ -24,7 +24,7 @@ from pm_engine.engine.records.markets import Market
 from pm_engine.engine.trading.listings import close_market
 
 LABELS_DEADLINE_SECONDS = 2
-INDEX_OUTAGE_SECONDS = 600  # for which missing shares wait for an index that cannot be read
+INDEX_OUTAGE_SECONDS = 600  # for which missing shares wait for an index or a receipt that cannot be read
 
 
 def check_holdings(sync: AccountSync, *, thorough: bool) -> Steps[None]:
@@ -89,8 +89,8 @@ def _book_shortfall(sync: AccountSync, position: Position, read_at: float) -> St
         sales = yield from ask(GetSales(position.market_id, position.token_id, others_sales_since(position)))
     patience = INDEX_OUTAGE_SECONDS
     with suppress(VenueError):
-        yield from book_by_hand(sync)
-        patience = INDEX_LAG_SECONDS
+        if not (yield from book_by_hand(sync)).waiting:
+            patience = INDEX_LAG_SECONDS
     young = holdings.short_for(position.token_id, sync.now) < patience
     if young and not sales and (yield from _may_be_operation(sync, market, position.token_id)):
         return

@@ -90,7 +90,7 @@ def _may_be_by_hand(sync: AccountSync, market: Market) -> Steps[bool]:
     """Whether to look at missing shares again later: a merge or convert by hand was booked, or may yet be listed."""
     state = sync.state
     with suppress(VenueError):
-        if (yield from book_by_hand(sync)):
+        if (yield from book_by_hand(sync)).booked:
             state.payouts.look_now(market.id)
             return True
     holds_pairs = all(token_id in state.ledger.positions for token_id in market.token_ids)

@@ -112,3 +112,14 @@ async def test_while_the_index_is_down_merged_shares_are_not_written_down(autoju
         down.stop()
         await trio.sleep(60)
     assert (rig.status()["realized_pnl"], rig.query("select * from disposals")) == ("20", [])
+
+
+async def test_a_merge_whose_receipt_the_node_lacks_for_minutes_is_not_written_down(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    async with rig.running():
+        rig.faults.rpc("eth_getTransactionReceipt", rate=1).answer(200, {"jsonrpc": "2.0", "id": 1, "result": None})
+        rig.wallet.merge(rig.market, 500)
+        await trio.sleep(300)
+        rig.faults.clear()
+        await trio.sleep(100)
+    assert (rig.status()["realized_pnl"], rig.query("select * from disposals"), rig.alerts()) == ("20", [], [])
