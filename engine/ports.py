@@ -239,7 +239,10 @@ class Transactions(Protocol):
         """What the wallet lacks to make these calls, and the fix. Empty if nothing."""
 
     async def sign(self, calls: Sequence[ChainCall], earlier: Sequence[SignedTransaction]) -> SignedTransaction:
-        """Sign, and send nothing. It takes the nonce of the `earlier` ones if there are any, and else the next."""
+        """Sign, and send nothing. It takes the nonce of the `earlier` ones if there are any, and else the next.
+
+        With no calls, the transaction only uses up its nonce.
+        """
 
     async def send(self, signed: SignedTransaction) -> str:
         """Send those very bytes, which is safe to repeat. Returns a reference that may help `fate`, or "".

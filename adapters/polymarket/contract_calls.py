@@ -27,6 +27,11 @@ def encode(call: ChainCall) -> ContractCall:
     return ContractCall(target_of(call), data)
 
 
+def no_op(wallet: str) -> ContractCall:
+    """A call that changes nothing, to use up a nonce: the wallet allows itself to spend none of its own cash."""
+    return ContractCall(at.PUSD, calldata("approve(address,uint256)", wallet, 0))
+
+
 def is_v2(call: ChainCall) -> bool:
     return _a_market_of(call).version == "v2"
 

@@ -8,7 +8,7 @@ import attrs
 from pm_engine.adapters.polymarket import contracts as at
 from pm_engine.adapters.polymarket.approvals import is_approved
 from pm_engine.adapters.polymarket.chain import Chain, NodeRefusalError, RevertedError
-from pm_engine.adapters.polymarket.contract_calls import asset_of, encode, is_v2, question_index, target_of
+from pm_engine.adapters.polymarket.contract_calls import asset_of, encode, is_v2, no_op, question_index, target_of
 from pm_engine.adapters.polymarket.neg_risk_ids import MICROS_A_BIP
 from pm_engine.adapters.polymarket.sending.sender import Sender
 from pm_engine.engine.errors import VenueError
@@ -35,7 +35,7 @@ class PolymarketTransactions:
     async def sign(self, calls: Sequence[ChainCall], earlier: Sequence[SignedTransaction]) -> SignedTransaction:
         if wrong := await self._wrong_ids(calls):
             raise VenueError(wrong)
-        return await self.sender.sign([encode(call) for call in calls], earlier)
+        return await self.sender.sign([encode(call) for call in calls] or [no_op(self._funder)], earlier)
 
     async def send(self, signed: SignedTransaction) -> str:
         return await self.sender.send(signed)

@@ -9,6 +9,9 @@ transaction holds a single call, saves gas too. Three things keep operations apa
 
 If a nonce is stuck and nothing is queued, its own operations are signed anew: those that can still run, and then each
 alone, in case one of them is what the relayer or the chain refuses. An EOA signs the same call again, for more gas.
+
+If none of them can or may go, or a stop wants their shares, an empty transaction is signed. It uses up the nonce, which
+is the only way to prove that the others will never run, and so to free what they reserve.
 """
 
 from collections.abc import Sequence
@@ -24,6 +27,7 @@ from pm_engine.engine.portfolio.calls import combined
 from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS
 from pm_engine.engine.records.chain import ChainCall
 from pm_engine.engine.records.operations import Operation, OperationState
+from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.transactions import Attempt, PendingNonce
 from pm_engine.engine.trading.state import TradingState
 
@@ -57,7 +61,7 @@ class Batch:
 
     @property
     def is_redemption(self) -> bool:
-        return self.parts[0].operation.kind == "redeem"
+        return any(operation.kind == "redeem" for operation, _ in self.parts)
 
     def still_stands(self, state: TradingState, now: float) -> bool:
         """Whether none of its operations has been withdrawn, changed or barred since it was chosen."""
@@ -88,7 +92,10 @@ def choose_batch(sync: AccountSync, stuck: PendingNonce | None, *, batches: bool
             return runnable
     if stuck is None:
         return None
-    if (batch_again := (yield from _another_try(sync, stuck, batches=batches))) is None:
+    batch_again = yield from _another_try(sync, stuck, batches=batches)
+    if batch_again is None and (yield from _should_void(sync, stuck, batches=batches)):
+        return Batch([])
+    if batch_again is None:
         sync.state.transactions.sign_at = sync.now + STUCK_RECHECK_SECONDS
     return batch_again
 
@@ -194,11 +201,29 @@ def _another_try(sync: AccountSync, stuck: PendingNonce, *, batches: bool) -> St
     if batches:
         candidates += (batch for operation_id, batch in alone.items() if {operation_id} not in tried)
     for candidate in candidates:
-        parts = [part for part in candidate.parts if not state.operations.barred(part.operation, sync.now)]
+        parts = [part for part in candidate.parts if _is_wanted(state, part.operation, sync.now)]
         runnable = (yield from _runnable(sync, Batch(parts))) if parts else None
         if runnable and not (batches and {operation.id for operation, _ in runnable.parts} in tried):
             return runnable
     return None
+
+
+def _should_void(sync: AccountSync, stuck: PendingNonce, *, batches: bool) -> Steps[bool]:
+    """Whether to sign an empty transaction: the latest attempt is no longer wanted, or would not be sent again."""
+    state = sync.state
+    if state.transactions.unused != stuck or state.gate.check_halts(Side.SELL):
+        return False
+    latest = Batch.of(state, stuck.attempts[-1])
+    if not latest.parts:  # an EOA may need to offer more for gas
+        return not batches and sum(not attempt.calls for attempt in stuck.attempts) < MOST_OUTBIDS
+    is_wanted = all(_is_wanted(state, operation, sync.now) for operation, _ in latest.parts)
+    if is_wanted and not (yield from ask(GetObstacle(latest.calls))):
+        return False
+    return not (yield from ask(GetObstacle([])))
+
+
+def _is_wanted(state: TradingState, operation: Operation, now: float) -> bool:
+    return not (state.operations.barred(operation, now) or state.operations.hinders_stop(operation))
 
 
 def _is_unchanged(state: TradingState, operation: Operation) -> bool:

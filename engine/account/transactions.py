@@ -7,11 +7,11 @@ are signed under it only one can run. Each round of the job does the first of th
     one of its attempts ran        book that receipt. The operations of its other attempts go back to the queue
     none ran, and none can         its operations go back to the queue, to be tried alone, or fail at their second try
     is used, and not told by what  its operations keep their reserve, and later ones go on under the next nonce
-    is unused, and stuck           sign anew under it: what is queued, or else a part of what it holds (`batching.py`)
+    is unused, and stuck           sign anew under it: what is queued, or else a part of what it holds, or nothing
     is unused                      send its latest attempt, and again after ever longer pauses, as the same bytes
     there is none that is unused   sign what is queued under the next, and store it
 
-What must hold:
+`batching.py` chooses what is signed. What must hold:
 
 - Nothing is sent before the commit that holds its signed bytes and its operations' state.
 - An operation is in the attempts of one nonce only, and leaves them only by proof or by the operator's word.
@@ -93,7 +93,7 @@ def _settle(
     state = sync.state
     operations = [state.ledger.operations[operation_id] for operation_id in pending.operation_ids]
     state.transactions.remove(pending)
-    if ran and moves:
+    if ran and ran.calls and moves:
         _book(state, ran, moves, sync.now)
     lost_redemptions = []
     for operation in operations:
@@ -124,7 +124,7 @@ def _book(state: TradingState, attempt: Attempt, receipt: WalletMoves, now: floa
     # Only a convert can bring what the listing does not foretell. Without one, other tokens are none of ours.
     known = {token_id for each in expected for token_id in each.shares}
     shares = {token_id: n for token_id, n in receipt.shares.items() if token_id in known or "convert" in kinds}
-    if not known.intersection(shares):
+    if expected_moves(batch.calls).shares and not known.intersection(shares):  # a split and a merge may cancel out
         for operation, _ in batch.parts:
             state.operations.failed(operation, f"{receipt.transaction} was mined, and moved none of its shares", now)
         return

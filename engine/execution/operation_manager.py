@@ -31,7 +31,8 @@ from pm_engine.engine.records.chain import ChainCall
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.operations import Operation, OperationState
 from pm_engine.engine.records.orders import Side, Signal, signal_without_order
-from pm_engine.engine.records.refusals import Reason, Refusal
+from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
+from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.risk.gate import ENTRY
 from pm_engine.engine.util.backoff import backoff_seconds
 from pm_engine.engine.util.throttle import Throttle
@@ -39,7 +40,8 @@ from pm_engine.engine.util.throttle import Throttle
 FIRST_BACKOFF_SECONDS = 60
 LONGEST_BACKOFF_SECONDS = 3600
 DONE_COUNTS = {"split": Count.SPLITS, "merge": Count.MERGES, "convert": Count.CONVERTS}
-WITHDRAWN_FOR = (Reason.STOPPING, Reason.HALTED, Reason.LOSS_PAUSE, Reason.OPERATOR_EXIT)  # under other bars, it waits
+# Under other bars, it waits.
+WITHDRAWN_FOR = (Reason.STOPPING, Reason.HALTED, Reason.LOSS_PAUSE, Reason.OPERATOR_EXIT, Reason.LEAVING)
 
 
 @attrs.frozen
@@ -60,6 +62,7 @@ class OperationManager:
         self._ledger = orders.ledger
         self._paper_seconds = paper_seconds
         self._backoffs: dict[tuple[str, str], _Backoff] = {}  # by kind and market
+        self._leaving: set[str] = set()  # the tokens whose stop has fired
         self._recorded = Throttle(RECORD_REFUSALS_EVERY_SECONDS)
         self.due = self._next_paper_time()  # when `run_on_paper` next has one to book
 
@@ -99,10 +102,27 @@ class OperationManager:
     def barred(self, operation: Operation, now: float) -> Refusal | None:
         """Why it may not be signed or sent now, if it may not."""
         gate = self._orders.gate
+        if operation.state is OperationState.QUEUED and self.hinders_stop(operation):
+            return LEAVING
         if operation.kind != "split":
             return gate.check_halts(Side.SELL)
         bans = (self._admission.bans.check(stake) for stake in operation.stakes())
         return gate.check(ENTRY, now) or next(filter(None, bans), None) or self._admission.check_readiness(now)
+
+    def note_stop(self, rule: StopRule) -> None:
+        if rule.active and rule.latched:
+            self._leaving.add(rule.token_id)
+        else:
+            self._leaving.discard(rule.token_id)
+
+    def hinders_stop(self, operation: Operation) -> bool:
+        """Whether it takes shares that a fired stop is to sell. A convert that is half done has to go on.
+
+        The shard withdraws such an operation too, but not before one that has gone back to the queue is signed again.
+        """
+        if operation.kind == "redeem" or operation.calls_done:
+            return False
+        return not self._leaving.isdisjoint(operation.reserved_shares)
 
     def tick(self, now: float) -> None:
         """Withdraw what a halt or a ban now bars, as buys are cancelled. A redemption or a half-done convert waits."""

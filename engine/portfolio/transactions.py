@@ -43,7 +43,7 @@ class Delivery:
 
 class WalletTransactions:
     def __init__(self, journal: Journal, recovered: Recovered, per_day: int) -> None:
-        self.by_hand_since = recovered.by_hand.since if recovered.by_hand else recovered.account.trades_read_to
+        self.by_hand_since = _by_hand_since(recovered)
         self.sign_at = -math.inf  # after a hindrance, nothing new is signed before this
         self._journal = journal
         self._state = recovered.transactions
@@ -133,3 +133,10 @@ class WalletTransactions:
         if (state := attrs.evolve(self._state, **changes)) != self._state:  # type: ignore[arg-type]
             self._state = state
             self._journal.save(state)
+
+
+def _by_hand_since(recovered: Recovered) -> float | None:
+    """Until a cursor is stored, operations by hand count from the opening cash, however many runs have ended since."""
+    if recovered.by_hand:
+        return recovered.by_hand.since
+    return recovered.income_cursor.opened_at if recovered.income_cursor else recovered.account.trades_read_to

@@ -12,7 +12,7 @@ class Attempt:
     """One signed transaction, and what it holds."""
 
     signed: SignedTransaction
-    calls: Mapping[str, int]  # by operation, how many of its next calls
+    calls: Mapping[str, int]  # by operation, how many of its next calls. Empty if it only uses up the nonce
     at: float
 
 

@@ -41,6 +41,8 @@ def recover(state: TradingState, recovered: Recovered, now: float) -> None:
     stakes = (stake for stake in state.ledger.stakes() if not (isinstance(stake, Position) and stake.dust))
     staked = {(stake.token_id, stake.strategy) for stake in stakes}
     stops = [rule for rule in recovered.stops if (rule.token_id, rule.strategy) in staked]
+    for rule in stops:
+        state.operations.note_stop(rule)
     state.shard.receive(RestoreStops(stops, recovered.position_fills), now)
     for rule in recovered.stops:
         if (rule.token_id, rule.strategy) not in staked:

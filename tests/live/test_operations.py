@@ -423,3 +423,51 @@ async def test_the_basket_converts_its_set_of_no_in_the_demos_world(autojump_clo
         rig.assert_agrees()
         await trio.sleep(100)
     assert (rig.status()["realized_pnl"], rig.status()["positions"]) == ("3", [])
+
+
+@pytest.mark.parametrize("wallet", ["proxy", "safe", "deposit"])
+async def test_a_split_and_a_merge_that_cancel_out_in_one_transaction_are_both_done(autojump_clock, open_rig, wallet):
+    rig = await open_rig(wallet=wallet)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Merge(market(rig), shares=20), Split(market(rig), shares=20), wait=10)
+    assert (len(rig.wallet.transactions), states(rig)) == (2, ["DONE"] * 3)
+    assert_settled(rig)
+
+
+@every_wallet
+@pytest.mark.parametrize("fault", ["its nonce is lost", "it is stalled"])
+async def test_a_signed_merge_that_does_not_run_leaves_its_shares_to_a_fired_stop(
+    autojump_clock, open_rig, wallet, fault
+):
+    rig = await open_rig(wallet=wallet)
+    rig.faults.relayer_checks_nonces = False  # or a deposit wallet is busy until the deadline
+    rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
+    rig.outsider.rest(rig.yes_id, "SELL", 0.52, 100)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        rig.faults.transaction(times=1 if wallet == "eoa" else 2).stall()  # the relayer broadcasts a repeat too
+        await rig.do(Merge(market(rig)), wait=5)
+        await rig.do(Exit(rig.yes), wait=5)
+        if fault == "its nonce is lost":
+            rig.wallet.withdraw(1)
+        await trio.sleep(80)
+    assert ("merge" in made(rig), states(rig)) == (False, ["DONE", "CANCELLED"])
+    assert rig.wallet.shares == {rig.no_id: 50 * 10**6}
+    rig.assert_agrees()
+
+
+@every_wallet
+@pytest.mark.parametrize("cause", ["its cash is gone", "a halt bars it"])
+async def test_a_signed_split_that_cannot_be_sent_again_ends_with_no_operator(autojump_clock, open_rig, wallet, cause):
+    rig = await open_rig(wallet=wallet)
+    rig.faults.transaction().drop()
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=5)
+        if cause == "its cash is gone":
+            rig.wallet.set_cash(10)
+        else:
+            rig.drain()
+        await trio.sleep(120)
+        assert (rig.status()["reserved"], made(rig), rig.wallet.nonce) == ("0", {}, 1)
+    assert states(rig) == ["FAILED" if cause == "its cash is gone" else "CANCELLED"]

@@ -123,3 +123,14 @@ async def test_a_merge_whose_receipt_the_node_lacks_for_minutes_is_not_written_d
         rig.faults.clear()
         await trio.sleep(100)
     assert (rig.status()["realized_pnl"], rig.query("select * from disposals"), rig.alerts()) == ("20", [], [])
+
+
+async def test_a_split_is_found_though_the_run_that_it_came_in_was_killed_before_it_looked(autojump_clock, make_rig):
+    rig = await make_rig(Script(prices=PRICES))
+    async with rig.running():
+        await trio.sleep(2)
+        rig.wallet.split(rig.world.markets[0], 70)
+        await trio.sleep(15)
+    async with rig.running():
+        await trio.sleep(800)
+    assert entries(rig) == [("outside", -70)]

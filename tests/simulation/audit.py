@@ -126,7 +126,7 @@ class Audit:
     def _stops(self):
         checker = self._checker
         for (token_id,) in self._rows("select token_id from stops where active and latched != ''"):
-            if not self._world.backend.exchange.assets[token_id].listing.closed:
+            if self._has_bid(token_id):
                 yield f"the stop of {token_id} is still selling"
         if not checker.venue_was_truthful:
             return
@@ -134,8 +134,13 @@ class Audit:
             # A stop ends with its position, so it does not wait to see whether a failed buy confirms.
             left = self._net_bought(token_id) - checker.sold_by_hand[token_id] - checker.revived(token_id, "BUY")
             left -= checker.taken_by_hand[token_id]
-            if left >= CENT and not self._world.backend.exchange.assets[token_id].listing.closed:
+            if left >= CENT and self._has_bid(token_id):
                 yield f"the stop of {token_id} left {left} behind"
+
+    def _has_bid(self, token_id):
+        """A placeholder, whose Yes a convert brings, has none."""
+        asset = self._world.backend.exchange.assets.get(token_id)
+        return asset and asset.listing.row["active"] and not asset.listing.closed
 
     def _net_bought(self, token_id):
         fills = (fill for trade, fill in self._checker.fills[token_id] if trade.status == "CONFIRMED")

@@ -90,6 +90,7 @@ OPERATION_PATHS = (
     "transaction sent again",
     "signed anew under one nonce",
     "transaction expired",
+    "nonce used up on purpose",
     *CAUSES.values(),
     "operation failed",
     "operation cancelled",

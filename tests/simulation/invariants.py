@@ -56,7 +56,7 @@ class InvariantChecker:
         self._broken = broken
         self._stop_prices = StopPrices(fair, broken)
         self._exchange = world.backend.exchange
-        self._stop_delays = StopDelays(plan, self._exchange, disk, coverage, broken, self.operations)
+        self._stop_delays = StopDelays(plan, self._assets, disk, coverage, broken, self.operations)
         self._strategy_of = {}  # by order
         self._last_owner = {}  # by token
         self._account = self._exchange.accounts[wallet.address]

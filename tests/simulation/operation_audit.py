@@ -13,12 +13,8 @@ class OperationAudit:
         self._checks = checker.operations
 
     def unfinished(self):
-        """A signed split cannot be sent under a halt, nor given up. It waits for the operator, with an alert."""
-        halted = self._rows("select 1 from halts where active") or self._rows("select 1 from entry_bans where active")
-        alerts = self._rows("select json_extract(body, '$.code') from outbox where kind = 'alert'")
         for operation in self._checks.admitted.values():
-            held_back = halted and (operation.kind, operation.state) == ("split", "SIGNED")
-            if operation.open and not (held_back and ("operation_stuck",) in alerts):
+            if operation.open:
                 yield f"{operation.kind} {operation.id} is {operation.state} {operation.detail}"
 
     def bookings(self):

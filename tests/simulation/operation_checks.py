@@ -69,6 +69,7 @@ class OperationChecks:
                 if body not in self._sent:
                     rivals = [each for each in self._sent.values() if each.nonce == signed["nonce"]]
                     self._coverage.path("signed anew under one nonce", any(not each.is_over for each in rivals))
+                    self._coverage.path("nonce used up on purpose", not attempt["calls"])
                     eoa_hash = to_hex(keccak(from_hex(body))) if "params" in message else ""
                     self._sent[body] = Sent(
                         signed["nonce"], signed["deadline"], payload["signature"], eoa_hash, attempt["calls"]

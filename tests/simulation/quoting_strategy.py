@@ -6,11 +6,15 @@ from pm_engine import Buy, Quotes, Strategy
 from pm_engine.adapters.sim.wire import CENT, ONE
 
 NAME = "quoter"
-STEP_SHARES = 16  # by which it raises the position that it wants, once it has nearly reached that
+QUOTE_SHARES = 6.5
+STEP_SHARES = 20  # by which it raises the position that it wants, once it has nearly reached that
 
 
 class QuotingStrategy(Strategy):
-    """It bids for exactly what it lacks of a position, so a fill that is quoted for again takes it past that."""
+    """It bids for what it lacks of a position, so a fill that is quoted for again takes it past that.
+
+    Its quotes are of one size. Quotes change one at a time, so if one grew while another shrank, both could be large.
+    """
 
     def __init__(self, plan, fair):
         self.trading = True
@@ -40,10 +44,9 @@ class QuotingStrategy(Strategy):
         if self.wanted[token_id] - outcome.held < outcome.market.min_size and not outcome.orders:
             self.wanted[token_id] += STEP_SHARES
         lacking = self.wanted[token_id] - outcome.held
-        prices = self._cents.get(token_id, [])[: max(int(lacking / outcome.market.min_size), 0)]
-        for cents in prices:
-            shares = min(lacking / len(prices), self._plan.max_order / 0.6)
-            yield Buy(outcome, price=cents / 100, shares=shares, reason="Quotes")
+        count = max(int(lacking / QUOTE_SHARES), lacking >= outcome.market.min_size)
+        for cents in self._cents.get(token_id, [])[:count]:
+            yield Buy(outcome, price=cents / 100, shares=min(lacking, QUOTE_SHARES), reason="Quotes")
 
     def excess(self, token_id, fills, open_buys, sold_by_hand):
         """By how much the venue's fills and live bids pass what it wants. A failure can mislead it, and gives 0."""

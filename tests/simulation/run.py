@@ -22,7 +22,7 @@ from tests.simulation.coverage import Coverage
 from tests.simulation.fault_injector import FaultInjector, open_books
 from tests.simulation.invariants import InvariantChecker
 from tests.simulation.machine import Machine, new_disk
-from tests.simulation.plan import TRANSACTION_CRASHES, plan_of
+from tests.simulation.plan import CASH_FAULTS, TRANSACTION_CRASHES, plan_of
 from tests.simulation.strategies import Strategies
 
 FEWEST_ORDERS = 40
@@ -116,7 +116,7 @@ class _Run:
                 outside=self._nursery,
             )
             injector = FaultInjector(plan, world, wallet, machine, checker, coverage, fair, quotes=quotes)
-            if "income" in plan:
+            if any(fault in plan for fault in CASH_FAULTS):
                 await self._open_store(machine, checker)
             async with trio.open_nursery() as injecting:
                 injecting.start_soon(injector.run)
@@ -133,7 +133,7 @@ class _Run:
             self._nursery.cancel_scope.cancel()
 
     async def _open_store(self, machine, checker):
-        """An earlier run reads the opening cash. A payment of about that time may or may not be part of it."""
+        """An earlier run reads the opening cash. Cash that moves at about that time may or may not be part of it."""
         async with trio.open_nursery() as process:
             await process.start(machine.run)
             await checker.operations.opened.wait()

@@ -18,9 +18,9 @@ EXPLAINING_ALERTS = ("exit_blocked", "too_small_to_sell")
 
 
 class StopDelays:
-    def __init__(self, plan, exchange, disk, coverage, broken, operations):
+    def __init__(self, plan, assets, disk, coverage, broken, operations):
         self._plan = plan
-        self._exchange = exchange
+        self._assets = assets
         self._disk = disk
         self._coverage = coverage
         self._broken = broken
@@ -80,11 +80,11 @@ class StopDelays:
 
     def _can_sell_at_once(self, rule):
         """In a market with a delay, the venue cancels no order that is waiting to match."""
-        delayed = self._exchange.assets[rule.token_id].listing.seconds_delay
+        delayed = self._assets[rule.token_id].listing.seconds_delay
         return rule.slippage >= WIDE_SLIPPAGE_DOLLARS and not delayed and self._has_settled_shares(rule.token_id)
 
     def _has_settled_shares(self, token_id):
         settled = "select 1 from positions where token_id = ? and closed_at is null and shares - unsettled >= ?"
         least = ONE + self._operations.signed_shares(token_id)
-        closed = self._exchange.assets[token_id].listing.closed
+        closed = self._assets[token_id].listing.closed
         return not closed and bool(self._disk.execute(settled, [token_id, least]).fetchone())

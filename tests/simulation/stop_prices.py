@@ -54,7 +54,7 @@ class StopPrices:
         self._fired.pop(token_id, None)
 
     def sold(self, order_id, token_id, limit):
-        if (fired := self._fired.get(token_id)) is None:
+        if (fired := self._fired.get(token_id)) is None or token_id not in self._fair:  # a placeholder has no price
             return
         self._count()
         market = self._fair[token_id] / 100 - LOWEST_MARKET_DOLLARS
