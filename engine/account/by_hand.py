@@ -4,11 +4,12 @@ The venue's index names their transactions, and each receipt gives what really m
 to have been used first. For the rest, the engine's positions get their part of the cash and of any shares that came,
 just as if the engine had made the operation. What is left of the cash is the owner's, and so are a split's shares.
 
-Each transaction is booked once, by its hash. One that touches the shares of an operation of ours that is not yet proved
-may be that very operation, and so waits.
+Each transaction is booked once, by its hash, oldest first. One that touches the shares of an operation of ours that is
+not yet proved may be that very operation, and so waits. One also waits, for a few minutes at most, while the balances
+leave it in doubt whose shares it took.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pm_engine.engine.account.cash import read_cash
@@ -16,8 +17,9 @@ from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.jobs import AwaitReconcile, GetActivity, GetChainBalances, GetMoves
 from pm_engine.engine.portfolio.by_hand import HandOperation, engines_part, operations_in
 from pm_engine.engine.portfolio.calls import Moves
-from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS
+from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS, INDEX_LAG_SECONDS
 from pm_engine.engine.portfolio.movements import priced_outcomes
+from pm_engine.engine.portfolio.unbooked import PATIENCE_SECONDS
 from pm_engine.engine.records.chain import WalletMoves
 from pm_engine.engine.records.operations import BY_HAND, Operation, label_of, operation_id
 from pm_engine.engine.trading.state import TradingState
@@ -49,45 +51,73 @@ def book_by_hand(sync: AccountSync) -> Steps[Progress]:
             kinds.setdefault(row.transaction, set()).add(row.kind)
             times[row.transaction] = row.at
     booked = False
-    waiting = False
-    for transaction in kinds:
-        if (yield from _take(sync, transaction, kinds[transaction])):
+    receipts: dict[str, WalletMoves] = {}
+    for transaction in times:
+        if receipt := (yield from ask(GetMoves(transaction))):
+            receipts[transaction] = receipt
+    transactions.unbooked.listed((r for r in receipts.values() if not transactions.is_booked(r.transaction)), sync.now)
+    held_up: set[str] = set()  # the tokens of those that wait, which later ones must not overtake
+    for transaction in list(receipts):
+        receipt = receipts.pop(transaction)
+        may_go = held_up.isdisjoint(receipt.shares)
+        if may_go and (yield from _take(sync, receipt, kinds[transaction], list(receipts.values()))):
             booked = True
-        else:
-            waiting = True
-            complete_to = min(complete_to, times[transaction])
+        elif not transactions.is_booked(transaction):
+            held_up.update(receipt.shares)
+    waiting = [at for transaction, at in times.items() if not transactions.is_booked(transaction)]
+    complete_to = min([complete_to, *waiting])
     if complete_to >= (transactions.by_hand_since or 0) + CURSOR_STEP_SECONDS:
         transactions.set_by_hand_since(complete_to)
     if booked:
         yield from read_cash(sync)
-    return Progress(booked, waiting)
+    return Progress(booked, bool(waiting))
 
 
-def _take(sync: AccountSync, transaction: str, kinds: Collection[str]) -> Steps[bool]:
-    """False if it has to wait."""
+def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later: Sequence[WalletMoves]) -> Steps[bool]:
+    """False if it has to wait. It is judged by the balances as they would be without the `later` transactions."""
     state, holdings = sync.state, sync.state.order_manager.holdings
-    receipt = yield from ask(GetMoves(transaction))
-    if receipt is None or _may_be_ours(state, receipt):
-        return False
-    yield AwaitReconcile()  # so that no fill of ours is missing from what the balances are compared with
-    balances = yield from ask(GetChainBalances(sorted(receipt.shares)))
     if _may_be_ours(state, receipt):
         return False
+    yield AwaitReconcile()  # so that no fill of ours is missing from what the balances are compared with
+    read_at = sync.now
+    balances = yield from ask(GetChainBalances(sorted(receipt.shares)))
+    node_has_all = yield from ask(GetMoves((receipt, *later)[-1].transaction))
+    if not node_has_all or _may_be_ours(state, receipt):
+        return False
+    for each in later:
+        if not state.transactions.is_booked(each.transaction):
+            balances = {token_id: balance - each.shares.get(token_id, 0) for token_id, balance in balances.items()}
     own = {token_id: holdings.own_part(token_id, -n, balances[token_id]) for token_id, n in receipt.shares.items()}
-    is_recent = sync.now + state.clock_offset - receipt.at < CHAIN_LAG_SECONDS
-    if is_recent and any(
-        holdings.beyond_outside(token_id, -n) > own[token_id] for token_id, n in receipt.shares.items()
-    ):
-        return False  # the balances may not show it yet
-    state.transactions.set_booked([transaction], receipt.at)
+    if _is_in_doubt(sync, receipt, own, read_at):
+        return False
+    room = {token_id: holdings.beyond_ours(token_id, balance) for token_id, balance in balances.items()}
+    state.transactions.set_booked([receipt.transaction], receipt.at)
     owners_cash = receipt.cash
     owners_shares = {token_id: -n - own[token_id] for token_id, n in receipt.shares.items() if n < 0}
     for place, made in enumerate(operations_in(receipt, kinds, state.universe, state.ledger)):
-        owners_cash -= _book(state, made, own, receipt, place, sync.now)
-    holdings.moved_by_hand(balances)
+        owners_cash -= _book(state, made, own, room, receipt, place, sync.now)
+    holdings.moved_by_hand(balances, sync.now)
     if state.cash:
         state.cash.enter_outside(owners_cash, receipt.at, receipt.transaction, owners_shares)
     return True
+
+
+def _is_in_doubt(sync: AccountSync, receipt: WalletMoves, own: Mapping[str, int], read_at: float) -> bool:
+    """Whether a later reading may tell better whose shares it took. `own` is the engine's part by this one."""
+    state, holdings = sync.state, sync.state.order_manager.holdings
+    waited = state.transactions.unbooked.waited(receipt.transaction, sync.now)
+    if all(shares > 0 for shares in receipt.shares.values()) or waited >= PATIENCE_SECONDS:
+        return False
+    is_recent = sync.now + state.clock_offset - receipt.at < CHAIN_LAG_SECONDS
+    for token_id, shares in receipt.shares.items():
+        expected = holdings.beyond_outside(token_id, -shares)
+        if not holdings.is_still(token_id, read_at):  # the balance may or may not show the engine's latest trade
+            return True
+        if is_recent and own[token_id] < expected:  # it may not show this transaction yet
+            return True
+        if waited < INDEX_LAG_SECONDS and own[token_id] > expected:  # it may show one that the index does not
+            return True
+    return False
 
 
 def _may_be_ours(state: TradingState, receipt: WalletMoves) -> bool:
@@ -97,15 +127,28 @@ def _may_be_ours(state: TradingState, receipt: WalletMoves) -> bool:
 
 
 def _book(
-    state: TradingState, made: HandOperation, own: dict[str, int], receipt: WalletMoves, place: int, now: float
+    state: TradingState,
+    made: HandOperation,
+    own: dict[str, int],
+    room: Mapping[str, int],
+    receipt: WalletMoves,
+    place: int,
+    now: float,
 ) -> int:
-    """Book the engine's part of one operation, and return its cash. What it takes comes off `own`."""
+    """Book the engine's part of one operation, and return its cash. What it takes comes off `own`.
+
+    It brings no more of a token than there is `room` for: the engine may have sold those shares already, in place of
+    some that an earlier operation by hand had taken.
+    """
     event = state.universe.listings[made.event_id].event
     outcomes = priced_outcomes(event.markets, made.moves.shares, state.shard.quote)
     moves: Moves = engines_part(made.moves, own, {outcome.token_id: outcome.price for outcome in outcomes})
     taken = {token_id: -shares for token_id, shares in moves.shares.items() if shares < 0}
     if not taken:
         return 0
+    moves = Moves(
+        moves.cash, {token_id: kept for token_id, n in moves.shares.items() if (kept := min(n, room[token_id]))}
+    )
     own |= {token_id: own[token_id] - shares for token_id, shares in taken.items()}
     positions = [state.ledger.positions[token_id] for token_id in taken]
     first = positions[0]

@@ -91,6 +91,8 @@ def _book_shortfall(sync: AccountSync, position: Position, read_at: float) -> St
     with suppress(VenueError):
         if not (yield from book_by_hand(sync)).waiting:
             patience = INDEX_LAG_SECONDS
+    if state.transactions.unbooked.may_explain(position.token_id, sync.now):
+        return
     young = holdings.short_for(position.token_id, sync.now) < patience
     if young and not sales and (yield from _may_be_operation(sync, market, position.token_id)):
         return

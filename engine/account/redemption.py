@@ -93,6 +93,8 @@ def _may_be_by_hand(sync: AccountSync, market: Market) -> Steps[bool]:
         if (yield from book_by_hand(sync)).booked:
             state.payouts.look_now(market.id)
             return True
+    if any(state.transactions.unbooked.may_explain(token_id, sync.now) for token_id in market.token_ids):
+        return True
     holds_pairs = all(token_id in state.ledger.positions for token_id in market.token_ids)
     unannounced = market.id not in state.payouts.redemptions
     return holds_pairs and unannounced and state.payouts.missed_for(market, sync.now) < INDEX_LAG_SECONDS

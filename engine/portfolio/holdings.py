@@ -82,6 +82,7 @@ class PositionReconciler:
         self._shortfalls: dict[str, _Balance] = {}  # by token
         self._readings: dict[str, _Balance] = {}  # the latest, by token
         self._hand_trades: dict[str, float] = {}  # when each token was last seen traded by hand
+        self._by_hand_at: dict[str, float] = {}  # when one by hand was booked on each token, if that was lately
         self._operated_at: dict[str, float] = {}  # when an operation last moved each token, if that was lately
 
     @property
@@ -187,8 +188,26 @@ class PositionReconciler:
         surely_missing = max(self.beyond_outside(token_id, taken), low - balance)
         return max(min(surely_missing, high - balance, taken, low), 0)
 
-    def moved_by_hand(self, balances: Mapping[str, int]) -> None:
+    def beyond_ours(self, token_id: str, balance: int) -> int:
+        """The most of a balance that can be other than the engine's shares."""
+        low, _ = self._bounds(token_id)
+        return max(balance - low, 0)
+
+    def is_still(self, token_id: str, read_at: float) -> bool:
+        """Whether a balance that was read then shows all that the engine has done in the token."""
+        position = self._ledger.positions.get(token_id)
+        if position is None:
+            return True
+        if position.unsettled or position.selling:
+            return False
+        return (
+            read_at - position.changed_at >= CHAIN_LAG_SECONDS or self._by_hand_at.get(token_id) == position.changed_at
+        )
+
+    def moved_by_hand(self, balances: Mapping[str, int], now: float) -> None:
         """Take in the balances after an operation by hand, once the engine's part of it is booked."""
+        changed = self._by_hand_at | dict.fromkeys(balances, now)
+        self._by_hand_at = {token_id: at for token_id, at in changed.items() if now - at < CHAIN_LAG_SECONDS}
         outside = dict(self.outside.shares)
         for token_id, balance in balances.items():
             low, high = self._bounds(token_id)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import attrs
 
 from pm_engine.engine.journal import Journal
+from pm_engine.engine.portfolio.unbooked import UnbookedTransactions
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.transactions import (
     BOOKED_KEPT_SECONDS,
@@ -44,6 +45,7 @@ class Delivery:
 class WalletTransactions:
     def __init__(self, journal: Journal, recovered: Recovered, per_day: int) -> None:
         self.by_hand_since = _by_hand_since(recovered)
+        self.unbooked = UnbookedTransactions()
         self.sign_at = -math.inf  # after a hindrance, nothing new is signed before this
         self._journal = journal
         self._state = recovered.transactions
@@ -118,6 +120,7 @@ class WalletTransactions:
     def set_booked(self, transactions: Iterable[str], at: float) -> None:
         for transaction in map(str.lower, transactions):
             self._booked[transaction] = at
+            self.unbooked.remove(transaction)
             self._journal.save(BookedTransaction(transaction, at))
 
     def set_by_hand_since(self, since: float) -> None:

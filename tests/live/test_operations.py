@@ -471,3 +471,18 @@ async def test_a_signed_split_that_cannot_be_sent_again_ends_with_no_operator(au
         await trio.sleep(120)
         assert (rig.status()["reserved"], made(rig), rig.wallet.nonce) == ("0", {}, 1)
     assert states(rig) == ["FAILED" if cause == "its cash is gone" else "CANCELLED"]
+
+
+@every_wallet
+async def test_with_no_logs_a_nonce_is_proved_lost_though_the_owner_has_used_later_ones(
+    autojump_clock, open_rig, wallet
+):
+    rig = await open_rig(wallet=wallet)
+    rig.faults.node_has_logs = False
+    await kill_at(rig, "stored", lambda: Split(market(rig), shares=50))
+    for _ in range(3):
+        await trio.sleep(10)
+        rig.wallet.withdraw(1)
+    async with rig.running():
+        await trio.sleep(30)
+    assert (made(rig), states(rig)) == ({"withdrawal": 3, "split": 50}, ["DONE"])

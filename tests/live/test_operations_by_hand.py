@@ -134,3 +134,32 @@ async def test_a_split_is_found_though_the_run_that_it_came_in_was_killed_before
     async with rig.running():
         await trio.sleep(800)
     assert entries(rig) == [("outside", -70)]
+
+
+@pytest.mark.parametrize("first", ["the owner's pairs", "the engine's pairs"])
+async def test_operations_made_in_one_downtime_are_judged_in_their_order(autojump_clock, make_rig, first):
+    rig = await holder(make_rig, "v1", PAIRS)
+    acts = [rig.wallet.split, rig.wallet.merge, rig.wallet.merge, rig.wallet.split]
+    for act in acts[:3] if first == "the owner's pairs" else acts[2:]:
+        act(rig.market, 100)
+        await trio.sleep(5)
+    await run_with(rig, "while down", lambda: None)
+    merges = [act.transaction_hash for act in rig.wallet.acts if act.kind == "merge"]
+    assert rig.query("select distinct transaction_hash from movements") == merges[-1:]
+    assert (rig.status()["realized_pnl"], rig.alerts()) == ("4", [])
+    rig.assert_agrees()
+
+
+async def test_a_balance_that_lags_behind_a_fill_does_not_make_the_owners_merge_ours(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", [])
+    rig.outsider.rest(rig.yes_id, "SELL", 0.45, 500)
+    async with rig.running():
+        rig.faults.node_lag = 12
+        rig.faults.data_api_lag = 20
+        rig.wallet.split(rig.market, 100)
+        rig.wallet.merge(rig.market, 100)
+        for _ in range(20):
+            await rig.do(Buy(rig.yes, price=0.45, shares=5), wait=5)
+        await trio.sleep(200)
+    assert (rig.query("select * from movements"), entries(rig)) == ([], [("outside", -100), ("outside", 100)])
+    rig.assert_agrees()

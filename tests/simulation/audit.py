@@ -111,6 +111,7 @@ class Audit:
 
     def _transfers(self):
         """A wrong booking must not pass for a deposit. Only worthless dust is redeemed unbooked, beside the winners."""
+        yield from self._operations.listed_transfers()
         markets = self._world.backend.chain.markets.values()
         if any(map(self._traded_by_hand, markets)):
             return

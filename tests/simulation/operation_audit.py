@@ -55,8 +55,15 @@ class OperationAudit:
         if booked != paid:
             yield f"{dict(paid)} was paid, and {dict(booked)} is booked"
 
+    def listed_transfers(self):
+        made = {(act.transaction_hash, act.kind, act.cash) for act in self._wallet.acts if act.kind in TRANSFERS}
+        rows = self._rows("select transaction_hash, kind, cash from cash_entries where transaction_hash != ''")
+        booked = sorted(row for row in rows if row[1] in TRANSFERS)
+        if booked != sorted(made):
+            yield f"{sorted(made)} were made, and {booked} are booked"
+
     def transfers(self, account, dust):
-        """Where the owner has not traded, each entry's kind is known. Transfers that come together make one entry."""
+        """Where the owner has not traded, the kind of all the cash that is not the engine's is known."""
         entered = Counter(account["entered"])
         net = sum(act.cash for act in self._wallet.acts if act.kind in TRANSFERS)
         by_hand = sum(act.cash for act in self._wallet.acts if act.by_hand and act.kind not in TRANSFERS)

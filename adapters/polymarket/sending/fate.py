@@ -9,6 +9,7 @@ a node may lag, or be one of several behind one address, and then it has no rece
 """
 
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -41,6 +42,7 @@ class FateSearch:
     relayer: Relayer | None
     signed: Sequence[SignedTransaction]
     references: Sequence[str]
+    _block_of_use: int = attrs.field(init=False, default=0)  # once it has been searched for
     _in_block_of_use: list[str] = attrs.field(init=False, factory=list)
 
     async def run(self) -> Fate:
@@ -57,7 +59,7 @@ class FateSearch:
 
     async def _find_use(self, final: Block) -> Fate | None:
         seen: set[str] = set()
-        others = 0
+        others: Counter[int] = Counter()  # uses by other transactions, by block
         for source in self._sources(final):
             for transaction in await _hashes_from(source, seen):
                 receipt, uses = await self._uses(transaction, final)
@@ -66,9 +68,14 @@ class FateSearch:
                         return await self._outcome(transaction, receipt, use.ours) if use.succeeded else REVERTED
                 if any(use.nonce == self._nonce for use in uses):
                     return WENT_TO_ANOTHER
-                others += len(uses)
+                if receipt:
+                    others[receipt.block] += len(uses)
         # As many uses by others as there have been since the signing leave none for ours.
-        if others and others == await self.scheme.nonce(final.number) - self._nonce:
+        if others.total() and others.total() == await self.scheme.nonce(final.number) - self._nonce:
+            return WENT_TO_ANOTHER
+        # The same holds up to the block of its use, which is all that can be counted with a node that has no logs.
+        by_then = sum(count for block, count in others.items() if block <= self._block_of_use)
+        if by_then and by_then == await self.scheme.nonce(self._block_of_use) - self._nonce:
             return WENT_TO_ANOTHER
         return MOVED_NOTHING if await self._block_of_use_moved_nothing() else None
 
@@ -134,6 +141,7 @@ class FateSearch:
                 step *= 2
             else:
                 free = block
+        self._block_of_use = used
         identity = self.wallet.session.identity
         transactions = await self.wallet.chain.transactions_in(used)
         naming = (each for each in transactions if each.names(identity.funder) or each.names(identity.address))
