@@ -7,8 +7,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
 
+# Many tests wait for a real process, so four workers pay even on two cores.
 test: .venv/.test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 install: .venv/.install
 

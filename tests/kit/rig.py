@@ -96,7 +96,9 @@ class Rig:
         specs = specs or [StrategySpec.copying(name, strategy or Idle())]
         self._stop, stops = trio.open_memory_channel(math.inf)
         self._ended, self.finished, self.workers = trio.Event(), None, []
-        with open_store(self.file.data_dir, self.file.settings.mode, secrets and secrets.identity.funder) as store:
+        funder = secrets and secrets.identity.funder
+        # A kill here leaves the process alive, so a flush would prove nothing, and take much of a test's time.
+        with open_store(self.file.data_dir, self.file.settings.mode, funder, durable=False) as store:
             async with open_network(self.venue.transport) as network:
                 network = attrs.evolve(
                     network,

@@ -126,7 +126,7 @@ async def test_a_hundred_wallets_are_read_within_the_venues_rate(autojump_clock,
     handle = rig.venue.transport.handle_async_request
 
     async def note(request):
-        if request.url.path.endswith("/activity"):
+        if request.url.path.endswith("/activity") and int(request.url.params["user"], 16) <= 100:  # not our own
             times.append(trio.current_time())
         return await handle(request)
 
