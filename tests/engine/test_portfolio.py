@@ -214,6 +214,7 @@ def test_the_portfolio_shows_equity_exposure_positions_and_todays_profit():
     assert (portfolio.equity, portfolio.exposure, portfolio.profit_today) == (1004.5, 25, 4.5)
     (position,) = portfolio.positions
     assert (position.token_id, position.shares, position.cost, position.value) == (box.yes(1).token_id, 50, 20, 24.5)
+    box.wait(120)  # a gain counts for the day on which it has lasted
     box._now += 12 * 3600  # downtime, which is quicker than to wait
     box.restart()
     box.wait(2)
