@@ -5,7 +5,7 @@ One visit to a market goes as far as it can, and the next starts again from the 
 1. Read the result from the chain. With none, the market waits.
 2. If the winning shares have left the wallet, look for receipts, and book the payout that they prove. Any merge or
    convert by hand is booked first, and its cash is no payout.
-3. If only some have left, book those that were sold or moved by hand.
+3. If only some have left, book those that were redeemed, or sold or moved by hand.
 4. Write off what is not worth a transaction.
 5. Queue a redemption, which `transactions.py` sends. That books nothing: step 2 does, at a later visit.
 
@@ -80,7 +80,7 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
         if payouts.missed_for(market, sync.now) < INDEX_LAG_SECONDS:
             return
         for position in short:
-            yield from _book_missing(sync, position, balances[position.token_id])
+            yield from _book_missing(sync, market, position, balances[position.token_id])
     winners_left = payouts.close_worthless(market, sync.now)
     if winners_left and not gone and not payouts.is_redeeming(market):
         yield from _redeem(sync, market, balances)
@@ -103,27 +103,37 @@ def _may_be_by_hand(sync: AccountSync, market: Market) -> Steps[bool]:
 def _book_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
     """Returns whether the payout was booked."""
     payouts = sync.state.payouts
-    record = payouts.redemptions.get(market.id)
-    known = record.transactions if record else ()
-    query = GetReceipts(market, known, payouts.receipts_needed(market), payouts.held_for(market, sync.now))
-    found = yield from ask(query)
-    receipts = {each: cash for each, cash in found.items() if not sync.state.transactions.is_booked(each)}
+    receipts = yield from _read_receipts(sync, market)
     if not payouts.book(market, receipts, sync.now):
         return False
     yield from read_cash(sync)  # the payout may be among the unexplained cash
     return True
 
 
-def _book_missing(sync: AccountSync, position: Position, chain_balance: int) -> Steps[None]:
+def _read_receipts(sync: AccountSync, market: Market) -> Steps[dict[str, int]]:
+    """The cash that each transaction paid for the market's shares, but for those that are booked as operations."""
+    payouts = sync.state.payouts
+    record = payouts.redemptions.get(market.id)
+    known = record.transactions if record else ()
+    query = GetReceipts(market, known, payouts.receipts_needed(market), payouts.held_for(market, sync.now))
+    found = yield from ask(query)
+    return {each: cash for each, cash in found.items() if not sync.state.transactions.is_booked(each)}
+
+
+def _book_missing(sync: AccountSync, market: Market, position: Position, chain_balance: int) -> Steps[None]:
     """A sale accounts only for its own shares. With none left, the rest may have been redeemed, and is not booked."""
     venue_balance = yield from ask(GetVenueBalance(position.token_id))
     missing = position.sellable - max(chain_balance, venue_balance)
     sales = yield from ask(GetSales(position.market_id, position.token_id, others_sales_since(position)))
     if sales or chain_balance < CENT:
         missing = min(missing, sum(shares for _, shares in sales))
+    receipts: dict[str, int] = {}
+    if missing > 0 and not sales:  # they may have been redeemed before a split or a late trade brought the rest
+        receipts = yield from _read_receipts(sync, market)
     current = sync.state.ledger.positions.get(position.token_id)
     if missing > 0 and current and (current.shares, current.sellable) == (position.shares, position.sellable):
-        sync.state.order_manager.holdings.book_missing(current, missing, sales, sync.now)
+        if not sync.state.payouts.book_part(market, current, missing, receipts, sync.now):
+            sync.state.order_manager.holdings.book_missing(current, missing, sales, sync.now)
         yield from read_cash(sync)
 
 

@@ -188,6 +188,20 @@ class PayoutManager:
         self._journal.alert(Alert(AlertCode.PAYOUT_MISSING, text, now, subject=market.id))
         return False
 
+    def book_part(
+        self, market: Market, position: Position, shares: int, receipts: Mapping[str, int], now: float
+    ) -> bool:
+        """Book some of a position's shares as redeemed, if the receipts prove it. Returns whether they do."""
+        record = self._record_of(market, now)
+        owed = _value(market, position.token_id, shares)
+        received = max(sum(receipts.values()) - record.booked, 0)
+        if not receipts or (owed and not is_paid(received, owed)):
+            return False
+        cash = min(received, owed)
+        self._put(attrs.evolve(record, booked=record.booked + cash))
+        self._ledger.dispose(position, shares, cash, "redeemed" if owed else "it lost", now)
+        return True
+
     def our_shares(
         self, market: Market, balances: Mapping[str, int], known_outside: Mapping[str, int]
     ) -> dict[str, int]:

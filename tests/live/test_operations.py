@@ -486,3 +486,39 @@ async def test_with_no_logs_a_nonce_is_proved_lost_though_the_owner_has_used_lat
     async with rig.running():
         await trio.sleep(30)
     assert (made(rig), states(rig)) == ({"withdrawal": 3, "split": 50}, ["DONE"])
+
+
+@pytest.mark.parametrize("kind", ["v1", "v2"])
+async def test_shares_that_the_venue_redeemed_before_a_late_split_ran_are_booked_by_their_receipt(
+    autojump_clock, open_rig, kind
+):
+    rig = await open_rig(kind, "safe")
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=30)
+        rig.faults.mining_lag = 10
+        await rig.do(Split(market(rig), shares=20), wait=3)
+    rig.world.resolve(rig.world.markets[0], (1, 0))
+    rig.wallet.auto_redeem()
+    await trio.sleep(60)
+    async with rig.running():
+        await trio.sleep(200)
+    assert set(rig.query("select cause from disposals")) == {"redeemed", "it lost"}
+    assert (rig.status()["realized_pnl"], rig.wallet.cash, len(rig.wallet.redemptions) > 1) == (
+        "0",
+        10_000 * 10**6,
+        True,
+    )
+
+
+async def test_a_transaction_that_the_node_cannot_give_hides_no_other_proof(autojump_clock, open_rig):
+    rig = await open_rig("v1")
+    rig.wallet.set_shares(rig.world.markets[1].yes, 5)
+    await kill_at(rig, "stored", lambda: Split(market(rig), shares=50))
+    await trio.sleep(10)
+    rig.world.resolve(rig.world.markets[1], (1, 0))
+    rig.wallet.auto_redeem()  # the simulator's node has its receipt, and not the transaction
+    await trio.sleep(10)
+    rig.wallet.withdraw(1)
+    async with rig.running():
+        await trio.sleep(30)
+    assert (made(rig), states(rig)) == ({"withdrawal": 1, "split": 50}, ["DONE"])

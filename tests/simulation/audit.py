@@ -84,6 +84,7 @@ class Audit:
         mixed_up = (  # one took the other's shares
             checker.sold_by_hand[asset.id]
             or checker.revived(asset.id, "SELL")
+            or not checker.venue_was_truthful
             or checker.taken_by_hand[asset.id]
             or checker.converted_by_hand[asset.id]
         )

@@ -16,6 +16,7 @@ LOW_BID_CENTS = 2
 LONGEST_DELAY_SECONDS = 6  # of a request, a reply or an event
 LONGEST_LAG_SECONDS = 9  # of the listings
 EXCESSIVE_LAG_SECONDS = 50  # more than the engine allows for
+LEAD_KEPT_SECONDS = 30  # of the venue's clock over the chain's. From a minute on, the engine signs no transaction
 HALTS = (HaltKind.DRAIN, HaltKind.KILL_SWITCH, HaltKind.LIFECYCLE)
 
 
@@ -107,6 +108,7 @@ class FaultInjector:
         faults.clear()
         faults.transaction_rules += reverts
         faults.order_listing_lag = faults.trade_listing_lag = faults.data_api_lag = 0
+        faults.clock_offset = min(faults.clock_offset, LEAD_KEPT_SECONDS)
         faults.order_rate = (40, 60)
         faults.cancel_rate = (80, 120)
         self._machine.faults_on = False

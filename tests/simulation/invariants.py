@@ -249,7 +249,7 @@ class InvariantChecker:
 
     def _note_by_hand(self, moved, *, is_convert):
         taken = Counter({token_id: shares - self.owners_shares(token_id) for token_id, shares in (-moved).items()})
-        self.taken_by_hand += taken
+        self.taken_by_hand += +taken
         self.operated_by_hand.update(moved)
         if is_convert and (+taken or any(self.taken_by_hand[token_id] for token_id in moved)):
             self.converted_by_hand += +moved

@@ -58,11 +58,17 @@ class FateSearch:
         return MayStillRun(nonce_used=used)
 
     async def _find_use(self, final: Block) -> Fate | None:
+        """A transaction that cannot be read is passed over, as another may give the proof."""
         seen: set[str] = set()
+        unread: VenueError | None = None
         others: Counter[int] = Counter()  # uses by other transactions, by block
         for source in self._sources(final):
             for transaction in await _hashes_from(source, seen):
-                receipt, uses = await self._uses(transaction, final)
+                try:
+                    receipt, uses = await self._uses(transaction, final)
+                except VenueError as error:
+                    unread = error
+                    continue
                 for use in uses:
                     if receipt and use.ours:
                         return await self._outcome(transaction, receipt, use.ours) if use.succeeded else REVERTED
@@ -77,6 +83,8 @@ class FateSearch:
         by_then = sum(count for block, count in others.items() if block <= self._block_of_use)
         if by_then and by_then == await self.scheme.nonce(self._block_of_use) - self._nonce:
             return WENT_TO_ANOTHER
+        if unread:
+            raise unread
         return MOVED_NOTHING if await self._block_of_use_moved_nothing() else None
 
     async def _block_of_use_moved_nothing(self) -> bool:
