@@ -4,6 +4,9 @@ A new store goes through every step too, so it has the same schema as a migrated
 """
 
 import sqlite3
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -81,7 +84,9 @@ def migrate(connection: sqlite3.Connection) -> None:
     """Applies every pending step in one transaction, so that a kill leaves the old format or the current one."""
     if format_of(connection) == FORMAT:
         return
-    from sqlite_utils import Database, Migrations  # here, since it is slow to import and `status` seldom needs it
+    # It is imported here, as that is slow and `status` seldom needs it. It would also load these, for 80 MB, unasked.
+    with _as_if_not_installed("numpy", "pandas"):
+        from sqlite_utils import Database, Migrations
 
     def apply(number: int, _: Any) -> None:
         STEPS[number - 1].apply(connection)
@@ -94,3 +99,15 @@ def migrate(connection: sqlite3.Connection) -> None:
     with connection:
         connection.execute("begin immediate")
         migrations.apply(database)
+
+
+@contextmanager
+def _as_if_not_installed(*packages: str) -> Iterator[None]:
+    """Meanwhile an import of one of these fails, unless it was imported before."""
+    hidden: dict[str, Any] = {name: None for name in packages if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            sys.modules.pop(name, None)

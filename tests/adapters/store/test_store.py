@@ -1,5 +1,7 @@
 import json
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -137,3 +139,15 @@ async def test_ids_lead_from_a_position_back_to_the_revision_that_was_seen(autoj
 def test_status_before_any_run_is_empty_and_creates_nothing(tmp_path):
     status = read_status(tmp_path / "data", "paper", 5_000_000)
     assert (status["phase"], status["cash"], status["orders"], list(tmp_path.iterdir())) == ("stopped", "5", [], [])
+
+
+def test_making_a_store_does_not_load_pandas_nor_keep_a_strategy_from_it(tmp_path):
+    code = """if True:
+        import pathlib, sys
+        from pm_engine.adapters.store.sqlite import open_store
+        with open_store(pathlib.Path(sys.argv[1]), "paper"):
+            print(sorted({"numpy", "pandas"} & sys.modules.keys()))
+        import numpy
+    """
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=True)
+    assert done.stdout == "[]\n"
