@@ -42,6 +42,7 @@ from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.operations import Operation, operation_id
 from pm_engine.engine.records.orders import Lineage
+from pm_engine.engine.records.wallet import is_paid
 from pm_engine.engine.trading.listings import close_market
 from pm_engine.engine.trading.requests import take_failure
 from pm_engine.engine.trading.state import TradingState
@@ -72,6 +73,8 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
         return
     balances = yield from ask(GetChainBalances(market.token_ids))
     gone = payouts.shares_gone(market, balances)
+    if not gone and (yield from _book_own_receipts(sync, market)):
+        return
     if payouts.short_positions(market, balances, sync.now) and (yield from _may_be_by_hand(sync, market)):
         return
     if gone and (yield from _book_receipts(sync, market)):
@@ -107,6 +110,22 @@ def _book_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
     if not payouts.book(market, receipts, sync.now):
         return False
     yield from read_cash(sync)  # the payout may be among the unexplained cash
+    return True
+
+
+def _book_own_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
+    """Book an attempt that has run, though winning shares are left: the owner may have split more since it began."""
+    payouts = sync.state.payouts
+    record = payouts.redemptions.get(market.id)
+    if not (record and record.attempts and record.transactions) or payouts.is_redeeming(market):
+        return False
+    found = yield from _read_receipts(sync, market)
+    receipts = {each: cash for each, cash in found.items() if each in record.transactions}
+    if not (
+        is_paid(sum(receipts.values()), payouts.receipts_needed(market)) and payouts.book(market, receipts, sync.now)
+    ):
+        return False
+    yield from read_cash(sync)
     return True
 
 

@@ -174,15 +174,14 @@ def _send(sync: AccountSync, asked: PendingNonce) -> Steps[None]:
         return
     attempt = asked.attempts[-1]
     batch = Batch.of(state, attempt)
-    for operation, _ in batch.parts:
-        refusal = state.operations.barred(operation, sync.now)
-        if refusal and (refusal.reason is not Reason.STOPPING or state.gate.halts):
-            transactions.delivery(asked).problem = f"it is not sent, as {refusal.detail}"
-            return
+    if _is_held_back(sync, asked):
+        return
     reference, problem, retry_after = "", "", 0.0
     try:
         if transactions.delivery(asked).sends:  # one that would only be reverted again is not worth the quota
             problem = yield from ask(GetObstacle(batch.calls))
+            if transactions.unused != asked or _is_held_back(sync, asked):  # either may have changed meanwhile
+                return
         if not problem:
             state.counts[Count.TRANSACTIONS] += 1
             reference = yield from ask(Within(REQUEST_DEADLINE_SECONDS, SendTransaction(attempt.signed)))
@@ -190,6 +189,17 @@ def _send(sync: AccountSync, asked: PendingNonce) -> Steps[None]:
         problem, retry_after = str(error), error.retry_after
     if pending := transactions.under(asked.nonce):
         transactions.sent(pending, reference, problem, retry_after, sync.now)
+
+
+def _is_held_back(sync: AccountSync, pending: PendingNonce) -> bool:
+    """Whether one of the operations of its latest attempt is barred. If so, that is noted as its problem."""
+    state = sync.state
+    for operation_id in pending.attempts[-1].calls:
+        refusal = state.operations.barred(state.ledger.operations[operation_id], sync.now)
+        if refusal and (refusal.reason is not Reason.STOPPING or state.gate.halts):
+            state.transactions.delivery(pending).problem = f"it is not sent, as {refusal.detail}"
+            return True
+    return False
 
 
 def _alert_if_overdue(state: TradingState, pending: PendingNonce, now: float) -> None:

@@ -22,6 +22,7 @@ shares come, they are redeemed in their turn. It records how much of its receipt
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import attrs
@@ -235,8 +236,10 @@ class PayoutManager:
             return False
         record = self._record_of(market, now)
         asked = self._asked.pop(market.id, None)
-        if not record.attempts:  # after one, the balances no longer show whose shares are left
-            record = attrs.evolve(record, outside=_owners_winning_shares(market, balances, ours))
+        outside = Counter(_owners_winning_shares(market, balances, ours))
+        if record.attempts:  # after one, ours may have left, so the balances show only the least that is the owner's
+            outside |= Counter(record.outside)
+        record = attrs.evolve(record, outside=dict(outside))
         if market.version == "v1" and asked and asked.with_outside:
             record = attrs.evolve(record, outside={})
         obstacle = obstacle or _risk_to_owners_shares(market, record, asked)

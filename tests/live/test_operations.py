@@ -10,7 +10,7 @@ from pm_engine.adapters.operator.wire import ActRequest
 from pm_engine.adapters.polymarket import contracts
 from pm_engine.commands.demo_worlds import DEMOS
 from pm_engine.engine.records.halts import HaltKind
-from pm_engine.engine.records.instructions import LiftHalt, Resolve, SetHalt
+from pm_engine.engine.records.instructions import LiftHalt, Redeem, Resolve, SetHalt
 from pm_engine.sim import Script
 from pm_engine.strategies.basket import Basket
 from tests.kit.live import LiveRig
@@ -522,3 +522,45 @@ async def test_a_transaction_that_the_node_cannot_give_hides_no_other_proof(auto
     async with rig.running():
         await trio.sleep(30)
     assert (made(rig), states(rig)) == ({"withdrawal": 1, "split": 50}, ["DONE"])
+
+
+async def test_shares_that_the_owner_splits_after_a_redemption_began_are_not_redeemed(autojump_clock, open_rig):
+    rig = await open_rig("v2", "safe")
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=30)
+        rig.faults.transaction().stall()
+        rig.world.resolve(rig.world.markets[0], (1, 0))
+        await trio.sleep(10)
+        rig.wallet.split(rig.world.markets[0], 70)
+        await trio.sleep(900)
+        await rig.controls.act(Redeem(), "ada")
+        await trio.sleep(900)
+        assert (rig.wallet.shares[rig.yes_id], rig.status()["positions"]) == (70 * 10**6, [])
+
+
+async def test_a_redemption_that_has_run_is_booked_though_the_owner_has_split_more(autojump_clock, open_rig):
+    rig = await open_rig("v2", "safe")
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=30)
+        rig.faults.mining_lag = 20
+        rig.world.resolve(rig.world.markets[0], (1, 0))
+        await trio.sleep(10)
+    await trio.sleep(60)
+    rig.wallet.split(rig.world.markets[0], 70)
+    async with rig.running():
+        await trio.sleep(900)
+        assert (rig.wallet.shares[rig.yes_id], rig.status()["positions"]) == (70 * 10**6, [])
+
+
+async def test_a_halt_that_is_set_while_a_repeat_is_being_tried_holds_it_back(autojump_clock, open_rig):
+    rig = await open_rig(wallet="safe")
+    rig.faults.transaction().drop()
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        trial = rig.faults.rpc("eth_estimateGas").hold("arrived")
+        await trial.reached()
+        rig.drain()
+        await trio.sleep(1)
+        trial.release()
+        await trio.sleep(120)
+    assert (made(rig), states(rig)) == ({}, ["CANCELLED"])

@@ -74,6 +74,8 @@ class Audit:
             yield f"shares of {token_id} have not settled"
         for asset in self._world.backend.chain.assets.values():
             agree = self._paid_out if asset.listing.payouts else self._accounted_for
+            if asset.listing.is_v2 and (taken := self._redeemed_beyond_ours(asset.id)) > 0:
+                yield f"{asset.id}: the engine redeemed {taken} that were not its own"
             if not agree(asset, wallet[asset.id], held[asset.id], outside[asset.id]):
                 yield f"{asset.id}: {wallet[asset.id]} held, {held[asset.id]} booked and {outside[asset.id]} outside"
 
@@ -89,6 +91,13 @@ class Audit:
             or checker.converted_by_hand[asset.id]
         )
         return 0 <= booked == held - outside and (mixed_up or booked == self._net_bought(asset.id))
+
+    def _redeemed_beyond_ours(self, token_id):
+        checker = self._checker
+        sent = {transaction.hash for transaction in self._wallet.transactions}
+        redeemed = sum(each.shares[token_id] for each in self._wallet.redemptions if each.transaction_hash in sent)
+        most = self._net_bought(token_id) + checker.converted_by_hand[token_id] + checker.revived(token_id, "SELL")
+        return redeemed - max(most, 0)
 
     def _paid_out(self, asset, held, booked, outside):
         """Only the owner's own acts in a market may leave a payout to the operator, and only with an alert."""

@@ -32,9 +32,11 @@ ONCE_FAILED = {
     5225: "of two converts by hand in one downtime, the owner's own was booked on the engine's shares",
     5359: "a merge of the owner's pairs was booked on the engine's, by a balance that lagged behind a fill",
     5623: "shares that the venue had redeemed were written down at their mark, as a split had brought more",
+    5739: "the owner split more after a redemption was signed, and the engine went on to redeem those shares too",
     30306: "a stop waited 15 s for a sell of the other outcome that was placed after it, and that nothing cancelled",
     30381: "a strategy that cancelled all its orders each second cancelled its stop's too",
     33826: "a sell that the venue cut off at our own bid held a stop's shares until a listing had lacked it for 10 s",
+    105061: "a split was sent again under a halt that was set while the node tried its call",
 }
 
 
