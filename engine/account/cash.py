@@ -43,6 +43,9 @@ def _set_unless_moved(sync: AccountSync, balance: int, flow_before: int) -> bool
     if ledger.settled_flow != flow_before:
         return False
     if state.cash:
+        # A rise may be a sale that has settled unheard. Its cash is in the ledger, and must not be spent twice.
+        proceeds = sum(max(fill.flow, 0) for fill in ledger.unsettled)
+        balance -= min(max(balance - ledger.settled_cash, 0), proceeds)
         state.cash.take_balance(balance, outside_shares, at_rest=not (ledger.unsettled or state.transactions.in_flight))
     else:
         ledger.set_account(attrs.evolve(ledger.account, opening_cash=balance - ledger.settled_flow))

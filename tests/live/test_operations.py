@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import trio
 
-from pm_engine import Convert, Exit, Merge, Split, Stop
+from pm_engine import Convert, Exit, Merge, Sell, Split, Stop
 from pm_engine.adapters.operator.wire import ActRequest
 from pm_engine.adapters.polymarket import contracts
 from pm_engine.commands.demo_worlds import DEMOS
@@ -564,3 +564,15 @@ async def test_a_halt_that_is_set_while_a_repeat_is_being_tried_holds_it_back(au
         trial.release()
         await trio.sleep(120)
     assert (made(rig), states(rig)) == ({}, ["CANCELLED"])
+
+
+async def test_a_sale_that_has_settled_unheard_does_not_count_twice_after_a_split(autojump_clock, open_rig):
+    rig = await open_rig(wallet="safe")
+    rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        rig.faults.event("CONFIRMED").drop()
+        rig.faults.request("GET", "/data/trades", rate=1).answer(502)
+        await rig.do(Sell(rig.yes, price=0.50), wait=3)
+        await rig.do(Split(market(rig, 1), shares=10), wait=5)
+        assert float(rig.status()["cash"]) == 10_000 - 50 + 25 - 10

@@ -37,6 +37,7 @@ ONCE_FAILED = {
     30381: "a strategy that cancelled all its orders each second cancelled its stop's too",
     33826: "a sell that the venue cut off at our own bid held a stop's shares until a listing had lacked it for 10 s",
     105061: "a split was sent again under a halt that was set while the node tried its call",
+    105194: "a sale that had settled unheard counted twice in the cash that was read after a split",
 }
 
 
