@@ -68,7 +68,7 @@ CHAIN_FAULTS = {
     "event resolves": 0.12,
     "rate tier changes": 0.2,
 }
-CASH_FAULTS = ("income", "deposit", "withdrawal", "owner takes the nonce")
+CASH_FAULTS = ("income", "deposit", "withdrawal", "hand split", "hand merge", "hand convert", "owner takes the nonce")
 # Each step of a transaction at which the engine can crash, with the commit or the request that makes it.
 TRANSACTION_CRASHES = {
     "before a signature is stored": ("before a commit", "signature"),
