@@ -66,9 +66,9 @@ def engines_part(whole: Moves, own: Mapping[str, int], prices: Mapping[str, int]
     """Of the shares that were taken, up to `own` were the engine's. It gets what came in proportion to their worth."""
     taken = {token_id: -shares for token_id, shares in whole.shares.items() if shares < 0}
     ours = {token_id: min(shares, own[token_id]) for token_id, shares in taken.items() if own[token_id] > 0}
-    our_worth, all_worth = (
-        sum(n * (prices.get(token_id) or 1) for token_id, n in each.items()) for each in (ours, taken)
-    )
+    if not any(prices.get(token_id) for token_id in taken):
+        prices = dict.fromkeys(taken, 1)
+    our_worth, all_worth = (sum(n * prices.get(token_id, 0) for token_id, n in each.items()) for each in (ours, taken))
     brought = {token_id: shares * our_worth // all_worth for token_id, shares in whole.shares.items() if shares > 0}
     shares = {token_id: -n for token_id, n in ours.items()} | {token_id: n for token_id, n in brought.items() if n}
     return Moves(whole.cash * our_worth // all_worth, shares)

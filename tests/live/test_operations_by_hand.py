@@ -163,3 +163,15 @@ async def test_a_balance_that_lags_behind_a_fill_does_not_make_the_owners_merge_
         await trio.sleep(200)
     assert (rig.query("select * from movements"), entries(rig)) == ([], [("outside", -100), ("outside", 100)])
     rig.assert_agrees()
+
+
+async def test_a_merge_with_a_loser_that_is_not_ours_brings_the_engine_all_its_cash(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v2", PAIRS[:1])
+    rig.wallet.set_shares(rig.no_id, 500)
+    rig.wallet.set_gas(0)  # so that it cannot redeem
+    async with rig.running():
+        rig.world.resolve(rig.market, (1, 0))
+        await trio.sleep(60)
+        rig.wallet.merge(rig.market, 500)
+        await trio.sleep(300)
+    assert rig.query("select sum(cash) from movements") == [500 * 10**6]

@@ -99,7 +99,6 @@ OPERATION_PATHS = (
     "split left under $5 free",
     "hand merge booked",
     "hand convert booked",
-    "cash entry corrected",
     *(f"{kind} entered" for kind in CashKind),
     "quote placed",
 )
@@ -168,7 +167,7 @@ class Coverage:
             self.path(name, words in operation.detail)
 
     def entry(self, entry):
-        self.path("cash entry corrected" if entry.correction else f"{entry.kind} entered")
+        self.path(f"{entry.kind} entered", not entry.correction)
 
     def order_arrived(self, arrival, *, overtaken):
         self.counts.update(("orders", arrival.order_type))

@@ -19,6 +19,7 @@ AT_MOST_ONCE = "an operation runs at most once"
 BOOKED_IF_RUN = "an operation is booked exactly if it ran"
 STOP_IS_FREE = "no operation holds up a stop"
 INCOME_ONCE = "income is booked once"
+WITHDRAWN_FOR_A_STOP = ("its stop is armed", "the position is being left")
 
 
 @attrs.define
@@ -143,7 +144,7 @@ class OperationChecks:
             newly_signed = before and (before.state, operation.state) == ("QUEUED", "SIGNED")
             if newly_signed and stops[token_id] and self._stops_before[token_id] and not operation.calls_done:
                 self._broken(STOP_IS_FREE, f"{operation.reason} was signed after the stop of {token_id} had fired")
-        self._coverage.path("operation cancelled by a stop", "stop" in operation.detail and not operation.open)
+        self._coverage.path("operation cancelled by a stop", operation.detail in WITHDRAWN_FOR_A_STOP)
 
     def _check_given_up(self, operation):
         """An operation that is no longer signed must be in no transaction that can still run."""

@@ -38,6 +38,7 @@ ONCE_FAILED = {
     33826: "a sell that the venue cut off at our own bid held a stop's shares until a listing had lacked it for 10 s",
     105061: "a split was sent again under a halt that was set while the node tried its call",
     105194: "a sale that had settled unheard counted twice in the cash that was read after a split",
+    105422: "a merge by hand with a loser that was written off gave millionths of its cash to that loser",
 }
 
 
