@@ -9,8 +9,8 @@ from tests.simulation.coverage import SECTIONS, unreached
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run_plan, simulate
 
-# 7 has a portfolio strategy, 9 and 19 have shards, 416 a maker and slow hooks, and those from 5000 have operations.
-SAMPLE = [*range(8), 9, 19, 416, *range(5002, 5006)]
+# 7 has a portfolio strategy, 9 and 19 have shards, and 416 a maker and slow hooks. Those with operations are below.
+SAMPLE = [*range(8), 9, 19, 416]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
 # A change to the engine's timing changes a seed's course, so each of these also has a plain test in tests/live.
 ONCE_FAILED = {
@@ -30,9 +30,7 @@ ONCE_FAILED = {
     5063: "a split and a merge that cancelled out in one transaction were marked as failed",
     5211: "with no logs, a Safe's nonce was never proved lost once the owner had used later ones",
     5225: "of two converts by hand in one downtime, the owner's own was booked on the engine's shares",
-    5359: "a merge of the owner's pairs was booked on the engine's, by a balance that lagged behind a fill",
     5623: "shares that the venue had redeemed were written down at their mark, as a split had brought more",
-    5739: "the owner split more after a redemption was signed, and the engine went on to redeem those shares too",
     30306: "a stop waited 15 s for a sell of the other outcome that was placed after it, and that nothing cancelled",
     30381: "a strategy that cancelled all its orders each second cancelled its stop's too",
     33826: "a sell that the venue cut off at our own bid held a stop's shares until a listing had lacked it for 10 s",
