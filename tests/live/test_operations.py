@@ -450,6 +450,7 @@ async def test_a_signed_merge_that_does_not_run_leaves_its_shares_to_a_fired_sto
         await rig.do(Merge(market(rig)), wait=5)
         await rig.do(Exit(rig.yes), wait=5)
         if fault == "its nonce is lost":
+            rig.before_commit = lambda: trio.sleep(0.5)  # so the stop hears late that the merge is queued again
             rig.wallet.withdraw(1)
         await trio.sleep(80)
     assert ("merge" in made(rig), states(rig)) == (False, ["DONE", "CANCELLED"])

@@ -127,6 +127,10 @@ async def test_a_merge_whose_receipt_the_node_lacks_for_minutes_is_not_written_d
 
 async def test_a_split_is_found_though_the_run_that_it_came_in_was_killed_before_it_looked(autojump_clock, make_rig):
     rig = await make_rig(Script(prices=PRICES))
+    slow_listings = rig.faults.request("GET", "/gamma/*", rate=1).delay_reply(60)
+    async with rig.engine():  # it reads the opening cash, and is killed before it is running
+        await trio.sleep(3)
+    slow_listings.stop()
     async with rig.running():
         await trio.sleep(2)
         rig.wallet.split(rig.world.markets[0], 70)
