@@ -122,6 +122,7 @@ def _exit(state: TradingState, name: str | None, who: str, now: float) -> tuple[
     rules |= {p.token_id: _fired_stop(state, p, p.cost / p.shares if p.shares else 0, who) for p in traded}
     for rule in rules.values():
         state.journal.publish(rule)  # with the act, so no kill can part the two
+        state.operations.note_stop(rule)
         state.shard.receive(TakeOverStop(rule), now)
     result = f"Selling {traded[0].label}." if name else f"Drain is set. Positions to sell: {len(traded)}."
     if len(held) > len(traded):

@@ -5,12 +5,12 @@ from collections import Counter
 import pytest
 import trio
 
-from pm_engine import Convert, Exit, Merge, Sell, Split, Stop
+from pm_engine import Convert, Exit, Merge, Sell, Split, Stop, Strategy
 from pm_engine.adapters.operator.wire import ActRequest
 from pm_engine.adapters.polymarket import contracts
 from pm_engine.commands.demo_worlds import DEMOS
 from pm_engine.engine.records.halts import HaltKind
-from pm_engine.engine.records.instructions import LiftHalt, Redeem, Resolve, SetHalt
+from pm_engine.engine.records.instructions import ExitPosition, LiftHalt, Redeem, Resolve, SetHalt
 from pm_engine.sim import Script
 from pm_engine.strategies.basket import Basket
 from tests.kit.live import LiveRig
@@ -577,3 +577,26 @@ async def test_a_sale_that_has_settled_unheard_does_not_count_twice_after_a_spli
         await rig.do(Sell(rig.yes, price=0.50), wait=3)
         await rig.do(Split(market(rig, 1), shares=10), wait=5)
         assert float(rig.status()["cash"]) == 10_000 - 50 + 25 - 10
+
+
+class SplitThenMerge(Strategy):
+    def on_tick(self, ctx):
+        ctx.state["ticks"] = ctx.state.get("ticks", 0) + 1
+        if ctx.state["ticks"] == 3:
+            yield Split(ctx.outcomes[0].market, shares=50)
+        elif ctx.state["ticks"] == 20:
+            yield Merge(ctx.outcomes[0].market)
+
+
+async def test_the_operators_exit_keeps_a_merge_from_being_signed_while_the_shard_lags(autojump_clock, open_rig):
+    rig = await open_rig("v1")
+    rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
+    async with rig.running(SplitThenMerge(), shards=2):
+        await trio.sleep(12)
+        trial = rig.faults.rpc("eth_estimateGas").hold("arrived")
+        await trial.reached()
+        rig.before_reply = lambda: trio.sleep(0.5)
+        await rig.controls.act(ExitPosition(rig.yes_id), "ada")
+        trial.release()
+        await trio.sleep(30)
+    assert (made(rig), states(rig)) == ({"split": 50}, ["DONE", "CANCELLED"])
