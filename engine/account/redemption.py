@@ -12,7 +12,7 @@ One visit to a market goes as far as it can, and the next starts again from the 
 So a crash at any point pays once, and a redemption by the venue or by hand is booked as our own is.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import attrs
@@ -26,6 +26,7 @@ from pm_engine.engine.events import VenueFailed
 from pm_engine.engine.jobs import (
     GetChainBalances,
     GetLeftToVenue,
+    GetMoves,
     GetObstacle,
     GetPayouts,
     GetReceipts,
@@ -36,6 +37,7 @@ from pm_engine.engine.market_data.unlisted import is_known_on_chain
 from pm_engine.engine.portfolio.holdings import INDEX_LAG_SECONDS, others_sales_since
 from pm_engine.engine.portfolio.movements import priced_outcomes
 from pm_engine.engine.records.alerts import AlertCode
+from pm_engine.engine.records.chain import WalletMoves
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Market
@@ -107,10 +109,27 @@ def _book_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
     """Returns whether the payout was booked."""
     payouts = sync.state.payouts
     receipts = yield from _read_receipts(sync, market)
+    merges = yield from _possible_merges(sync, market, receipts)
     if not payouts.book(market, receipts, sync.now):
         return False
+    if market.id not in payouts.redemptions:  # while the job is open, it counts its receipts itself
+        for merge in merges:
+            sync.state.transactions.set_booked([merge.transaction], merge.at)
     yield from read_cash(sync)  # the payout may be among the unexplained cash
     return True
+
+
+def _possible_merges(sync: AccountSync, market: Market, receipts: Iterable[str]) -> Steps[list[WalletMoves]]:
+    """Those that only turned pairs of this market into cash. The index may yet list one as a merge by hand."""
+    record = sync.state.payouts.redemptions.get(market.id)
+    merges = []
+    for transaction in receipts:
+        if record and transaction in record.transactions:
+            continue
+        moves = yield from ask(GetMoves(transaction))
+        if moves and moves.shares == dict.fromkeys(market.token_ids, -moves.cash):
+            merges.append(moves)
+    return merges
 
 
 def _book_own_receipts(sync: AccountSync, market: Market) -> Steps[bool]:

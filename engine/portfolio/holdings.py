@@ -369,9 +369,11 @@ class PositionReconciler:
     def _close_if_oversold(self, position: Position, now: float) -> None:
         """Bring a position with negative shares back to zero, charging it for them at their mark.
 
-        A failed sale that confirms after its shares were sold again has taken shares of the owner's.
+        A failed sale that confirms after its shares were sold again has taken shares of the owner's, unless an
+        operation of ours that is not yet booked had brought them.
         """
-        if position.shares < 0 and not position.selling:
+        _, coming = self._in_flight(position.token_id)
+        if position.shares < 0 and not position.selling and not coming:
             cash = worth(position.shares, position.mark)
             self._dispose(position, position.shares, cash, "a sale of ours took outside shares", now)
 

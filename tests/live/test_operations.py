@@ -600,3 +600,20 @@ async def test_the_operators_exit_keeps_a_merge_from_being_signed_while_the_shar
         trial.release()
         await trio.sleep(30)
     assert (made(rig), states(rig)) == ({"split": 50}, ["DONE", "CANCELLED"])
+
+
+async def test_a_failed_sale_that_confirms_on_an_unbooked_splits_shares_took_none_of_the_owners(
+    autojump_clock, open_rig
+):
+    rig = await open_rig(wallet="safe")
+    rig.outsider.rest(rig.yes_id, "BUY", 0.50, 100)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=20), wait=10)
+        rig.faults.trade().fail(revive_after=30)
+        await rig.do(Sell(rig.yes, price=0.50), wait=5)
+        await rig.do(Sell(rig.yes, price=0.50), wait=5)
+        no_receipts = rig.faults.rpc("eth_getTransactionReceipt", rate=1).answer(502)
+        await rig.do(Split(market(rig), shares=20), wait=120)
+        no_receipts.stop()
+        await trio.sleep(300)
+    assert (rig.wallet.shares[rig.yes_id], rig.query("select cause from disposals")) == (0, [])

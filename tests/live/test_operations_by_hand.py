@@ -179,3 +179,13 @@ async def test_a_merge_with_a_loser_that_is_not_ours_brings_the_engine_all_its_c
         rig.wallet.merge(rig.market, 500)
         await trio.sleep(300)
     assert rig.query("select sum(cash) from movements") == [500 * 10**6]
+
+
+async def test_a_merge_that_has_passed_for_the_payout_is_not_booked_again_once_it_is_listed(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    rig.faults.data_api_lag = 150
+    rig.wallet.merge(rig.market, 500)
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        await trio.sleep(900)
+    assert (rig.status()["realized_pnl"], entries(rig)) == ("20", [])

@@ -125,6 +125,10 @@ class Audit:
         markets = self._world.backend.chain.markets.values()
         if any(map(self._traded_by_hand, markets)):
             return
+        oversold = self._rows("select token_id from disposals where cause = 'a sale of ours took outside shares'")
+        checker = self._checker
+        if any(checker.revived(token_id, "SELL") and token_id in checker.operated_by_hand for (token_id,) in oversold):
+            return  # a failed sale confirmed after all, and took the owner's shares. They are charged at their mark
         account = self._meta("account")
         if account["opening_cash"] != self._plan.cash * ONE:
             yield f"the store opens with {account['opening_cash']}"

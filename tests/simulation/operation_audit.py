@@ -68,10 +68,20 @@ class OperationAudit:
         net = sum(act.cash for act in self._wallet.acts if act.kind in TRANSFERS)
         by_hand = sum(act.cash for act in self._wallet.acts if act.by_hand and act.kind not in TRANSFERS)
         ours = sum(cash for operation_id, *_, cash in self._movements() if operation_id not in self._checks.admitted)
+        ours += self._merges_booked_as_payouts()
         if not 0 <= entered["deposit"] + entered["withdrawal"] + account["unexplained"] - net <= dust:
             yield f"the owner's transfers come to {net}, and the store says {account}"
         if account["unexplained"] != account["rounding"] or entered["outside"] != by_hand - ours:
             yield f"the owner's operations brought {by_hand}, of which {ours} is the engine's. The store says {account}"
+
+    def _merges_booked_as_payouts(self):
+        """Their cash. In a resolved market, a merge that the index lists late has the receipt of a redemption."""
+        booked = self._rows("select transaction_hash from movements union select transaction_hash from cash_entries")
+        markets = self._world.backend.chain.markets
+        merges = (act for act in self._wallet.acts if act.by_hand and act.kind == "merge")
+        return sum(
+            act.cash for act in merges if markets[act.subject_id].payouts and (act.transaction_hash,) not in booked
+        )
 
     def _movements(self):
         return self._rows("select signal_id, transaction_hash, token_id, shares, cash from movements")
