@@ -314,6 +314,10 @@ class PayoutManager:
             return True
         if any(operation.kind != "redeem" for operation in self._operations(market)):
             return True
+        # A convert also brings the Yes of unlisted outcomes, which it does not name.
+        converting = {each.event_id for each in self._ledger.operations.values() if each.kind == "convert"}
+        if any(held.event_id in converting and held.token_id == market.yes_token for held in self._positions(market)):
+            return True
         if not any(_is_settling(position) for position in self._positions(market)):
             return False
         fills = (fill for fill in self._ledger.unsettled if fill.market_id == market.id)

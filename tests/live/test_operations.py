@@ -617,3 +617,18 @@ async def test_a_failed_sale_that_confirms_on_an_unbooked_splits_shares_took_non
         no_receipts.stop()
         await trio.sleep(300)
     assert (rig.wallet.shares[rig.yes_id], rig.query("select cause from disposals")) == (0, [])
+
+
+async def test_the_others_shares_that_an_unbooked_convert_brought_are_redeemed_with_the_rest(autojump_clock, open_rig):
+    rig = await open_rig("v2", "safe")
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Convert(*nos(rig, 0), shares=20), wait=30)
+        no_receipts = rig.faults.rpc("eth_getTransactionReceipt", rate=1).answer(502)
+        await rig.do(Convert(*nos(rig, 0)), wait=10)
+        for listed in rig.world.markets:
+            rig.world.resolve(listed, (0, 1))
+        await trio.sleep(100)
+        no_receipts.stop()
+        await trio.sleep(600)
+    assert (rig.status()["positions"], rig.wallet.cash) == ([], 10_000 * 10**6)
