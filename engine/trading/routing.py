@@ -29,6 +29,7 @@ MOST_ANNOUNCED = 5000  # markets; the rest wait for the next whole reading of th
 def take_shard_output(state: TradingState, now: float) -> bool:
     """Decide on all that waits, in an order that does not depend on which shard had what. False if nothing did."""
     shard, manager = state.shard, state.order_manager
+    manager.admission.blind = shard.blind  # also with no output, as a queued split may be waiting for it
     if not (shard.output or manager.refused or manager.admission.held.release_due or manager.requotes.due <= now):
         return False
     output = shard.output.copy()
@@ -38,7 +39,6 @@ def take_shard_output(state: TradingState, now: float) -> bool:
     cancels = [item for item in output if isinstance(item, CancelWanted)]
 
     manager.report(sorted(paper_reports, key=attrgetter("order_id")), now)
-    manager.admission.blind = shard.blind
     manager.admission.held.unseen_fills.note(item for item in output if isinstance(item, Follows))
     refused = manager.admission.decide(signals, now)
     operations = [item for item in output if isinstance(item, Operation)]

@@ -12,7 +12,7 @@ from tests.simulation.run import run_plan, simulate
 # 7 has a portfolio strategy, 9 and 19 have shards, and 416 a maker and slow hooks. Those with operations are below.
 SAMPLE = [*range(8), 9, 19, 416]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
-# A change to the engine's timing changes a seed's course, so each of these also has a plain test in tests/live.
+# A change to the engine's timing changes a seed's course, so all but 135199 also have a plain test in tests/live.
 ONCE_FAILED = {
     17: "a leg in an event that `select` had just dropped vanished, and the other leg was sent",
     20: "shares bought by hand stayed out of the books while a buy of ours rested",
@@ -26,7 +26,6 @@ ONCE_FAILED = {
     3539: "the same, with dust left over and two shards",
     4590: "a missing payout kept the holdings in doubt, so shares bought by hand elsewhere were never seen",
     5024: "a merge that had lost its nonce was signed again, though its stop had fired",
-    5027: "splits by hand were skipped, and entered as a withdrawal, after a kill that came before the first look",
     5063: "a split and a merge that cancelled out in one transaction were marked as failed",
     5211: "with no logs, a Safe's nonce was never proved lost once the owner had used later ones",
     5225: "of two converts by hand in one downtime, the owner's own was booked on the engine's shares",
@@ -37,6 +36,7 @@ ONCE_FAILED = {
     105061: "a split was sent again under a halt that was set while the node tried its call",
     105194: "a sale that had settled unheard counted twice in the cash that was read after a split",
     105422: "a merge by hand with a loser that was written off gave millionths of its cash to that loser",
+    135199: "a queued split waited for ever for a shard that had come up, as no strategy had spoken since",
 }
 
 
