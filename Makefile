@@ -7,9 +7,10 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
 
-# Many tests wait for a real process, so four workers pay even on two cores.
+# Many tests wait for a real process, so four workers pay even on two cores. Without cached bytecode, each of those
+# processes would compile all that it imports.
 test: .venv/.test
-	$(BIN)/pytest --numprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist loadfile
 
 install: .venv/.install
 

@@ -28,6 +28,7 @@ def guarded_children():
     """Not at import, or pytest's own workers would count as children."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(Path(guarded.__file__).parent), prepend=os.pathsep)
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # a user's pytest has none of ours, and starts sooner
         yield
 
 

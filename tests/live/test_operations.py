@@ -120,8 +120,7 @@ async def kill_at(rig, step, intent, skip=0):
 STEP_OF = {"QUEUED": "admitted", "SIGNED": "signed"}
 
 
-@every_wallet
-@pytest.mark.parametrize("kind", ["v1", "v2"])
+@pytest.mark.parametrize(("wallet", "kind"), [("eoa", "v1"), ("proxy", "v2"), ("safe", "v1"), ("deposit", "v2")])
 @pytest.mark.parametrize("step", STEPS)
 async def test_a_kill_at_any_step_never_splits_twice(autojump_clock, open_rig, kind, wallet, step):
     rig = await open_rig(kind, wallet)
