@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -69,3 +70,9 @@ def log():
     sink = logger.add(lambda message: lines.append(message.record["message"]))
     yield lines
     logger.remove(sink)
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking every imported module and collected test again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
