@@ -9,6 +9,7 @@ from typing import Any
 from pm_engine.adapters.layout import Choice, Each, Layout, OrNone
 from pm_engine.engine import events
 from pm_engine.engine.records import feed
+from pm_engine.engine.records.coarse import Detail
 from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.feeds import PriceSeries, PriceSource, WalletFill
 from pm_engine.engine.records.fees import FeeSchedule
@@ -38,6 +39,16 @@ BOOK_FAULT = Choice(
         "crossed, or at odds with the stated best prices": BookFault.INCONSISTENT,
         "frozen: REST shows other prices": BookFault.FROZEN,
         "silent, and REST cannot vouch for it": BookFault.UNVERIFIED,
+    },
+)
+DETAIL = Choice(
+    Detail,
+    {
+        "prices": Detail.PRICES,
+        "trades": Detail.TRADES,
+        "quotes": Detail.QUOTES,
+        "changes": Detail.CHANGES,
+        "books": Detail.BOOKS,
     },
 )
 VERDICT = Choice(Verdict, {"": "", "proposed": "proposed", "disputed": "disputed"})
@@ -171,4 +182,9 @@ BULLETINS: dict[int, Layout[Any]] = {
     5: Layout(feed.Resolution, {"token_ids": "token_ids", "winner": "winner"}),
     6: Layout(feed.Announcement, {"market_id": "market_id"}),
     7: Layout(feed.Unreadable, {"cause": "cause", "excerpt": "excerpt", "token_ids": "token_ids"}),
+    8: Layout(feed.PriceSample, {"token_id": "token_id", "price": "price", "traded": "traded"}),
+    9: Layout(
+        feed.QuoteSample,
+        {"token_id": "token_id", "bid": "bid", "ask": "ask", "bid_size": "bid_size", "ask_size": "ask_size"},
+    ),
 }

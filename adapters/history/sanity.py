@@ -4,10 +4,11 @@ import json
 from collections.abc import Collection
 
 from pm_engine.engine.events import EventListed, InputRead, MarketEvent, RestBooks, RtdsRead, Stalled
-from pm_engine.engine.records.feed import BookSnapshot, Bulletin, Print, TickChange
+from pm_engine.engine.records.feed import BookSnapshot, Bulletin, PriceSample, Print, QuoteSample, TickChange
 from pm_engine.engine.records.markets import Market
 
-LONGEST_SILENCE_SECONDS = 31 * 86_400  # within one tape; a backtest ticks through every second of it
+LONGEST_SILENCE_SECONDS = 31 * 86_400  # within one tape; a longer one is taken for a wrong time
+LONGEST_COARSE_SILENCE_SECONDS = 3 * 366 * 86_400  # the same in coarse data, where a market may not trade for months
 LONGEST_ID_CHARS = 200
 LOWEST_PRICE = 0.000001
 HIGHEST_PRICE = 0.999999
@@ -36,6 +37,11 @@ def check_bulletin(bulletin: Bulletin) -> None:
             sound = _side(bids) and _side(asks) and (tick is None or _tick(tick))
         case Print(_, side, price, size):
             sound = side in ("BUY", "SELL") and _levels([price], [size])
+        case PriceSample(_, price):
+            sound = LOWEST_PRICE <= price <= HIGHEST_PRICE
+        case QuoteSample(_, bid, ask, bid_size, ask_size):
+            prices = [price for price in (bid, ask) if price is not None]
+            sound = _levels(prices, [bid_size or 0, ask_size or 0])
         case TickChange(_, tick):
             sound = _tick(tick)
         case _:

@@ -20,13 +20,19 @@ import msgspec
 import zstandard
 
 from pm_engine.adapters.history import codec
-from pm_engine.adapters.history.sanity import LONGEST_SILENCE_SECONDS, check_market_event
+from pm_engine.adapters.history.layouts import DETAIL
+from pm_engine.adapters.history.sanity import (
+    LONGEST_COARSE_SILENCE_SECONDS,
+    LONGEST_SILENCE_SECONDS,
+    check_market_event,
+)
 from pm_engine.adapters.layout import Choice, Each, Layout
 from pm_engine.engine.errors import CorruptHistoryError, RefusedError
 from pm_engine.engine.events import SocketRead, TimedEvent
+from pm_engine.engine.records.coarse import Detail
 from pm_engine.engine.records.markets import full_condition_id
 
-FORMAT = 3
+FORMAT = 4
 MAGIC = b"pm-engine history "
 FINISHED = ".tape"
 UNFINISHED = ".open"
@@ -51,6 +57,14 @@ class Source:
     sha256: str
 
 
+@attrs.frozen
+class CoarseMarket:
+    """A market of which an import has no snapshot, and the finest data that it has."""
+
+    market_id: str
+    detail: Detail
+
+
 @attrs.frozen(kw_only=True)
 class Label:
     """A tape's metadata, which is stored at its start."""
@@ -65,6 +79,17 @@ class Label:
     market_ids: tuple[str, ...] = ()  # of an import
     assumed: tuple[str, ...] = ()
     packed: bool = False  # a recording that was rewritten in large blocks
+    coarse: tuple[CoarseMarket, ...] = ()  # those of `market_ids` whose books are made at replay
+
+    @property
+    def details(self) -> dict[str, Detail]:
+        """What an import holds of each of its markets."""
+        return dict.fromkeys(self.market_ids, Detail.BOOKS) | {each.market_id: each.detail for each in self.coarse}
+
+    @property
+    def longest_silence(self) -> float:
+        """The most seconds between two of its market events."""
+        return LONGEST_COARSE_SILENCE_SECONDS if self.coarse else LONGEST_SILENCE_SECONDS
 
 
 _LABEL = Layout(
@@ -79,6 +104,7 @@ _LABEL = Layout(
         "market_ids": "market_ids",
         "assumed": "assumed",
         "packed": "packed",
+        "coarse": ("coarse", Each(Layout(CoarseMarket, {"market_id": "market_id", "detail": ("detail", DETAIL)}))),
     },
 )
 
@@ -174,11 +200,12 @@ class Tape:
     def entries(self, read_frames: codec.ReadFrames) -> Iterator[TimedEvent]:
         reached = self.label.start
         end = self.end
+        longest_silence = self.label.longest_silence
         with _refusing_damage(self.path):
             for batch in self.stored_batches():
                 for timed in codec.decode(batch, read_frames):
                     at, market_event = timed
-                    if not reached <= at <= end or at - reached > LONGEST_SILENCE_SECONDS:
+                    if not reached <= at <= end or at - reached > longest_silence:
                         raise ValueError(f"an entry's time, {at}, is out of order")
                     if type(market_event) is not SocketRead:
                         check_market_event(market_event, at)

@@ -62,6 +62,26 @@ class Print(Bulletin):
 
 
 @attrs.define
+class PriceSample(Bulletin):
+    """A point of a price series. Only an import holds these."""
+
+    token_id: str
+    price: float  # the midpoint, which may lie between two ticks
+    traded: bool = False  # whether it is a trade's price instead, which may have been the bid or the ask
+
+
+@attrs.define
+class QuoteSample(Bulletin):
+    """The best prices, with no book. Only an import holds these. None is an empty side, or a size that is not known."""
+
+    token_id: str
+    bid: float | None
+    ask: float | None
+    bid_size: float | None = None
+    ask_size: float | None = None
+
+
+@attrs.define
 class TickChange(Bulletin):
     token_id: str
     tick: float
