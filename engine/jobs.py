@@ -159,6 +159,11 @@ class GetChainBalances(JobQuery[dict[str, int]]):
 
 
 @attrs.frozen
+class GetNodeTime(JobQuery[float]):
+    pass
+
+
+@attrs.frozen
 class GetIndexedHoldings(JobQuery[Sequence[IndexedHolding]]):
     pass
 

@@ -202,6 +202,9 @@ class Wallet(Protocol):
 
     async def chain_balances(self, token_ids: Sequence[str]) -> dict[str, int]: ...
 
+    async def node_time(self) -> float:
+        """The time of the latest block that the RPC node has."""
+
     async def payouts(self, market: Market) -> tuple[float, float] | None:
         """From the chain. None until the market is resolved."""
 

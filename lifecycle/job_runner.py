@@ -21,6 +21,7 @@ from pm_engine.engine.jobs import (
     GetLeftToVenue,
     GetMayOpenPositions,
     GetMoves,
+    GetNodeTime,
     GetObstacle,
     GetOpenOrders,
     GetPayouts,
@@ -95,6 +96,8 @@ class JobRunner:
                 return await wallet.venue_balance(token_id)
             case GetChainBalances(token_ids):
                 return await wallet.chain_balances(token_ids)
+            case GetNodeTime():
+                return await wallet.node_time()
             case GetIndexedHoldings():
                 return await wallet.indexed_holdings()
             case GetActivity(since):

@@ -135,6 +135,9 @@ class PolymarketWallet:
     async def chain_balances(self, token_ids: Sequence[str]) -> dict[str, int]:
         return await self.chain.balances(self.session.identity.funder, token_ids)
 
+    async def node_time(self) -> float:
+        return (await self.chain.block()).time
+
     async def indexed_holdings(self) -> Sequence[IndexedHolding]:
         holdings = await self.data_api.holdings(self.session.identity.funder)
         return [holding.indexed() for holding in holdings if holding.current_value or not holding.redeemable]

@@ -12,9 +12,10 @@ leave it in doubt whose shares it took.
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from pm_engine.engine.account.balances import read_balances
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
-from pm_engine.engine.jobs import AwaitReconcile, GetActivity, GetChainBalances, GetMoves
+from pm_engine.engine.jobs import AwaitReconcile, GetActivity, GetMoves
 from pm_engine.engine.portfolio.by_hand import HandOperation, engines_part, operations_in
 from pm_engine.engine.portfolio.calls import Moves
 from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS, INDEX_LAG_SECONDS
@@ -79,8 +80,7 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
     if _may_be_ours(state, receipt):
         return False
     yield AwaitReconcile()  # so that no fill of ours is missing from what the balances are compared with
-    read_at = sync.now
-    balances = yield from ask(GetChainBalances(sorted(receipt.shares)))
+    balances, as_of = yield from read_balances(sync, sorted(receipt.shares))
     node_has_all = yield from ask(GetMoves((receipt, *later)[-1].transaction))
     if not node_has_all or _may_be_ours(state, receipt):
         return False
@@ -88,7 +88,7 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
         if not state.transactions.is_booked(each.transaction):
             balances = {token_id: balance - each.shares.get(token_id, 0) for token_id, balance in balances.items()}
     own = {token_id: holdings.own_part(token_id, -n, balances[token_id]) for token_id, n in receipt.shares.items()}
-    if _is_in_doubt(sync, receipt, own, read_at):
+    if _is_in_doubt(sync, receipt, own, as_of):
         return False
     room = {token_id: holdings.beyond_ours(token_id, balance) for token_id, balance in balances.items()}
     state.transactions.set_booked([receipt.transaction], receipt.at)
@@ -102,7 +102,7 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
     return True
 
 
-def _is_in_doubt(sync: AccountSync, receipt: WalletMoves, own: Mapping[str, int], read_at: float) -> bool:
+def _is_in_doubt(sync: AccountSync, receipt: WalletMoves, own: Mapping[str, int], as_of: float) -> bool:
     """Whether a later reading may tell better whose shares it took. `own` is the engine's part by this one."""
     state, holdings = sync.state, sync.state.order_manager.holdings
     waited = state.transactions.unbooked.waited(receipt.transaction, sync.now)
@@ -111,7 +111,7 @@ def _is_in_doubt(sync: AccountSync, receipt: WalletMoves, own: Mapping[str, int]
     is_recent = sync.now + state.clock_offset - receipt.at < CHAIN_LAG_SECONDS
     for token_id, shares in receipt.shares.items():
         expected = holdings.beyond_outside(token_id, -shares)
-        if not holdings.is_still(token_id, read_at):  # the balance may or may not show the engine's latest trade
+        if not holdings.is_still(token_id, as_of):  # the balance may or may not show the engine's latest trade
             return True
         if is_recent and own[token_id] < expected:  # it may not show this transaction yet
             return True

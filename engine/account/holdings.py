@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from pm_engine.engine.account.balances import read_balances
 from pm_engine.engine.account.by_hand import book_by_hand
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.amounts import CENT
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.jobs import (
-    GetChainBalances,
     GetIndexedHoldings,
     GetPayouts,
     GetQuestions,
@@ -46,13 +46,13 @@ def check_holdings(sync: AccountSync, *, thorough: bool) -> Steps[None]:
 def compare_balances(sync: AccountSync, token_ids: Sequence[str]) -> Steps[dict[str, int]]:
     """Read these balances, and bring the ledger and the outside shares in line with them. Returns them."""
     ledger, read_at = sync.state.ledger, sync.now
-    balances = yield from ask(GetChainBalances(token_ids))
+    balances, as_of = yield from read_balances(sync, token_ids)
     for token_id, balance in balances.items():
         position = ledger.positions.get(token_id)
         if position and balance < position.sellable:  # one node may lag or lie, so the venue has to agree
             venue_balance = yield from ask(GetVenueBalance(token_id))
             balances[token_id] = max(balance, venue_balance)
-    for position in sync.state.order_manager.holdings.compare(balances, read_at, sync.now):
+    for position in sync.state.order_manager.holdings.compare(balances, as_of, read_at, sync.now):
         if position.token_id in ledger.positions:  # it may have been paid out while another was being read
             yield from _book_shortfall(sync, position, read_at)
     return balances

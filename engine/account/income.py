@@ -4,11 +4,12 @@ The `CashReconciler` holds the rules. What the index does not list is entered as
 trades and the chain have all just been read, so an outage of any of them leaves the difference unexplained.
 """
 
+from pm_engine.engine.account.balances import read_balances
 from pm_engine.engine.account.cash import check_cash
 from pm_engine.engine.account.orders import look_up_orders
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.amounts import CENT
-from pm_engine.engine.jobs import GetActivity, GetChainBalances, GetIndexedTrades, GetTrades
+from pm_engine.engine.jobs import GetActivity, GetIndexedTrades, GetTrades
 from pm_engine.engine.portfolio.cash_entries import BALANCE_LAG_SECONDS
 from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS
 from pm_engine.engine.portfolio.outside_cash import OutsideActivity
@@ -58,14 +59,13 @@ def _read_outside_shares(sync: AccountSync, token_ids: set[str]) -> Steps[dict[s
     """The outside shares, by the chain. None if some of the engine's are missing, as their cash is yet to be booked."""
     positions = sync.state.ledger.positions
     known = sync.state.order_manager.holdings.outside.shares
-    read_at = sync.now
-    balances = yield from ask(GetChainBalances(sorted({*token_ids, *known, *positions})))
+    balances, as_of = yield from read_balances(sync, sorted({*token_ids, *known, *positions}))
     outside = {}
     for token_id, balance in balances.items():
         position = positions.get(token_id)
         if position is None:
             shares = balance
-        elif position.unsettled or position.selling or read_at - position.changed_at < CHAIN_LAG_SECONDS:
+        elif position.unsettled or position.selling or as_of - position.changed_at < CHAIN_LAG_SECONDS:
             shares = known.get(token_id, 0)  # the balance may not have caught up with our own trades
         else:
             shares = balance - position.shares

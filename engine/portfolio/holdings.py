@@ -12,9 +12,11 @@ split, merge or convert. Beyond the range, our own orders may have *unheard* fil
   books the shares as gone, at the price of the owner's sales if there are any, and otherwise at their mark. Those
   that the owner has merged or converted are booked before that, by `account/by_hand.py`.
 
-A balance lags behind the fills. So for some seconds after a position changes, its balance books nothing and does not
-move the outside shares. After a start, a position's first sell waits for a reading, but only until a deadline, and not
-at all if the reading fails: an unreachable chain never holds up an exit.
+A balance lags behind the fills. So until the node has blocks from some seconds after a position changed, its balance
+books nothing and does not move the outside shares.
+
+After a start, a position's first sell waits for a reading, but only until a deadline, and not at all if the reading
+fails: an unreachable chain never holds up an exit.
 """
 
 import math
@@ -124,21 +126,24 @@ class PositionReconciler:
         short = self._shortfalls.get(token_id)
         return min(ours, short.balance) if short else ours
 
-    def compare(self, balances: Mapping[str, int], read_at: float, now: float) -> list[Position]:
-        """Take in one reading of balances. Returns the positions whose shortfall has lasted, for `write_down`."""
+    def compare(self, balances: Mapping[str, int], as_of: float, read_at: float, now: float) -> list[Position]:
+        """Take in one reading of balances. Returns the positions whose shortfall has lasted, for `write_down`.
+
+        `as_of` is earlier than `read_at` if the node that gave them was behind.
+        """
         outside = dict(self.outside.shares)
         lasting_shortfalls = []
         of_all_orders = self._ledger.may_have_filled(now - UNHEARD_FILL_SECONDS)
         of_doubtful_orders = self._ledger.may_have_filled(now - UNHEARD_FILL_SECONDS, resting=False)
         self._operated_at = {
-            token_id: at for token_id, at in self._operated_at.items() if read_at - at < CHAIN_LAG_SECONDS
+            token_id: at for token_id, at in self._operated_at.items() if as_of - at < CHAIN_LAG_SECONDS
         }
         converting = any(each.may_have_run and each.kind == "convert" for each in self._ledger.operations.values())
         for token_id, balance in balances.items():
             self._note_balance(token_id, balance, read_at)
             expected = self._expected(token_id, of_all_orders, of_doubtful_orders)
             position = self._ledger.positions.get(token_id)
-            caught_up = position is None or read_at - position.changed_at >= CHAIN_LAG_SECONDS
+            caught_up = position is None or as_of - position.changed_at >= CHAIN_LAG_SECONDS
             self._track_shortfall(token_id, balance, expected, read_at, caught_up=caught_up)
             self._unchecked.discard(token_id)
             if not caught_up or token_id in self._operated_at:
@@ -193,16 +198,14 @@ class PositionReconciler:
         low, _ = self._bounds(token_id)
         return max(balance - low, 0)
 
-    def is_still(self, token_id: str, read_at: float) -> bool:
-        """Whether a balance that was read then shows all that the engine has done in the token."""
+    def is_still(self, token_id: str, as_of: float) -> bool:
+        """Whether a balance of that time shows all that the engine has done in the token."""
         position = self._ledger.positions.get(token_id)
         if position is None:
             return True
         if position.unsettled or position.selling:
             return False
-        return (
-            read_at - position.changed_at >= CHAIN_LAG_SECONDS or self._by_hand_at.get(token_id) == position.changed_at
-        )
+        return as_of - position.changed_at >= CHAIN_LAG_SECONDS or self._by_hand_at.get(token_id) == position.changed_at
 
     def moved_by_hand(self, balances: Mapping[str, int], now: float) -> None:
         """Take in the balances after an operation by hand, once the engine's part of it is booked."""

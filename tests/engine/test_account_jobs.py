@@ -42,6 +42,7 @@ class LiveCore:
             jobs.GetAbsenceEvidence: jobs.AbsenceEvidence({}, {}, 0),
             jobs.GetVenueBalance: 100 * DOLLAR,
             jobs.GetObstacle: "",
+            jobs.GetNodeTime: lambda query: self.now,
             jobs.GetActivity: (),
             jobs.GetLeftToVenue: False,
         }

@@ -191,6 +191,8 @@ class CashRig:
                 return [row for listed, row in self.rows if listed <= self.now and row.at >= since]
             case jobs.GetVenueBalance(token_id):
                 return self.shares[token_id] if token_id else self.cash
+            case jobs.GetNodeTime():
+                return self.now
             case jobs.GetChainBalances(token_ids):
                 return {token_id: self.shares[token_id] for token_id in token_ids}
         raise AssertionError(f"nothing answers {query}")

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from pm_engine import Buy
+from pm_engine import Buy, Sell
 from pm_engine.sim import Script
 
 PRICES = (0.5, 0.3, 0.2)
@@ -166,6 +166,23 @@ async def test_a_balance_that_lags_behind_a_fill_does_not_make_the_owners_merge_
             await rig.do(Buy(rig.yes, price=0.45, shares=5), wait=5)
         await trio.sleep(200)
     assert (rig.query("select * from movements"), entries(rig)) == ([], [("outside", -100), ("outside", 100)])
+    rig.assert_agrees()
+
+
+async def test_a_node_that_has_a_merge_but_not_our_later_sales_does_not_shrink_our_part(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    rig.outsider.rest(rig.yes_id, "BUY", 0.45, 100)
+    async with rig.running():
+        rig.faults.data_api_lag = 55
+        rig.wallet.merge(rig.market, 400)
+        await trio.sleep(10)
+        await rig.do(Sell(rig.yes, price=0.45, shares=100), wait=10)
+    await trio.sleep(90)
+    rig.faults.node_lag = 105
+    async with rig.running():
+        await trio.sleep(400)
+    assert rig.query("select shares / 1e6 from movements") == [-400, -400]
+    assert rig.query("select * from disposals") == []
     rig.assert_agrees()
 
 

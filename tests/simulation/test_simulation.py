@@ -36,6 +36,7 @@ ONCE_FAILED = {
     105061: "a split was sent again under a halt that was set while the node tried its call",
     105194: "a sale that had settled unheard counted twice in the cash that was read after a split",
     105422: "a merge by hand with a loser that was written off gave millionths of its cash to that loser",
+    135164: "a node that had a merge by hand, but not our sales after it, made the engine's part of it too small",
     135199: "a queued split waited for ever for a shard that had come up, as no strategy had spoken since",
 }
 
