@@ -123,6 +123,10 @@ def event_title(connection: sqlite3.Connection, event_id: str) -> str:
     return str(next(filter(None, connection.execute(names, [event_id]).fetchone() or ()), event_id))
 
 
+def event_totals(connection: sqlite3.Connection) -> dict[str, Totals]:
+    return _totals(connection, Account())[1]
+
+
 def _moves(connection: sqlite3.Connection) -> dict[tuple[bool, int], PriceMove]:
     """The average price moves after fills. Very many fills are sampled, in the same way each time."""
     (fills,) = connection.execute("select ifnull(max(rowid), 0) from fills").fetchone()

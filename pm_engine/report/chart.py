@@ -52,6 +52,31 @@ class TimeAxis:
 
 
 @attrs.frozen
+class AmountAxis:
+    """An upright axis of amounts, which ends on grid lines. Its places count from the top."""
+
+    bottom: int
+    top: int
+    step: int
+
+    @classmethod
+    def around(cls, amounts: Sequence[int], lines: int = 7) -> "AmountAxis":
+        """One that holds all these amounts, with at most about `lines` grid lines."""
+        step = _round_step((max(amounts) - min(amounts)) / lines)
+        top = ceil_to(max(amounts), step)
+        return cls(min(floor_to(min(amounts), step), top - step), top, step)
+
+    def place(self, amount: float) -> float:
+        return 100 * (self.top - amount) / (self.top - self.bottom)
+
+    @property
+    def ticks(self) -> list[AxisTick]:
+        no_cents = ".00" if self.step >= MICRO else ""
+        amounts = range(self.bottom, self.top + 1, self.step)
+        return [(self.place(amount), dollars(amount).removesuffix(no_cents)) for amount in amounts]
+
+
+@attrs.frozen
 class Chart:
     line: str  # an SVG path that starts at the left end of the zero line
     zero: float
@@ -60,20 +85,9 @@ class Chart:
 
 def draw(points: Sequence[Point], axis: TimeAxis, lines: int = 7) -> Chart:
     """Lays out a chart of the points, with at most about `lines` grid lines. Zero is always one of them."""
-    amounts = [0, *(amount for _, amount in points)]
-    step = _round_step((max(amounts) - min(amounts)) / lines)
-    top = ceil_to(max(amounts), step)
-    bottom = min(floor_to(min(amounts), step), top - step)
-
-    def height(amount: int) -> float:
-        return 100 * (top - amount) / (top - bottom)
-
-    def label(amount: int) -> str:
-        return dollars(amount).removesuffix(".00" if step >= MICRO else "")
-
-    steps = "".join(f"H{axis.place(at):.2f}V{height(amount):.2f}" for at, amount in points)
-    ticks = [(height(amount), label(amount)) for amount in range(bottom, top + 1, step)]
-    return Chart(f"M0 {height(0):.2f}{steps}H100", height(0), ticks)
+    amounts = AmountAxis.around([0, *(amount for _, amount in points)], lines)
+    steps = "".join(f"H{axis.place(at):.2f}V{amounts.place(amount):.2f}" for at, amount in points)
+    return Chart(f"M0 {amounts.place(0):.2f}{steps}H100", amounts.place(0), amounts.ticks)
 
 
 def _round_step(least: float) -> int:

@@ -6,20 +6,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from pm_engine.adapters.store import timeline
 from pm_engine.adapters.store.folder import reading
 from pm_engine.adapters.store.results import Results, Totals, event_title, read_results
-from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.measures import MARKOUT_SECONDS
-from pm_engine.formatting.display import printable, spoken
 from pm_engine.formatting.tables import replacing
-from pm_engine.report import wording
 from pm_engine.report.chart import TimeAxis, draw
 from pm_engine.report.curve import trace
 from pm_engine.report.gaps import find_gaps
+from pm_engine.report.templates import template
 
 ROWS_AT_EACH_END = 25  # of a ranking; those between them share one row
 
@@ -29,7 +25,7 @@ def write_report(store: Path, out: Path) -> None:
     with replacing(out) as draft:
         with reading(store) as connection:
             figures = _figures(connection) if connection else {}
-        draft.write_text(_template().render(figures), encoding="utf-8")
+        draft.write_text(template("page.html").render(figures), encoding="utf-8")
 
 
 def check_report_name(out: Path) -> None:
@@ -81,16 +77,3 @@ def _counters(results: Results) -> dict[str, dict[str, int]]:
     skips = {name.removeprefix("skipped: "): rest.pop(name) for name in list(rest) if name.startswith("skipped: ")}
     counts = {"frames": 0, "books_mended": 0} | results.counts
     return {"stages": stages, "skips": skips, "refusals": rest, "counts": counts}
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("pm_engine.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    own = (wording.count, wording.cents, wording.percent, wording.duration, wording.moment)
-    environment.filters |= {spell.__name__: spell for spell in (dollars, plain, printable, spoken, *own)}
-    return environment.get_template("page.html")
