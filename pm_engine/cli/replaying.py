@@ -1,12 +1,12 @@
 """The commands that run backtests."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from pm_engine.cli.common import (
+    DEFAULT_CONFIG,
     PATH,
     history_folder,
     interrupt_on_sigterm,
@@ -18,13 +18,19 @@ from pm_engine.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from pm_engine.research.backtest import Plan
+    from pm_engine.research.plan import Plan
+    from pm_engine.research.setup import Setup
 
 section = click.Group("Backtesting")
+with_strategy = click.option(
+    "--strategy", metavar="NAME", help="One of the settings' strategies, a built-in, or a file such as dip.py."
+)
 with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past values of inputs, as JSON lines.")
 
 
 @section.command()
+@with_strategy
+@click.option("--param", "-p", multiple=True, metavar="NAME=VALUE", help="A parameter, or a paper.* or risk.* setting.")
 @with_config
 @with_history
 @with_start
@@ -33,13 +39,14 @@ with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past val
 @click.option("--report", type=PATH, metavar="FILE", help="Write the HTML report here.")
 @click.option("--save", type=PATH, metavar="DIR", help="Keep the results, for `export`.")
 @with_json
-def backtest(config: Path, report: Path | None, save: Path | None, as_json: bool, **span: Any) -> int:
+def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_json: bool, **chosen: Any) -> int:
     """Run the strategies over a history."""
     from pm_engine.commands.backtest import run_backtest
-    from pm_engine.config.settings_file import read_settings
+    from pm_engine.commands.params import params_of
 
     interrupt_on_sigterm()
-    return run_backtest(read_settings(config), _plan(config, **span), save, report, as_json)
+    setup, whose = _setup(**chosen)
+    return run_backtest(setup.with_values(params_of(param), whose), save, report, as_json)
 
 
 @section.command()
@@ -49,7 +56,7 @@ def backtest(config: Path, report: Path | None, save: Path | None, as_json: bool
 @with_start
 @with_end
 @with_inputs
-@click.option("--strategy", metavar="NAME", help="Whose, if there are several.")
+@with_strategy
 @click.option("--holdout", type=click.FloatRange(0, 0.9), default=0.25, help="The share of the history to hold out.")
 @click.option("--jobs", type=click.IntRange(1), help="Local processes. By default, one for each core.")
 @click.option("--dask", "cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")
@@ -64,14 +71,16 @@ def sweep(param: tuple[str, ...], config: Path, **options: Any) -> int:
     return run_sweep(read_settings(config), _plan(config, **span), list(param), **options)
 
 
+def _setup(config: Path, strategy: str | None, **span: Any) -> tuple["Setup", str | None]:
+    """What the options ask for, and the name of the strategy that `--param` is for, if `--strategy` gave one."""
+    from pm_engine.config.settings_file import read_settings
+    from pm_engine.research.setup import Setup
+
+    file = None if config == DEFAULT_CONFIG and not config.exists() else read_settings(config)
+    return Setup.of_options(file, strategy, _plan(config, **span))
+
+
 def _plan(config: Path, history: Path | None, start: str | None, end: str | None, inputs: Path | None) -> "Plan":
-    import attrs
+    from pm_engine.research.plan import plan_for
 
-    from pm_engine.formatting.times import seconds_of
-    from pm_engine.research.backtest import plan_of
-    from pm_engine.research.supplied_file import read_supplied
-
-    first = seconds_of(start, "--start") if start else -math.inf
-    last = seconds_of(end, "--end") if end else math.inf
-    plan = plan_of(history_folder(history, config), first, last)
-    return attrs.evolve(plan, supplied=read_supplied(inputs)) if inputs else plan
+    return plan_for(history_folder(history, config), start or None, end or None, inputs, dashes="--")

@@ -13,15 +13,19 @@ from typing import Any
 
 from pm_engine.adapters.disk import raise_if_disk_fault
 from pm_engine.app.strategy_logs import StrategyLine
-from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.display import describe_status, printable
 from pm_engine.formatting.progress import showing_progress
-from pm_engine.research.backtest import Backtest, Plan
+from pm_engine.research.backtest import run_setup
+from pm_engine.research.setup import Setup
 
 
-def run_backtest(file: SettingsFile, plan: Plan, save: Path | None, report: Path | None, as_json: bool) -> int:
-    if save and (save.exists() or save.resolve() == file.data_dir.resolve() or not save.absolute().parent.is_dir()):
+def run_backtest(setup: Setup, save: Path | None, report: Path | None, as_json: bool) -> int:
+    if save and (
+        save.exists()
+        or save.resolve() == Path(setup.settings.data_dir).resolve()
+        or not save.absolute().parent.is_dir()
+    ):
         raise RefusedError(f"{save} cannot take the results. Give --save a new folder, inside one that exists.")
     if report:
         from pm_engine.report import check_report_name, write_report
@@ -32,8 +36,8 @@ def run_backtest(file: SettingsFile, plan: Plan, save: Path | None, report: Path
     gc.freeze()
     with tempfile.TemporaryDirectory(prefix="pm-engine-backtest-") as scratch:
         with showing_progress("Backtest") as show, redirect_stdout(sys.stderr if as_json else sys.stdout):
-            backtest = Backtest(file, plan, lambda at: show(plan.share_before(at)), _log)
-            result = backtest.run(folder := Path(scratch) / "store")
+            folder = Path(scratch) / "store"
+            result = run_setup(setup, folder, lambda at: show(setup.plan.share_before(at)), _log)
         try:
             if report:
                 write_report(folder, report)

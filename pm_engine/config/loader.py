@@ -4,12 +4,13 @@ import copy
 import importlib.metadata
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, TypeVar, get_args
 
 import attrs
 import msgspec
@@ -21,6 +22,27 @@ from pm_engine.engine.amounts import parse_micros
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.strategy import HOOKS, AnyInput, Scope, Strategy, StrategySpec, declared_inputs, overridden_hooks
 
+T = TypeVar("T")
+
+
+class RejectedParamsError(RefusedError):
+    """The strategy's own constructor or validator raised an error for parameters of the right names and types."""
+
+
+@attrs.frozen
+class Origin:
+    """Where a strategy was named: the folder that its path starts at, and how an error refers to its parts."""
+
+    folder: Path
+    use: str  # such as "pm-engine.toml: strategy[1].use" or "--strategy"
+    params: str  # what stands before a parameter's name, such as "pm-engine.toml: strategy[1].params." or "--param "
+    folder_name: str = "the current folder"
+
+    @classmethod
+    def in_file(cls, file: SettingsFile, number: int) -> Self:
+        key = f"{file.path}: strategy[{number}]"
+        return cls(file.path.parent, f"{key}.use", f"{key}.params.", "this file's folder")
+
 
 def load_strategies(file: SettingsFile, sources: Sequence[bytes | None] = ()) -> list[StrategySpec]:
     """Loads and checks each strategy of the settings.
@@ -31,40 +53,73 @@ def load_strategies(file: SettingsFile, sources: Sequence[bytes | None] = ()) ->
     if not file.settings.strategy:
         raise file.refusal("strategy", 'is missing. Add a [[strategy]] table with a line such as use = "dip"')
     specs: dict[str, StrategySpec] = {}
-    for index, table in enumerate(file.settings.strategy, 1):
-        spec = _load(file, table, f"strategy[{index}]", sources[index - 1] if sources else None, tried=bool(sources))
+    for number, table in enumerate(file.settings.strategy, 1):
+        text = sources[number - 1] if sources else None
+        spec = load_strategy(table, Origin.in_file(file, number), text, tried=bool(sources))
         if specs.setdefault(spec.name, spec) is not spec:
-            raise file.refusal(f"strategy[{index}].name", f"is needed: {spec.name!r} is taken. Give it its own")
+            raise name_taken(file, number, spec.name)
     return list(specs.values())
 
 
-def _load(file: SettingsFile, table: StrategyTable, key: str, text: bytes | None, *, tried: bool) -> StrategySpec:
-    source, _, class_name = table.use.strip().replace("\\", "/").partition(":")
-    if source.lower().endswith(".py"):
-        path = file.beside(source)
-        if text is None and not path.is_file():
-            raise file.refusal(f"{key}.use", f"names {path}, which does not exist. Paths start at this file's folder")
-        try:
-            text = path.read_bytes() if text is None else text
-        except OSError as error:
-            raise file.refusal(f"{key}.use", f"names {path}, which cannot be read: {error.strerror}") from None
-        strategy = _from_file(path, text, class_name.strip())
-        name = path.stem
-    else:
-        built_in = {
-            entry_point.name: entry_point
-            for entry_point in importlib.metadata.entry_points(group="pm_engine.strategies")
-        }
-        if (name := table.use.strip().lower()) not in built_in:
-            choices = f'{", ".join(sorted(built_in))}, or a file and class such as "dip.py:BuyTheDip"'
-            raise file.refusal(f"{key}.use", f"names no built-in strategy. Use {choices}")
-        strategy = built_in[name].load()
+def load_strategy(
+    table: StrategyTable, origin: Origin, text: bytes | None = None, *, tried: bool = False
+) -> StrategySpec:
+    """The built-in or the file that a table names. `text` is that of the file, if it has been read before."""
+    name, text = read_source(table, origin, text)
+    path = _path_of(table, origin)
+    strategy = built_ins()[name].load() if text is None else _from_file(path, text, split_use(table.use)[1])
+    spec = spec_of(strategy, table, name, partial(maker_of, strategy, origin.params, tried=tried), tried=tried)
+    return attrs.evolve(spec, source=text, path="" if text is None else str(path))
+
+
+def read_source(table: StrategyTable, origin: Origin, text: bytes | None = None) -> tuple[str, bytes | None]:
+    """The default name of the strategy that a table names, and its file's text, or None for a built-in."""
+    if not split_use(table.use)[0].lower().endswith(".py"):
+        if (name := table.use.strip().lower()) not in built_ins():
+            choices = f'{", ".join(sorted(built_ins()))}, or a file and class such as "dip.py:BuyTheDip"'
+            raise RefusedError(f"{origin.use} names no built-in strategy. Use {choices}.")
+        return name, None
+    path = _path_of(table, origin)
+    if text is None and not path.is_file():
+        raise RefusedError(f"{origin.use} names {path}, which does not exist. Paths start at {origin.folder_name}.")
+    try:
+        return path.stem, path.read_bytes() if text is None else text
+    except OSError as error:
+        raise RefusedError(f"{origin.use} names {path}, which cannot be read: {error.strerror}.") from None
+
+
+def split_use(use: str) -> tuple[str, str]:
+    """The file and the class of "dip.py:BuyTheDip"."""
+    file, _, class_name = use.strip().replace("\\", "/").partition(":")
+    return file, class_name.strip()
+
+
+def _path_of(table: StrategyTable, origin: Origin) -> Path:
+    return origin.folder / os.path.expanduser(split_use(table.use)[0])  # noqa: PTH111  # Path's raises for ~nobody
+
+
+def name_taken(file: SettingsFile, number: int, name: str) -> RefusedError:
+    return file.refusal(f"strategy[{number}].name", f"is needed: {name!r} is taken. Give it its own")
+
+
+def built_ins() -> dict[str, importlib.metadata.EntryPoint]:
+    return {each.name: each for each in importlib.metadata.entry_points(group="pm_engine.strategies")}
+
+
+def spec_of(
+    strategy: type[Strategy],
+    table: StrategyTable,
+    default_name: str,
+    maker: Callable[[Mapping[str, Any]], Callable[[], Strategy]],
+    *,
+    tried: bool = False,
+) -> StrategySpec:
+    """Checks the class, and joins it to its table."""
     _check_hooks(strategy)
     _check_scope_and_select(strategy)
-    maker = partial(_maker, strategy, file, f"{key}.params", tried=tried)
     make = maker(table.params)
     return StrategySpec(
-        table.name or name,
+        table.name or default_name,
         make,
         inputs={} if tried else read_inputs(make()),  # a worker is told them
         scope=strategy.scope,
@@ -73,8 +128,6 @@ def _load(file: SettingsFile, table: StrategyTable, key: str, text: bytes | None
         slug_parts=table.slug_contains,
         budget=parse_micros(table.budget) if table.budget else None,
         maker=maker,
-        source=text,
-        path="" if text is None else str(path),
     )
 
 
@@ -82,21 +135,33 @@ def read_inputs(strategy: Strategy) -> dict[str, AnyInput]:
     try:
         return declared_inputs(strategy)
     except (Exception, SystemExit) as error:
-        raise RefusedError(f"{_describe(error, Path(inspect.getfile(type(strategy))))}.") from None
+        raise RefusedError(f"{_describe(error, file_of(type(strategy)))}.") from None
 
 
-def _maker(
-    strategy: type[Strategy], file: SettingsFile, key: str, given: Mapping[str, Any], *, tried: bool
+def maker_of(
+    strategy: type[Strategy], prefix: str, given: Mapping[str, Any], *, tried: bool = False
 ) -> Callable[[], Strategy]:
     """Returns a function that makes the strategy with these parameters. Unless `tried`, it makes one as a test."""
-    params = _read_params(strategy, dict(given), file, key)
+    params = read_params(strategy, dict(given), prefix)
+    return checked(lambda: strategy(**copy.deepcopy(params)), strategy, prefix, tried=tried)
+
+
+def checked(make: Callable[[], T], strategy: type[Strategy], prefix: str, *, tried: bool = False) -> Callable[[], T]:
     try:
         if not tried:
-            strategy(**copy.deepcopy(params))
+            make()
     except (Exception, SystemExit) as error:
-        problem = _describe(error, Path(inspect.getfile(strategy)))
-        raise file.refusal(key, f"did not make a {strategy.__name__}: {problem}") from None
-    return lambda: strategy(**copy.deepcopy(params))
+        problem = _describe(error, file_of(strategy))
+        raise RejectedParamsError(f"{prefix.rstrip('. ')} did not make a {strategy.__name__}: {problem}.") from None
+    return make
+
+
+def file_of(strategy: type[Strategy]) -> Path:
+    """The file that defines a class. A notebook's module has none, so there it is the cell that has its methods."""
+    if file := getattr(sys.modules.get(strategy.__module__), "__file__", None):
+        return Path(file)
+    hooks = (getattr(strategy, name) for name in overridden_hooks(strategy))
+    return Path(next((hook.__code__.co_filename for hook in hooks if inspect.isfunction(hook)), strategy.__module__))
 
 
 def _from_file(path: Path, text: bytes, class_name: str) -> type[Strategy]:
@@ -151,13 +216,11 @@ def _check_hooks(strategy: type[Strategy]) -> None:
         except TypeError:
             raise RefusedError(f"{where} has the wrong arguments. Write {name}({', '.join(wanted)}).") from None
     if not overridden_hooks(strategy):
-        raise RefusedError(
-            f"{inspect.getfile(strategy)}: {strategy.__name__} has no hook. Give it on_market(self, ctx)."
-        )
+        raise RefusedError(f"{file_of(strategy)}: {strategy.__name__} has no hook. Give it on_market(self, ctx).")
 
 
 def _check_scope_and_select(strategy: type[Strategy]) -> None:
-    where = f"{inspect.getfile(strategy)}: {strategy.__name__}"
+    where = f"{file_of(strategy)}: {strategy.__name__}"
     if strategy.scope not in get_args(Scope):
         raise RefusedError(
             f'{where} has a wrong scope. Write it with no annotation, as scope = "portfolio" or "event".'
@@ -174,9 +237,8 @@ def _check_scope_and_select(strategy: type[Strategy]) -> None:
         )
 
 
-def _read_params(
-    strategy: type, given: dict[str, Any], file: SettingsFile, key: str, *, whole: bool = True
-) -> dict[str, Any]:
+def read_params(strategy: type, given: dict[str, Any], prefix: str, *, whole: bool = True) -> dict[str, Any]:
+    """The given values as the constructor's own types. `prefix` stands before a parameter's name in an error."""
     try:
         fields = inspect.signature(strategy, eval_str=True).parameters
     except NameError:  # an annotation that only a type checker can resolve
@@ -187,29 +249,29 @@ def _read_params(
     for name, value in given.items():
         if name not in fields:
             fix = suggest(name, fields) if fields else "Declare it in the class, under @attrs.define."
-            raise RefusedError(f"{file.path}: {key}.{name} is not a field of {strategy.__name__}. {fix}")
+            raise RefusedError(f"{prefix}{name} is not a field of {strategy.__name__}. {fix}")
         if attrs.has(type(default := fields[name].default)) and isinstance(value, dict):
-            params[name] = _amend(default, value, file, f"{key}.{name}")
+            params[name] = amended(default, value, prefix + name)
         else:
-            params[name] = _convert(value, fields[name].annotation, file, f"{key}.{name}")
+            params[name] = _convert(value, fields[name].annotation, prefix + name)
     if not whole:
         return params
     for name, field in fields.items():
         if field.default is field.empty and field.kind is not field.VAR_POSITIONAL and name not in params:
-            raise file.refusal(f"{key}.{name}", f"is missing, and {strategy.__name__} has no default. Add it")
+            raise RefusedError(f"{prefix}{name} is missing, and {strategy.__name__} has no default. Add it.")
     return params
 
 
-def _amend(default: Any, given: dict[str, Any], file: SettingsFile, key: str) -> object:
+def amended(default: Any, given: dict[str, Any], key: str) -> object:
     """A copy of an attrs default with the given keys changed."""
-    changes = _read_params(type(default), given, file, key, whole=False)
+    changes = read_params(type(default), given, f"{key}.", whole=False)
     try:
         return attrs.evolve(default, **changes)
     except (Exception, SystemExit) as error:
-        raise file.refusal(key, f"has a wrong value: {error}") from None
+        raise RejectedParamsError(f"{key} has a wrong value: {error}.") from None
 
 
-def _convert(value: object, annotation: Any, file: SettingsFile, key: str) -> object:
+def _convert(value: object, annotation: Any, key: str) -> object:
     try:
         if annotation is inspect.Parameter.empty or isinstance(
             msgspec.inspect.type_info(annotation), msgspec.inspect.CustomType
@@ -219,4 +281,4 @@ def _convert(value: object, annotation: Any, file: SettingsFile, key: str) -> ob
     except TypeError:  # a type that msgspec cannot judge
         return value
     except (Exception, SystemExit) as error:  # the strategy's own types may check themselves
-        raise file.refusal(key, f"has a wrong value. {error}") from None
+        raise RefusedError(f"{key} has a wrong value. {error}.") from None

@@ -1,29 +1,23 @@
-"""Runs the configured strategies over a history, into a store of their own."""
+"""Runs a setup's strategies over its history, into a store of their own."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import attrs
-import msgspec
 
-from pm_engine.adapters.history.stretches import TapeGroup, stretches
-from pm_engine.adapters.history.tape import tapes_in
 from pm_engine.adapters.polymarket.frames import read_frames
 from pm_engine.adapters.store.digest import read_digest, read_worst
 from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.adapters.store.status import read_status
 from pm_engine.app.assembly import build_core, paper_rules
 from pm_engine.app.strategy_logs import StrategyLine, strategy_logging
-from pm_engine.config.loader import load_strategies
-from pm_engine.config.settings import RetentionTable
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.amounts import plain
 from pm_engine.engine.effects import Batch
-from pm_engine.engine.errors import RefusedError
-from pm_engine.engine.events import SocketRead, TimedEvent
+from pm_engine.engine.events import EventListed, SocketRead, TimedEvent
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
@@ -31,60 +25,52 @@ from pm_engine.engine.shards import Shard
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.formatting.times import text_of
 from pm_engine.research.inputs_seen import InputsSeen
+from pm_engine.research.plan import Plan
+from pm_engine.research.setup import Setup
 from pm_engine.research.supplied import Supplier
-from pm_engine.research.supplied_file import SuppliedFile
+
+__all__ = ["Backtest", "Plan", "run_setup"]
 
 MODE = "backtest"
 ENTRIES_A_REPORT = 1000
 
 
+def run_setup(
+    setup: Setup,
+    folder: Path,
+    progress: Callable[[float], None] = lambda at: None,
+    log: Callable[[float, StrategyLine], None] = lambda at, line: None,
+) -> dict[str, Any]:
+    """Runs the backtest into a new store, and returns its summary. Both callbacks are given the history's time."""
+    return _Run(setup, progress, log).run(folder)
+
+
 @attrs.frozen
-class Plan:
-    """A history as it stood at one moment, and the half-open range of it to play."""
-
-    stretches: Sequence[TapeGroup]
-    start: float = -math.inf
-    end: float = math.inf
-    supplied: SuppliedFile | None = None
-
-    @property
-    def spans(self) -> list[tuple[float, float]]:
-        return [(max(stretch.start, self.start), min(stretch.end, self.end)) for stretch in self.played]
-
-    @property
-    def played(self) -> list[TapeGroup]:
-        return [stretch for stretch in self.stretches if stretch.start < self.end and stretch.end >= self.start]
-
-    def share_before(self, at: float) -> float:
-        spans = self.spans
-        return sum(max(min(end, at) - start, 0) for start, end in spans) / (sum(b - a for a, b in spans) or 1)
-
-
-def plan_of(history: Path, start: float = -math.inf, end: float = math.inf) -> Plan:
-    if not (found := stretches(tapes_in(history.absolute()))):
-        raise RefusedError(f"{history} holds no history. Make one with `pm-engine record` or `pm-engine import`.")
-    if start >= end:
-        raise RefusedError("--start must be before --end.")
-    if not (plan := Plan(found, start, end)).played:
-        covered = f"{text_of(found[0].start)} to {text_of(found[-1].end)}"
-        raise RefusedError(f"{history} has nothing from --start to --end. It covers {covered}.")
-    return plan
-
-
-@attrs.define
 class Backtest:
     file: SettingsFile
     plan: Plan
-    progress: Callable[[float], None] = lambda at: None
-    log: Callable[[float, StrategyLine], None] = lambda at, line: None  # what strategies log, with the history's time
+
+    def run(self, folder: Path) -> dict[str, Any]:
+        return run_setup(Setup.of_file(self.file, self.plan), folder)
+
+
+@attrs.define
+class _Run:
+    setup: Setup
+    progress: Callable[[float], None]
+    log: Callable[[float, StrategyLine], None]
     _driver: SyncDriver | None = None
     _inputs_seen: InputsSeen = attrs.Factory(InputsSeen)
     _any_market: bool = False
 
+    @property
+    def plan(self) -> Plan:
+        return self.setup.plan
+
     def run(self, folder: Path) -> dict[str, Any]:
         """Each stretch is a run of its own, so a gap in the history is to the strategy what downtime is."""
-        settings = msgspec.structs.replace(self.file.settings, mode="paper", retention=RetentionTable())
-        specs, funnel, counts = load_strategies(self.file), Counter[str](), Counter[str]()
+        settings, specs = self.setup.settings, self.setup.specs()
+        funnel, counts = Counter[str](), Counter[str]()
         supplier = self.plan.supplied and Supplier(self.plan.supplied, specs, self.plan.start, self.plan.end)
         with (
             open_store(folder, MODE, durable=False) as store,
@@ -126,15 +112,19 @@ class Backtest:
         return self._driver.at if self._driver else self.plan.spans[0][0]
 
     def _wants(self, event: Event) -> bool:
-        wanted = not self.file.names_universe or self.file.settings.universe.filter.passes_names(event)
+        wanted = self.setup.passes_universe(event)
         self._any_market |= wanted
         return wanted
 
     def _watched(self, entries: Iterable[TimedEvent]) -> Iterator[TimedEvent]:
+        """An event that the plan leaves out is never listed, so that not even a wallet's fill can lead to it."""
+        only = self.plan.events
         for count, timed in enumerate(entries):
             if not count % ENTRIES_A_REPORT:
                 self.progress(timed[0])
             if type(entry := timed[1]) is not SocketRead:
+                if only is not None and isinstance(entry, EventListed) and entry.event.id not in only:
+                    continue
                 self._inputs_seen.add(entry)
             yield timed
 

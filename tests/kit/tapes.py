@@ -10,7 +10,9 @@ from pm_engine.adapters.history.tape import Label, TapeWriter
 from pm_engine.config.settings_file import SettingsFile, parse_settings
 from pm_engine.engine.events import EventListed, SocketRead
 from pm_engine.engine.records.feed import BookSnapshot, Print
-from pm_engine.research.backtest import Backtest, plan_of
+from pm_engine.research.backtest import run_setup
+from pm_engine.research.plan import plan_of
+from pm_engine.research.setup import Setup
 from pm_engine.testing import START, make_event
 
 T0 = START.timestamp()
@@ -58,4 +60,4 @@ def backtest(folder, *strategies, start=-math.inf, end=math.inf, save=None, **ta
     )
     file = SettingsFile(folder / "pm-engine.toml", settings, "universe" in tables)
     with tempfile.TemporaryDirectory() as scratch:
-        return Backtest(file, plan_of(folder / "history", start, end)).run(save or Path(scratch))
+        return run_setup(Setup.of_file(file, plan_of(folder / "history", start, end)), save or Path(scratch))

@@ -12,7 +12,7 @@ from pm_engine.adapters.history.tape import FORMAT
 from pm_engine.adapters.store.outbox import Outbox
 from pm_engine.engine.errors import CorruptHistoryError, RefusedError
 from pm_engine.engine.events import EventListed, SocketRead
-from pm_engine.research.backtest import plan_of
+from pm_engine.research.plan import plan_of
 from tests.kit.tapes import T0, backtest, books, listed, random_walk, write_tape
 
 BY_RANK = """
