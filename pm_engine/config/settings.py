@@ -39,6 +39,7 @@ PRODUCTION = {
     "rpc_url": "https://polygon.drpc.org",
     "relayer_url": "https://relayer-v2.polymarket.com",
     "geoblock_url": "https://polymarket.com/api/geoblock",
+    "archive_url": "https://dl.pendulumflow.com",
 }
 DEFAULT_TAGS = ("highest-temperature",)
 PAPER_LIMITS = {"max_order": 25, "max_market": 50, "max_total": 500, "max_loss": 100}
@@ -60,6 +61,7 @@ class VenueTable(SettingsTable):
     rpc_url: HttpUrl | None = None
     relayer_url: HttpUrl | None = None
     geoblock_url: HttpUrl | None = None
+    archive_url: HttpUrl | None = None
 
     def url(self, key: str) -> str | None:
         """The URL that is set, or else Polymarket's. With another CLOB there is no default, so no test reaches it."""
