@@ -88,9 +88,9 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
         if not state.transactions.is_booked(each.transaction):
             balances = {token_id: balance - each.shares.get(token_id, 0) for token_id, balance in balances.items()}
     own = {token_id: holdings.own_part(token_id, -n, balances[token_id]) for token_id, n in receipt.shares.items()}
-    if _is_in_doubt(sync, receipt, own, as_of):
-        return False
     room = {token_id: holdings.beyond_ours(token_id, balance) for token_id, balance in balances.items()}
+    if _is_in_doubt(sync, receipt, own, room, as_of):
+        return False
     state.transactions.set_booked([receipt.transaction], receipt.at)
     owners_cash = receipt.cash
     owners_shares = {token_id: -n - own[token_id] for token_id, n in receipt.shares.items() if n < 0}
@@ -102,10 +102,17 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
     return True
 
 
-def _is_in_doubt(sync: AccountSync, receipt: WalletMoves, own: Mapping[str, int], as_of: float) -> bool:
-    """Whether a later reading may tell better whose shares it took. `own` is the engine's part by this one."""
+def _is_in_doubt(
+    sync: AccountSync, receipt: WalletMoves, own: Mapping[str, int], room: Mapping[str, int], as_of: float
+) -> bool:
+    """Whether a later reading may tell better whose shares it took, or how many it left the owner.
+
+    By this reading, `own` is the engine's part, and `room` is what the wallet has beyond the engine's shares.
+    """
     state, holdings = sync.state, sync.state.order_manager.holdings
     waited = state.transactions.unbooked.waited(receipt.transaction, sync.now)
+    if waited < INDEX_LAG_SECONDS and any(room[token_id] < shares for token_id, shares in receipt.shares.items()):
+        return True  # shares that it brought have left, perhaps in a transaction that the index does not list yet
     if all(shares > 0 for shares in receipt.shares.values()) or waited >= PATIENCE_SECONDS:
         return False
     is_recent = sync.now + state.clock_offset - receipt.at < CHAIN_LAG_SECONDS

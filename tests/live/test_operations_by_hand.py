@@ -154,6 +154,21 @@ async def test_operations_made_in_one_downtime_are_judged_in_their_order(autojum
     rig.assert_agrees()
 
 
+async def test_a_merge_that_is_not_yet_listed_does_not_make_an_earlier_one_ours(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    rig.faults.data_api_lag = 40
+    rig.wallet.split(rig.market, 100)
+    rig.wallet.merge(rig.market, 30)
+    rig.wallet.split(rig.market, 100)
+    await trio.sleep(60)
+    rig.wallet.merge(rig.market, 170)
+    async with rig.running():
+        await trio.sleep(300)
+    assert rig.query("select * from movements") == []
+    assert entries(rig) == [("outside", -100), ("outside", 30), ("outside", -100), ("outside", 170)]
+    rig.assert_agrees()
+
+
 async def test_a_balance_that_lags_behind_a_fill_does_not_make_the_owners_merge_ours(autojump_clock, make_rig):
     rig = await holder(make_rig, "v1", [])
     rig.outsider.rest(rig.yes_id, "SELL", 0.45, 500)
