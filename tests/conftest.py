@@ -41,6 +41,14 @@ def captures():
     return Path(folder)
 
 
+@pytest.fixture(scope="session")
+def inputs():
+    """The folder of small files cut from what people publish, which the project does not ship."""
+    if not (folder := os.environ.get("PM_ENGINE_INPUTS")):
+        pytest.skip("set PM_ENGINE_INPUTS to a folder of sample files to import")
+    return Path(folder)
+
+
 @pytest.fixture(autouse=True)
 def repeatable_scheduling(monkeypatch):
     """Trio shuffles its tasks. With the shuffle seeded, a mock-clock test takes the same course every time."""

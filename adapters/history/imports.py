@@ -9,10 +9,11 @@ from pathlib import Path
 
 from pm_engine.adapters.disk import raise_if_disk_fault
 from pm_engine.adapters.history import codec
-from pm_engine.adapters.history.sanity import LONGEST_SILENCE_SECONDS, check_market_event
-from pm_engine.adapters.history.tape import FINISHED, Label, TapeWriter, tapes_in
+from pm_engine.adapters.history.sanity import check_market_event
+from pm_engine.adapters.history.tape import FINISHED, Label, Tape, TapeWriter, tapes_in
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.events import SocketRead, TimedEvent
+from pm_engine.engine.records.coarse import Detail
 
 BLOCK_BYTES = 2**20
 PARTIAL = "import.partial"  # the next import writes over what a killed one left
@@ -31,11 +32,11 @@ def write_import(folder: Path, label: Label, end: float, market_events: Iterable
     path = folder / f"{stamp}-import-{label.sources[0].sha256[:12]}{FINISHED}"
     partial = folder / PARTIAL
     try:
-        with _import_lock(folder):
-            _refuse_overlap(folder, label, end)
+        with import_lock(folder):
+            refuse_overlap(tapes_in(folder), label, end)
             try:
                 with partial.open("wb") as file:
-                    _write(TapeWriter(file, label), _checked(market_events, label.start))
+                    _write(TapeWriter(file, label), _checked(market_events, label))
                 partial.rename(path)
             finally:
                 partial.unlink(missing_ok=True)
@@ -46,7 +47,7 @@ def write_import(folder: Path, label: Label, end: float, market_events: Iterable
 
 
 @contextmanager
-def _import_lock(folder: Path) -> Iterator[None]:
+def import_lock(folder: Path) -> Iterator[None]:
     """Locks the folder against other imports, so that each sees the tapes of those before it."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
@@ -58,9 +59,14 @@ def _import_lock(folder: Path) -> Iterator[None]:
         os.close(handle)
 
 
-def _refuse_overlap(folder: Path, label: Label, end: float) -> None:
-    for tape in tapes_in(folder):
-        shared = sorted(set(tape.label.market_ids) & set(label.market_ids))
+def refuse_overlap(tapes: Iterable[Tape], label: Label, end: float) -> None:
+    """Refuses an import that holds a market at the same time and in the same detail as one of these tapes.
+
+    Prices and trades may overlap, since a replay drops those that two tapes both hold.
+    """
+    exclusive = {(market_id, detail) for market_id, detail in label.details.items() if detail >= Detail.QUOTES}
+    for tape in tapes:
+        shared = sorted(market_id for market_id, _ in exclusive.intersection(tape.label.details.items()))
         overlap = min(end, tape.end) - max(label.start, tape.label.start)
         shorter = min(end - label.start, tape.end - tape.label.start)
         allowed = min(max(LEAST_OVERLAP_SECONDS, shorter / 60), MOST_OVERLAP_SECONDS, shorter / 2)
@@ -71,13 +77,15 @@ def _refuse_overlap(folder: Path, label: Label, end: float) -> None:
             )
 
 
-def _checked(market_events: Iterable[TimedEvent], reached: float) -> Iterator[TimedEvent]:
+def _checked(market_events: Iterable[TimedEvent], label: Label) -> Iterator[TimedEvent]:
     """Passes the market events on, and refuses any that a reader of the tape would call corrupt."""
+    reached = label.start
+    longest_silence = label.longest_silence
     for at, market_event in market_events:
-        if at - reached > LONGEST_SILENCE_SECONDS:
+        if at - reached > longest_silence:
             raise RefusedError(
                 f"The data jumps from {datetime.fromtimestamp(reached, UTC):%F} to {datetime.fromtimestamp(at, UTC):%F}"
-                f", over {LONGEST_SILENCE_SECONDS // 86_400} days. "
+                f", over {longest_silence // 86_400:,} days. "
                 "Mend the wrong time, or import each period by itself."
             )
         try:

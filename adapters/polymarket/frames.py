@@ -38,12 +38,12 @@ class _MarketFrame(msgspec.Struct, tag_field="event_type", gc=False):
     pass
 
 
-class _Level(msgspec.Struct, gc=False):
+class Level(msgspec.Struct, gc=False):
     price: PriceField
     size: SizeField
 
 
-class _Change(msgspec.Struct, gc=False):
+class LevelChange(msgspec.Struct, gc=False):
     token_id: str = msgspec.field(name="asset_id")
     price: PriceField
     size: SizeField
@@ -55,13 +55,13 @@ class _Change(msgspec.Struct, gc=False):
 
 
 class _PriceChange(_MarketFrame, tag="price_change"):
-    price_changes: list[_Change]
+    price_changes: list[LevelChange]
 
 
 class _Book(_MarketFrame, tag="book"):
     asset_id: str
-    bids: list[_Level]
-    asks: list[_Level]
+    bids: list[Level]
+    asks: list[Level]
     tick_size: TickField | None = None
     epoch: str = ""
     seq: SeqField = 0
