@@ -1,16 +1,15 @@
 """python -m tests.soak: simulate every second of a month, and fail if anything in the engine keeps growing."""
 
 import argparse
-import resource
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from loguru import logger
 
-from tests.soak.census import BYTES, TASKS, growing
+from tests.soak.census import growing
 from tests.soak.month import Month
+from tests.soak.printing import print_end, print_period
 
 FEWEST_DAYS = 9
 
@@ -28,20 +27,12 @@ def main():
     logger.remove()
     with tempfile.TemporaryDirectory(prefix="soak-") as folder:
         censuses, totals = Month(**vars(options)).run(Path(folder), report_day)
-    print("In all:", ", ".join(f"{name} {count:,}" for name, count in totals.items()))
-    for name, sizes in (grown := growing(censuses)).items():
-        print(f"Growing: {name}", *sizes)
-    print(f"{len(grown)} of {len(censuses[-1]):,} measures keep growing.")
+    print_end(censuses[-1], totals, grown := growing(censuses))
     return bool(grown)
 
 
 def report_day(day, census, totals):
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(
-        f"day {day:2}: the engine holds {census[BYTES]:,} bytes in {census[TASKS]} tasks, after {totals['orders']:,} "
-        f"orders and {totals['redeemed']} redemptions. The process: {peak} MB, {time.process_time():.0f} s of CPU",
-        flush=True,
-    )
+    print_period(f"day {day:2}", census, totals)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
 """python -m tests.soak.windows: trade a day of up/down windows live, and fail if the engine keeps growing."""
 
 import argparse
-import resource
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -21,7 +19,8 @@ from tests.kills.judge import assert_all_is_accounted_for
 from tests.kit.live import LiveRig
 from tests.kit.rig import wall
 from tests.kit.subscriptions import most_subscribed
-from tests.soak.census import BYTES, TASKS, growing, take_census
+from tests.soak.census import growing, take_census
+from tests.soak.printing import print_end, print_period
 
 COINS = ("btc", "eth", "sol", "xrp")
 MOST_WINDOWS_A_COIN = 4  # the running one, the next, and those that have ended and hold shares
@@ -109,21 +108,12 @@ def main():
     windows = Windows(periods=options.hours, shards=options.shards, quote_seconds=options.quote_seconds)
     with tempfile.TemporaryDirectory(prefix="windows-") as folder:
         censuses, totals = windows.run(Path(folder), report_hour)
-    print("In all:", ", ".join(f"{name} {count:,}" for name, count in totals.items()))
-    for name, sizes in (grown := leaks(censuses[WARM_UP_HOURS:])).items():
-        print(f"Growing: {name}", *sizes)
-    print(f"{len(grown)} of {len(censuses[-1]):,} measures keep growing, after {time.process_time():.0f} s of CPU.")
+    print_end(censuses[-1], totals, grown := leaks(censuses[WARM_UP_HOURS:]))
     return bool(grown)
 
 
 def report_hour(hour, census, totals):
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(
-        f"hour {hour:2}: the engine holds {census[BYTES]:,} bytes in {census[TASKS]} tasks, after {totals['orders']:,} "
-        f"orders and {totals['redeemed']} redemptions. The store: {totals['bytes of store']:,} bytes. "
-        f"The process: {peak} MB, {time.process_time():.0f} s of CPU",
-        flush=True,
-    )
+    print_period(f"hour {hour:2}", census, totals)
 
 
 if __name__ == "__main__":
