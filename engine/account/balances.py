@@ -1,9 +1,11 @@
 """Reads the wallet's shares from an RPC node, which may be behind the chain."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
+from pm_engine.engine.errors import VenueError
 from pm_engine.engine.jobs import GetChainBalances, GetNodeTime
 
 BLOCK_AGE_SECONDS = 5  # the most that the latest block is old at a node that keeps up
@@ -18,7 +20,8 @@ def read_balances(sync: AccountSync, token_ids: Sequence[str]) -> Steps[BalanceR
     """The node's time is read first, so that the balances are at least that new."""
     as_of = sync.now
     if token_ids:
-        node_time = yield from ask(GetNodeTime())
-        as_of = min(as_of, node_time - sync.state.clock_offset + BLOCK_AGE_SECONDS)
+        with suppress(VenueError):  # the balances are worth having without it
+            node_time = yield from ask(GetNodeTime())
+            as_of = min(as_of, node_time - sync.state.clock_offset + BLOCK_AGE_SECONDS)
     shares = yield from ask(GetChainBalances(token_ids))
     return BalanceReading(shares, as_of)
