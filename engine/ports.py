@@ -276,6 +276,9 @@ class Store(Protocol):
 
     async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]: ...
 
+    async def events_awaiting_results(self) -> list[str]:
+        """The events in which a strategy has forecast a market whose result is not stored, in order of id."""
+
     async def orders(self, order_ids: Sequence[str]) -> Recovered:
         """Those of these orders that are ours, with their fills and events."""
 

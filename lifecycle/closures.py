@@ -2,24 +2,32 @@
 
 Discovery reads only open events, and may fail or be rare under `Drain`. The market socket also tells of a result, but
 not to an engine that was down.
+
+Now and then it also looks up the events in which a strategy only noted a forecast, so that the report can score that.
 """
 
 import math
+from collections.abc import Container, Sequence
 
 import attrs
 import trio
 
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import ClosureCheckBegan
+from pm_engine.engine.ports import Store
 from pm_engine.lifecycle.discovery import Discovery, sleep_until
 
 AFTER_A_REFUSAL_SECONDS = 5
 AFTER_THE_PASS_SECONDS = 0.1  # so that a pass which is due at the same time goes first
+FORECASTS_EVERY_SECONDS = 600
+FORECAST_EVENTS_A_LOOKUP = 100  # if more wait, they take turns
 
 
 class ClosureWatcher:
-    def __init__(self, discovery: Discovery) -> None:
-        self._discovery, self._driver = discovery, discovery.driver
+    def __init__(self, discovery: Discovery, store: Store) -> None:
+        self._discovery, self._driver, self._store = discovery, discovery.driver, store
+        self._forecasts_due = -math.inf
+        self._last_forecast_event = ""  # the id after which the next turn begins
         self._passes_seen = self._failures = 0
         self._checked_at = self._retry_at = -math.inf
 
@@ -37,6 +45,8 @@ class ClosureWatcher:
             self._driver.submit(ClosureCheckBegan())
         try:
             await self._look_up(found)
+            if found is not None and trio.current_time() >= self._forecasts_due:
+                await self._look_up_forecasts(found)
         except VenueError as error:
             self._failures += 1
             self._retry_at = discovery.failed(error, self._failures)
@@ -62,6 +72,18 @@ class ClosureWatcher:
         at_stake, recorder = self._driver.snapshot.events_at_stake(), self._driver.recorder
         wanted = at_stake.union(recorder.unresolved) if recorder and found is not None else at_stake
         if missing := sorted(wanted.difference(found or ())):
-            reading = await self._discovery.catalog.events_by_id(missing)
-            events = [e for e in reading.events if e.id in at_stake or all(market.closed for market in e.markets)]
-            await self._discovery.take(attrs.evolve(reading, events=events), enterable=False)
+            await self._read(missing, at_stake)
+
+    async def _look_up_forecasts(self, found: set[str]) -> None:
+        self._forecasts_due = trio.current_time() + FORECASTS_EVERY_SECONDS
+        missing = [event_id for event_id in await self._store.events_awaiting_results() if event_id not in found]
+        missing.sort(key=lambda event_id: event_id <= self._last_forecast_event)
+        if chosen := missing[:FORECAST_EVENTS_A_LOOKUP]:
+            self._last_forecast_event = chosen[-1]
+            await self._read(chosen, at_stake=())
+
+    async def _read(self, event_ids: Sequence[str], at_stake: Container[str]) -> None:
+        """Lists those of these events that have money in them, or have closed."""
+        reading = await self._discovery.catalog.events_by_id(event_ids)
+        events = [e for e in reading.events if e.id in at_stake or all(market.closed for market in e.markets)]
+        await self._discovery.take(attrs.evolve(reading, events=events), enterable=False)

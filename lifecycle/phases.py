@@ -128,7 +128,7 @@ class Lifecycle:
     async def _bootstrap(self) -> bool:
         driver, ports, account = self.driver, self.ports, self.ports.account
         discovery = Discovery(driver, ports.catalog, ports.oracle, ports.store, self.refresh_seconds)
-        closures, reconnector = ClosureWatcher(discovery), Reconnector(driver, self.random)
+        closures, reconnector = ClosureWatcher(discovery, ports.store), Reconnector(driver, self.random)
         self._advance("done")
         async with trio.open_nursery() as bootstrapping:
             bootstrapping.start_soon(ports.follow_books, reconnector)

@@ -496,6 +496,8 @@ NOTE = Layout(
         "label": "label",
         "json": "json",
         "at": "at",
+        "forecast": "forecast",
+        "midpoint": "midpoint",
     },
 )
 FILL_TOLD = Layout(
@@ -526,6 +528,7 @@ SEEN_MARKET = Layout(
         "state": "state",
         "shown_to": "shown_to",
         "at": "at",
+        "payout": "payout",
     },
 )
 CURSOR = Layout(Cursor, {"name": "name", "since": "since", "key": "key"})
@@ -693,7 +696,8 @@ UPSERT_REDEMPTION = _upsert_sql("redemptions", "market_id", ["market_id", "done"
 UPSERT_OPERATION = _upsert_sql("operations", "id", ["id", "event_id", "open", "refused", "body"])
 UPSERT_META = _upsert_sql("meta", "key", ["key", "value"])
 
-# Records of which `meta` holds the latest. Its other keys hold plain JSON: mode, wallet, run, notes and pruned_to.
+# Records of which `meta` holds the latest.
+# Its other keys hold plain JSON: mode, wallet, run, notes, history and pruned_to.
 META_KEYS: dict[str, Layout[Any]] = {
     "account": ACCOUNT,
     "cash_check": CASH_CHECK,

@@ -1,5 +1,6 @@
 """Writes batches, recovers from them, and packs and prunes what is old."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -29,7 +30,7 @@ from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Cursor, Prune, Recovered, StoredRecord
-from pm_engine.engine.records.strategies import ALL_EVENTS, StrategyState
+from pm_engine.engine.records.strategies import ALL_EVENTS, Noted, StrategyState
 from pm_engine.engine.records.transactions import BOOKED_KEPT_SECONDS, BookedTransaction
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ T = TypeVar("T")
 UNFINISHED = """select id from orders where open
     union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'MATCHED'
     union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'FAILED' and at > ?"""
+MARK_FORECAST = "update markets set has_forecast = 1 where id = ? and not has_forecast"
+AWAITING_RESULTS = "select distinct event_id from markets where has_forecast and payout is null order by event_id"
 LATEST_FILLS = 20  # of each open position
 MOST_PACKS_A_STEP = 8
 WAL_KEPT_BYTES = 16 * 2**20  # the log grows for as long as a report or a backup reads, and would never shrink by itself
@@ -85,6 +88,11 @@ class SqliteStore:
 
     def keep_notes(self, notes: Sequence[str]) -> None:
         self._set_meta("notes", notes)
+
+    def keep_history_folder(self, folder: Path) -> None:
+        """Remembers where a backtest's history is, so that a later report can draw its prices."""
+        path = json.dumps(str(folder.absolute()))  # msgspec refuses a path that is not UTF-8
+        self._connection.execute(codec.UPSERT_META, ("history", path))
 
     def recover(self) -> Recovered:
         """Numbers a new run, and returns all that was open or in force when the last one ended."""
@@ -192,6 +200,8 @@ class SqliteStore:
             self._connection.executemany(
                 "update positions set mark = ?2 where id = ?1 and mark != ?2", row.marks.items()
             )
+        if type(row) is Noted and row.midpoint is not None:
+            self._connection.execute(MARK_FORECAST, [row.market_id])
         if type(row) is FillsToldUpTo:
             self._connection.execute("delete from fills_told where strategy = ? and at < ?", [row.strategy, row.at])
         if statement := codec.to_statement(row):
@@ -250,6 +260,9 @@ class SqliteStore:
             events=[codec.EVENT.from_json(listing) for (listing,) in listings],
             states=self.strategy_states(event_ids),
         )
+
+    def events_awaiting_results(self) -> list[str]:
+        return [event_id for (event_id,) in self._connection.execute(AWAITING_RESULTS)]
 
     def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
         return self._select(

@@ -41,6 +41,9 @@ class ThreadedStore:
     async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
         return await self._in_turn(partial(self._store.strategy_states, event_ids)) if event_ids else []
 
+    async def events_awaiting_results(self) -> list[str]:
+        return await self._in_turn(self._store.events_awaiting_results)
+
     async def _in_turn(self, work: Callable[[], T]) -> T:
         if self._lock.locked():
             await self._lock.acquire()

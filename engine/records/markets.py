@@ -272,6 +272,7 @@ class SeenMarket:
     state: str
     shown_to: str  # the strategies whose filters take its event
     at: float
+    payout: float | None = None  # dollars a share of `yes_token`, its first outcome, once it is resolved
 
 
 @attrs.frozen

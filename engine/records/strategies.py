@@ -1,5 +1,7 @@
 """What is stored about a strategy."""
 
+from collections.abc import Mapping
+
 import attrs
 
 ALL_EVENTS = ""  # stands for the event in the records of a portfolio strategy's one instance
@@ -53,3 +55,11 @@ class Noted:
     label: str = ""
     json: str  # the figures, by name
     at: float
+    forecast: float | None = None  # the outcome's probability, if one was noted since its last record
+    midpoint: float | None = None  # the market's own at that moment, if its book gave one
+
+
+def probability_in(figures: Mapping[str, object]) -> float | None:
+    """The figure named `fair`, if it is a number from 0 to 1. On an outcome, it is the chance that this one wins."""
+    fair = figures.get("fair")
+    return float(fair) if isinstance(fair, int | float) and not isinstance(fair, bool) and 0 <= fair <= 1 else None

@@ -25,6 +25,7 @@ from pm_engine.adapters.store.migrations import (
     format_11,
     format_12,
     format_13,
+    format_14,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -53,6 +54,7 @@ STEPS: list[MigrationStep] = [
     format_11,
     format_12,
     format_13,
+    format_14,
 ]
 FORMAT = len(STEPS)
 
