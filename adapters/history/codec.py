@@ -12,7 +12,7 @@ from pm_engine.adapters.history.layouts import BULLETINS, FACTS, FRAMES, MARKET_
 from pm_engine.adapters.history.sanity import HIGHEST_PRICE, LARGEST_SIZE, LOWEST_PRICE, check_bulletin
 from pm_engine.engine.events import EventListed, MarketEvent, SocketRead, TimedEvent
 from pm_engine.engine.records.feed import Announcement, Bulletin, DeepChanges, Fact, Payload
-from pm_engine.engine.records.markets import full_condition_id
+from pm_engine.engine.records.markets import Event, full_condition_id
 
 ReadFrames: TypeAlias = Callable[[Iterable[Payload]], list[Fact]]
 
@@ -77,6 +77,16 @@ def decode(block: bytes, read_frames: ReadFrames) -> Iterator[TimedEvent]:
             yield at, SocketRead(frames, facts)
         else:
             yield at, _load_event(kind, body)
+
+
+def decode_listings(block: bytes) -> Iterator[Event | None]:
+    """The events that one batch lists, and None for each socket read. Nothing else is decoded, so it is quick."""
+    listing = _NUMBERED[EventListed][0]
+    for _, kind, body in _decode_block(block):
+        if kind == listing:
+            yield cast(EventListed, _load_event(kind, body)).event
+        elif kind in (FRAMES, FACTS):
+            yield None
 
 
 def _dump(record: object) -> tuple[int, Any]:

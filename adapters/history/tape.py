@@ -30,7 +30,7 @@ from pm_engine.adapters.layout import Choice, Each, Layout
 from pm_engine.engine.errors import CorruptHistoryError, RefusedError
 from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.records.coarse import Detail
-from pm_engine.engine.records.markets import full_condition_id
+from pm_engine.engine.records.markets import Event, full_condition_id
 
 FORMAT = 4
 MAGIC = b"pm-engine history "
@@ -211,6 +211,16 @@ class Tape:
                         check_market_event(market_event, at)
                     reached = at
                     yield timed
+
+    def listings(self, *, opening_only: bool = False) -> Iterator[Event]:
+        """The events, each time that they are listed. The opening is what comes before the first socket read."""
+        with _refusing_damage(self.path):
+            for batch in self.stored_batches():
+                for event in codec.decode_listings(batch):
+                    if event:
+                        yield event
+                    elif opening_only:
+                        return
 
     def stored_batches(self) -> Iterator[bytes]:
         """The encoded batches. They are the same even if the file has been finished or packed since it was opened."""

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 import msgspec
 
+from pm_engine.adapters.history.queries.rows import columns_of
 from pm_engine.formatting.display import counted, printable, table
 from pm_engine.formatting.tables import write_table
 from pm_engine.formatting.times import text_of
@@ -51,7 +52,7 @@ def show_rows(
     query: Query[Any], shape: type, limit: int | None, cursor: str | None, out: Path | None, as_json: bool
 ) -> None:
     """Prints one page of a query, or writes it to `out`. A file takes the whole range unless a limit is given."""
-    columns = {name: next(iter(get_args(kind)), kind) for name, kind in get_type_hints(shape).items()}
+    columns = columns_of(shape)
     page = None if out and limit is None else query.page(ROWS_PRINTED if limit is None else limit, cursor)
     next_cursor = page and page.next_cursor
     if out:

@@ -103,7 +103,7 @@ def random_history(folder, seed, kind, tapes=5, steps=60):
             bids, asks = sides or ({}, {})
             bid, ask = max(bids, default=None), min(asks, default=None)
             if (top := (bid, ask, bids.get(bid), asks.get(ask), bool(sides))) != shown:
-                made.quotes.append((now, *(shown := top)))
+                made.quotes.append((now, *(shown := top), "books" if sides else None))
         made.paths.append(put(folder, f"t{number}", entries, kind, **label))
     made.trades.sort(key=lambda row: row[0])
     return made

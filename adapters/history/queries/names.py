@@ -1,15 +1,16 @@
 """Finds the outcome that a user means, reading as little of the history as will do."""
 
 import heapq
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
 import attrs
 
+from pm_engine.adapters.history.listings import listed_events
 from pm_engine.adapters.history.queries.paging import BadQueryError
+from pm_engine.adapters.history.queries.rows import OutcomeName
 from pm_engine.adapters.history.tape import Tape
-from pm_engine.engine.events import EventListed, MarketEvent, SocketRead
 from pm_engine.engine.records.markets import Event, Market, full_condition_id
 
 NAMES_SHOWN = 12
@@ -17,13 +18,38 @@ LONGEST_NAME_CHARS = 300
 SHORT_ID_CHARS = 12  # the shortest prefix of an id that can name a market
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class NamedOutcome:
     market: Market
     token_id: str
 
-    def may_be_on(self, tape: Tape) -> bool:
-        return not tape.label.market_ids or self.market.id in tape.label.market_ids
+
+def find_outcomes(
+    names: Sequence[str] | None, side: str | None, tapes: Sequence[Tape]
+) -> dict[NamedOutcome, OutcomeName]:
+    """The outcomes that these names mean, each once. An event stands for its markets, and None for every market."""
+    events = list(listed_events(tapes))
+    homes = {market.id: (event, market) for event in events for market in event.markets}  # by the latest listing
+    known = defaultdict[str, dict[str, None]](dict)  # the ids of the markets that each name means
+    for event in events:
+        for market in event.markets:
+            for key in (event.slug, market.slug, market.id, *market.token_ids):
+                known[key.lower()][market.id] = None
+    meant = [("", market_id) for market_id in homes] if names is None else []
+    for name in map(_checked, names or ()):
+        if not (market_ids := known.get(full_condition_id(name.lower()))):  # a short id, or else a mistake
+            search = _Search(name)
+            search.read(events)
+            market_ids = {search.market().id: None}
+        meant += [(name, market_id) for market_id in market_ids]
+    found = {}
+    for name, market_id in meant:
+        event, market = homes[market_id]
+        outcome = _choose(market, name, side)
+        called = market.outcome_names[market.token_ids.index(outcome.token_id)]
+        label = OutcomeName(event.slug or event.id, market.slug or market.id, called, outcome.token_id)
+        found[outcome.token_id] = outcome, label
+    return dict(found.values())
 
 
 def find_outcome(
@@ -33,18 +59,22 @@ def find_outcome(
 
     `sure` says that an earlier page found this name, so it need not be checked for ambiguity again.
     """
-    if not 0 < len(name := name.strip()) <= LONGEST_NAME_CHARS:
-        raise BadQueryError("Name a token id, or a market's slug or id. `pm-engine history markets` lists them.")
-    search = _Search(name)
+    search = _Search(name := _checked(name))
     for tape in likely:
-        search.read(itertools.takewhile(lambda market_event: not isinstance(market_event, SocketRead), _skim(tape)))
+        search.read(tape.listings(opening_only=True))
         if search.by_id or (sure and search.found):
             break
     for tape in (*likely, *others):
         if search.found:
             break
-        search.read(_skim(tape))
+        search.read(tape.listings())
     return _choose(search.market(), name, side)
+
+
+def _checked(name: str) -> str:
+    if not 0 < len(name := name.strip()) <= LONGEST_NAME_CHARS:
+        raise BadQueryError("Name a token id, or a market's slug or id. `pm-engine history markets` lists them.")
+    return name
 
 
 @attrs.define
@@ -54,12 +84,11 @@ class _Search:
     by_id: bool = False
     _seen: set[str] = attrs.Factory(set)  # what each market can be called
 
-    def read(self, market_events: Iterable[MarketEvent]) -> None:
-        for market_event in market_events:
-            if isinstance(market_event, EventListed):
-                self._look_in(market_event.event)
-                if self.by_id:
-                    return
+    def read(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._look_in(event)
+            if self.by_id:
+                return
 
     def market(self) -> Market:
         if len(self.found) == 1:
@@ -101,15 +130,12 @@ def _choose(market: Market, name: str, side: str | None) -> NamedOutcome:
     if side is None:
         return NamedOutcome(market, named or market.token_ids[0])
     if (token_id := tokens.get(side.lower())) is None:
-        raise BadQueryError(f"That market has no outcome {side!r}. It has {_some(market.outcome_names)}.")
+        raise BadQueryError(
+            f"The market {market.slug or market.id!r} has no outcome {side!r}. It has {_some(market.outcome_names)}."
+        )
     if named not in (None, token_id):
         raise BadQueryError(f"That token is not the outcome {side!r}. A token id needs no outcome, so leave it out.")
     return NamedOutcome(market, token_id)
-
-
-def _skim(tape: Tape) -> Iterator[MarketEvent]:
-    """A tape's market events, without parsing its frames."""
-    return (market_event for _, market_event in tape.entries(lambda _: []))
 
 
 def _some(names: Sequence[str], total: int = 0) -> str:

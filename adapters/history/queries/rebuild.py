@@ -1,7 +1,7 @@
 """Rebuilds the engine's books from a history's market events, with no strategy or ledger."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import attrs
 
@@ -14,10 +14,10 @@ from pm_engine.engine.records.markets import Listing
 class BookRebuilder:
     """Applies market events to books, and calls `on_touch` when a book's best prices or trust change.
 
-    With `only`, it follows that one market, even once it is delisted, as an engine with money in it does.
+    With `only`, it follows those markets, even once they are delisted, as an engine with money in them does.
     """
 
-    def __init__(self, on_touch: Callable[[Book, float], None], only: str | None = None) -> None:
+    def __init__(self, on_touch: Callable[[Book, float], None], only: Container[str] | None = None) -> None:
         self._books = Books(on_touch, self._bulletin)
         self._universe = Universe(math.inf)
         self._only = only
@@ -35,7 +35,7 @@ class BookRebuilder:
             case SequenceRuleSet(believed):
                 self._books.health.doubt_sequence_rule(None if believed else now)
             case EventListed(event):
-                if markets := tuple(market for market in event.markets if self._only in (None, market.id)):
+                if markets := tuple(each for each in event.markets if self._only is None or each.id in self._only):
                     self._follow(self._universe.update(attrs.evolve(event, markets=markets), now, enterable=True), now)
             case DiscoveryEnded(found) if found is not None and self._only is None:
                 for event_id in self._universe.absent_from(set(found)):

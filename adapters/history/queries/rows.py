@@ -1,7 +1,7 @@
 """What queries return. Times are UTC, prices are dollars a share, and sizes are shares."""
 
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, get_args, get_type_hints
 
 from pm_engine.engine.amounts import micros
 
@@ -26,6 +26,25 @@ class Quote(NamedTuple):
     bid_size: float | None
     ask_size: float | None
     trusted: bool
+    detail: str | None  # "books", or the kind of coarse data from which it was made. None if it is not trusted
+
+
+class BookLevel(NamedTuple):
+    at: datetime  # the time that was asked about
+    side: str  # "bid" or "ask"
+    level: int  # 1 is the best
+    price: float
+    size: float
+    detail: str  # as in a quote
+
+
+class OutcomeName(NamedTuple):
+    """Which outcome a row is about, in a query of several."""
+
+    event: str  # its slug, or its id if it has none
+    market: str  # likewise
+    outcome: str
+    token_id: str
 
 
 class Candle(NamedTuple):
@@ -54,6 +73,11 @@ class MarketSeen(NamedTuple):
     token_ids: tuple[str, str]
     first_data: datetime | None  # None if it was only listed
     last_data: datetime | None
+
+
+def columns_of(shape: type) -> dict[str, type]:
+    """The type of each field of a row, leaving aside that some may be None."""
+    return {name: next(iter(get_args(kind)), kind) for name, kind in get_type_hints(shape).items()}
 
 
 def time_of_micros(count: int) -> datetime:
