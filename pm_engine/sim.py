@@ -12,6 +12,7 @@ from pm_engine.adapters.sim.game import Game
 from pm_engine.adapters.sim.leader import Leader
 from pm_engine.adapters.sim.leaders import LEADERS, leaders_world
 from pm_engine.adapters.sim.mispriced import mispriced_world
+from pm_engine.adapters.sim.past.world import past_world
 from pm_engine.adapters.sim.rest import RefusalError
 from pm_engine.adapters.sim.rewards import rewards_world
 from pm_engine.adapters.sim.rows import Rewards
@@ -49,6 +50,7 @@ __all__ = [
     "generated",
     "leaders_world",
     "mispriced_world",
+    "past_world",
     "rewards_world",
     "scripted",
     "serve",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from pm_engine.adapters.sim.activity import ActivityFeed
 from pm_engine.adapters.sim.announcer import Announcer
+from pm_engine.adapters.sim.archive.host import Archive
 from pm_engine.adapters.sim.chain.blocks import Blocks
 from pm_engine.adapters.sim.chain.miner import Miner
 from pm_engine.adapters.sim.chain.owner import Owner
@@ -29,7 +30,9 @@ from pm_engine.adapters.sim.connection import ChannelConnection
 from pm_engine.adapters.sim.data_api.routes import DataApi
 from pm_engine.adapters.sim.faults.settings import Faults
 from pm_engine.adapters.sim.gamma import Gamma
+from pm_engine.adapters.sim.ip_limits import IpLimits
 from pm_engine.adapters.sim.oracle import Oracle
+from pm_engine.adapters.sim.past.markets import Past
 from pm_engine.adapters.sim.region import geoblock_reply
 from pm_engine.adapters.sim.rest import Routes
 from pm_engine.adapters.sim.timeline import Timeline
@@ -61,6 +64,8 @@ class Backend:
         exchange.on_rest = self.rewards.order_rests
         self.announcer = Announcer(timeline, faults)
         self.oracle = Oracle(exchange, self.announcer, self.redeemer, timeline)
+        self.past = Past()
+        self.ip_limits = IpLimits(timeline, faults)
         self.routes: Routes = {
             "GET /geoblock": lambda _: geoblock_reply(faults),
             **gamma.routes,
@@ -69,7 +74,8 @@ class Backend:
             **Placing(exchange, keys, gate, chain, timeline, faults).routes,
             **Cancelling(exchange, keys, gate, timeline).routes,
             **AccountReads(accounts, funds, chain, keys, timeline, faults).routes,
-            **DataApi(exchange, chain, timeline, faults).routes,
+            **DataApi(exchange, chain, self.past, timeline, faults).routes,
+            **Archive(self.past, timeline).routes,
             **Node(chain, blocks, miner, timeline, faults).routes,
             **gate.routes,
             **self.rewards.routes,

@@ -27,11 +27,11 @@ class Oracle:
 
     def propose(self, market: Listing, price: float | None) -> None:
         self._begin(market, price)
-        self._set_status(market, "proposed")
+        mark_status(market, "proposed", self._timeline.now)
 
     def dispute(self, market: Listing, price: float | None, status: DisputeStatus) -> None:
         self._begin(market, price)
-        self._set_status(market, status)
+        mark_status(market, status, self._timeline.now)
 
     def resolve(self, market: Listing, payouts: tuple[float, float]) -> None:
         if (exact := tuple(map(to_millionths, payouts))) not in PAYOUTS:
@@ -39,7 +39,7 @@ class Oracle:
         self._begin(market, price=payouts[0])
         self._stop_trading(market, "CANCELED_MARKET_RESOLVED")
         market.payouts = exact
-        self._set_status(market, "resolved")
+        mark_status(market, "resolved", self._timeline.now)
         self._announcer.market_resolved(market)
         self._redeemer.on_resolved(market)
 
@@ -57,19 +57,25 @@ class Oracle:
         if market.market.book.has_orders and not market.price_is_pinned:
             market.row["outcomePrices"] = outcome_prices(market.market.book.midpoint)
         self._exchange.close(market, order_status)
-        moment = datetime.fromtimestamp(self._timeline.now, UTC)
-        market.row |= {"closed": True, "acceptingOrders": False, "closedTime": f"{moment:%Y-%m-%d %H:%M:%S}+00"}
-        if all(row.get("closed") for row in market.event["markets"]):
-            market.event |= {"closed": True, "closedTime": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
+        mark_closed(market, self._timeline.now)
 
-    def _set_status(self, market: Listing, status: ResolutionStatus) -> None:
-        market.resolution_steps.append(ResolutionStep(status, self._timeline.now))
-        if not market.is_v2:
-            steps = [_uma_status(step.status) for step in market.resolution_steps]
-            earlier = [step for step in steps if step != "resolved"]
-            market.row |= {"umaResolutionStatus": steps[-1], "umaResolutionStatuses": json.dumps(earlier)}
-        elif status == "resolved":  # Gamma never tells of a v2 proposal or dispute
-            market.row["resolutionStatus"] = "resolved"
+
+def mark_closed(market: Listing, at: float) -> None:
+    """Close its Gamma row, and that of its event if no other market is open."""
+    moment = datetime.fromtimestamp(at, UTC)
+    market.row |= {"closed": True, "acceptingOrders": False, "closedTime": f"{moment:%Y-%m-%d %H:%M:%S}+00"}
+    if all(row.get("closed") for row in market.event["markets"]):
+        market.event |= {"closed": True, "closedTime": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
+
+
+def mark_status(market: Listing, status: ResolutionStatus, at: float) -> None:
+    market.resolution_steps.append(ResolutionStep(status, at))
+    if not market.is_v2:
+        steps = [_uma_status(step.status) for step in market.resolution_steps]
+        earlier = [step for step in steps if step != "resolved"]
+        market.row |= {"umaResolutionStatus": steps[-1], "umaResolutionStatuses": json.dumps(earlier)}
+    elif status == "resolved":  # Gamma never tells of a v2 proposal or dispute
+        market.row["resolutionStatus"] = "resolved"
 
 
 def _uma_status(status: ResolutionStatus) -> str:

@@ -52,6 +52,7 @@ PARAMETERS = {
     ),
     "/data-api/v2/activity": f"{_DATA_PAGE} type side sort_by sort_direction exclude_deposits_withdrawals",
     "/data-api/v2/trades": f"{_DATA_PAGE} side taker_only filter_type filter_amount",
+    "/data-api/v2/prices-history": "token_id interval start end as_of bucket_seconds limit cursor",
     "/data-api/v2/resolutions": "condition_id event_id question_id",
     "/data-api/v2/approvals": "user",
     "/data-api/v2/tokens": "condition_id token_id",

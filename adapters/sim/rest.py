@@ -91,7 +91,7 @@ class Request:
 
 
 # A handler returns a `Reply`, a `Postponed`, or else the JSON body of a 200.
-# A `*` ends a route that takes any last segment.
+# A `*` ends a route that takes any last segment, and a `**` after the first segment one that takes all below it.
 Routes = dict[str, Callable[[Request], object]]
 
 
@@ -104,7 +104,8 @@ def decode(text: str | bytes, shape: type[T]) -> T | None:
 
 def route(routes: Routes, request: Request) -> Reply | Postponed:
     exact = f"{request.method} {request.path}"
-    if not (handler := routes.get(exact) or routes.get(f"{exact.rpartition('/')[0]}/*")):
+    below = "/".join(exact.split("/")[:2]) + "/**"
+    if not (handler := routes.get(exact) or routes.get(f"{exact.rpartition('/')[0]}/*") or routes.get(below)):
         return Reply.json({"error": "not found"}, 404)
     try:
         result = handler(request)

@@ -8,6 +8,7 @@ from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.forecast import Forecast
 from pm_engine.adapters.sim.gamma import traded_tokens
 from pm_engine.adapters.sim.market import FINE_TICK_MICROS, FINE_TICK_ZONE_MICROS, Market
+from pm_engine.adapters.sim.past.world import add_past
 from pm_engine.adapters.sim.rows import set_figures
 from pm_engine.adapters.sim.story import HOLDS_STILL, STORY_KEYFRAMES, ScriptedForecast, schedule_ending
 from pm_engine.adapters.sim.traders import FastTraders, SyntheticTraders, inside_prices
@@ -15,10 +16,13 @@ from pm_engine.adapters.sim.wire import CENT, ONE, Json
 from pm_engine.adapters.sim.world import World
 
 
-def generated(seed: int = 1, events: int = 4, *, now: float, story: bool = False) -> World:
+def generated(
+    seed: int = 1, events: int = 4, *, now: float, story: bool = False, days: int = 0, cities: int = 4
+) -> World:
     """A world of `events` weather events. The same seed and the same `now` give the same frames.
 
-    With `story`, the first three follow a scripted forecast in place of a drifting one.
+    With `story`, the first three follow a scripted forecast in place of a drifting one. With `days`, it also has
+    that many days of past: a resolved event for each day in each of `cities` cities.
     """
     if events < 0:
         raise ValueError(f"the number of events cannot be negative, but is {events}")
@@ -39,6 +43,8 @@ def generated(seed: int = 1, events: int = 4, *, now: float, story: bool = False
     for event in rows[len(keyframe_lists) :]:
         rng = Random(event["id"])
         _open(world, event, Forecast(rng, now), SyntheticTraders, rng)
+    if days:
+        add_past(world, seed, days, cities, with_open=False)
     return world
 
 

@@ -50,6 +50,7 @@ class WeatherEvent:
     buckets: int = BUCKETS
     neg_risk: bool = True
     rewards: Rewards = attrs.Factory(Rewards)
+    id: str | None = None  # or else one is made up
 
     def row(self, now: float) -> Json:
         shared = {
@@ -142,7 +143,7 @@ class WeatherEvent:
 
     @property
     def _id(self) -> str:
-        return str(int(self._digest("id")[:10], 16))
+        return self.id or str(int(self._digest("id")[:10], 16))
 
     @property
     def _day_name(self) -> str:

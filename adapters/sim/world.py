@@ -45,6 +45,7 @@ class World:
         self.faults = self.backend.faults
         self.outsider = Trader(self.backend, OUTSIDER)
         self.markets: list[Listing] = []  # those that take orders, or did until they closed
+        self.past = self.backend.past
         self.games: list[Game] = []
         self.prices = Prices(self._timeline)
         self.chainlink_keys: set[str] | None = None  # those that the price socket takes, or None for any
@@ -87,6 +88,11 @@ class World:
         """How many submits have reached the relayer, refused ones included."""
         return self.backend.relayer.submits
 
+    @property
+    def throttled(self) -> int:
+        """How many requests have been refused for passing one of `faults.ip_limits`."""
+        return self.backend.ip_limits.refusals
+
     def wallet(self, address: str) -> Wallet:
         """The wallet at this address. Unless it has been funded before, it gets cash, gas and every approval."""
         self.backend.chain.fund(address.lower())
@@ -111,7 +117,7 @@ class World:
         if self.strict and (unknown := unknown_in_request(request)):
             self.violations.append(f"{request.method} {request.path}: unknown {', '.join(unknown)}")
             return Reply.json({"error": self.violations[-1]}, 400)
-        return route(self.backend.routes, request)
+        return self.backend.ip_limits.refusal(request) or route(self.backend.routes, request)
 
     def check_frame(self, path: str, frame: str | bytes) -> None:
         """Note a field that the venue does not know in a frame that a client sent on a socket."""

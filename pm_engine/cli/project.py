@@ -60,6 +60,8 @@ def init(folder: Path, strategy: str | None) -> None:
     help="Which markets to generate.",
 )
 @click.option("--events", type=click.IntRange(1, 2000), default=4, help="How many weather events to generate.")
+@click.option("--days", type=click.IntRange(0, 1000), default=30, help="How many days of past the weather world has.")
+@click.option("--cities", type=click.IntRange(1, 12), default=4, help="How many events each day of the past has.")
 @click.option("--speed", type=click.FloatRange(0.001), default=1, help="How many times faster to replay captures.")
 @click.option("--drill", type=click.Choice(["unapproved", "restart", "unknown-order"]), help="A trouble to rehearse.")
 @click.option(
@@ -74,6 +76,8 @@ def sim(
     seed: int,
     world: str,
     events: int,
+    days: int,
+    cities: int,
     speed: float,
     drill: str | None,
     wallet: Literal["eoa", "proxy", "safe", "deposit"],
@@ -84,7 +88,7 @@ def sim(
     """
     from pm_engine.commands.sim import run_simulator
 
-    run_simulator(list(files), port, seed, events, speed, drill, wallet, world)
+    run_simulator(list(files), port, seed, events, speed, drill, wallet, world, days, cities)
 
 
 @section.command()

@@ -30,21 +30,29 @@ def run_simulator(
     drill: str | None,
     wallet: sim.WalletType,
     world_name: str = "weather",
+    days: int = 0,
+    cities: int = 4,
 ) -> None:
     if files and world_name != "weather":
         raise RefusedError("give either FILES or --world, not both.")
     try:
-        world = sim.captured(files, speed, now=time.time()) if files else _generate(world_name, seed, events)
+        if files:
+            world = sim.captured(files, speed, now=time.time())
+        else:
+            world = _generate(world_name, seed, events, days, cities)
     except sim.CaptureError as error:
         raise RefusedError(str(error)) from None
     world.new_wallet_type = wallet
     notes = f'# Its markets are those with tags = ["{"captured" if files else TAGS[world_name]}"]'
     if world_name == "leaders":
         notes = f"# Its leaders, who trade under other tags too, are {json.dumps(sim.LEADERS)}\n{notes}"
+    if world.past.markets:
+        days_past = [market.listing.event["eventDate"] for market in world.past.markets]
+        notes = f"# Its past, for `pm-engine download`, has events from {min(days_past)} to {max(days_past)}\n{notes}"
     trio.run(_serve, world, port, notes, drill)
 
 
-def _generate(world_name: str, seed: int, events: int) -> sim.World:
+def _generate(world_name: str, seed: int, events: int, days: int, cities: int) -> sim.World:
     match world_name:
         case "updown":
             return sim.updown_world(seed, now=time.time())
@@ -55,7 +63,7 @@ def _generate(world_name: str, seed: int, events: int) -> sim.World:
         case "rewards":
             return sim.rewards_world(seed, now=time.time())
         case _:
-            return sim.generated(seed, events, now=time.time())
+            return sim.generated(seed, events, now=time.time(), days=days, cities=cities)
 
 
 def venue_table(address: sim.Address) -> str:

@@ -2,7 +2,9 @@
 
 import base64
 import re
+from bisect import bisect_right
 from collections.abc import Callable
+from operator import itemgetter
 
 import attrs
 
@@ -15,8 +17,11 @@ from pm_engine.adapters.sim.wire import Json, digest
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
 MOST_CONDITIONS = 20
+MOST_EVENTS = 20
+MAX_EVENT_ID = 2**31 - 1
 
 Handler = Callable[[Request], Json]
+SortKey = tuple[int, ...]
 
 
 def canonical_name(parameter: str) -> str:
@@ -75,20 +80,48 @@ def choice_of(request: Request, name: str, *choices: str) -> str:
     return value
 
 
+def event_ids_of(request: Request) -> list[str]:
+    wanted = [each for each in request.parameter("event_id").split(",") if each]
+    if not all(re.fullmatch("[0-9]{1,10}", each) and 0 < int(each) <= MAX_EVENT_ID for each in wanted):
+        raise invalid("event_id must hold positive 32-bit integers", "event_id")
+    if len(set(wanted)) > MOST_EVENTS:
+        raise invalid(f"at most {MOST_EVENTS} event ids", "event_id")
+    return wanted
+
+
 def page_of(request: Request, rows: list[Json]) -> Json:
-    """A cursor is opaque to clients, and its page size wins over `limit`."""
+    """A page whose cursor counts rows."""
+    return page_after(request, [((index,), row) for index, row in enumerate(rows)])
+
+
+def page_after(
+    request: Request,
+    rows: list[tuple[SortKey, Json]],
+    default_limit: int = DEFAULT_LIMIT,
+    max_limit: int = MAX_LIMIT,
+    most_rows: int | None = None,
+) -> Json:
+    """A page of `rows`, which are sorted by their keys.
+
+    A cursor is opaque to clients. It holds the key of the last row served, and a page size that wins over `limit`. It
+    holds no filter, so a client that leaves one out on a later page gets other rows, and no error.
+    """
     if "offset" in request.query:
         raise invalid("offset is not supported; use cursor", "offset")
     start = 0
-    limit = request.number("limit", DEFAULT_LIMIT)
+    limit = request.number("limit", default_limit)
     if cursor := request.parameter("cursor"):
         try:
-            start, limit = map(int, base64.urlsafe_b64decode(cursor).split(b":"))
+            limit, *after = map(int, base64.urlsafe_b64decode(cursor).split(b":"))
         except ValueError as error:
             raise invalid("invalid cursor", "cursor") from error
-    if start < 0 or not 1 <= limit <= MAX_LIMIT:
-        raise invalid(f"limit must be from 1 to {MAX_LIMIT}", "limit")
+        start = bisect_right(rows, tuple(after), key=itemgetter(0))
+    if not 1 <= limit <= max_limit:
+        raise invalid(f"limit must be from 1 to {max_limit}", "limit")
+    limit = min(limit, most_rows or limit)
     end = start + limit
-    following = base64.urlsafe_b64encode(f"{end}:{limit}".encode()).decode() if end < len(rows) else None
+    following = None
+    if end < len(rows):
+        following = base64.urlsafe_b64encode(":".join(map(str, (limit, *rows[end - 1][0]))).encode()).decode()
     pagination = {"limit": limit, "offset": start, "has_more": following is not None, "next_cursor": following}
-    return {"data": rows[start:end], "pagination": pagination}
+    return {"data": [row for _, row in rows[start:end]], "pagination": pagination}

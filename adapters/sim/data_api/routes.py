@@ -10,7 +10,17 @@ from pm_engine.adapters.sim.chain.state import Act, Chain, IncomeKind
 from pm_engine.adapters.sim.clob.exchange import Exchange
 from pm_engine.adapters.sim.clob.listing import Listing
 from pm_engine.adapters.sim.data_api.activity_rows import ACT_TYPES, act_row, payment_row
-from pm_engine.adapters.sim.data_api.query import Cache, choice_of, conditions_of, invalid, page_of, user_of
+from pm_engine.adapters.sim.data_api.market_trades import market_trades_reply
+from pm_engine.adapters.sim.data_api.price_history import price_history_reply
+from pm_engine.adapters.sim.data_api.query import (
+    Cache,
+    choice_of,
+    conditions_of,
+    event_ids_of,
+    invalid,
+    page_of,
+    user_of,
+)
 from pm_engine.adapters.sim.data_api.rows import (
     Position,
     Transfer,
@@ -21,6 +31,7 @@ from pm_engine.adapters.sim.data_api.rows import (
 )
 from pm_engine.adapters.sim.data_api.tokens import tokens_reply
 from pm_engine.adapters.sim.faults.settings import Faults
+from pm_engine.adapters.sim.past.markets import Past
 from pm_engine.adapters.sim.rest import RefusalError, Request, Routes
 from pm_engine.adapters.sim.timeline import Timeline
 from pm_engine.adapters.sim.wire import ONE, Json
@@ -32,7 +43,8 @@ STATUSES = ("OPEN", "REDEEMABLE", "REDEEMABLE_LOST", "MERGEABLE", "CLOSED")
 
 
 class DataApi:
-    def __init__(self, exchange: Exchange, chain: Chain, timeline: Timeline, faults: Faults) -> None:
+    def __init__(self, exchange: Exchange, chain: Chain, past: Past, timeline: Timeline, faults: Faults) -> None:
+        self._past = past
         self._exchange = exchange
         self._chain = chain
         self._timeline = timeline
@@ -42,6 +54,7 @@ class DataApi:
             "GET /data-api/v2/positions": cache.in_front_of(self._positions, seconds=5),
             "GET /data-api/v2/activity": cache.in_front_of(self._activity, seconds=15),
             "GET /data-api/v2/trades": cache.in_front_of(self._trades, seconds=300),
+            "GET /data-api/v2/prices-history": cache.in_front_of(self._price_history, seconds=0),
             "GET /data-api/v2/resolutions": cache.in_front_of(self._resolutions, seconds=0),
             "GET /data-api/v2/approvals": cache.in_front_of(self._approvals, seconds=0),
             "GET /data-api/v2/tokens": cache.in_front_of(partial(tokens_reply, chain), seconds=0),
@@ -100,12 +113,26 @@ class DataApi:
         return page_of(request, rows)
 
     def _resolutions(self, request: Request) -> Json:
-        if not (conditions := conditions_of(request)):
+        conditions = conditions_of(request)
+        event_ids = event_ids_of(request)
+        if bool(conditions) == bool(event_ids):
             raise invalid("provide exactly one of 'question_id', 'condition', or 'event_id'", "condition")
-        markets = filter(None, map(self._exchange.listings.get, conditions))
+        markets = [market for each in conditions if (market := self._listing(each))]
+        if event_ids:
+            listings = [*self._exchange.listings.values(), *(market.listing for market in self._past.markets)]
+            markets = [market for market in listings if market.event["id"] in event_ids]
         return {"data": [resolution_row(market, self._known_by) for market in markets]}
 
+    def _listing(self, condition_id: str) -> Listing | None:
+        past = self._past.by_condition.get(condition_id)
+        return past.listing if past else self._exchange.listings.get(condition_id)
+
+    def _price_history(self, request: Request) -> Json:
+        return price_history_reply(self._past, request, self._known_by, self._faults.data_api_page_size)
+
     def _trades(self, request: Request) -> Json:
+        if "user" not in request.query:
+            return market_trades_reply(self._past, request, self._known_by, self._faults.data_api_page_size)
         taker_only = request.allows("taker_only", "true")
         return page_of(request, [trade_row(each) for each in self._history(request) if each.as_taker or not taker_only])
 

@@ -8,7 +8,7 @@ from pm_engine.adapters.sim.chain.state import Act, Redemption
 from pm_engine.adapters.sim.clob.listing import Asset, Listing, ResolutionStep
 from pm_engine.adapters.sim.clob.records import ChainFill, Fill, Stage
 from pm_engine.adapters.sim.faults.settings import RedeemRows
-from pm_engine.adapters.sim.wire import ONE, Json, digest
+from pm_engine.adapters.sim.wire import ONE, Json, Side, digest
 
 UNSET_PRICE = "69"
 
@@ -62,13 +62,21 @@ def _subject(wallet: str, asset: Asset) -> Json:
 
 def trade_row(transfer: Transfer) -> Json:
     fill = transfer.fill
-    return _subject(fill.order.wallet, fill.order.asset) | {
+    order = fill.order
+    stage = transfer.stage
+    return fill_row(order.wallet, order.asset, order.side, fill.shares, fill.price, stage.at, stage.transaction_hash)
+
+
+def fill_row(
+    wallet: str, asset: Asset, side: Side, shares: int, price: float, at: float, transaction_hash: str
+) -> Json:
+    return _subject(wallet, asset) | {
         **dict.fromkeys(("pseudonym", "bio", "profile_image_optimized"), ""),
-        "side": fill.order.side,
-        "size": fill.shares / ONE,
-        "price": fill.price,
-        "timestamp": int(transfer.stage.at),
-        "transaction_hash": transfer.stage.transaction_hash,
+        "side": side,
+        "size": shares / ONE,
+        "price": price,
+        "timestamp": int(at),
+        "transaction_hash": transaction_hash,
     }
 
 

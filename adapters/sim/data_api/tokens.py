@@ -5,13 +5,12 @@ import re
 from pm_engine.adapters.sim.chain.ids import id_text
 from pm_engine.adapters.sim.chain.state import Chain
 from pm_engine.adapters.sim.clob.listing import Asset
-from pm_engine.adapters.sim.data_api.query import invalid
+from pm_engine.adapters.sim.data_api.query import MAX_EVENT_ID, invalid
 from pm_engine.adapters.sim.rest import Request
 from pm_engine.adapters.sim.wire import ONE, Json, padded
 
 MOST_CONDITIONS = 10
 MOST_TOKENS = 50
-MAX_EVENT_ID = 2**31 - 1
 
 
 def tokens_reply(chain: Chain, request: Request) -> Json:

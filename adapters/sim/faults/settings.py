@@ -40,6 +40,16 @@ RateTier = Literal["standard", "copper", "bronze", "silver", "gold", "platinum",
 
 ORDERS_A_SECOND = dict(zip(get_args(RateTier), (40, 60, 80, 200, 400, 450, 525, 600), strict=True))
 
+# The most requests in 10 s, by how a path begins. Those for prices and resolutions are assumptions.
+IP_LIMITS = {
+    "/gamma/events": 500,
+    "/gamma/markets": 300,
+    "/data-api/v2/trades": 300,
+    "/data-api/v2/prices-history": 200,
+    "/data-api/v2/resolutions": 200,
+    "/archive/": 40,
+}
+
 
 class Faults:
     # Slots make a misspelt switch an error, not a test that silently has no fault.
@@ -57,11 +67,13 @@ class Faults:
         "country",
         "data_api_caches",
         "data_api_lag",
+        "data_api_page_size",
         "event_rules",
         "fill_rules",
         "gamma_pads_ids",
         "gas_price_gwei",
         "geoblocked",
+        "ip_limits",
         "keys_share_wallet",
         "last_cursor",
         "mining_lag",
@@ -99,6 +111,8 @@ class Faults:
         self.order_listing_lag = 0.0
         self.trade_listing_lag = 0.0
         self.data_api_lag = 0.0
+        self.data_api_page_size: int | None = None  # the most rows on a page of prices, or of a market's trades
+        self.ip_limits = dict(IP_LIMITS)
         self.page_size = 300
         self.order_rate = (40, 60)  # per second, and the burst
         self.cancel_rate = (80, 120)

@@ -22,6 +22,7 @@ class Address:
     rpc_url: str
     relayer_url: str
     geoblock_url: str
+    archive_url: str
 
     @classmethod
     def on_port(cls, port: int) -> Self:
@@ -39,4 +40,5 @@ class Address:
             rpc_url=f"{http}/rpc",
             relayer_url=f"{http}/relayer",
             geoblock_url=f"{http}/geoblock",
+            archive_url=f"{http}/archive",
         )
