@@ -3,18 +3,20 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
 
 import attrs
 
 from pm_engine.adapters.history.codec import ReadFrames
+from pm_engine.adapters.history.finest import JOIN_WITHIN_SECONDS, FinestData, TapeEntry
 from pm_engine.adapters.history.tape import Tape
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.events import EventListed, TimedEvent
+from pm_engine.engine.records.coarse import DEFAULT_RULES, CoarseRules, Detail
 from pm_engine.engine.records.markets import full_condition_id
 
-JOIN_WITHIN_SECONDS = 60  # the books carry over between imports that are closer than this
+SPARSE_JOIN_SECONDS = 86_400  # imports of one market's prices or trades that are no further apart are one series
 
 
 @attrs.define
@@ -35,8 +37,13 @@ class TapeGroup:
         pairs = itertools.pairwise(self.tapes)
         return self.tapes[0].label.kind == "recorded" and all(b.label.continues == a.name for a, b in pairs)
 
-    def entries(self, read_frames: ReadFrames, since: float = -math.inf) -> Iterator[TimedEvent]:
-        """The market events in order of time, from early enough to rebuild the books as they stood at `since`."""
+    def entries(
+        self, read_frames: ReadFrames, since: float = -math.inf, rules: CoarseRules = DEFAULT_RULES
+    ) -> Iterator[TimedEvent]:
+        """The market events in order of time, from early enough to rebuild the books as they stood at `since`.
+
+        Coarse data comes with the books that `rules` make of it.
+        """
         passed = {tape.label.continues for tape in self.tapes if tape.label.start <= since}
         lanes: list[list[Tape]] = []  # each is read in turn, so only overlapping tapes are open at once
         for tape in self.tapes:
@@ -48,27 +55,45 @@ class TapeGroup:
                 else:
                     lanes.append([tape])
         holders: dict[str, Tape] = {}  # by market
-        return heapq.merge(*(self._play(lane, read_frames, holders) for lane in lanes), key=itemgetter(0))
+        if len(lanes) == 1 and not any(tape.label.coarse for tape in lanes[0]):
+            return itertools.chain.from_iterable(each for _, each in self._play(lanes[0], read_frames, holders))
+        played = (_with_tapes(self._play(lane, read_frames, holders)) for lane in lanes)
+        return FinestData(self.tapes, self.end, rules).play(heapq.merge(*played, key=itemgetter(0)))
 
-    def _play(self, lane: Sequence[Tape], read_frames: ReadFrames, holders: dict[str, Tape]) -> Iterator[TimedEvent]:
+    def _play(
+        self, lane: Sequence[Tape], read_frames: ReadFrames, holders: dict[str, Tape]
+    ) -> Iterator[tuple[Tape, Iterator[TimedEvent]]]:
         for index, tape in enumerate(lane):
             continued = index and tape.label.continues == lane[index - 1].name
-            for timed in itertools.islice(tape.entries(read_frames), tape.label.keyframe if continued else 0, None):
-                if type(market_event := timed[1]) is EventListed:
-                    if self._too_early(market_event, tape):
-                        continue
-                    _refuse_doubles(market_event, tape, holders)
-                    if event_id := self.event_ids.get(market_event.event.id):
-                        timed = (
-                            timed[0],
-                            EventListed(attrs.evolve(market_event.event, id=event_id), market_event.enterable),
-                        )
-                yield timed
+            entries = itertools.islice(tape.entries(read_frames), tape.label.keyframe if continued else 0, None)
+            yield tape, self._checked(entries, tape, holders)
 
-    def _too_early(self, listed: EventListed, tape: Tape) -> bool:
-        """Whether an import lists a market as closed although a later tape still holds trading in it."""
+    def _checked(self, entries: Iterable[TimedEvent], tape: Tape, holders: dict[str, Tape]) -> Iterator[TimedEvent]:
+        coarse_ids = {each.market_id for each in tape.label.coarse}
+        real_ids = set(tape.label.market_ids) - coarse_ids if coarse_ids else None
+        for timed in entries:
+            if type(listed := timed[1]) is EventListed:
+                if self._too_early(listed, tape, coarse_ids if timed[0] < tape.end else ()):
+                    continue
+                _refuse_doubles(listed, tape, real_ids, holders)
+                if event_id := self.event_ids.get(listed.event.id):
+                    timed = timed[0], EventListed(attrs.evolve(listed.event, id=event_id), listed.enterable)
+            yield timed
+
+    def _too_early(self, listed: EventListed, tape: Tape, on_time: Container[str]) -> bool:
+        """Whether an import lists a market as closed although a later tape still holds trading in it.
+
+        An import that does not know when a market closed pays it out at its own end. Those `on_time` come before that.
+        """
         closed = (market.id for market in listed.event.markets if market.closed and tape.label.kind == "imported")
-        return any(self.data_until.get(market_id, 0) > tape.end for market_id in closed)
+        return any(self.data_until.get(each, 0) > tape.end and each not in on_time for each in closed)
+
+
+def _with_tapes(lane: Iterable[tuple[Tape, Iterator[TimedEvent]]]) -> Iterator[TapeEntry]:
+    for tape, entries in lane:
+        for at, market_event in entries:
+            yield at, market_event, tape
+        yield tape.end, None, tape
 
 
 def stretches(tapes: Sequence[Tape]) -> list[TapeGroup]:
@@ -89,16 +114,27 @@ def stretches(tapes: Sequence[Tape]) -> list[TapeGroup]:
 def _joins(stretch: TapeGroup, tape: Tape) -> bool:
     if tape.label.start < stretch.end or any(tape.label.continues == each.name for each in reversed(stretch.tapes)):
         return True
-    return (
-        tape.label.kind == stretch.tapes[-1].label.kind == "imported"
-        and tape.label.start - stretch.end < JOIN_WITHIN_SECONDS
+    both_imported = tape.label.kind == stretch.tapes[-1].label.kind == "imported"
+    if both_imported and tape.label.start - stretch.end < JOIN_WITHIN_SECONDS:
+        return True
+    sparse_ids = _sparse_ids(tape)
+    return bool(sparse_ids) and any(
+        tape.label.start - each.end <= SPARSE_JOIN_SECONDS and sparse_ids & _sparse_ids(each) for each in stretch.tapes
     )
 
 
-def _refuse_doubles(listed: EventListed, tape: Tape, holders: dict[str, Tape]) -> None:
-    """Refuses two tapes of one market at one time, as each trade would count twice. Imports are checked when made."""
+def _sparse_ids(tape: Tape) -> set[str]:
+    """The markets of which it has only points in time, between which a silence is no gap."""
+    return {each.market_id for each in tape.label.coarse if each.detail < Detail.CHANGES}
+
+
+def _refuse_doubles(listed: EventListed, tape: Tape, only: Container[str] | None, holders: dict[str, Tape]) -> None:
+    """Refuses two tapes with one market's books at one time, as each trade would count twice.
+
+    Imports are checked against each other when made. `only` has the markets with books, if the tape has others too.
+    """
     for market in listed.event.markets:
-        if not market.closed:
+        if not market.closed and (only is None or market.id in only):
             other = holders.get(market.id, tape)
             holders[market.id] = tape
             overlap = other is not tape and tape.label.start < other.end and other.label.start < tape.end

@@ -16,7 +16,8 @@ A book breaks when its socket drops, a sequence number is skipped, a frame canno
 What must hold: `quote` is empty unless the book is trusted, so nothing trades on a price that may be stale.
 """
 
-from pm_engine.engine.records.feed import NO_QUOTE, BookFault, BookSnapshot, Change
+from pm_engine.engine.records.coarse import CoarseBook
+from pm_engine.engine.records.feed import NO_QUOTE, BookFault, BookSnapshot, Change, CoarseSnapshot
 from pm_engine.engine.records.markets import Market
 
 
@@ -24,7 +25,7 @@ class Book:
     """The shares at each price. A float is a safe key, because equal decimals always parse to the same float."""
 
     __slots__ = (
-        "_ask", "_bid", "asks", "bids", "epoch", "heard", "market", "mended", "quote", "restored_at", "seq",
+        "_ask", "_bid", "asks", "bids", "coarse", "epoch", "heard", "market", "mended", "quote", "restored_at", "seq",
         "sequenced", "shown", "tick", "token_id", "trouble", "trusted", "twin", "watchers",
     )  # fmt: skip
 
@@ -38,6 +39,7 @@ class Book:
         self.trouble: BookFault | None = BookFault.UNFOLLOWED
         self.restored_at = 0.0  # when a snapshot last repaired it; no change has been missed since
         self.trusted = False
+        self.coarse: CoarseBook | None = None  # set only in a replay, while the book is made from coarse data
         self.quote = NO_QUOTE  # empty unless trusted
         self.shown = NO_QUOTE  # the quote that strategies were last told of
         self.watchers = 0  # how many stops, paper markets and strategies need to hear of levels behind the best
@@ -59,6 +61,7 @@ class Book:
         self.epoch = snapshot.epoch
         self.seq = snapshot.seq
         self.tick = snapshot.tick or self.tick
+        self.coarse = snapshot.coarse if isinstance(snapshot, CoarseSnapshot) else None
         self.trouble = None
         self._find_top(None, None)
 
@@ -102,6 +105,8 @@ class Book:
         return True
 
     def snapshot(self) -> BookSnapshot:
+        if self.coarse:
+            return CoarseSnapshot(self.token_id, dict(self.bids), dict(self.asks), self.tick, coarse=self.coarse)
         return BookSnapshot(self.token_id, dict(self.bids), dict(self.asks), self.tick, self.epoch, self.seq)
 
     def distrust(self, trouble: BookFault) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pm_engine.engine.events import SequenceRuleSet, SocketRead
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.health import BookHealth
+from pm_engine.engine.records.coarse import Detail
 from pm_engine.engine.records.feed import (
     BookFault,
     BookSnapshot,
@@ -31,6 +32,7 @@ class Books:
         self.by_token: dict[str, Book] = {}
         self.subscriptions: dict[tuple[str, str], bool] = {}  # token pairs for the feed to add (True) or drop (False)
         self.health = BookHealth()
+        self.coarse: dict[str, Detail] = {}  # by market, the coarsest data that a replay has made its books from
         self._on_touch = on_touch
         self._on_bulletin = on_bulletin
 
@@ -98,6 +100,8 @@ class Books:
             if (book := self.by_token.get(bulletin.token_id)) is None:
                 return []
             self.health.replace(book, bulletin, now)
+            if book.coarse:
+                self.coarse[book.market.id] = min(book.coarse.detail, self.coarse.get(book.market.id, Detail.BOOKS))
             return [book]
         if isinstance(bulletin, TickChange):
             for book in self._known([bulletin.token_id]):

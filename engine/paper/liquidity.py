@@ -4,11 +4,13 @@ A market's two books show the same orders: an offer of one outcome at p is a bid
 venue treats every order as a bid for one of the two outcomes. Prices and shares are in millionths.
 """
 
-from collections import Counter
+from collections import Counter, deque
 
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.records.quotes import Bid
+
+REFILL_SECONDS = 3600  # until shares that were taken from a coarse book are back
 
 
 def bid_in(book: Book, side: str, price: int) -> Bid:
@@ -23,11 +25,39 @@ def real_shares(book: Book, bid: Bid) -> int:
     return micros(book.asks.get((MICRO - bid.price) / MICRO, 0))
 
 
+def is_fresh(book: Book, bid: Bid, now: float) -> bool:
+    """Whether the side that `bid` would trade with is known at this time. That of a real book always is."""
+    if book.coarse is None:
+        return True
+    takes_asks = book.market.token_ids[bid.outcome] == book.token_id
+    return now <= (book.coarse.asks_until if takes_asks else book.coarse.bids_until)
+
+
 class Liquidity:
-    """What paper orders took from one market. The real book still shows it, but it cannot be had twice."""
+    """What paper orders took from one market. The book still shows it, but it cannot be had twice.
+
+    A coarse book is made anew at each point, which says nothing of new orders. So what was taken from one of its sides
+    stays taken for `REFILL_SECONDS`, wherever the price goes.
+    """
 
     def __init__(self) -> None:
-        self.taken: Counter[Bid] = Counter()
+        self._taken: Counter[Bid] = Counter()
+        self._refills: deque[tuple[float, int, int]] = deque()  # when, the side of the market, and the shares
+        self._missing = [0, 0]  # the sums of those shares, by side
+
+    @property
+    def untouched(self) -> bool:
+        return not self._taken and not self._refills
+
+    def take(self, book: Book, level: Bid, shares: int, now: float) -> None:
+        if book.coarse:
+            self._refills.append((now + REFILL_SECONDS, level.outcome, shares))
+            self._missing[level.outcome] += shares
+        else:
+            self.mark_taken(level, shares)
+
+    def mark_taken(self, level: Bid, shares: int) -> None:
+        self._taken[level] += shares
 
     def against(self, book: Book, bid: Bid) -> list[tuple[Bid, int]]:
         """The levels that `bid` would trade with, best first, and the shares left in each."""
@@ -37,15 +67,29 @@ class Liquidity:
         else:
             prices = [MICRO - micros(price) for price in book.asks]
         levels = [Bid(outcome, price) for price in sorted(prices, reverse=True) if price >= lowest_price]
-        return [(level, left) for level in levels if (left := real_shares(book, level) - self.taken[level]) > 0]
+        found = [(level, left) for level in levels if (left := real_shares(book, level) - self._taken[level]) > 0]
+        return _less_the_best(found, self._missing[outcome]) if book.coarse else found
 
-    def follow(self, book: Book) -> None:
+    def follow(self, book: Book, now: float) -> None:
         """Cap what was taken at each level by what the book still shows there.
 
         When a level shrinks, the shares that we took are assumed to be the last to go, which leaves us the fewest.
         """
-        for level, taken in list(self.taken.items()):
+        while self._refills and self._refills[0][0] <= now:
+            _, outcome, shares = self._refills.popleft()
+            self._missing[outcome] -= shares
+        for level, taken in list(self._taken.items()):
             if left := min(taken, real_shares(book, level)):
-                self.taken[level] = left
+                self._taken[level] = left
             else:
-                del self.taken[level]
+                del self._taken[level]
+
+
+def _less_the_best(levels: list[tuple[Bid, int]], missing: int) -> list[tuple[Bid, int]]:
+    """The levels, less the first `missing` shares."""
+    left = []
+    for level, shares in levels:
+        if shares > missing:
+            left.append((level, shares - missing))
+        missing = max(missing - shares, 0)
+    return left

@@ -4,13 +4,14 @@ Prices, shares and cash are in millionths.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import attrs
 
 from pm_engine.engine.amounts import MICRO, micros, plain, worth
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.rewards import MakerOrders
-from pm_engine.engine.paper.liquidity import Liquidity, bid_in, real_shares
+from pm_engine.engine.paper.liquidity import Liquidity, bid_in, is_fresh, real_shares
 from pm_engine.engine.paper.queue import PRINT_LAG_SECONDS, QueuePlace
 from pm_engine.engine.records.feed import Print
 from pm_engine.engine.records.order_states import Ending
@@ -29,8 +30,17 @@ class _WorkingOrder:
     bid: Bid
     left: int  # shares
     arrived_at: float
-    place: QueuePlace = attrs.Factory(lambda: QueuePlace(0))
+    place: QueuePlace | None = None  # a coarse book shows no queue
+    waiting: bool = False  # it crosses a coarse book, and is matched when that is next fresh
     fills: int = 0  # how many so far, which numbers its trades
+
+
+class _Match(NamedTuple):
+    """What an order would do as a taker."""
+
+    takes: list[tuple[Bid, int]]  # the shares at each level
+    complete: bool
+    meets_own: bool  # whether it would go on to trade with one of our own orders
 
 
 class PaperMarket:
@@ -38,13 +48,13 @@ class PaperMarket:
 
     def __init__(self, report: Callable[[OrderMoved | OrderTraded, float], None]) -> None:
         self.liquidity = Liquidity()
-        self.resting: dict[str, _WorkingOrder] = {}
+        self.resting: dict[str, _WorkingOrder] = {}  # and those that wait for a fresh book
         self._report = report
 
     @property
     def idle(self) -> bool:
         """Whether it has nothing to remember, and so can be dropped."""
-        return not self.resting and not self.liquidity.taken
+        return not self.resting and self.liquidity.untouched
 
     def maker_orders(self) -> tuple[Book, MakerOrders]:
         """The first outcome's book, and the resting orders in terms of it. There must be some."""
@@ -61,29 +71,24 @@ class PaperMarket:
     def place(self, order: Order, book: Book, now: float) -> None:
         """Reject the order, or take what it crosses and then rest or cancel the remainder."""
         self.expire(now)
-        self.liquidity.follow(book)
+        self.liquidity.follow(book, now)
         working = _WorkingOrder(order, book, bid_in(book, order.side, order.price), order.shares, now)
-        levels = self.liquidity.against(book, working.bid)
-        own = self._own_order_met_by(working.bid)
-        if own:  # it may take only the levels that come before our own order
-            levels = [(level, shares) for level, shares in levels if level.price >= own.price]
-        takes, complete = _walk_book(order, levels)
-        if rejection := _rejection(order, book, crosses=bool(levels or own), fills=bool(takes), complete=complete):
+        match = self._match(working)
+        if rejection := _rejection(order, book, match):
             self._report(OrderMoved(order.id, "rejected", *rejection), now)
             return
         self._report(OrderMoved(order.id, "accepted"), now)
-        for level, shares in takes:
-            self.liquidity.taken[level] += shares
-            self._fill(working, _price_for(order, level), shares, now, maker=False)
-        if complete:
-            self._report(OrderMoved(order.id, "filled"), now)
-        elif own:
-            self._report(OrderMoved(order.id, "cancelled", "the rest would have traded with our own order"), now)
-        elif order.order_type.rests:
-            working.place = QueuePlace(real_shares(book, working.bid))
+        if match.takes and not is_fresh(book, working.bid, now):
+            working.waiting = True
             self.resting[order.id] = working
         else:
-            self._report(OrderMoved(order.id, "cancelled", "nothing more was on offer at that price"), now)
+            self._carry_out(working, match, now)
+
+    def end_waiting(self, now: float) -> None:
+        """Cancel the orders that wait for a fresh book."""
+        for working in list(self.resting.values()):
+            if working.waiting:
+                self.end(working.order.id, "cancelled", "the history has no later price", now)
 
     def end(self, order_id: str, ending: Ending, detail: str, now: float) -> None:
         if self.resting.pop(order_id, None):
@@ -103,16 +108,22 @@ class PaperMarket:
 
         Such an order would have met ours first. A best price that only reaches ours, on our own side, fills nothing.
         """
-        self.liquidity.follow(book)
+        self.liquidity.follow(book, now)
         if not self.resting:
             return
         for working in self._by_priority(now):
-            if working.book is book:
-                working.place.level_changed(real_shares(book, working.bid), now, side_emptied=_side_emptied(working))
-                for level, available in self.liquidity.against(book, working.bid):
-                    if shares := min(available, working.left):
-                        self.liquidity.taken[level] += shares
-                        self._fill(working, working.order.price, shares, now, maker=True)
+            if working.book is not book:
+                continue
+            _keep_place(working, now)
+            if not is_fresh(book, working.bid, now):
+                continue
+            if working.waiting:
+                self._match_waiting(working, now)
+                continue
+            for level, available in self.liquidity.against(book, _sure_bid(working)):
+                if shares := min(available, working.left):
+                    self.liquidity.take(book, level, shares, now)
+                    self._fill(working, working.order.price, shares, now, maker=True)
 
     def printed(self, trade: Print, book: Book, now: float) -> None:
         """Share a real trade among the resting orders at or above its price, each after the real queue ahead of it."""
@@ -123,16 +134,48 @@ class PaperMarket:
         for working in self._by_priority(now):
             if 0 < trade.at < working.arrived_at and now - working.arrived_at <= PRINT_LAG_SECONDS:
                 continue  # a late print of a trade from before the order arrived
-            if working.bid.outcome == hit.outcome and working.bid.price >= hit.price and working.book.trusted:
+            reached = working.bid.outcome == hit.outcome and _sure_bid(working).price >= hit.price
+            if reached and working.book.trusted and not working.waiting:
                 if working.bid.price != price:  # what the real queue took at the better price does not reach this one
                     price = working.bid.price
                     volume -= taken_by_queue
                     taken_by_queue = 0
-                reaching = working.place.shares_past_queue(volume, now)
+                reaching = working.place.shares_past_queue(volume, now) if working.place else volume
                 taken_by_queue = max(taken_by_queue, volume - reaching)
                 if shares := min(reaching, working.left):
                     volume -= shares
                     self._fill(working, working.order.price, shares, now, maker=True)
+
+    def _match(self, working: _WorkingOrder) -> _Match:
+        levels = self.liquidity.against(working.book, working.bid)
+        own = self._own_order_met_by(working.bid)
+        if own:  # it may take only the levels that come before our own order
+            levels = [(level, shares) for level, shares in levels if level.price >= own.price]
+        return _Match(*_walk_book(working.order, levels), meets_own=own is not None)
+
+    def _carry_out(self, working: _WorkingOrder, match: _Match, now: float) -> None:
+        """Fill an accepted order as a taker, and then rest or cancel the remainder."""
+        order = working.order
+        for level, shares in match.takes:
+            self.liquidity.take(working.book, level, shares, now)
+            self._fill(working, _price_for(order, level), shares, now, maker=False)
+        if match.complete:
+            self._report(OrderMoved(order.id, "filled"), now)
+        elif match.meets_own:
+            self._report(OrderMoved(order.id, "cancelled", "the rest would have traded with our own order"), now)
+        elif order.order_type.rests:
+            _keep_place(working, now)
+            self.resting[order.id] = working
+        else:
+            self._report(OrderMoved(order.id, "cancelled", "nothing more was on offer at that price"), now)
+
+    def _match_waiting(self, working: _WorkingOrder, now: float) -> None:
+        del self.resting[working.order.id]
+        working.waiting = False
+        match = self._match(working)
+        if working.order.order_type is OrderType.FOK and not match.complete:
+            match = match._replace(takes=[])
+        self._carry_out(working, match, now)
 
     def _by_priority(self, now: float) -> list[_WorkingOrder]:
         """The resting orders that have not expired: best price first, then oldest first."""
@@ -142,7 +185,7 @@ class PaperMarket:
     def _own_order_met_by(self, bid: Bid) -> Bid | None:
         """The best of our resting orders that this bid would trade with."""
         outcome, lowest_price = bid.counterpart
-        ours = (working.bid for working in self.resting.values())
+        ours = (working.bid for working in self.resting.values() if not working.waiting)
         return max((own for own in ours if own.outcome == outcome and own.price >= lowest_price), default=None)
 
     def _fill(self, working: _WorkingOrder, price: int, shares: int, now: float, *, maker: bool) -> None:
@@ -154,6 +197,23 @@ class PaperMarket:
         self._report(
             OrderTraded(order_id=working.order.id, trade_id=trade_id, legs=[(price, shares)], maker=maker), now
         )
+
+
+def _keep_place(working: _WorkingOrder, now: float) -> None:
+    """Follow the real queue at the order's price. It joins at the back when it first meets a real book."""
+    if working.book.coarse:
+        working.place = None
+    elif working.place is None:
+        working.place = QueuePlace(real_shares(working.book, working.bid))
+    else:
+        working.place.level_changed(real_shares(working.book, working.bid), now, side_emptied=_side_emptied(working))
+
+
+def _sure_bid(working: _WorkingOrder) -> Bid:
+    """What the market must reach to fill a resting order. With no queue known, it must go a tick past its price."""
+    if working.book.coarse is None:
+        return working.bid
+    return Bid(working.bid.outcome, working.bid.price - micros(working.book.tick))
 
 
 def _side_emptied(working: _WorkingOrder) -> bool:
@@ -184,8 +244,9 @@ def _walk_book(order: Order, levels: list[tuple[Bid, int]]) -> tuple[list[tuple[
     return takes, False
 
 
-def _rejection(order: Order, book: Book, *, crosses: bool, fills: bool, complete: bool) -> tuple[str, Rejection] | None:
+def _rejection(order: Order, book: Book, match: _Match) -> tuple[str, Rejection] | None:
     """The text and kind of the venue's rejection of this order, if it would reject it."""
+    crosses = bool(match.takes) or match.meets_own
     if order.price % micros(book.tick):
         return f"price {plain(order.price)} breaks minimum tick size rule: {book.tick}", Rejection.OTHER
     if order.order_type.rests and order.shares < micros(book.market.min_size):
@@ -194,8 +255,8 @@ def _rejection(order: Order, book: Book, *, crosses: bool, fills: bool, complete
         return "invalid post-only order: order crosses book", Rejection.LOST_RACE
     if crosses and order.side is Side.BUY and order.cash < MIN_MARKETABLE_BUY:
         return f"invalid amount for a marketable BUY order (${plain(order.cash)}), min size: $1", Rejection.OTHER
-    if order.order_type is OrderType.FOK and not complete:
+    if order.order_type is OrderType.FOK and not match.complete:
         return "order couldn't be fully filled, and FOK orders are fully filled or killed", Rejection.LOST_RACE
-    if order.order_type is OrderType.FAK and not fills:
+    if order.order_type is OrderType.FAK and not match.takes:
         return "no orders found to match with FAK order", Rejection.LOST_RACE
     return None

@@ -7,6 +7,12 @@
    trades that get past that queue, and from real orders that cross it, until it expires or a cancel arrives.
 4. Each fill is reported as matched, and `settlement` later as confirmed.
 
+A book that a replay made from coarse data (`market_data/coarse.py`) shows only where the market last was. So there:
+
+- An order takes only from a side that is fresh. Otherwise it waits, and is matched against the next fresh one.
+- A resting order has no queue. It fills only when a trade, or a fresh side, goes a tick past its price.
+- Shares that were taken come back after an hour, and no rewards are earned.
+
 The reports are of the same types as the live venue's. Nothing here reads a clock: steps wait in a heap of timers, which
 `advance` runs in order of time.
 """
@@ -41,6 +47,7 @@ class Matcher:
     def __init__(self, rules: PaperRules, books: Books, report: Callable[[PaperReport], None]) -> None:
         self.due = math.inf  # when `advance` next has something to do
         self._markets: dict[str, PaperMarket] = {}  # by market id; only those with something to remember
+        self._draining = False
         self._rules = rules
         self._books = books
         self._on_report = report
@@ -60,7 +67,7 @@ class Matcher:
         for fill in fills:
             if book := self._books.by_token.get(fill.token_id):
                 level = bid_in(book, fill.side, fill.price).counterpart
-                self._paper_market(book.market).liquidity.taken[level] += fill.shares
+                self._paper_market(book.market).liquidity.mark_taken(level, fill.shares)
 
     def bids_left(self, book: Book) -> Mapping[float, float]:
         """The book's bids, less what paper orders have taken of them."""
@@ -79,6 +86,12 @@ class Matcher:
     def expire(self, now: float) -> None:
         for paper_market in self._markets.values():
             paper_market.expire(now)
+
+    def drain(self, now: float) -> None:
+        """The run is ending, so no order can wait for a fresh book any more."""
+        self._draining = True
+        for paper_market in self._markets.values():
+            paper_market.end_waiting(now)
 
     def sample_rewards(self, now: float) -> int:
         """What the resting orders earn in a minute, once in each. At any other tick, 0."""
@@ -119,6 +132,8 @@ class Matcher:
             self._report(OrderMoved(order.id, "rejected", "the market is not accepting orders"), now)
         elif book.trusted:
             self._paper_market(book.market).place(order, book, now)
+            if self._draining:
+                self.drain(now)
         elif now < give_up_at:
             self._schedule(now + BOOK_POLL_SECONDS, partial(self._match, order, give_up_at))
         else:

@@ -27,7 +27,7 @@ def next_sample_after(now: float) -> float:
 
 def reward_for_a_minute(book: Book, orders: MakerOrders) -> int:
     """What these orders earn in a minute against the real book, which does not show them."""
-    if not (book.trusted and book.market.rewards) or book.market.closed:
+    if not (book.trusted and book.market.rewards) or book.market.closed or book.coarse:
         return 0
     daily = RewardBook(book.market.rewards, book.bids, book.asks).daily_reward(orders)
     return micros(daily * MINUTE_SECONDS / DAY_SECONDS)

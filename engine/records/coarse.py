@@ -23,10 +23,18 @@ class CoarseRules:
     depth: float = 100  # shares at each of them
 
 
+DEFAULT_RULES = CoarseRules()
+
+
 @attrs.frozen
 class CoarseBook:
-    """Marks a book that was made from coarse data. Each time is the last at which an order can trade with that side."""
+    """Marks a book that was made from coarse data. A side is *fresh*, and can be traded with, until its time."""
 
     detail: Detail
     bids_until: float
     asks_until: float
+
+    @property
+    def mirrored(self) -> "CoarseBook":
+        """The same for the other outcome's book, whose bids are this one's asks."""
+        return CoarseBook(self.detail, self.asks_until, self.bids_until)

@@ -6,6 +6,8 @@ from typing import Protocol, TypeAlias
 
 import attrs
 
+from pm_engine.engine.records.coarse import CoarseBook
+
 
 class Change(Protocol):
     """A price level's new size. Most traffic is these, so it is a protocol that the decoder's own objects meet."""
@@ -37,6 +39,13 @@ class BookSnapshot(Bulletin):
     tick: float | None = None
     epoch: str = ""
     seq: int = 0
+
+
+@attrs.define
+class CoarseSnapshot(BookSnapshot):
+    """A book that a replay has made from coarse data. It is never stored."""
+
+    coarse: CoarseBook = attrs.field(kw_only=True)
 
 
 # One level as both of a market's books show it: the token bid for, the size, then price and sequence number in each

@@ -26,7 +26,7 @@ class SpareBooks:
         match event:
             case SocketRead(facts=facts):
                 # A book keeps the levels of its snapshot, so the core's must not be the same objects.
-                self._books.apply((_copy(each) if type(each) is BookSnapshot else each for each in facts), now)
+                self._books.apply((_copy(each) if isinstance(each, BookSnapshot) else each for each in facts), now)
             case EventListed(listed):
                 for market in listed.markets:
                     self._list(market, now)

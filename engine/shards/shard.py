@@ -227,6 +227,8 @@ class Shard:
                 self._inputs.declare(message)
             case PhaseEntered(phase):
                 self.stops.running = phase is Phase.RUNNING
+                if phase is Phase.DRAINING:
+                    self._paper.drain(now)
                 self.driver.save_states()
                 self._services.notes.store_all(now)
             case RestoreStops(stops, fills):
@@ -258,7 +260,9 @@ class Shard:
         return book.quote if (book := self.books.by_token.get(token_id)) else NO_QUOTE
 
     def bids(self, token_id: str) -> Mapping[float, float]:
-        return book.bids if (book := self.books.by_token.get(token_id)) else {}
+        """Empty if the depth is not known, as in a coarse book. A position is then marked at the best bid."""
+        book = self.books.by_token.get(token_id)
+        return book.bids if book and not book.coarse else {}
 
     def held_bids(self) -> dict[str, Mapping[float, float]]:
         """The bids for every token that is held."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from pm_engine.engine.records.coarse import DEFAULT_RULES
 from pm_engine.engine.records.universe import UniverseFilter
 
 PORT = r"[1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"  # the resolver would wrap a larger one round
@@ -127,6 +128,8 @@ class PaperTable(SettingsTable):
     settlement_seconds: Annotated[float, Meta(ge=0, le=600, description="seconds from 0 to 600")] = 2
     chain_seconds: Annotated[float, Meta(ge=0.1, le=3600, description="seconds from 0.1 to 3600")] = 5
     rate_tier: Literal["standard", "copper", "bronze", "silver", "gold", "platinum", "diamond", "elite"] = "standard"
+    spread: Annotated[float, Meta(ge=0, le=0.5, description="dollars from 0 to 0.5")] = DEFAULT_RULES.spread
+    depth: Annotated[float, Meta(ge=1, le=1e9, description="a number of shares, 1 or more")] = DEFAULT_RULES.depth
 
 
 class DeadlinesTable(SettingsTable):

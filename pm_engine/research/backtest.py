@@ -18,12 +18,14 @@ from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.amounts import plain
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.events import EventListed, SocketRead, TimedEvent
+from pm_engine.engine.records.coarse import CoarseRules, Detail
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
 from pm_engine.engine.shards import Shard
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.formatting.times import text_of
+from pm_engine.research.coarse_note import coarse_notes
 from pm_engine.research.inputs_seen import InputsSeen
 from pm_engine.research.plan import Plan
 from pm_engine.research.setup import Setup
@@ -71,6 +73,8 @@ class _Run:
         """Each stretch is a run of its own, so a gap in the history is to the strategy what downtime is."""
         settings, specs = self.setup.settings, self.setup.specs()
         funnel, counts = Counter[str](), Counter[str]()
+        rules = CoarseRules(settings.paper.spread, settings.paper.depth)
+        coarse: dict[str, Detail] = {}
         supplier = self.plan.supplied and Supplier(self.plan.supplied, specs, self.plan.start, self.plan.end)
         with (
             open_store(folder, MODE, durable=False) as store,
@@ -81,7 +85,7 @@ class _Run:
                 shard = Shard(specs, paper_rules(settings), recovered.run, start)
                 core = build_core(settings, specs, recovered, start, shard=shard)
                 spare = SpareBooks(shard.feed) if core.snapshot.follows_midway else None
-                entries = stretch.entries(read_frames, self.plan.start)
+                entries = stretch.entries(read_frames, self.plan.start, rules)
                 self._driver = SyncDriver(core, store.commit_with_upkeep, spare)
                 HistoryPlayer(
                     driver=self._driver,
@@ -95,8 +99,10 @@ class _Run:
                 )
                 funnel.update((run_counters := core.snapshot.counters()).funnel)
                 counts.update(run_counters.counts)
+                coarse |= shard.books.coarse
             store.commit(Batch([RunCounters(0, 0, dict(funnel), dict(counts), {})]))
-            store.keep_notes(notes := self._notes(specs) + (supplier.notes() if supplier else []))
+            notes = coarse_notes(coarse, rules) + self._notes(specs) + (supplier.notes() if supplier else [])
+            store.keep_notes(notes)
         drawdown, failure = read_worst(folder)
         return read_status(folder, MODE, 0) | {
             "start": text_of(self.plan.spans[0][0]),
