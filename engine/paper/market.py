@@ -46,7 +46,8 @@ class _Match(NamedTuple):
 class PaperMarket:
     """One market's resting paper orders, and the real liquidity that paper orders have taken from it."""
 
-    def __init__(self, report: Callable[[OrderMoved | OrderTraded, float], None]) -> None:
+    def __init__(self, report: Callable[[OrderMoved | OrderTraded, float], None], queue: float) -> None:
+        self._queue = queue
         self.liquidity = Liquidity()
         self.resting: dict[str, _WorkingOrder] = {}  # and those that wait for a fresh book
         self._report = report
@@ -114,7 +115,7 @@ class PaperMarket:
         for working in self._by_priority(now):
             if working.book is not book:
                 continue
-            _keep_place(working, now)
+            _keep_place(working, self._queue, now)
             if not is_fresh(book, working.bid, now):
                 continue
             if working.waiting:
@@ -164,7 +165,7 @@ class PaperMarket:
         elif match.meets_own:
             self._report(OrderMoved(order.id, "cancelled", "the rest would have traded with our own order"), now)
         elif order.order_type.rests:
-            _keep_place(working, now)
+            _keep_place(working, self._queue, now)
             self.resting[order.id] = working
         else:
             self._report(OrderMoved(order.id, "cancelled", "nothing more was on offer at that price"), now)
@@ -199,12 +200,12 @@ class PaperMarket:
         )
 
 
-def _keep_place(working: _WorkingOrder, now: float) -> None:
-    """Follow the real queue at the order's price. It joins at the back when it first meets a real book."""
+def _keep_place(working: _WorkingOrder, queue: float, now: float) -> None:
+    """Follow the real queue at the order's price. It joins that when it first meets a real book."""
     if working.book.coarse:
         working.place = None
     elif working.place is None:
-        working.place = QueuePlace(real_shares(working.book, working.bid))
+        working.place = QueuePlace.joining(real_shares(working.book, working.bid), queue)
     else:
         working.place.level_changed(real_shares(working.book, working.bid), now, side_emptied=_side_emptied(working))
 

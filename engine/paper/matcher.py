@@ -3,7 +3,7 @@
 1. The order arrives, `latency` after it was made. One that would take liquidity also waits out the market's delay.
 2. It is matched against the real book of that moment (`market.py`). If the book is untrusted it waits a few seconds,
    and is then rejected. The shares that it takes cannot be taken again (`liquidity.py`).
-3. The remainder of a GTC or GTD order rests at the back of the real queue at its price (`queue.py`). It fills from real
+3. The remainder of a GTC or GTD order rests in the real queue at its price (`queue.py`). It fills from real
    trades that get past that queue, and from real orders that cross it, until it expires or a cancel arrives.
 4. Each fill is reported as matched, and `settlement` later as confirmed.
 
@@ -154,7 +154,7 @@ class Matcher:
 
     def _paper_market(self, market: Market) -> PaperMarket:
         if market.id not in self._markets:
-            self._markets[market.id] = PaperMarket(self._report)
+            self._markets[market.id] = PaperMarket(self._report, self._rules.queue)
             for book in self._books.pair(market):
                 book.watchers += 1
         return self._markets[market.id]

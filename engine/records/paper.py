@@ -8,6 +8,7 @@ class PaperRules:
     latency: float  # seconds from a decision to its arrival at the venue
     settlement: float  # seconds from a match to its confirmation
     in_use: bool = True  # False in live trading, where our orders are in the real books
+    queue: float = 1  # the share of the real orders at its price that a resting order joins behind
 
 
 @attrs.frozen

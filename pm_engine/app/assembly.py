@@ -63,4 +63,5 @@ def limits_of(settings: Settings, specs: Sequence[StrategySpec]) -> Limits:
 
 
 def paper_rules(settings: Settings) -> PaperRules:
-    return PaperRules(settings.paper.latency_ms / 1000, settings.paper.settlement_seconds, settings.mode != "live")
+    paper = settings.paper
+    return PaperRules(paper.latency_ms / 1000, paper.settlement_seconds, settings.mode != "live", paper.queue)

@@ -125,6 +125,7 @@ class RiskTable(SettingsTable):
 class PaperTable(SettingsTable):
     cash: Dollars = 10_000
     latency_ms: Annotated[float, Meta(ge=0, le=10_000, description="milliseconds from 0 to 10000")] = 150
+    queue: Annotated[float, Meta(ge=0, le=1, description="a share from 0, the front, to 1, the back")] = 1
     settlement_seconds: Annotated[float, Meta(ge=0, le=600, description="seconds from 0 to 600")] = 2
     chain_seconds: Annotated[float, Meta(ge=0.1, le=3600, description="seconds from 0.1 to 3600")] = 5
     rate_tier: Literal["standard", "copper", "bronze", "silver", "gold", "platinum", "diamond", "elite"] = "standard"

@@ -36,6 +36,18 @@ def test_a_buy_walks_the_book_and_its_remainder_rests(stage):
     assert stage.cash == 10_000 - 8.5 - 4.5
 
 
+@pytest.mark.parametrize("book_first", [False, True])
+@pytest.mark.parametrize(("queue", "held"), [(1, 0), (0.5, 10), (0.45, 15), (0, 30)])
+def test_the_queue_setting_says_how_much_of_a_level_is_ahead(queue, held, book_first):
+    stage = Stage(paper={"queue": queue})
+    stage.book(stage.yes(), {0.40: 100}, LADDER)
+    stage.do(Buy(stage.yes(), price=0.40, shares=30))
+    if book_first:
+        stage.book(stage.yes(), {0.40: 40}, LADDER)
+    stage.trade(stage.yes(), "SELL", 0.40, 60)
+    assert stage.yes().held == held
+
+
 def test_fak_takes_what_there_is_and_fok_all_or_nothing(stage):
     stage.do(Buy(stage.yes(), price=0.43, cash=10, order_type="FOK"))
     assert (stage.last.state, stage.yes().held) == ("REJECTED", 0)
