@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Protocol, TypeAlias
+from typing import Protocol, Self, TypeAlias
 
 import attrs
 
@@ -39,6 +39,10 @@ class BookSnapshot(Bulletin):
     tick: float | None = None
     epoch: str = ""
     seq: int = 0
+
+    def copy(self) -> Self:
+        """A book takes over the levels of its snapshot and changes them, so two books cannot share one."""
+        return attrs.evolve(self, bids=dict(self.bids), asks=dict(self.asks))
 
 
 @attrs.define

@@ -6,8 +6,6 @@ every listed event, and answers a subscription with a snapshot, as the venue wou
 
 from collections.abc import Iterable
 
-import attrs
-
 from pm_engine.engine.events import BooksLost, EventListed, MarketEvent, SequenceRuleSet, SocketRead
 from pm_engine.engine.market_data.books import Books
 from pm_engine.engine.records.feed import BookFault, BookSnapshot
@@ -25,8 +23,7 @@ class SpareBooks:
         """Call it with each market event of the history, before the core has it."""
         match event:
             case SocketRead(facts=facts):
-                # A book keeps the levels of its snapshot, so the core's must not be the same objects.
-                self._books.apply((_copy(each) if isinstance(each, BookSnapshot) else each for each in facts), now)
+                self._books.apply((each.copy() if isinstance(each, BookSnapshot) else each for each in facts), now)
             case EventListed(listed):
                 for market in listed.markets:
                     self._list(market, now)
@@ -65,7 +62,3 @@ class SpareBooks:
         for token_id in token_ids:
             if book := self._books.by_token.get(token_id):
                 self._books.remove_market(book.market, now)
-
-
-def _copy(snapshot: BookSnapshot) -> BookSnapshot:
-    return attrs.evolve(snapshot, bids=dict(snapshot.bids), asks=dict(snapshot.asks))

@@ -25,6 +25,7 @@ section = click.Group("Backtesting")
 with_strategy = click.option(
     "--strategy", metavar="NAME", help="One of the settings' strategies, a built-in, or a file such as dip.py."
 )
+with_report = click.option("--report", type=PATH, metavar="FILE", help="Write the HTML report here.")
 with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past values of inputs, as JSON lines.")
 
 
@@ -36,7 +37,7 @@ with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past val
 @with_start
 @with_end
 @with_inputs
-@click.option("--report", type=PATH, metavar="FILE", help="Write the HTML report here.")
+@with_report
 @click.option("--save", type=PATH, metavar="DIR", help="Keep the results, for `export`.")
 @with_json
 def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_json: bool, **chosen: Any) -> int:
@@ -50,25 +51,42 @@ def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_
 
 
 @section.command()
-@click.option("--param", "-p", multiple=True, required=True, metavar="NAME=A,B", help="A parameter and its values.")
+@with_strategy
+@click.option(
+    "--param",
+    "-p",
+    multiple=True,
+    required=True,
+    metavar="NAME=A,B",
+    help="A parameter, or a paper.* or risk.* setting, with its values or a range: 1..9, 0.1..0.5:0.05 or 1..100:log.",
+)
+@click.option("--tries", type=click.IntRange(1), metavar="N", help="Let an optimiser choose this many combinations.")
+@click.option("--seed", type=int, default=0, help="Another seed gives other tries.")
+@click.option(
+    "--rank",
+    default="profit",
+    metavar="MEASURE",
+    help="profit (the default), profit_low, return_on_capital, win_rate, sharpe or profit_to_drawdown.",
+)
+@click.option("--holdout", type=click.FloatRange(0, 0.9), help="The share of the events to hold out, by default 0.25.")
+@click.option("--walk-forward", type=click.IntRange(1), metavar="STEPS", help="Search afresh before each of these.")
 @with_config
 @with_history
 @with_start
 @with_end
 @with_inputs
-@with_strategy
-@click.option("--holdout", type=click.FloatRange(0, 0.9), default=0.25, help="The share of the history to hold out.")
 @click.option("--jobs", type=click.IntRange(1), help="Local processes. By default, one for each core.")
 @click.option("--dask", "cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")
+@with_report
 @with_json
-def sweep(param: tuple[str, ...], config: Path, **options: Any) -> int:
-    """Backtest every combination of some parameters, and rank them."""
-    from pm_engine.commands.sweep import run_sweep
-    from pm_engine.config.settings_file import read_settings
+def sweep(param: tuple[str, ...], **options: Any) -> int:
+    """Find the best parameters, and tell whether they are more than luck."""
+    from pm_engine.commands.sweep import sweep_and_print
 
     interrupt_on_sigterm()
-    span = {name: options.pop(name) for name in ("history", "start", "end", "inputs")}
-    return run_sweep(read_settings(config), _plan(config, **span), list(param), **options)
+    chosen = {name: options.pop(name) for name in ("config", "strategy", "history", "start", "end", "inputs")}
+    setup, whose = _setup(**chosen)
+    return sweep_and_print(setup, param, strategy=whose, **options)
 
 
 def _setup(config: Path, strategy: str | None, **span: Any) -> tuple["Setup", str | None]:

@@ -173,7 +173,7 @@ def test_a_sweep_ranks_on_the_earlier_period_and_agrees_with_backtests_and_a_clu
         (("sweep", "-p", "limt=1"), "Did you mean limit?"),
         (("sweep", "-p", "limit=0.1,high"), "params.limit has a wrong value"),
         (("sweep", "-p", "limit"), "as in --param cash=5,10"),
-        (("sweep", "-p", "limit=1", "--strategy", "other"), "--strategy dip"),
+        (("sweep", "-p", "limit=1", "--strategy", "dipp"), "Did you mean dip?"),
         (("backtest", "--start", "2030-01-01 12:00"), "no time zone"),
         (("backtest", "--history", "nowhere"), "holds no history"),
     ],

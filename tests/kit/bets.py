@@ -1,0 +1,61 @@
+"""Histories of simple bets whose true odds are known, and a strategy that takes those in a band of prices."""
+
+from random import Random
+
+import attrs
+
+from pm_engine import Buy, Event, Market, Strategy
+from pm_engine.engine.events import EventListed, SocketRead
+from pm_engine.engine.records.feed import BookSnapshot
+from tests.kit.tapes import write_tape
+
+SECONDS = 4  # from one event's start to the next one's
+UNLIMITED = {"max_total": 1e6, "max_loss": 1e6}
+SPACE = {"low": "0.05..0.6", "width": "0.15..0.4"}
+
+
+@attrs.define
+class Band(Strategy):
+    """Buys once in each event whose Yes costs from `low` to `low + width`, and holds to the result."""
+
+    low: float = 0
+    width: float = 1
+    shares: float = 20
+
+    def on_market(self, ctx):
+        yes = ctx.outcomes[0]
+        if yes.ask and self.low <= yes.ask <= self.low + self.width and not ctx.state.get("bought"):
+            ctx.state["bought"] = True
+            yield Buy(yes, price=yes.ask, shares=self.shares, order_type="FAK")
+
+
+def bet(number, price, wins, start=None, seconds=SECONDS - 1, tags=()):
+    """The entries of one event, whose Yes is offered at `price` from its start until its result."""
+    start = number * SECONDS if start is None else start
+    yes, no = f"yes-{number}", f"no-{number}"
+    market = Market(id=f"market-{number}", question=f"Bet {number}?", token_ids=(yes, no))
+    event = Event(id=f"event-{number}", slug=f"bet-{number}", markets=(market,), tags=tags)
+    resolved = attrs.evolve(market, closed=True, accepting_orders=False, payouts=(1.0, 0.0) if wins else (0.0, 1.0))
+    bid, ask = round(price - 0.01, 2), price
+    books = [
+        BookSnapshot(yes, {bid: 100}, {ask: 100}),
+        BookSnapshot(no, {round(1 - ask, 2): 100}, {round(1 - bid, 2): 100}),
+    ]
+    return [
+        (start, EventListed(event)),
+        (start, SocketRead(2, books)),
+        (start + seconds, SocketRead(2, books)),
+        (start + seconds, EventListed(attrs.evolve(event, markets=(resolved,)))),
+    ]
+
+
+def write_bets(folder, bets):
+    """Returns the history's folder."""
+    return write_tape(folder, sorted((entry for each in bets for entry in each), key=lambda entry: entry[0])).parent
+
+
+def random_bets(seed, count, edge=0.0):
+    """Each Yes wins as often as its price says, except that those under 0.35 win more often by `edge`."""
+    rng = Random(seed)
+    prices = [rng.randint(10, 70) / 100 for _ in range(count)]
+    return [bet(number, price, rng.random() < price + edge * (price < 0.35)) for number, price in enumerate(prices)]
