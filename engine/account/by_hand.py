@@ -58,6 +58,7 @@ def book_by_hand(sync: AccountSync) -> Steps[Progress]:
             receipts[transaction] = receipt
     transactions.unbooked.listed((r for r in receipts.values() if not transactions.is_booked(r.transaction)), sync.now)
     held_up: set[str] = set()  # the tokens of those that wait, which later ones must not overtake
+    undecided: set[str] = set()  # those of them that wait for an operation of ours to be proved, however long it takes
     for transaction in list(receipts):
         receipt = receipts.pop(transaction)
         may_go = held_up.isdisjoint(receipt.shares)
@@ -65,6 +66,9 @@ def book_by_hand(sync: AccountSync) -> Steps[Progress]:
             booked = True
         elif not transactions.is_booked(transaction):
             held_up.update(receipt.shares)
+            if _may_be_ours(state, receipt) or not undecided.isdisjoint(receipt.shares):
+                undecided.update(receipt.shares)
+                transactions.unbooked.wait_afresh(receipt, sync.now)
     waiting = [at for transaction, at in times.items() if not transactions.is_booked(transaction)]
     complete_to = min([complete_to, *waiting])
     if complete_to >= (transactions.by_hand_since or 0) + CURSOR_STEP_SECONDS:

@@ -18,6 +18,9 @@ class UnbookedTransactions:
         for receipt in receipts:
             self._seen.setdefault(receipt.transaction, (receipt, now))
 
+    def wait_afresh(self, receipt: WalletMoves, now: float) -> None:
+        self._seen[receipt.transaction] = receipt, now
+
     def remove(self, transaction: str) -> None:
         self._seen.pop(transaction, None)
 

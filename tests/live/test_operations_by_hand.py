@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from pm_engine import Buy, Sell
+from pm_engine import Buy, Sell, Split
 from pm_engine.sim import Script
 
 PRICES = (0.5, 0.3, 0.2)
@@ -123,6 +123,20 @@ async def test_a_merge_whose_receipt_the_node_lacks_for_minutes_is_not_written_d
         rig.faults.clear()
         await trio.sleep(100)
     assert (rig.status()["realized_pnl"], rig.query("select * from disposals"), rig.alerts()) == ("20", [], [])
+
+
+async def test_a_convert_that_waits_for_a_stuck_split_of_ours_is_not_written_down(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS[1:])
+    async with rig.running():
+        rig.faults.data_api_lag = 20
+        lost = rig.faults.submit(rate=1).lose_request()
+        rig.wallet.convert([rig.market], 500)
+        await rig.do(Split(rig.outcome(rig.world.markets[1].yes).market, shares=50), wait=720)
+        lost.stop()
+        await trio.sleep(720)
+    assert rig.query("select * from disposals") == []
+    assert rig.query("select shares / 1e6 from movements where shares < 0") == [-500]
+    rig.assert_agrees()
 
 
 async def test_a_split_is_found_though_the_run_that_it_came_in_was_killed_before_it_looked(autojump_clock, make_rig):
