@@ -36,6 +36,8 @@ class LineageReader:
 
     def markets_named(self, name: str) -> list[StoredRow]:
         """The markets with exactly this id, token or slug, or else those whose question and slug hold all its words."""
+        if "://" in name:  # a link ends in the slug
+            name = name.rstrip("/").rpartition("/")[2]
         exact = "select * from markets where ?1 in (id, yes_token, no_token, slug) or id = ?2"
         words = name.lower().split()
         holds_all = " and ".join(["instr(lower(question || ' ' || slug), ?)"] * len(words)) or "0"

@@ -109,8 +109,14 @@ def read_results(connection: sqlite3.Connection) -> Results:
         counts=run_counters.get("counts", {}),
         pruned="pruned_to" in meta,
         incidents=sorted([*first_failure(connection), *map(tuple, connection.execute(HALTS))]),
-        notes=meta.get("notes", []),
+        notes=backtest_notes(connection),
     )
+
+
+def backtest_notes(connection: sqlite3.Connection) -> list[str]:
+    """What a backtest lacked or assumed."""
+    row = connection.execute("select value from meta where key = 'notes'").fetchone()
+    return list(json.loads(row[0])) if row else []
 
 
 def first_failure(connection: sqlite3.Connection) -> list[tuple[float, str]]:

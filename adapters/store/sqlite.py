@@ -22,6 +22,7 @@ from pm_engine.adapters.store.privacy import create_private, make_private
 from pm_engine.adapters.store.reserve import make_room_to_start
 from pm_engine.adapters.store.retention import prune_notes, prune_orders, prune_outbox
 from pm_engine.engine.effects import Batch
+from pm_engine.engine.records.coarse import CoarseRules
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold
 from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
 from pm_engine.engine.records.ledger import FAILED_MAY_CONFIRM_SECONDS, Fill, Position
@@ -89,10 +90,10 @@ class SqliteStore:
     def keep_notes(self, notes: Sequence[str]) -> None:
         self._set_meta("notes", notes)
 
-    def keep_history_folder(self, folder: Path) -> None:
-        """Remembers where a backtest's history is, so that a later report can draw its prices."""
-        path = json.dumps(str(folder.absolute()))  # msgspec refuses a path that is not UTF-8
-        self._connection.execute(codec.UPSERT_META, ("history", path))
+    def keep_history(self, folder: Path, rules: CoarseRules) -> None:
+        """Remembers what a backtest played, so that a later report can draw the same prices."""
+        history = {"folder": str(folder.absolute()), "spread": rules.spread, "depth": rules.depth}
+        self._connection.execute(codec.UPSERT_META, ("history", json.dumps(history)))  # a path need not be UTF-8
 
     def recover(self) -> Recovered:
         """Numbers a new run, and returns all that was open or in force when the last one ended."""

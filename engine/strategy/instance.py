@@ -306,7 +306,7 @@ class Instance:
                 json="",
                 at=0,
             )
-            binding.notes = Subject(blank)
+            binding.notes = Subject(blank, binding.book)
         return binding.notes
 
     def _store_notes_of_orders(self) -> None:

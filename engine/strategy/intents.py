@@ -398,6 +398,8 @@ class Note:
 
     Without an outcome, they are about the instance. A figure is a number, a short text, a bool or None. The latest of
     each is stored every few seconds, and with each order, so it is safe to note on every call.
+
+    On an outcome, `fair` is the probability that it wins. The report scores that against the market's price.
     """
 
     outcome: Outcome | None

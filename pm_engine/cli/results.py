@@ -1,10 +1,11 @@
 """The commands that report and export a store's results."""
 
+import math
 from pathlib import Path
 
 import click
 
-from pm_engine.cli.common import PATH, with_config
+from pm_engine.cli.common import PATH, with_config, with_end, with_start
 from pm_engine.engine.errors import RefusedError
 
 section = click.Group("Results")
@@ -14,14 +15,40 @@ with_store = click.option(
 
 
 @section.command()
-@click.option("--out", "-o", type=PATH, default="report.html", metavar="FILE", help="The page to write.")
+@click.option("--out", "-o", type=PATH, metavar="FILE", help="The page to write: report.html, or market.html.")
+@click.option("--market", metavar="NAME", help="Draw only this market: its slug, its id, or words of its question.")
+@with_start
+@with_end
 @with_store
+@click.option("--history", type=PATH, metavar="DIR", help="Where the prices are. By default, the run's own history.")
 @with_config
-def report(out: Path, store: Path | None, config: Path) -> None:
-    """Write the results as one HTML page, running or not."""
-    from pm_engine.report import write_report
+def report(
+    out: Path | None,
+    market: str | None,
+    start: str | None,
+    end: str | None,
+    store: Path | None,
+    history: Path | None,
+    config: Path,
+) -> None:
+    """Write the results as one HTML page, running or not.
 
-    write_report(_store_folder(store, config), out)
+    With --market, the page is that market's price with the orders, fills, stops and notes on it, and --start and --end
+    choose the time that it shows.
+    """
+    from pm_engine.formatting.times import seconds_of
+    from pm_engine.report import render_market, write_page, write_report
+
+    folder = _store_folder(store, config)
+    history = _history_folder(history, store, config)
+    if market is not None:
+        first = -math.inf if start is None else seconds_of(start, "--start")
+        last = math.inf if end is None else seconds_of(end, "--end")
+        write_page(out := out or Path("market.html"), lambda: render_market(folder, market, history, first, last))
+    elif start is not None or end is not None:
+        raise RefusedError("--start and --end choose what the picture of one market shows. Name it with --market.")
+    else:
+        write_report(folder, out := out or Path("report.html"), history)
     print(f"Wrote {out}")
 
 
@@ -40,6 +67,18 @@ def export(out: Path, notes: bool, store: Path | None, config: Path) -> None:
 
     write = export_notes if notes else export_ledger
     print(f"Wrote {counted(write(_store_folder(store, config), out), 'row')} to {out}")
+
+
+def _history_folder(given: Path | None, store: Path | None, config: Path) -> Path | None:
+    """The history to draw prices from. A folder given as the store needs no settings, and a backtest knows its own."""
+    from pm_engine.adapters.history.tape import tapes_in
+    from pm_engine.config.settings_file import read_settings
+
+    if given is None:
+        return None if store else read_settings(config).history_dir
+    if not tapes_in(given):
+        raise RefusedError(f"{given} holds no history. Name a folder that `record`, `import` or `download` wrote to.")
+    return given
 
 
 def _store_folder(given: Path | None, config: Path) -> Path:

@@ -11,7 +11,7 @@ from pm_engine.adapters.store.lineage import LATEST_ROWS, LineageReader, StoredR
 from pm_engine.config.settings_file import read_settings
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.records.operations import BY_HAND
-from pm_engine.formatting.display import printable, state_of
+from pm_engine.formatting.display import noted_figures, printable, state_of
 
 SETTLEMENTS = {"CONFIRMED": "settled", "FAILED": "failed to settle, and was reversed"}
 
@@ -37,8 +37,7 @@ def _tell(store: LineageReader, subject: str) -> tuple[bool, list[str]]:
     if operation := store.operation(subject.lower()):
         return True, list(_operation(store, operation))
     orders = store.orders_starting(subject.lower()) if subject.lower().startswith("0x") else []
-    name = subject.rstrip("/").rpartition("/")[2] if "://" in subject else subject  # a link ends in the slug
-    markets = [] if orders else store.markets_named(name)
+    markets = [] if orders else store.markets_named(subject)
     if len(orders) + len(markets) == 1:
         return True, list(_order(store, orders[0]) if orders else _market(store, markets[0]))
     if orders or markets:
@@ -83,12 +82,8 @@ def _signal(store: LineageReader, signal: StoredRow) -> Iterator[str]:
 def _notes(notes: list[StoredRow], verb: str) -> Iterator[str]:
     for note in sorted(notes, key=itemgetter("at")):
         about = f" on {note['label'].partition(' ·')[0]}" if note["token_id"] else ""
-        figures = ", ".join(f"{name} {_figure(value)}" for name, value in json.loads(note["json"]).items())
+        figures = noted_figures(json.loads(note["json"]))
         yield _at(note["at"], f"{note['strategy']} {verb}{about}: {figures}.")
-
-
-def _figure(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
 def _changes(before: StoredRow, order: StoredRow) -> Iterator[str]:

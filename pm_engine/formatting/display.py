@@ -1,6 +1,7 @@
 """Plain tables and summaries for a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pm_engine.engine.amounts import dollars, parse_micros
@@ -16,6 +17,13 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def noted_figures(figures: Mapping[str, object]) -> str:
+    return ", ".join(
+        f"{name} {value:.10g}" if isinstance(value, float) else f"{name} {json.dumps(value, ensure_ascii=False)}"
+        for name, value in figures.items()
+    )
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

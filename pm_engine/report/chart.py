@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import TypeAlias
 
 import attrs
@@ -14,6 +15,7 @@ AxisTick: TypeAlias = tuple[float, str]  # a place and its label
 
 COLUMNS = 800
 MOST_TIME_TICKS = 4.5  # so that their labels fit on a phone
+LAST_LABEL_PLACE = 96  # a label further right would stick out
 MINUTE_SECONDS = 60
 HOUR_SECONDS = 3600
 DAY_SECONDS = 86_400
@@ -36,8 +38,8 @@ class TimeAxis:
     def place(self, at: float) -> float:
         return 100 * (at - self.start) / self.length if self.length else 0
 
-    def column(self, at: float) -> int:
-        return min(max(int(self.place(at) * COLUMNS / 100), 0), COLUMNS - 1)
+    def column(self, at: float, columns: int = COLUMNS) -> int:
+        return min(max(int(self.place(at) * columns / 100), 0), columns - 1)
 
     @property
     def ticks(self) -> list[AxisTick]:
@@ -48,6 +50,7 @@ class TimeAxis:
         return [
             (self.place(at), moment(at, "%b %d" if step < DAY_SECONDS and at % DAY_SECONDS == 0 else pattern))
             for at in times
+            if self.place(at) < LAST_LABEL_PLACE
         ]
 
 
@@ -88,6 +91,13 @@ def draw(points: Sequence[Point], axis: TimeAxis, lines: int = 7) -> Chart:
     amounts = AmountAxis.around([0, *(amount for _, amount in points)], lines)
     steps = "".join(f"H{axis.place(at):.2f}V{amounts.place(amount):.2f}" for at, amount in points)
     return Chart(f"M0 {amounts.place(0):.2f}{steps}H100", amounts.place(0), amounts.ticks)
+
+
+def extremes(points: list[Point]) -> list[Point]:
+    """The points to draw in one column: the lowest and highest in order of time, and then the last."""
+    low = min(points, key=itemgetter(1))
+    high = max(points, key=itemgetter(1))
+    return [*sorted({low, high} - {points[-1]}), points[-1]]
 
 
 def _round_step(least: float) -> int:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from operator import itemgetter
 
 import attrs
 
-from pm_engine.report.chart import Point, TimeAxis
+from pm_engine.report.chart import Point, TimeAxis, extremes
 
 
 @attrs.frozen
@@ -39,13 +38,6 @@ def trace(profits: Iterable[Point], axis: TimeAxis) -> Curve:
             elif peak - amount > worst.depth:
                 worst = Drawdown(peak - amount, peak_at, at)
             falls.append((at, amount - peak))
-        profit += _extremes(points)
-        drawdown += _extremes(falls)
+        profit += extremes(points)
+        drawdown += extremes(falls)
     return Curve(profit, drawdown, worst)
-
-
-def _extremes(points: list[Point]) -> list[Point]:
-    """The points to draw in one column: the lowest and highest in order of time, and then the last."""
-    low = min(points, key=itemgetter(1))
-    high = max(points, key=itemgetter(1))
-    return [*sorted({low, high} - {points[-1]}), points[-1]]

@@ -1,31 +1,60 @@
 """Gathers the figures from one snapshot of a store, and fills the template."""
 
+import math
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pm_engine.adapters.store import timeline
+from pm_engine.adapters.store.event_results import read_event_results
 from pm_engine.adapters.store.folder import reading
-from pm_engine.adapters.store.results import Results, Totals, event_title, read_results
+from pm_engine.adapters.store.forecasts import read_forecasts
+from pm_engine.adapters.store.results import Results, Totals, backtest_notes, event_title, read_results
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.measures import MARKOUT_SECONDS
 from pm_engine.formatting.tables import replacing
 from pm_engine.report.chart import TimeAxis, draw
 from pm_engine.report.curve import trace
 from pm_engine.report.gaps import find_gaps
+from pm_engine.report.luck import event_bars, interval_bar
+from pm_engine.report.markets import draw_markets, market_named, notable_markets
 from pm_engine.report.templates import template
+from pm_engine.research.calibration import calibrations
+from pm_engine.research.statistics import statistics_of
 
 ROWS_AT_EACH_END = 25  # of a ranking; those between them share one row
+COARSE_NOTE_OPENING = "Coarse data: "
 
 
-def write_report(store: Path, out: Path) -> None:
+def write_report(store: Path, out: Path, history: Path | None = None) -> None:
+    write_page(out, lambda: render_report(store, history))
+
+
+def write_page(out: Path, render: Callable[[], str]) -> None:
+    """The page is made only once its file is known to be writable, and replaces an old one only when it is whole."""
     check_report_name(out)
     with replacing(out) as draft:
-        with reading(store) as connection:
-            figures = _figures(connection) if connection else {}
-        draft.write_text(template("page.html").render(figures), encoding="utf-8")
+        draft.write_text(render(), encoding="utf-8")
+
+
+def render_report(store: Path, history: Path | None = None) -> str:
+    """The whole page. Its pictures take their prices from `history`, or else from the one that a backtest played."""
+    with reading(store) as connection:
+        figures = _figures(connection, history) if connection else {}
+    return template("page.html").render(figures)
+
+
+def render_market(
+    store: Path, market: str, history: Path | None = None, start: float = -math.inf, end: float = math.inf
+) -> str:
+    """A page with the picture of one market, which is named by its slug, its id, a token or words of its question."""
+    with reading(store) as connection:
+        if not connection or not (period := timeline.period(connection)):
+            raise RefusedError("nothing has run in this store yet, so it has no market to draw.")
+        drawn = draw_markets(connection, [market_named(connection, market)], TimeAxis(*period), history, start, end)
+        return template("market.html").render(drawn=drawn, coarse=_coarse(backtest_notes(connection)))
 
 
 def check_report_name(out: Path) -> None:
@@ -34,7 +63,7 @@ def check_report_name(out: Path) -> None:
         raise RefusedError(f"{out}: a report's name must end in .html.")
 
 
-def _figures(connection: sqlite3.Connection) -> dict[str, Any]:
+def _figures(connection: sqlite3.Connection, history: Path | None) -> dict[str, Any]:
     if not (period := timeline.period(connection)):
         return {}
     results = read_results(connection)
@@ -42,8 +71,15 @@ def _figures(connection: sqlite3.Connection) -> dict[str, Any]:
     account = results.account
     total = Totals.of(results.strategies.values())
     curve = trace(chain([(axis.start, 0)], timeline.profits(connection), [(axis.end, total.profit)]), axis)
+    statistics = statistics_of(read_event_results(connection))
     return {
         "results": results,
+        "coarse": _coarse(results.notes),
+        "statistics": statistics,
+        "interval_bar": statistics.interval and interval_bar(statistics.interval, statistics.profit),
+        "event_bars": event_bars(statistics.events),
+        "calibrations": calibrations(read_forecasts(connection)),
+        "drawn": draw_markets(connection, notable_markets(connection), axis, history),
         "total": total,
         "equity": account.cash + total.held + total.unrealized,
         "axis": axis,
@@ -57,6 +93,11 @@ def _figures(connection: sqlite3.Connection) -> dict[str, Any]:
         "events_total": Totals.of(results.events.values()),
         **_counters(results),
     }
+
+
+def _coarse(notes: Iterable[str]) -> list[str]:
+    """Those of a backtest's notes that say that its data was coarse. They stand above all else."""
+    return [note for note in notes if note.startswith(COARSE_NOTE_OPENING)]
 
 
 def _ranking(totals: dict[str, Totals], name_of: Callable[[str], str]) -> list[tuple[str, Totals]]:

@@ -14,7 +14,6 @@ from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.adapters.store.status import read_status
 from pm_engine.app.assembly import build_core, paper_rules
 from pm_engine.app.strategy_logs import StrategyLine, strategy_logging
-from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.amounts import plain
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.events import EventListed, SocketRead, TimedEvent
@@ -31,8 +30,6 @@ from pm_engine.research.plan import Plan
 from pm_engine.research.setup import Setup
 from pm_engine.research.supplied import Supplier
 
-__all__ = ["Backtest", "Plan", "run_setup"]
-
 MODE = "backtest"
 ENTRIES_A_REPORT = 1000
 
@@ -45,15 +42,6 @@ def run_setup(
 ) -> dict[str, Any]:
     """Runs the backtest into a new store, and returns its summary. Both callbacks are given the history's time."""
     return _Run(setup, progress, log).run(folder)
-
-
-@attrs.frozen
-class Backtest:
-    file: SettingsFile
-    plan: Plan
-
-    def run(self, folder: Path) -> dict[str, Any]:
-        return run_setup(Setup.of_file(self.file, self.plan), folder)
 
 
 @attrs.define
@@ -103,6 +91,7 @@ class _Run:
             store.commit(Batch([RunCounters(0, 0, dict(funnel), dict(counts), {})]))
             notes = coarse_notes(coarse, rules) + self._notes(specs) + (supplier.notes() if supplier else [])
             store.keep_notes(notes)
+            store.keep_history(self.plan.played[0].tapes[0].path.parent, rules)
         drawdown, failure = read_worst(folder)
         return read_status(folder, MODE, 0) | {
             "start": text_of(self.plan.spans[0][0]),

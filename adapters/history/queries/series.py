@@ -23,6 +23,7 @@ from pm_engine.adapters.history.tape import Tape
 from pm_engine.engine.amounts import MICRO, ceil_to, micros
 from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.market_data import Book
+from pm_engine.engine.records.coarse import DEFAULT_RULES, CoarseRules
 from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes, Fact, Payload, PriceSample, Print
 
 MOST_SKEW_MICROS = 600 * MICRO  # a venue time further than this from the receive time is not believed
@@ -41,6 +42,7 @@ class Series:
     tapes: Sequence[Tape]
     read_frames: ReadFrames
     outcomes: Sequence[NamedOutcome]
+    rules: CoarseRules = DEFAULT_RULES  # by which books are made from coarse data
 
     def trades(self, start: int, end: int) -> Keyed[tuple[NamedOutcome, Trade]]:
         return self._trades(start, end, (Print,))
@@ -57,7 +59,7 @@ class Series:
                 yield (opens, 0, place), (self.outcomes[place], candles[place])
 
     def quotes(self, start: int, end: int) -> Keyed[tuple[NamedOutcome, Quote]]:
-        for at, ties in itertools.groupby(self._tops(start, end), lambda top: top[0]):
+        for at, ties in itertools.groupby(self.tops(start, end), lambda top: top[0]):
             if at >= start:
                 time = time_of_micros(at)
                 for index, (_, token_id, (quote, trusted, detail)) in enumerate(ties):
@@ -133,7 +135,7 @@ class Series:
                             assert type(trade) is Print
                             yield from ((micros(at), outcome, trade) for outcome in asked.get(trade.token_id, ()))
 
-    def _tops(self, start: int, end: int) -> Iterator[tuple[int, str, Top]]:
+    def tops(self, start: int, end: int) -> Iterator[tuple[int, str, Top]]:
         """The changes of the best prices, from `start` or earlier. An untrusted quote marks the start of each gap."""
         for stretch in self._stretches:
             if (ends := micros(stretch.end)) >= start:
@@ -182,7 +184,7 @@ class Series:
 
     def _entries(self, stretch: TapeGroup, start: int, end: int) -> Iterator[TimedEvent]:
         reader = self._reader_of(self._by_token)
-        return _before(end, stretch.entries(reader, since=(start - 1) / MICRO) if stretch.tapes else ())
+        return _before(end, stretch.entries(reader, (start - 1) / MICRO, self.rules) if stretch.tapes else ())
 
     def _holding(self, tapes: Iterable[Tape], end: int) -> list[Tape]:
         begun = (tape for tape in tapes if micros(tape.label.start) < end)

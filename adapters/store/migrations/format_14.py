@@ -1,7 +1,7 @@
 """Format 14: what it takes to score a strategy's forecasts.
 
 A note has its `forecast` and the market's `midpoint`. A market has its `payout`, and `has_forecast` once such a note is
-about it. `meta` may hold `history`, the folder that a backtest played. Older notes are not scored.
+about it. `meta` may hold `history`, a backtest's folder and coarse rules. Older notes are not scored.
 """
 
 import sqlite3

@@ -1,0 +1,91 @@
+"""Chooses the markets to draw, and gathers what their pictures need from the store and the history."""
+
+import math
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+from pm_engine.adapters.store import activity
+from pm_engine.adapters.store.lineage import LineageReader
+from pm_engine.engine.errors import CorruptHistoryError, RefusedError
+from pm_engine.formatting.times import text_of
+from pm_engine.report.chart import TimeAxis
+from pm_engine.report.marks import Marker, main_token
+from pm_engine.report.picture import Picture, active_span, draw_market
+from pm_engine.report.prices import Prices, Quote, read_prices
+
+MARKETS_AT_EACH_END = 3
+
+
+@attrs.frozen
+class Pictures:
+    pictures: list[Picture]
+    trouble: str = ""  # why the history could not be read
+
+
+def notable_markets(connection: sqlite3.Connection) -> list[str]:
+    """Those with the best profits and the worst. If none was traded, the latest that had an order or a forecast."""
+    profits = activity.profit_by_market(connection)
+    ranked = sorted(profits, key=lambda market_id: (-profits[market_id], market_id))
+    if not ranked:
+        return activity.latest_with_orders_or_forecasts(connection, 2 * MARKETS_AT_EACH_END)
+    return list(dict.fromkeys([*ranked[:MARKETS_AT_EACH_END], *ranked[-MARKETS_AT_EACH_END:]]))
+
+
+def market_named(connection: sqlite3.Connection, name: str) -> str:
+    """The id of the one market that a slug, an id, a token, a link or some words of its question mean."""
+    found = LineageReader(connection).markets_named(name.strip())
+    if not found:
+        raise RefusedError(f"no market of this run matches {name!r}. Give its slug, its id, or words of its question.")
+    if len(found) > 1:
+        names = ", ".join(repr(market["slug"] or market["id"]) for market in found)
+        raise RefusedError(f"several markets match {name!r}. Name one, such as {names}.")
+    return str(found[0]["id"])
+
+
+def draw_markets(
+    connection: sqlite3.Connection,
+    market_ids: Sequence[str],
+    run: TimeAxis,
+    history: Path | None,
+    start: float = -math.inf,
+    end: float = math.inf,
+) -> Pictures:
+    """Each picture covers the time in which something was done in its market, unless a range is given.
+
+    Prices come from `history`, or else from the one that a backtest played.
+    """
+    if start >= end:
+        raise RefusedError("the start must be before the end.")
+    if start >= run.end or end <= run.start:
+        raise RefusedError(f"the run has nothing in that range. It covers {text_of(run.start)} to {text_of(run.end)}.")
+    activities = activity.read_activities(connection, market_ids, start, end)
+    asked = TimeAxis(max(start, run.start), min(end, run.end)) if (start, end) != (-math.inf, math.inf) else None
+    spans = [asked or active_span(each, run) for each in activities]
+    token_ids = [main_token(each) for each in activities]
+    prices: dict[str, Prices] = {}
+    trouble = ""
+    played, rules = activity.history_played(connection)
+    if (history := history or played) and activities:
+        try:
+            prices = read_prices(history, rules, token_ids, min(s.start for s in spans), max(s.end for s in spans))
+        except (CorruptHistoryError, RefusedError) as error:  # the store's own figures are still worth having
+            trouble = str(error)
+    pictures = []
+    for each, token_id, span in zip(activities, token_ids, spans, strict=True):
+        own = prices.get(token_id)
+        quotes = own.quotes if own and any(bid or ask for _, bid, ask in own.quotes) else []
+        marker = Marker(attrs.evolve(each, names={token_id: own.name} | each.names) if own else each, token_id)
+        seen = [] if quotes else activity.prices_seen(connection, each.market_id)
+        pictures.append(draw_market(marker, _quoted(span, quotes) if span is run else span, quotes, seen))
+    return Pictures(pictures, trouble)
+
+
+def _quoted(span: TimeAxis, quotes: Sequence[Quote]) -> TimeAxis:
+    """The part of the span from the first price to the last, since a market may live for a small part of a run."""
+    if not quotes:
+        return span
+    last_at, bid, ask = quotes[-1]
+    return TimeAxis(max(quotes[0][0], span.start), span.end if bid or ask else max(last_at, span.start))
