@@ -127,25 +127,30 @@ class PaperMarket:
                     self._fill(working, working.order.price, shares, now, maker=True)
 
     def printed(self, trade: Print, book: Book, now: float) -> None:
-        """Share a real trade among the resting orders at or above its price, each after the real queue ahead of it."""
+        """Share a real trade among the resting orders at or above its price, each after the real orders ahead of it."""
         hit = bid_in(book, trade.side, micros(trade.price)).counterpart  # the maker's side of the trade
-        volume = micros(trade.size)  # what is left of it
+        volume = micros(trade.size)  # less what our orders have had of it
         price = 0  # of the level being filled
-        taken_by_queue = 0  # at that level
+        taken_above = 0  # by real orders at better prices than that
+        taken_so_far = 0  # by those, and by the real queue at that level
         for working in self._by_priority(now):
             if 0 < trade.at < working.arrived_at and now - working.arrived_at <= PRINT_LAG_SECONDS:
                 continue  # a late print of a trade from before the order arrived
-            reached = working.bid.outcome == hit.outcome and _sure_bid(working).price >= hit.price
-            if reached and working.book.trusted and not working.waiting:
-                if working.bid.price != price:  # what the real queue took at the better price does not reach this one
-                    price = working.bid.price
-                    volume -= taken_by_queue
-                    taken_by_queue = 0
-                reaching = working.place.shares_past_queue(volume, now) if working.place else volume
-                taken_by_queue = max(taken_by_queue, volume - reaching)
-                if shares := min(reaching, working.left):
-                    volume -= shares
-                    self._fill(working, working.order.price, shares, now, maker=True)
+            if working.bid.outcome != hit.outcome or working.waiting or not working.book.trusted:
+                continue
+            swept = _swept_above(working, micros(trade.size), now)
+            if _sure_bid(working).price < hit.price:
+                continue
+            if working.bid.price != price:
+                price = working.bid.price
+                taken_above = taken_so_far
+            reaching = max(volume - max(taken_above, swept), 0)
+            if working.place:
+                reaching = working.place.shares_past_queue(reaching, now)
+            taken_so_far = max(taken_so_far, volume - reaching)
+            if shares := min(reaching, working.left):
+                volume -= shares
+                self._fill(working, working.order.price, shares, now, maker=True)
 
     def _match(self, working: _WorkingOrder) -> _Match:
         levels = self.liquidity.against(working.book, working.bid)
@@ -204,10 +209,32 @@ def _keep_place(working: _WorkingOrder, queue: float, now: float) -> None:
     """Follow the real queue at the order's price. It joins that when it first meets a real book."""
     if working.book.coarse:
         working.place = None
-    elif working.place is None:
+        return
+    if working.place is None:
         working.place = QueuePlace.joining(real_shares(working.book, working.bid), queue)
     else:
         working.place.level_changed(real_shares(working.book, working.bid), now, side_emptied=_side_emptied(working))
+    working.place.better.changed(*_better_and_others(working), now)
+
+
+def _swept_above(working: _WorkingOrder, traded: int, now: float) -> int:
+    """How much of a print on the order's side was traded at better prices than the order's."""
+    if working.place is None:
+        return 0
+    working.place.better.changed(*_better_and_others(working), now)  # the same read may have brought the sweep
+    return working.place.better.taken_by(traded, now)
+
+
+def _better_and_others(working: _WorkingOrder) -> tuple[int, int]:
+    """The real shares on the order's side of the book: at better prices, and at its own or worse."""
+    price = working.order.price / MICRO
+    if working.order.side is Side.BUY:
+        levels = working.book.bids
+        better = sum(shares for level, shares in levels.items() if level > price)
+    else:
+        levels = working.book.asks
+        better = sum(shares for level, shares in levels.items() if level < price)
+    return micros(better), micros(sum(levels.values()) - better)
 
 
 def _sure_bid(working: _WorkingOrder) -> Bid:

@@ -6,6 +6,41 @@ from typing import Self
 import attrs
 
 PRINT_LAG_SECONDS = 2  # by which a trade's print may trail the change that it made to the book
+SWEEP_SECONDS = 0.05  # within which the changes that one trade makes to the book all arrive
+
+
+@attrs.define
+class BetterLevels:
+    """The real shares, in millionths, at better prices than a paper order's. A trade takes all of those first.
+
+    A trade across several levels has one print, for its whole size. That comes after the book has lost the
+    levels. They count as swept, and not as cancelled, if shares at the order's price or behind it went with them.
+    """
+
+    _better: int = 0
+    _others: int = 0  # at the order's price and behind it
+    _falling: int = 0  # have left the better levels just now, with none added
+    _fell_at: float = -math.inf
+    _swept: int = 0  # were swept, with no print yet
+    _swept_at: float = -math.inf
+
+    def changed(self, better: int, others: int, now: float) -> None:
+        if better > self._better or now - self._fell_at > SWEEP_SECONDS:
+            self._falling = 0
+        if better < self._better:
+            self._falling += self._better - better
+            self._fell_at = now
+        if self._falling and not better and others < self._others:
+            self._swept = self._falling
+            self._swept_at = now
+            self._falling = 0
+        self._better = better
+        self._others = others
+
+    def taken_by(self, traded: int, now: float) -> int:
+        taken = min(traded, self._swept) if now - self._swept_at <= PRINT_LAG_SECONDS else 0
+        self._swept -= taken
+        return taken
 
 
 @attrs.define
@@ -21,6 +56,7 @@ class QueuePlace:
 
     share: float
     ahead: int
+    better: BetterLevels = attrs.Factory(BetterLevels)
     _unexplained: int = 0  # left the queue ahead of us just now, with no print yet
     _shrank_at: float = -math.inf
     _cancelled: int = 0  # left the queue ahead of us at any time, with no print

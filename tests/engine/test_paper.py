@@ -5,7 +5,7 @@ import attrs
 import pytest
 
 from pm_engine import Buy, Cancel, Sell
-from pm_engine.engine.records.feed import Print
+from pm_engine.engine.records.feed import BookSnapshot, Print
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.testing import START, make_event
 from tests.kit.payloads import change, facts
@@ -285,6 +285,34 @@ def test_a_paused_market_takes_no_order(stage):
     stage.relist(attrs.evolve(stage.event, markets=(attrs.evolve(stage.event.markets[0], accepting_orders=False),)))
     stage.do(Buy(stage.yes(), price=0.43, shares=10), Sell(stage.yes(), price=0.40))
     assert (stage.refusals, stage.orders[-1].state) == (["not_accepting_orders"], "REJECTED")
+
+
+@pytest.mark.parametrize("in_one_read", [False, True])
+@pytest.mark.parametrize(
+    ("price", "left", "traded", "held"), [(0.39, {0.39: 150, 0.38: 50}, 1050, 0), (0.38, {0.38: 46}, 1204, 4)]
+)
+def test_what_a_sweep_took_at_better_prices_does_not_reach_us(in_one_read, price, left, traded, held):
+    stage = Stage()
+    stage.book(stage.yes(), {0.40: 1000, 0.39: 200, 0.38: 50}, LADDER)
+    stage.do(Buy(stage.yes(), price=0.39, shares=10))
+    token_id = stage.yes().token_id
+    sweep = [BookSnapshot(token_id, bids, dict(LADDER)) for bids in ({0.39: 200, 0.38: 50}, dict(left))]
+    sweep.append(Print(token_id, "SELL", price, traded))
+    for read in [sweep] if in_one_read else [[fact] for fact in sweep]:
+        stage.feed(read)
+        stage.wait(0.02)
+    assert stage.yes().held == held
+
+
+def test_better_bids_that_were_cancelled_shield_us_from_no_trade():
+    stage = Stage()
+    stage.book(stage.yes(), {0.40: 1000, 0.38: 50}, LADDER)
+    stage.do(Buy(stage.yes(), price=0.39, shares=10))
+    stage.book(stage.yes(), {0.38: 50}, LADDER)
+    stage.wait(0.2)
+    stage.book(stage.yes(), {0.38: 20}, LADDER)
+    stage.trade(stage.yes(), "SELL", 0.38, 30)
+    assert stage.yes().held == 10
 
 
 def test_a_sweep_through_our_price_first_serves_the_queue_ahead():

@@ -83,3 +83,16 @@ async def test_a_games_start_cancels_what_rests_but_a_weather_days_does_not(
         assert (len(rig.yes.orders), rig.yes.ask is None) == (left, clears_book)
         await rig.do(Buy(rig.yes, price=0.20, shares=10, tag="in play"))
         assert (len(rig.yes.orders), rig.alerts()) == (left + 1, [])
+
+
+@both_modes
+@pytest.mark.parametrize(("sold", "held"), [(1050, 0), (1204, 4)])
+async def test_a_sweep_fills_a_bid_only_past_the_better_bids_and_its_queue(autojump_clock, make_rig, mode, sold, held):
+    rig = await offering(make_rig, {0.50: 100})
+    for price, shares in {0.40: 1000, 0.39: 200, 0.38: 50}.items():
+        rig.outsider.rest(rig.yes_id, "BUY", price, shares)
+    async with rig.running(mode=mode):
+        await rig.do(Buy(rig.yes, price=0.39, shares=10))
+        rig.world.wallet("0x" + "77" * 20).take(rig.no_id, "BUY", 0.62, sold)
+        await trio.sleep(5)
+        assert rig.yes.held == held
