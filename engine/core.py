@@ -44,6 +44,7 @@ from pm_engine.engine.events import (
     GameRead,
     HoldingsUnread,
     InputRead,
+    ListingsUnchanged,
     MarketEvent,
     OwnerChosen,
     PaperRequestSent,
@@ -99,7 +100,7 @@ from pm_engine.engine.shards.pool import ShardPool
 from pm_engine.engine.shards.port import ShardPort
 from pm_engine.engine.snapshot import Snapshot
 from pm_engine.engine.trading.disk_space import judge_disk_space
-from pm_engine.engine.trading.listings import end_discovery, follow_as_owner, take_listing
+from pm_engine.engine.trading.listings import end_discovery, follow_as_owner, renew_listings, take_listing
 from pm_engine.engine.trading.outages import check_feeds, note_outages
 from pm_engine.engine.trading.requests import next_request, take_answer, take_failure
 from pm_engine.engine.trading.routing import replace_worker, show_stored, take_shard_output
@@ -109,9 +110,8 @@ from pm_engine.engine.trading.ticker import Ticker
 
 T = TypeVar("T")
 
-CoreEvent: TypeAlias = (
+_Change: TypeAlias = (
     MarketEvent
-    | Committed
     | RequestAnswered
     | PaperRequestSent
     | PaperVenueReset
@@ -134,6 +134,7 @@ CoreEvent: TypeAlias = (
     | WorkerReplied
     | WorkerDied
 )
+CoreEvent: TypeAlias = _Change | Committed | ListingsUnchanged
 
 
 @attrs.frozen
@@ -165,13 +166,22 @@ class Core:
     # Events
 
     def receive(self, event: CoreEvent, now: float) -> None:
+        state = self._state
         if type(event) is SocketRead:  # first, as this is the path of every frame
+            state.changes += 1
             self._shard.receive(event, now)
-            return
+        elif isinstance(event, Committed):
+            state.changes += bool(event.batch.published)  # nothing hears of the other rows
+            self._committed(event.batch, now)
+        elif isinstance(event, ListingsUnchanged):
+            renew_listings(state, event, now)
+        else:
+            state.changes += 1
+            self._take(event, now)
+
+    def _take(self, event: _Change, now: float) -> None:
         state = self._state
         match event:
-            case Committed(batch):
-                self._committed(batch, now)
             case RequestAnswered():
                 take_answer(state, event, now)
             case PaperRequestSent(request):
@@ -241,6 +251,7 @@ class Core:
                 assert_never(event)
 
     def perform(self, instruction: Instruction | AdoptShares, who: str, now: float) -> Act:
+        self._state.changes += 1
         return perform(self._state, instruction, who, now)
 
     def start(self, job: Job[T]) -> JobRun[T]:
@@ -251,7 +262,16 @@ class Core:
     @property
     def due(self) -> float:
         """When `step` next has something to do, if no event comes first."""
-        return min(self._ticker.due, self._shard.due, self._manager.requotes.due, self._operations.due)
+        return min(self._ticker.due, self._timers_due)
+
+    @property
+    def work_due(self) -> float:
+        """As `due`, but for the ticks that would change nothing."""
+        return min(max(self._ticker.due, min(self._ticker.idle_until(), self._shard.on_tick_due)), self._timers_due)
+
+    def skip_idle_ticks(self, before: float) -> float | None:
+        """Skip the ticks before that time which would change nothing. Returns when to `step`, if hooks now wait."""
+        return self._ticker.skip_idle(min(before, self._timers_due))
 
     def step(self, now: float) -> bool:
         """Do the most urgent piece of work, which is at most one hook. False means that none was left."""
@@ -320,6 +340,10 @@ class Core:
         """The gap that this worker's death leaves, for the recording."""
         markets = (market for event in self._pool.events_on(number) for market in event.markets)
         return BooksLost([token_id for market in markets for token_id in market.token_ids], BookFault.DISCONNECTED)
+
+    @property
+    def _timers_due(self) -> float:
+        return min(self._shard.due, self._manager.requotes.due, self._operations.due)
 
     @property
     def _pool(self) -> ShardPool:

@@ -269,6 +269,14 @@ class ReplayBegan:
 
 
 @attrs.frozen
+class ListingsUnchanged:
+    """Stands in for a replay's readings of the listings from now `until` then, which find these events as they are."""
+
+    found: Sequence[str]
+    until: float
+
+
+@attrs.frozen
 class ReplayEnded:
     """All that has resolved is paid out, and what is held gets its last mark."""
 

@@ -43,6 +43,10 @@ class Journal:
         if self._alerts.allows((alert.code, alert.subject), alert.at):
             self.publish(alert)
 
+    def repeat_due(self, now: float) -> float:
+        """When an alert that is raised at every tick would next be published."""
+        return self._alerts.next_lapse(now)
+
     def take(self, now: float) -> Batch:
         batch, self.pending, self._writing_since = self.pending, Batch(), now
         batch.at = now

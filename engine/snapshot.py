@@ -21,6 +21,7 @@ from pm_engine.engine.records.wallet import WalletReading
 from pm_engine.engine.strategy.inputs import AnyInput
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.trading.health import health, run_counters
+from pm_engine.engine.trading.listings import listings_due
 from pm_engine.engine.trading.state import TradingState
 from pm_engine.engine.trading.ticker import Ticker
 
@@ -69,6 +70,16 @@ class Snapshot:
 
     def health(self, now: float) -> HealthSnapshot:
         return health(self._state, now)
+
+    @property
+    def changes(self) -> int:
+        """A count that stands still for as long as only time passes."""
+        return self._state.changes
+
+    @property
+    def idle_until(self) -> float:
+        """The time before which a tick would at most call `on_tick`, if nothing happens meanwhile."""
+        return self._ticker.idle_until()
 
     # Effects that wait
 
@@ -150,6 +161,14 @@ class Snapshot:
     @property
     def follows_wallets(self) -> bool:
         return bool(self._state.inputs.wallet_feeds)
+
+    @property
+    def selects(self) -> bool:
+        """Whether a strategy chooses its events at each reading of the listings."""
+        return bool(self._state.following.selectors)
+
+    def listings_due(self, read_at: float) -> float:
+        return listings_due(self._state, read_at)
 
     @property
     def follows_midway(self) -> bool:

@@ -16,6 +16,7 @@ from pm_engine import (
     Cancel,
     Context,
     Exit,
+    Idle,
     Intent,
     Market,
     OrderView,
@@ -115,14 +116,27 @@ class Harvester(Strategy):
 
     def on_tick(self, ctx: Context) -> Iterator[Intent]:
         if not ctx.state:  # it has never tried to buy in this event
+            yield Idle()
             return
-        for outcome in ctx.outcomes:
-            if outcome.held or outcome.orders:
-                yield from self.manage(ctx, outcome)
+        staked = [outcome for outcome in ctx.outcomes if outcome.held or outcome.orders]
+        for outcome in staked:
+            yield from self.manage(ctx, outcome)
+        moments = (moment for outcome in staked for moment in self.moments(outcome))
+        yield Idle(until=min((moment for moment in moments if moment >= ctx.now), default=None))
 
     def on_position(self, ctx: Context, outcome: Outcome) -> Iterator[Intent]:
         if outcome.held:
             yield from self.manage(ctx, outcome)
+
+    def moments(self, no: Outcome) -> Iterator[datetime]:
+        """The times at which the clock alone can change what `manage` does."""
+        if anchor := self.anchor_of(no.market):
+            yield anchor - timedelta(hours=self.opens_hours)
+            yield anchor - timedelta(hours=self.closes_hours)
+        if no.token_id in self._lows:
+            yield self._lows[no.token_id][1] + timedelta(seconds=self.dca_calm_seconds)
+        for order in no.orders:
+            yield order.created_at + timedelta(seconds=self.reprice_seconds)
 
     def enter(self, ctx: Context, no: Outcome) -> Iterator[Intent]:
         price = self.buy_price(no, self.initial_entry)

@@ -4,6 +4,8 @@ A *lost race* is an order that failed only because the book had moved by the tim
 and an order at a new quote may follow it at once.
 """
 
+import math
+
 import attrs
 
 from pm_engine.engine.amounts import CENT
@@ -84,6 +86,10 @@ class Backoff:
         self._streaks = {
             slot: streak for slot, streak in streaks if now - streak.at < streak.pause + FORGET_AFTER_SECONDS
         }
+
+    def forget_due(self, ticked_at: float) -> float:
+        ends = (streak.at + (streak.pause + FORGET_AFTER_SECONDS) for streak in self._streaks.values())
+        return min(ends, default=math.inf)
 
 
 def _pause(order: Order, cause: Rejection, same_cause: int) -> float:

@@ -18,6 +18,7 @@ from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.terms import RawTerms, fit_terms
 from pm_engine.engine.risk.pairing import other_token
 from pm_engine.engine.strategy.signals import MIN_LIFETIME_SECONDS
+from pm_engine.engine.util.timed import NEXT_TICK
 
 LONGEST_WAIT_SECONDS = 15  # for a cancel to be confirmed
 
@@ -55,6 +56,10 @@ class HeldSignals:
         self._closed_seen = -1
         self.requotes.tick(now)
         self.unseen_fills.forget({signal.signal_id for signal in self.signals}, now)
+
+    def tick_due(self, ticked_at: float) -> float:
+        """A slot keeps its turn only while it holds a signal, so with none here the queue has nothing to time."""
+        return NEXT_TICK if self.signals else self.unseen_fills.forget_due
 
     def blockers(self, signal: Signal) -> list[Order]:
         """The open orders that must end before the signal can be placed."""

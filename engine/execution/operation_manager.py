@@ -36,6 +36,7 @@ from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.risk.gate import ENTRY
 from pm_engine.engine.util.backoff import backoff_seconds
 from pm_engine.engine.util.throttle import Throttle
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 FIRST_BACKOFF_SECONDS = 60
 LONGEST_BACKOFF_SECONDS = 3600
@@ -135,6 +136,9 @@ class OperationManager:
                 self.withdraw(operation.id, "its strategy is not running", now)
         forgotten = now - LONGEST_BACKOFF_SECONDS
         self._backoffs = {key: backoff for key, backoff in self._backoffs.items() if backoff.until > forgotten}
+
+    def tick_due(self, ticked_at: float) -> float:
+        return NEXT_TICK if self._ledger.operations or self._backoffs else NEVER
 
     def calls_left(self, operation: Operation) -> list[ChainCall]:
         event = self._universe.listings[operation.event_id].event

@@ -3,7 +3,7 @@
 A wallet has one `OrderManager`, however many shards there are, so one place sees all of its money.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
@@ -57,6 +57,7 @@ from pm_engine.engine.risk.own_bids import WithoutOwnBids
 from pm_engine.engine.risk.pairing import other_token, unpaired_buys, unpaired_exposure
 from pm_engine.engine.risk.position_cap import PositionCap
 from pm_engine.engine.risk.warmup import WarmUp
+from pm_engine.engine.util.timed import TimedPart, TimedParts, after_changes, each_tick_while
 
 MAX_WAIT_TO_SEND_SECONDS = 5  # after that, an order's price may no longer be what its strategy wants
 REPEAT_WITHIN_SECONDS = 1  # an unknown sell is sent again only this soon after it became unknown
@@ -133,6 +134,7 @@ class OrderManager:
         self.on_redeemed: Callable[[str, str, float], None] = lambda *_: None
         self._cancelling_since: dict[str, float] = {}
         self.access = Access(self.gate)
+        self.timed = self._timed_parts()  # its part of each tick
         for order in list(ledger.open_orders.values()):
             # A send is never replayed: whether a stored order left in the last run is for the venue to say.
             ledger.move(order, "no_reply", "the engine stopped before the venue answered", now)
@@ -268,21 +270,28 @@ class OrderManager:
             if order.cancel_reason or order.ending or order.state not in resting or not order.order_type.rests
         ]
 
-    def tick(self, marks: Mapping[str, int], now: float) -> None:
-        self.ledger.mark(marks)
-        self.watch_day(now)
-        self.check_losses(now)
-        self._check_position_limit(now)
+    def _timed_parts(self) -> TimedParts:
+        held, backoff = self.admission.held, self.admission.backoff
+        while_signals_wait = each_tick_while(lambda: self.requotes.waiting)
+        return TimedParts(
+            TimedPart(self.watch_day, self.losses.day_due),
+            TimedPart(self.check_losses, self.losses.check_due, self.losses.skip_check),
+            TimedPart(self._check_position_limit, after_changes),
+            TimedPart(self._follow_up_requests, each_tick_while(lambda: self._cancelling_since)),
+            TimedPart(self._refuse_unfit_requotes, while_signals_wait),
+            TimedPart(held.tick, held.tick_due),
+            TimedPart(self.quote_watch.tick, while_signals_wait),
+            TimedPart(self.ledger.forget_old, self.ledger.forget_due),
+            TimedPart(backoff.forget_old, backoff.forget_due),
+        )
+
+    def _follow_up_requests(self, now: float) -> None:
+        """Repeat the cancels that have had no effect, and forget when the orders that have ended were sent."""
         for order in self.ledger.open_orders.values():
             self.order_queue.retry_cancel(order, now)
         for order_id in self._sent_at.keys() - self.ledger.open_orders.keys():
             del self._sent_at[order_id]
         self._watch_cancels(now)
-        self._refuse_unfit_requotes(now)
-        self.admission.held.tick(now)
-        self.quote_watch.tick(now)
-        self.ledger.forget_old(now)
-        self.admission.backoff.forget_old(now)
 
     def _place(self, legs: Sequence[Signal], now: float) -> Refusal | None:
         """Sign the legs and put them in the ledger, which reserves for them. They are sent after their commit."""

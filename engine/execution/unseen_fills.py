@@ -4,6 +4,7 @@ A strategy sizes an order from what it has been shown, and the orders that it ta
 are confirmed. So a signal names those orders, each with the fill that was seen, and gives up whatever filled beyond it.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
 
@@ -45,6 +46,10 @@ class UnseenFills:
         self._follows = {signal_id: each for signal_id, each in self._follows.items() if signal_id in held}
         while self._replacements and now - next(iter(self._replacements.values()))[0] >= REMEMBER_FINISHED_SECONDS:
             self._replacements.popitem(last=False)
+
+    @property
+    def forget_due(self) -> float:
+        return next((since for since, _ in self._replacements.values()), math.inf) + REMEMBER_FINISHED_SECONDS
 
     def _orders_of(self, signal_id: str) -> Iterator[Order]:
         """The signal's order, if it became one, and those that took its place."""

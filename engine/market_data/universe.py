@@ -77,6 +77,11 @@ class Universe:
         entries_until = until if enterable else before.entries_until
         return self._keep(Listing(_merge(before.event, event), until, entries_until))
 
+    def renew(self, event_id: str, read_at: float) -> Listing:
+        """As `update` with an enterable listing that has not changed."""
+        until = read_at + self._max_age
+        return self._keep(Listing(self.listings[event_id].event, until, until))
+
     def event_of(self, market_id: str) -> str | None:
         if claim := self._claims.get(market_id):
             return claim.event_id

@@ -3,6 +3,7 @@
 Prices, shares and cash are in millionths.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -103,6 +104,17 @@ class PaperMarket:
                 self.end(order.id, "expired", "its time ran out", now)
             elif clears_at and working.arrived_at < clears_at.timestamp() <= now:
                 self.end(order.id, "cancelled", "the venue cleared the book at the start of the game", now)
+
+    def expiry_due(self) -> float:
+        """When `expire` next ends an order."""
+        times = [math.inf]
+        for working in self.resting.values():
+            clears_at = working.book.market.clears_at
+            if working.order.expires_at:
+                times.append(working.order.expires_at)
+            if clears_at and working.arrived_at < clears_at.timestamp():
+                times.append(clears_at.timestamp())
+        return min(times)
 
     def book_moved(self, book: Book, now: float) -> None:
         """Update each resting order's place in the queue, and fill it from any real order that now crosses it.

@@ -93,6 +93,19 @@ class Matcher:
         for paper_market in self._markets.values():
             paper_market.end_waiting(now)
 
+    def expiry_due(self, ticked_at: float) -> float:
+        return min((each.expiry_due() for each in self._markets.values() if each.resting), default=math.inf)
+
+    def rewards_due(self, ticked_at: float) -> float:
+        """The next sample, if an order rests in a market that pays rewards."""
+        books = (working.book for each in self._markets.values() for working in each.resting.values())
+        return self._sample_at if any(book.market.rewards for book in books) else math.inf
+
+    def skip_sample(self, at: float) -> None:
+        """No order earned anything up to that time, so a later one is not scored for it."""
+        if at >= self._sample_at:
+            self._sample_at = next_sample_after(at)
+
     def sample_rewards(self, now: float) -> int:
         """What the resting orders earn in a minute, once in each. At any other tick, 0."""
         due = now >= self._sample_at

@@ -5,6 +5,8 @@ its moment at random. Here the second changes from each minute to the next by a 
 same figure and a strategy that acts on the minute gains nothing by it.
 """
 
+import math
+
 import attrs
 
 from pm_engine.engine.amounts import MICRO, micros
@@ -50,6 +52,9 @@ class RewardTally:
         if estimate.today and now // DAY_SECONDS > estimate.day:
             paid = estimate.today if estimate.today >= LEAST_DAILY_PAYMENT else 0
             self._keep(RewardEstimate(earlier_days=estimate.earlier_days + paid))
+
+    def day_due(self, ticked_at: float) -> float:
+        return (self.estimate.day + 1) * DAY_SECONDS if self.estimate.today else math.inf
 
     def _keep(self, estimate: RewardEstimate) -> None:
         self.estimate = estimate

@@ -24,6 +24,7 @@ Memory holds what is open, and finished orders for a while. The rest is in the s
 """
 
 import hashlib
+import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
 
@@ -268,6 +269,9 @@ class Ledger:
             else:
                 self._fills.pop(order_id, None)
                 del self._by_signal[order.signal_id]
+
+    def forget_due(self, ticked_at: float) -> float:
+        return next((since for _, since in self._finished.values()), math.inf) + REMEMBER_FINISHED_SECONDS
 
     def _take_from_unexplained(self, proceeds: int) -> None:
         """Proceeds that are booked late may be in the cash already, and must not count twice until the next reading."""

@@ -39,6 +39,7 @@ from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.wallet import Redemption, is_paid
 from pm_engine.engine.util.backoff import backoff_seconds
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 POSITIONS_PER_CYCLE = 20  # live, where each costs requests
 QUICK_LOOK_SECONDS = 3  # between looks at a market in which a change is likely
@@ -107,6 +108,11 @@ class PayoutManager:
     def pay_out_on_paper(self, now: float) -> None:
         for position, market in self._visit(now):
             self._close(position, market, now)
+
+    def due_on_paper(self, ticked_at: float) -> float:
+        """Only an unsettled fill, or a backlog that takes several cycles, can make a payout wait for time alone."""
+        waits = len(self.backlog) > self.backlog.budget or (self.backlog and self._ledger.unsettled)
+        return NEXT_TICK if waits else NEVER
 
     def due(self, now: float) -> list[Market]:
         """The live markets to look at in this cycle."""

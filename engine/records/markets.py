@@ -198,6 +198,11 @@ class Event:
         return sum(market.liquidity for market in self.markets)
 
     @property
+    def tradable(self) -> bool:
+        """Whether any of its markets is."""
+        return any(market.tradable for market in self.markets)
+
+    @property
     def exhaustive(self) -> bool:
         """Whether exactly one of `markets` is sure to resolve Yes, so that one Yes of each must pay a dollar."""
         return self.why_not_exhaustive() is None

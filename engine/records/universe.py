@@ -39,3 +39,9 @@ class UniverseFilter:
             return True
         left = (market.ends_at.timestamp() - now if market.ends_at else math.inf for market in event.markets)
         return any(self.min_seconds_to_end <= seconds <= self.max_seconds_to_end for seconds in left)
+
+    def next_change(self, event: Event, since: float) -> float:
+        """The first time from `since` on at which one of the event's markets comes into range, or leaves it."""
+        bounds = [bound for bound in (self.min_seconds_to_end, self.max_seconds_to_end) if math.isfinite(bound)]
+        times = (market.ends_at.timestamp() - bound for bound in bounds for market in event.markets if market.ends_at)
+        return min((time for time in times if time >= since), default=math.inf)

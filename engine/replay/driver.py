@@ -1,5 +1,6 @@
 """Runs a core on paper in a plain loop, with time as an argument: no tasks, and no waiting."""
 
+import math
 from collections.abc import Callable
 
 from pm_engine.engine.core import Core, CoreEvent
@@ -15,12 +16,18 @@ class SyncDriver:
         """`spare` answers the core's subscriptions, where no socket does."""
         self.spare = spare
         self.core = core
+        self.skips_idle = False  # whether the ticks that would change nothing are left out
         self.at = core.snapshot.started_at
         self._snapshot, self._commit = core.snapshot, commit
 
     @property
     def due(self) -> float:
         return min(self.core.due, self._snapshot.request_due)
+
+    @property
+    def work_due(self) -> float:
+        """As `due`, but for the ticks that would change nothing."""
+        return min(self.core.work_due, self._snapshot.request_due)
 
     def submit(self, event: CoreEvent, now: float) -> None:
         self.advance(event.since if isinstance(event, Stalled) else now)
@@ -36,6 +43,12 @@ class SyncDriver:
     def advance(self, to: float) -> None:
         """Let every timer up to that time fire, each at its own time."""
         while (due := self.due) <= to:
+            if self.skips_idle:
+                before = min(math.nextafter(to, math.inf), self._snapshot.request_due)
+                if (hooks_at := self.core.skip_idle_ticks(before)) is not None:
+                    due = hooks_at
+                elif (due := self.due) > to:
+                    return
             self.run_pending(max(due, self.at))
 
     def run_pending(self, now: float) -> None:

@@ -1,7 +1,8 @@
 """Plays one unbroken stretch of history through a core, as one run of the engine.
 
 A recording holds its own phases and readings of the listings. An import has neither, so the player stands in for
-discovery: it lists each event again every `refresh_seconds`, with ranks that come from the books.
+discovery: it lists each event again every `refresh_seconds`, with ranks that come from the books. A reading that would
+find all as the last one left it only renews the listings, and one renewal stands in for all those of an idle spell.
 """
 
 import math
@@ -12,6 +13,7 @@ import attrs
 from pm_engine.engine.events import (
     DiscoveryEnded,
     EventListed,
+    ListingsUnchanged,
     MarketEvent,
     PhaseEntered,
     ReplayBegan,
@@ -38,20 +40,27 @@ class HistoryPlayer:
     states: Callable[[Sequence[str]], Iterable[StrategyState]]
     refresh_seconds: float | None  # None for a recording
     keeps_outside: bool = False  # whether events that `wants` turns down are listed all the same, for wallets' fills
+    skips_idle: bool = True  # whether the ticks and readings that would change nothing are left out
     _discover_at: float = math.inf
     _rank_at: float = math.inf
     _unranked: dict[str, None] = attrs.Factory(dict)
+    _found: Sequence[str] = ()  # by the last whole reading
+    _found_at: float = -math.inf
+    _changes_by_then: int = -1  # the core's count after that reading, if nothing else came of it
 
     def play(self, events: Iterable[TimedEvent], end: float) -> None:
         """What lies before the core's own time only builds the books."""
         driver = self.driver
+        driver.skips_idle = self.skips_idle
         phase, begun = Phase.STARTING if self.refresh_seconds is None else Phase.RUNNING, False
         for at, event in events:
             if not begun and at >= driver.at:
                 begun = True
                 self._begin(phase, driver.at)
             while begun and (due := min(self._discover_at, self._rank_at)) <= at and due < end:
-                self._discover(due)
+                driver.advance(due)
+                if not self._renew(due, before=min(math.nextafter(at, math.inf), end)):
+                    self._discover(due)
             if at >= end:
                 break
             if type(event) is not SocketRead:
@@ -103,16 +112,40 @@ class HistoryPlayer:
         if self.driver.core.snapshot.event(event.id) is None:
             self.driver.core.receive(StatesLoaded(self.states([event.id])), now)
 
+    def _renew(self, now: float, before: float) -> bool:
+        """Stand in for the readings from now until `before` or the core's next work. False if one is needed now."""
+        assert self.refresh_seconds
+        driver, snapshot = self.driver, self.driver.core.snapshot
+        if not self.skips_idle or self._unranked or snapshot.changes != self._changes_by_then:
+            return False
+        listings_due = snapshot.listings_due(self._found_at)
+        if min(listings_due, snapshot.idle_until) <= now:
+            return False
+        last = now
+        if not snapshot.selects:
+            before = min(before, listings_due, driver.work_due)
+            while last + self.refresh_seconds < before:  # added one by one, so that it rounds as each reading would
+                last += self.refresh_seconds
+        driver.submit(ListingsUnchanged(self._found, until=last), now)
+        driver.advance(last)
+        driver.at = last
+        self._discover_at = last + self.refresh_seconds
+        return True
+
     def _discover(self, now: float) -> None:
         assert self.refresh_seconds
         snapshot, whole = self.driver.core.snapshot, now >= self._discover_at
         wanted = snapshot.events() if whole else filter(None, map(snapshot.event, self._unranked))
-        events = [event for event in wanted if any(market.tradable for market in event.markets)]
+        events = [event for event in wanted if event.tradable]
+        changes = snapshot.changes
         for event in events:
             markets = tuple(map(self._priced, event.markets)) if event.neg_risk else event.markets
             self.driver.submit(self._placed(EventListed(attrs.evolve(event, markets=markets))), now)
         if whole:
-            self.driver.submit(DiscoveryEnded([event.id for event in events]), now)
+            self._found = [event.id for event in events]
+            self._found_at = now
+            self._changes_by_then = changes + len(events) + 1
+            self.driver.submit(DiscoveryEnded(self._found), now)
             self._discover_at = now + self.refresh_seconds
         self._unranked, self._rank_at = {}, math.inf
 

@@ -35,6 +35,7 @@ from pm_engine.engine.records.halts import Cause
 from pm_engine.engine.records.risk import Baseline, Limits, RiskState
 from pm_engine.engine.risk.marks import Marks
 from pm_engine.engine.risk.valuation import open_profit
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 BREACH_SECONDS = 30
 RUN_BACK_RATE = 0.1  # seconds taken off a breach's count, for each second without one
@@ -62,6 +63,7 @@ class LossMonitor:
         self._universe = universe
         self._marks_within_limits: Mapping[str, int] = {}  # as of the last check that found no limit passed
         self._checked_at = now
+        self._state_before_check = state
         self._marks_saved_at = now
         self._saved_marks = marks.to_store
 
@@ -75,6 +77,9 @@ class LossMonitor:
 
     def day_has_ended(self, now: float) -> bool:
         return now // DAY_SECONDS > self.state.day
+
+    def day_due(self, ticked_at: float) -> float:
+        return (self.state.day + 1) * DAY_SECONDS
 
     def start_day(self, now: float) -> None:
         before_fall = self.marks.at_most_proven(self._marks_before_fall())  # the end of a brief high is no fall
@@ -98,6 +103,7 @@ class LossMonitor:
 
     def check(self, limits: Limits, in_force: Collection[Cause], now: float) -> dict[Cause, str]:
         """Mark the positions anew. Returns the causes for which a halt is due, beyond those `in_force`, with texts."""
+        self._state_before_check = self.state
         passed = self._passed(limits, self._update_marks(now))
         if not passed:
             self._marks_within_limits = self.marks.current
@@ -114,6 +120,17 @@ class LossMonitor:
             due = self._booked(breaches, limits)
         self.pause = next((text for cause, text in breaches.items() if cause not in due), None)
         return due
+
+    def check_due(self, ticked_at: float) -> float:
+        """When a check could next find anything new, if no book, position or limit changes."""
+        if self.pause or self.state.breach_seconds or self.state is not self._state_before_check:
+            return NEXT_TICK
+        unsaved = self.marks.to_store != self._saved_marks
+        return min(self.marks.due, self._marks_saved_at + SAVE_MARKS_EVERY_SECONDS if unsaved else NEVER)
+
+    def skip_check(self, at: float) -> None:
+        """A check at that time would have found no breach, so a later one does not count from before it."""
+        self._checked_at = at
 
     @contextmanager
     def adopting(self, token_ids: Collection[str], now: float) -> Iterator[None]:

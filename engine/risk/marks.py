@@ -22,6 +22,7 @@ from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.risk import SoundMarks
 from pm_engine.engine.risk.valuation import by_event, certain_payouts, unpaired
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 LASTING_SECONDS = 30
 TIGHT_SPREAD_MICROS = 100_000  # a mark this close under the ask is sound
@@ -39,6 +40,11 @@ class _Extreme:
     def __init__(self, pick: Callable[[int, int], int], value: int) -> None:
         self._pick = pick
         self._values = deque([(value, math.inf)])  # those that may yet be the extreme, each with when it ended
+
+    @property
+    def due(self) -> float:
+        """When the extreme changes, if the price stays."""
+        return self._values[0][1] + LASTING_SECONDS
 
     def add(self, value: int, now: float) -> int:
         """Take in the price of the moment. Returns the extreme."""
@@ -66,6 +72,14 @@ class Marks:
         self._books = books
         self._lows: dict[str, _Extreme] = {}
         self._highs: dict[str, _Extreme] = {}
+        self._steady = False  # the last update left as they were the marks that the next one builds on
+
+    @property
+    def due(self) -> float:
+        """When an update could next change a mark, if no book or position changes."""
+        if not self._steady:
+            return NEXT_TICK
+        return min((each.due for each in (*self._lows.values(), *self._highs.values())), default=NEVER)
 
     @property
     def to_store(self) -> SoundMarks:
@@ -90,6 +104,7 @@ class Marks:
                 else:
                     current[token_id], sound[token_id], lasting[token_id] = self._read(position, shares, now)
                 proven[token_id] = max(lasting[token_id], self.proven.get(token_id, 0), position.average_cost)
+        self._steady = sound == self.sound and lasting == self.lasting
         self.current = current
         self.sound = sound
         self.lasting = lasting

@@ -50,6 +50,7 @@ from pm_engine.engine.shard_messages import (
 )
 from pm_engine.engine.strategy.account import AccountState
 from pm_engine.engine.strategy.spec import StrategySpec
+from pm_engine.engine.util.timed import NEXT_TICK
 
 
 @attrs.define(eq=False)
@@ -154,6 +155,17 @@ class ShardPool:
 
     def serve(self, now: float) -> None:
         pass
+
+    def tick_due(self, ticked_at: float) -> float:
+        """Only the workers know, so no tick is skipped."""
+        return NEXT_TICK
+
+    @property
+    def on_tick_due(self) -> float:
+        return NEXT_TICK
+
+    def skip_tick(self, at: float) -> None:
+        raise AssertionError("every tick of a pool is due")
 
     def note_slow_step(self, seconds: float, now: float) -> None:
         pass

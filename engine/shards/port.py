@@ -29,6 +29,16 @@ class ShardPort(Protocol):
     def due(self) -> float:
         """When `step` next has something to do, if no message comes first."""
 
+    def tick_due(self, ticked_at: float) -> float:
+        """When a tick next has more to do than to call `on_tick`, if no message comes first."""
+
+    @property
+    def on_tick_due(self) -> float:
+        """When an instance next wants `on_tick` called, if no message comes first."""
+
+    def skip_tick(self, at: float) -> None:
+        """Stand in for the ticks up to one that is not due, and queue the calls of `on_tick` that are wanted then."""
+
     @property
     def caught_up(self) -> bool:
         """Whether every message has had its effect."""

@@ -4,6 +4,7 @@ Messages come in through `receive`. They change books and queue calls of hooks, 
 time, and what strategies, stops and the paper venue want goes into `output`, for the core to decide on.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -32,7 +33,7 @@ from pm_engine.engine.records.orders import Order, Side
 from pm_engine.engine.records.paper import PaperRules, RewardSample
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.shard_output import Closure, ShardCounters, ShardOutput
-from pm_engine.engine.records.stops import StopConditions, StopRule
+from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.shard_messages import (
     DeclareInputs,
     FollowEvent,
@@ -70,6 +71,7 @@ from pm_engine.engine.strategy.skips import SkipLog
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.views import ShardState, Trade
 from pm_engine.engine.util.throttle import Throttle
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK, TimedPart, TimedParts, after_changes, each_tick_while
 
 CANCEL_BUYS_AFTER_SECONDS = 3  # without a trusted book
 SLOW_HOOK_ALERT_SECONDS = 1
@@ -121,6 +123,7 @@ class Shard:
         )
         self._bindings = self._instances.bindings
         self._inputs = InputDelivery(self._instances, self.driver, self.output)
+        self._timed = self._timed_parts()  # what a tick does before it calls on_tick
 
     @property
     def due(self) -> float:
@@ -173,6 +176,18 @@ class Shard:
             self._paper.advance(now)
         self._fire_timers(now)
 
+    def tick_due(self, ticked_at: float) -> float:
+        return self._timed.due(ticked_at)
+
+    @property
+    def on_tick_due(self) -> float:
+        return min((each.idle_until for each in self._instances if "on_tick" in each.hooks), default=NEVER)
+
+    def skip_tick(self, at: float) -> None:
+        self.ticked_at = self.state.now = at
+        self._timed.skip(at)
+        self.driver.tick(each for each in self._instances if each.idle_until <= at)
+
     def note_slow_step(self, seconds: float, now: float) -> None:
         if seconds >= SLOW_HOOK_ALERT_SECONDS and (call := self.driver.last_call):
             self.counts[Count.SLOW_HOOKS] += 1
@@ -198,7 +213,10 @@ class Shard:
             case ShowInput():
                 self._inputs.show(message)
             case Tick(conditions):
-                self._tick(conditions, now)
+                self.ticked_at = now
+                self.stops.conditions = conditions
+                self._timed.run(now)
+                self.driver.tick(self._instances)
             case SendOnPaper(order, cancel):
                 self._paper.receive(order, cancel, now)
             case ShowRefusal(signal):
@@ -319,26 +337,41 @@ class Shard:
             if binding := self.binding(rule.token_id, rule.strategy):
                 self.stops.restore(binding, rule, now)
 
-    def _tick(self, conditions: StopConditions, now: float) -> None:
-        self.ticked_at = now
-        self._paper.advance(now)
-        self._paper.expire(now)
+    def _timed_parts(self) -> TimedParts:
+        paper, driver, notes = self._paper, self.driver, self._services.notes
+        return TimedParts(
+            TimedPart(paper.advance, after_changes),  # `due` has its timers
+            TimedPart(paper.expire, paper.expiry_due),
+            TimedPart(self._sample_rewards, paper.rewards_due, paper.skip_sample),
+            TimedPart(self.stops.tick, self.stops.due, self.stops.skip_tick),
+            TimedPart(lambda _: driver.save_states(), each_tick_while(driver.has_unsaved_state)),
+            TimedPart(self._cancel_without_book, self._cancel_without_book_due),
+            TimedPart(lambda _: self._notifier.tick(), each_tick_while(self._notifier.has_retries)),
+            TimedPart(self._inputs.tick, each_tick_while(lambda: self._inputs.awaiting_book)),
+            TimedPart(notes.tick, notes.due),
+            TimedPart(self._watch_hooks, each_tick_while(lambda: driver.waiting)),
+        )
+
+    def _sample_rewards(self, now: float) -> None:
         if earned := self._paper.sample_rewards(now):
             self.output.append(RewardSample(earned))
-        self.stops.tick(conditions, now)
-        self.driver.save_states()
+
+    def _cancel_without_book(self, now: float) -> None:
         for book, since in self.books.health.untrusted_since.items():
             if now - since >= CANCEL_BUYS_AFTER_SECONDS:
                 for binding in self._bindings[book.token_id]:
-                    binding.instance.proposer.cancel_buys(binding, "its book cannot be trusted")
-                    binding.instance.proposer.cancel_quotes(binding, "its book cannot be trusted")
-        self._notifier.tick()
-        self._inputs.tick(now)
-        self._services.notes.tick(now)
+                    if binding.state.orders or binding.state.operations:
+                        binding.instance.proposer.cancel_buys(binding, "its book cannot be trusted")
+                        binding.instance.proposer.cancel_quotes(binding, "its book cannot be trusted")
+
+    def _cancel_without_book_due(self, ticked_at: float) -> float:
+        latest = next(reversed(self.books.health.untrusted_since.values()), -math.inf)
+        return NEXT_TICK if ticked_at - latest < CANCEL_BUYS_AFTER_SECONDS else NEVER
+
+    def _watch_hooks(self, now: float) -> None:
         for hook, seconds, waiting in self.driver.behind(now):
             text = f"{hook} is called {seconds:.0f} s late, with {waiting:,} calls waiting: the hooks are too slow."
             self.output.append(Alert(AlertCode.HOOKS_BEHIND, text, now, subject=hook))
-        self.driver.tick(self._instances)
 
     def _take_over_stop(self, rule: StopRule, now: float) -> None:
         if binding := self.binding(rule.token_id, rule.strategy):

@@ -11,11 +11,12 @@ from pm_engine.engine.records.feed import BookSnapshot, Print
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.stops import LOOKBACK_SECONDS, StopRule
 from pm_engine.engine.stops.evidence import SeenTrade, TradeSource, confirmation
-from pm_engine.engine.stops.market_price import MarketPrice
+from pm_engine.engine.stops.market_price import TRADE_WINDOW_SECONDS, MarketPrice
 from pm_engine.engine.stops.pricing import prices
 from pm_engine.engine.stops.seller import MIN_SALE_SHARES, MarketView, StopSeller, best_bid
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.views import is_stop_offer
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 MAX_PRINTS = 500
 REST_BOOK_MAX_AGE_SECONDS = 10
@@ -114,6 +115,32 @@ class ActiveStop:
         bid = best_bid(bids, self.rule, outcome.sellable)
         stop_prices = prices(self.rule, market, bid=bid, ask=min(asks, default=None), cost=cost, tick=book.tick)
         return MarketView(bid, stop_prices, market.in_doubt, own_bid=max(own_bids, default=0))
+
+    def due(self, ticked_at: float) -> float:
+        """When time alone could next fire it, move its prices, or make it forget a trade."""
+        if self._fresh_rest_book(ticked_at):
+            return NEXT_TICK
+        if not self._follows_market:
+            forgets_trades = self._prints and self.binding.state.position
+            return self._prints[0].at + LOOKBACK_SECONDS if forgets_trades else NEVER
+        recent_trade = any(ticked_at - seen.heard_at <= TRADE_WINDOW_SECONDS for seen in self._prints)
+        ended_sell = any(seen_at < ticked_at for _, seen_at in self._own_sells.values())
+        has_book = self.binding.book.trusted
+        if recent_trade or (has_book and (ended_sell or (self._market_price and self._market_price.settling))):
+            return NEXT_TICK
+        if self.seller:
+            return self.seller.due(ticked_at)
+        return NEVER if self._ask_through_at is None else self._ask_through_at + self.rule.patience
+
+    def skip_tick(self, at: float) -> None:
+        if self._follows_market:
+            self._note_own_sells(at)
+        if self.seller:
+            self.seller.skip_tick(at)
+
+    @property
+    def _follows_market(self) -> bool:
+        return bool(self.seller or (self.armed and self.binding.state.position))
 
     def forget_market_price(self) -> None:
         """Start the estimate afresh, because the stop has moved or there was no book for a while."""

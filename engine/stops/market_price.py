@@ -36,6 +36,11 @@ class DelayedFall:
         _, highest = self._earlier[0]
         return highest - SUDDEN_FALL_DOLLARS > (self._price or 0)
 
+    @property
+    def settling(self) -> bool:
+        """Whether it still remembers an earlier price."""
+        return bool(self._earlier)
+
     def follow(self, price: float, now: float) -> float:
         """Take the latest price, and return the one to believe."""
         earlier = self._earlier
@@ -68,6 +73,11 @@ class MarketPrice:
     def in_doubt(self) -> bool:
         """Whether asks or trades show a sudden fall that has not yet lasted long enough to be believed."""
         return any(price.holding_back for price in (self._large_ask, self._small_ask, self._trades))
+
+    @property
+    def settling(self) -> bool:
+        """Whether time alone may yet change the prices."""
+        return any(price.settling for price in (self._large_ask, self._small_ask, self._trades))
 
     def update(
         self,

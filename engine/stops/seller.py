@@ -25,6 +25,7 @@ from pm_engine.engine.stops.pricing import STEP_SECONDS, Prices
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.intents import Sell
 from pm_engine.engine.strategy.views import OrderView, is_stop_offer
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 MIN_SALE_SHARES = 0.01  # the fewest that the venue will sell
 OFFER_AFTER_SECONDS = 1.5  # with no bid to take. An offer must be cancelled before a take, so it is not placed at once
@@ -92,7 +93,7 @@ class StopSeller:
                 self._offered_at = -math.inf
             if reason := self._why_cancel(order, rule, view, conditions):
                 self.binding.instance.proposer.cancel(self.binding, order.signal_id, reason)
-        elif order and order.id:
+        elif self._is_taking():
             self._admitted_at = now
         if outcome.held < MIN_SALE_SHARES or outcome.market.closed:
             return None
@@ -108,6 +109,25 @@ class StopSeller:
             text = f"The {rule.role} of {rule.label} is not done ({cause}). It keeps trying."
             return Alert(AlertCode.EXIT_BLOCKED, text, now, rule.token_id)
         return None
+
+    def due(self, ticked_at: float) -> float:
+        """When time alone could next make it act. No pause after one of its orders is longer than a step."""
+        acted_at = max(self.began_at, self._taken_at, self._offered_at)
+        if not self._is_taking():
+            acted_at = max(acted_at, self._admitted_at)
+        if ticked_at - acted_at <= STEP_SECONDS + 1 or 0 < self._blind_seconds < BLIND_AFTER_SECONDS:
+            return NEXT_TICK
+        overdue_at = self.began_at + BLOCKED_ALERT_SECONDS
+        return overdue_at if ticked_at < overdue_at else NEVER
+
+    def skip_tick(self, at: float) -> None:
+        if self._is_taking():
+            self._admitted_at = at
+
+    def _is_taking(self) -> bool:
+        """Whether an immediate order of its own is past admission, and has not ended."""
+        order = self._order()
+        return bool(order and order.id and not is_stop_offer(order))
 
     def _place(self, rule: StopRule, view: MarketView, conditions: StopConditions, now: float) -> None:
         outcome = self.binding.outcome
@@ -165,7 +185,7 @@ class StopSeller:
         overdue = now - self.began_at >= BLOCKED_ALERT_SECONDS
         if view and view.bid and view.bid < (rule.min_price or 0) and (overdue or view.prices.held_by_min_price):
             return f"the best bid, {view.bid:g}, is below its min_price of {rule.min_price:g}"
-        if not overdue:
+        if not overdue or self.binding.book.coarse:  # on a coarse book, an order waits for the next price
             return None
         if outcome.sellable < MIN_SALE_SHARES:
             taken = any(operation.kind != "split" for operation in outcome.operations)

@@ -33,6 +33,7 @@ from pm_engine.engine.stops.evidence import MAX_PRINT_DELAY_SECONDS, TradeSource
 from pm_engine.engine.stops.seller import StopSeller
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.views import hinders_stop, is_stop_offer
+from pm_engine.engine.util.timed import NEVER
 
 
 class Stops:
@@ -42,7 +43,7 @@ class Stops:
         self.late_trades = 0
         self._output = output
         self._bids_of = bids_of
-        self._conditions = StopConditions()
+        self.conditions = StopConditions()  # as of the latest tick
         # By token and strategy, the stops for outcomes in which another strategy already has one. Only one strategy
         # can own an outcome, so each is tried again every tick, until admission has refused one of their buys.
         self._contested: dict[tuple[str, str], tuple[OutcomeBinding, StopRule]] = {}
@@ -148,8 +149,7 @@ class Stops:
             if stop := self.active_stops.get(book.token_id):
                 stop.read_over_rest(book, now)
 
-    def tick(self, conditions: StopConditions, now: float) -> None:
-        self._conditions = conditions
+    def tick(self, now: float) -> None:
         for token_id, stop in list(self.active_stops.items()):
             if _has_exposure(stop.binding):
                 self._count_second(stop, now)
@@ -159,11 +159,18 @@ class Stops:
         for binding, rule in list(self._contested.values()):
             self.set(binding, rule, now)
 
+    def due(self, ticked_at: float) -> float:
+        return min((stop.due(ticked_at) for stop in self.active_stops.values()), default=NEVER)
+
+    def skip_tick(self, at: float) -> None:
+        for stop in self.active_stops.values():
+            stop.skip_tick(at)
+
     def _time_of(self, trade: Print, now: float) -> float:
         """When a trade happened, by our clock, so that a clock ahead of the venue's does not make it seem late."""
         if not trade.at:
             return now
-        seconds_ahead = max(-self._conditions.clock_offset, 0)
+        seconds_ahead = max(-self.conditions.clock_offset, 0)
         return min(trade.at + seconds_ahead, now)
 
     def _count_second(self, stop: ActiveStop, now: float) -> None:
@@ -176,7 +183,7 @@ class Stops:
         view = stop.view_market(self._other_outcome_stop(stop), now)
         if view is None:
             stop.forget_market_price()
-        if stop.seller.tick(stop.rule, view, self._conditions, now):
+        if stop.seller.tick(stop.rule, view, self.conditions, now):
             stop.rule = attrs.evolve(stop.rule, waited=stop.rule.waited + 1)
             stop.binding.state.stop = stop.rule
             self._output.append(StopProgress(stop.rule))
@@ -209,7 +216,7 @@ class Stops:
         binding.instance.proposer.withdraw(binding.state.operations.values(), "the position is being left")
         assert stop.seller
         view = stop.view_market(self._other_outcome_stop(stop), now)
-        if alert := stop.seller.sell(stop.rule, view, self._conditions, now):
+        if alert := stop.seller.sell(stop.rule, view, self.conditions, now):
             self._output.append(alert)
 
     def _coverage(self, binding: OutcomeBinding, now: float) -> dict[TradeSource, tuple[float, float]]:

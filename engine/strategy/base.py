@@ -56,7 +56,7 @@ class Strategy:
         """
 
     def on_tick(self, ctx: Context) -> Intents:
-        """Called once a second."""
+        """Called once a second. Yield `Idle` when there is nothing to wait for, so that a long backtest is fast."""
 
     def on_timer(self, ctx: Context, tag: Any) -> Intents:
         """Called when the time of a `Wake` has come, with its tag."""

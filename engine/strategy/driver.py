@@ -182,6 +182,12 @@ class StrategyDriver:
         for instance in called:
             instance.save_state()
 
+    def has_unsaved_state(self) -> bool:
+        if any(instance.shown.kept.may_have_changed for instance in self._called):
+            return True
+        self._called.clear()
+        return False
+
     def _drop_backlog(self, state: InputState) -> None:
         values = len({id(call.arguments) for call in self._queues["on_input"] if call.backlog is state})
         self.counts[Count.INPUTS_DROPPED] += values

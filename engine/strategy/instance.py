@@ -6,6 +6,7 @@ The driver picks the call (`driver.py`). `Instance.call` runs the hook, and hand
     Stop, Exit   goes to the shard's stops
     Skip         is counted, and now and then stored (`skips.py`)
     Wake         sets a timer (`timers.py`)
+    Idle         lets a backtest leave out calls of `on_tick`
     Note         is kept, and now and then stored (`notes.py`)
 
 What must hold:
@@ -17,6 +18,7 @@ What must hold:
 - Until the hook that raised has run without an error, the instance is also *raising*: no sell may rest but a stop's.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import attrs
@@ -34,6 +36,7 @@ from pm_engine.engine.strategy.intents import (
     Cancel,
     Convert,
     Exit,
+    Idle,
     Intent,
     Intents,
     Merge,
@@ -110,6 +113,7 @@ class Instance:
         # The hooks that the strategy defines, and how many arguments each takes after `ctx`.
         self.hooks: dict[str, tuple[Callable[..., Intents], int]] = {}
         self.retired = False
+        self.idle_until = -math.inf  # what its latest call said with `Idle`
         self._event = event
         self._event_id = event.id if event else ALL_EVENTS
         self._idle = state is None
@@ -195,6 +199,7 @@ class Instance:
         hook, takes = found
         self.shown.changed = changed
         self._last_hook = name
+        self.idle_until = -math.inf
         first = len(self._output)  # where this call's output begins
         raised_before = name in self._raising
         if raised_before:
@@ -219,6 +224,7 @@ class Instance:
                 self._output_state()
         except (Exception, SystemExit) as error:
             self._output[first:] = map(refused_unless_exit, self._output[first:])
+            self.idle_until = -math.inf
             self._fail(name, error)
             self.save_state()
         running[0] = 0
@@ -280,6 +286,10 @@ class Instance:
             case Stop() | Exit():
                 binding = self.proposer.binding_of(intent.outcome)
                 self._services.set_stop(binding, make_stop_rule(intent, self.name), self.shard_state.now)
+            case Idle(until=until):
+                if hook != "on_tick":
+                    raise TypeError(f"only on_tick may yield Idle, not {hook}")
+                self.idle_until = until.timestamp() - 1e-6 if until else math.inf  # `ctx.now` is rounded
             case Note():
                 self._services.notes.note(self._subject_of(intent.outcome), intent.figures, self.shard_state.now)
             case Wake():

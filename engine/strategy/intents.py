@@ -390,6 +390,23 @@ class Wake:
         return now + (self.after.total_seconds() if isinstance(self.after, timedelta) else float(self.after or 0))
 
 
+@attrs.frozen(kw_only=True)
+class Idle:
+    """Say from `on_tick` that more calls would do nothing new until something changes, or `until` a time.
+
+        yield Idle(until=window_opens)
+
+    A change is a new book, trade, listing, input, order, position or account figure, or a call of another hook. A
+    backtest leaves out the calls between, which makes a long one fast. Paper and live trading make them all the same.
+    """
+
+    until: datetime | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.until is not None and not (isinstance(self.until, datetime) and self.until.tzinfo):
+            raise ValueError(f"until must be a time with a time zone, as ctx.now is, not {self.until!r}")
+
+
 @attrs.frozen(init=False)
 class Note:
     """Keep the strategy's own figures, for `pm-engine explain` and the export. It places no order.
@@ -434,6 +451,20 @@ def storable(text: str) -> str:
 
 
 Intent: TypeAlias = (
-    Buy | Sell | Cancel | Replace | Together | Quotes | Split | Merge | Convert | Stop | Exit | Skip | Wake | Note
+    Buy
+    | Sell
+    | Cancel
+    | Replace
+    | Together
+    | Quotes
+    | Split
+    | Merge
+    | Convert
+    | Stop
+    | Exit
+    | Skip
+    | Wake
+    | Idle
+    | Note
 )
 Intents: TypeAlias = Iterable[Intent] | Intent | None

@@ -65,6 +65,9 @@ class NoteLog:
                 rows[strategy] += 1
                 self.store([subject], now)
 
+    def due(self, ticked_at: float) -> float:
+        return min((subject.stored_at + STORE_EVERY_SECONDS for subject in self._unstored), default=math.inf)
+
     def store(self, subjects: Iterable[Subject | None], now: float) -> None:
         """Store now what has changed of these."""
         for subject in subjects:

@@ -115,6 +115,10 @@ class StrategyNotifier:
             elif binding.outcome.held:
                 self._position_retries[binding] = None
 
+    def has_retries(self) -> bool:
+        """Whether the next tick would queue any."""
+        return bool(self._market_retries) or any(binding.book.trusted for binding in self._position_retries)
+
     def _note_refusal(self, binding: OutcomeBinding, refusal: Refusal, hook: str) -> None:
         binding.state.refusal = refusal
         if refusal.reason in PASSING:

@@ -102,6 +102,11 @@ class StoredState:
             if problems := self._load():
                 raise StateError("; ".join(problems))
 
+    @property
+    def may_have_changed(self) -> bool:
+        fingerprint = self._take_fingerprint()
+        return self._opened and not (fingerprint and fingerprint == self._fingerprint)
+
     def take_change(self) -> str | None:
         """The JSON to store, if it changed. If it cannot be stored, this restores the last stored state and raises."""
         fingerprint = self._take_fingerprint()

@@ -87,11 +87,11 @@ class Following:
         if state.event_id in self.universe.listings:
             self._states.setdefault(state.event_id, {})[state.strategy] = state.json
 
-    def select(self, held_back: frozenset[str], now: float) -> None:
-        """Have each `select` choose again, and follow what it chose."""
+    def select(self, held_back: frozenset[str], now: float) -> bool:
+        """Have each `select` choose again, and follow what it chose. Returns whether any choice changed."""
         self.select_due = False
         if not self.selectors:
-            return
+            return False
         events = (listing.event for listing in self.universe.listings.values())
         candidates = [event for event in events if self.in_universe(event, now) and _is_open(event)]
         changed: set[str] = set()
@@ -102,6 +102,7 @@ class Following:
             changed |= before ^ selector.chosen
         for event_id in [event_id for event_id in self.universe.listings if event_id in changed]:
             self.update(event_id, now)
+        return bool(changed)
 
     def update(self, event_id: str, now: float, owners: Sequence[str] = ()) -> None:
         """Bring the shards in line with an event's listing, leases and money.

@@ -73,6 +73,10 @@ class Leases:
         for market_id in [market_id for market_id, lease in self._leases.items() if now >= lease.ends_at]:
             self._end(market_id, now)
 
+    @property
+    def due(self) -> float:
+        return min((lease.ends_at for lease in self._leases.values()), default=math.inf)
+
     def left_universe(self, event_id: str, now: float) -> None:
         """The event's leases end, unless they were counted as being outside."""
         for market_id in list(self._following.leases.get(event_id, ())):

@@ -1,13 +1,15 @@
 """Keeps the universe, the shards and the payouts in step as events are listed, resolved and released."""
 
+import math
 from collections.abc import Iterable, Sequence
 
-from pm_engine.engine.events import EventListed, OwnerChosen
+from pm_engine.engine.events import EventListed, ListingsUnchanged, OwnerChosen
 from pm_engine.engine.market_data.seen_markets import seen_markets
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.markets import Listing, Market
 from pm_engine.engine.records.orders import Lineage, Order
 from pm_engine.engine.records.stored import Recovered
+from pm_engine.engine.shard_messages import RenewListing
 from pm_engine.engine.trading.state import TradingState
 from pm_engine.engine.trading.unlisted import follow_unlisted
 
@@ -38,6 +40,28 @@ def end_discovery(state: TradingState, found: Iterable[str] | None, now: float) 
     if found is not None:
         _release_unlisted(state, found, now)
     state.following.select(state.holds.names, now)
+
+
+def renew_listings(state: TradingState, unchanged: ListingsUnchanged, now: float) -> None:
+    for event_id in unchanged.found:
+        listing = state.universe.renew(event_id, unchanged.until)
+        if event_id in state.following.followed:
+            state.shard.receive(RenewListing(event_id, listing.fresh_until, listing.entries_until), now)
+    if state.following.select(state.holds.names, now):
+        state.changes += 1
+
+
+def listings_due(state: TradingState, read_at: float) -> float:
+    """When an unchanged listing could next have another effect than it had at that time."""
+    universe_filter = state.config.universe
+    events = (listing.event for listing in state.universe.listings.values())
+    return min((universe_filter.next_change(event, read_at) for event in events), default=math.inf)
+
+
+def next_lapse(state: TradingState, now: float) -> float:
+    """When a listing next goes out of date, which takes its ranks from an `on_tick` that is idle."""
+    listings = (each for each in state.universe.listings.values() if not (state.relisting and each.event.tradable))
+    return min((each.fresh_until for each in listings if each.fresh_until >= now), default=math.inf)
 
 
 def restore_orders(state: TradingState, stored: Recovered, now: float) -> None:

@@ -35,16 +35,28 @@ class PnlSampler:
             bid, ask, _, _ = self._shard.quote(token_id)
             if bid and ask:
                 self._journal.save(Markout(order_id, trade_id, seconds, micros((bid + ask) / 2)))
-        pause = min((now - self._began) / SAMPLES_A_RUN, LONGEST_PAUSE_SECONDS)
-        if now - self._last.at >= pause or self._coverage() != (self._last.books, self._last.broken_books):
+        last = self._last
+        if now - last.at >= self._pause(now) or self._coverage() != (last.books, last.broken_books):
             self.sample(now)
 
+    def due(self, ticked_at: float) -> float:
+        markout_at = self._due[0][0] if self._due else math.inf
+        last = self._last
+        if self._sample_at(last.at) == last:
+            return markout_at
+        # The pause grows as time passes. That at the latest tick is the shorter, so this is never late.
+        return min(markout_at, last.at + self._pause(ticked_at))
+
     def sample(self, now: float) -> None:
-        ledger, last = self._ledger, self._last
-        figures = ledger.account.realized, ledger.unrealized, *self._coverage()
-        if Sample(last.at, *figures) != last:
-            self._last = Sample(now, *figures)
+        if self._sample_at(self._last.at) != self._last:
+            self._last = self._sample_at(now)
             self._journal.save(self._last)
+
+    def _sample_at(self, at: float) -> Sample:
+        return Sample(at, self._ledger.account.realized, self._ledger.unrealized, *self._coverage())
+
+    def _pause(self, now: float) -> float:
+        return min((now - self._began) / SAMPLES_A_RUN, LONGEST_PAUSE_SECONDS)
 
     def _coverage(self) -> tuple[int, int]:
         return self._shard.coverage[1], self._shard.broken_books if self.trading else 0

@@ -34,6 +34,8 @@ def take_shard_output(state: TradingState, now: float) -> bool:
         return False
     output = shard.output.copy()
     shard.output.clear()
+    if not output or not all(isinstance(item, Alert) for item in output):  # a stuck stop alerts at every tick
+        state.changes += 1
     paper_reports = [item for item in output if isinstance(item, OrderMoved | OrderTraded)]
     signals = [item for item in output if isinstance(item, Signal)]
     cancels = [item for item in output if isinstance(item, CancelWanted)]

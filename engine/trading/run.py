@@ -85,6 +85,8 @@ def reload_settings(state: TradingState, reloaded: SettingsReloaded, now: float)
 
 
 def begin_replay(state: TradingState, now: float, *, warm: bool) -> None:
+    state.replaying = True
+    state.relisting = warm
     state.shard.receive(ForgetPast(), now)
     state.wallet_fills.forget_unfinished()
     state.order_manager.report(after_downtime(state.ledger), now)

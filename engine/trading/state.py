@@ -81,6 +81,9 @@ class TradingState:
 
         self.phase = Phase.STARTING
         self.started_at = now
+        self.replaying = False  # a history is played, so nobody watches the counters or the timings
+        self.relisting = False  # the replay lists each tradable event again before its listing can lapse
+        self.changes = 0  # rises with every event and output that could give a tick something to do
         self.clock_offset = 0.0  # seconds: the venue's time less ours. Only live trading measures it
         self.announced: dict[str, None] = {}  # new markets that wait to be looked up
         self.listings_read = False  # whether any whole reading has ended

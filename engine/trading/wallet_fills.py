@@ -32,6 +32,7 @@ from pm_engine.engine.trading.following import Following
 from pm_engine.engine.trading.holds import HeldStrategies
 from pm_engine.engine.trading.leases import LEASE_SECONDS, NOT_LISTED, Leases
 from pm_engine.engine.util.throttle import Throttle
+from pm_engine.engine.util.timed import NEXT_TICK
 
 LOOKUP_WAIT_SECONDS = 30  # for a market to be listed
 HELD_WAIT_SECONDS = 5  # for a newer listing of a held market, or for the warm-up
@@ -144,6 +145,13 @@ class WalletFills:
         # With no Data API, nothing says how far the fills are complete, and their ids would pile up.
         if self._following.inputs.wallet_feeds and now - self.since > LONGEST_GAP_SECONDS + OVERLAP_SECONDS:
             self._move_since(now - LONGEST_GAP_SECONDS)
+
+    def due(self, ticked_at: float) -> float:
+        if self._queues or self._told_lately:
+            return NEXT_TICK
+        if not self._following.inputs.wallet_feeds:
+            return self._leases.due
+        return min(self._leases.due, self.since + LONGEST_GAP_SECONDS + OVERLAP_SECONDS)
 
     def handled(self, answer: FillHandled, now: float) -> None:
         if delivery := self._unfinished.get((answer.strategy, answer.fill_id)):

@@ -1,0 +1,163 @@
+"""A backtest skips what cannot change its result."""
+
+import copy
+import math
+import os
+from datetime import timedelta
+from random import Random
+
+import pytest
+
+from pm_engine import Buy, Idle, Sell, Stop, Strategy
+from pm_engine.app.assembly import build_core, paper_rules
+from pm_engine.config.settings_file import parse_settings
+from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.measures import RunCounters
+from pm_engine.engine.records.stored import Recovered
+from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
+from pm_engine.engine.shards import Shard
+from pm_engine.engine.strategy import StrategySpec
+from pm_engine.strategies.basket import Basket
+from pm_engine.strategies.copier import Copier
+from pm_engine.strategies.dip import BuyTheDip
+from pm_engine.strategies.harvester import Harvester, Policy
+from pm_engine.strategies.maker import Maker
+from pm_engine.strategies.patient import PatientBidder
+from pm_engine.strategies.quoter import Quoter
+from pm_engine.strategies.updown import UpDown
+from pm_engine.testing import START
+from tests.kit.tapes import T0, books, listed
+from tests.replay.quiet_spells import LEADER, Choosing, Dabbler, History, Idling, Ticking
+
+MORE_SEEDS = int(os.environ.get("PM_ENGINE_IDLE_SEEDS", "0"))
+DAY = 86_400
+
+
+class CountingDriver(SyncDriver):
+    """Counts the times at which the core is given a turn."""
+
+    turns = 0
+
+    def run_pending(self, now):
+        self.turns += 1
+        super().run_pending(now)
+
+
+def play(strategy, entries, *, skips_idle=True, recorded=False, **tables):
+    """Returns every stored row with the time of its commit, and the driver."""
+    settings, rows = parse_settings(tables), []
+    specs, start = [StrategySpec.copying("strategy", strategy)], entries[0][0]
+    shard = Shard(specs, paper_rules(settings), 1, start)
+    core = build_core(settings, specs, Recovered(), start, shard=shard)
+    spare = SpareBooks(shard.feed) if core.snapshot.follows_midway else None
+    driver = CountingDriver(core, lambda batch: rows.extend((batch.at, row) for row in batch.rows), spare)
+    HistoryPlayer(
+        driver=driver,
+        wants=lambda event: True,
+        states=lambda event_ids: (),
+        refresh_seconds=None if recorded else settings.universe.refresh_seconds,
+        keeps_outside=core.snapshot.follows_wallets,
+        skips_idle=skips_idle,
+    ).play(copy.deepcopy(entries), math.inf)
+    return rows, driver
+
+
+def harvester(seed):
+    entry = Random(seed).choice((Policy("FAK"), Policy("GTC"), Policy("GTD", seconds=150)))
+    return Harvester(min_rank=3, min_price=0.6, max_spread=0.2, dca_drop=0.02, initial_entry=entry, dca=entry)
+
+
+# Each with the seeds that always run, and the seconds of its histories.
+STRATEGIES = {
+    "no on_tick": (Dabbler, 3, 1500),
+    "on_tick": (Ticking, 2, 1000),
+    "Idle": (Idling, 2, 1000),
+    "select": (Choosing, 2, 1000),
+    "harvester": (harvester, 2, 1000),
+    "basket": (lambda seed: Basket(), 1, 400),
+    "copier": (lambda seed: Copier([LEADER]), 1, 900),
+    "dip": (lambda seed: BuyTheDip(), 1, 400),
+    "maker": (lambda seed: Maker(calm_seconds=5), 1, 300),
+    "patient": (lambda seed: PatientBidder(), 1, 300),
+    "quoter": (lambda seed: Quoter(), 1, 200),
+    "updown": (lambda seed: UpDown(), 1, 500),
+}
+CASES = [(name, seed) for name, (_, seeds, _) in STRATEGIES.items() for seed in range(seeds + MORE_SEEDS)]
+
+
+@pytest.mark.parametrize(("name", "seed"), CASES)
+def test_skipping_changes_nothing_that_is_stored(name, seed):
+    make, _, seconds = STRATEGIES[name]
+    rng = Random(f"{name} {seed}")
+    recorded = rng.random() < 0.25
+    entries = History(f"{name} {seed}", seconds, recorded=recorded).entries
+    tables = {
+        "risk": rng.choice(({"max_daily_loss": 3}, {"max_daily_loss": 12}, {"max_drawdown": 15}, {})),
+        "universe": {"refresh_seconds": rng.choice((60, 60, 7.3)), **rng.choice(({}, {}, {"min_hours_to_end": 3}))},
+    }
+    strategy = make(seed)
+    every, every_driver = play(strategy, entries, skips_idle=False, recorded=recorded, **tables)
+    some, some_driver = play(strategy, entries, recorded=recorded, **tables)
+
+    assert not [row for _, row in every if isinstance(row, Alert) and "strategy" in row.code]
+    for with_all, with_some in zip(every, some, strict=True):
+        if not (isinstance(strategy, Harvester | Idling) and isinstance(with_all[1], RunCounters)):
+            assert with_some == with_all
+    assert some_driver.at == every_driver.at
+
+
+class Holder(Strategy):
+    """Holds shares under a stop, and rests a sell."""
+
+    def on_market(self, ctx):
+        yes = ctx.outcomes[0]
+        if yes.ask and not ctx.state:
+            ctx.state["bought"] = True
+            yield Buy(yes, price=yes.ask, shares=20)
+            yield Stop(yes, below=0.3)
+
+    def on_position(self, ctx, outcome):
+        if outcome.sellable and not outcome.orders:
+            yield Sell(outcome, price=0.9)
+
+
+class IdleHolder(Holder):
+    def on_tick(self, ctx):
+        yield Idle()
+
+
+def quiet_days(days, bid):
+    entries = [(0, listed(2)), (0, books(0.4, 0.42)), (60, books(bid, 0.42)), (days * DAY, books(0.95, 0.96))]
+    return [(T0 + at, entry) for at, entry in entries]
+
+
+@pytest.mark.parametrize("bid", [0.4, 0.2], ids=["watching", "armed"])
+@pytest.mark.parametrize("strategy", [Holder(), IdleHolder()], ids=["no on_tick", "Idle"])
+def test_a_quiet_day_takes_a_few_turns_with_a_position_a_stop_and_an_order(strategy, bid):
+    (_, short), (_, long) = (play(strategy, quiet_days(days, bid)) for days in (1, 101))
+    assert long.core.snapshot.health(long.at).realized == 9_600_000
+    assert long.turns - short.turns <= 100 * 6
+
+
+def test_on_tick_is_called_every_second_unless_it_is_idle():
+    calls = []
+
+    class Sleeper(Strategy):
+        def on_tick(self, ctx):
+            calls.append(seconds := (ctx.now - START).total_seconds())
+            if 1000 <= seconds < 5000:
+                yield Idle(until=START + timedelta(seconds=4999.5))
+
+    play(Sleeper(), [(T0, listed()), (T0, books(0.4, 0.42)), (T0 + 5002, books(0.4, 0.42))])
+    assert calls == [*range(1, 1001), 5000, 5001, 5002]
+
+
+def test_idle_is_refused_from_another_hook_and_without_a_time_zone():
+    class Mistaken(Strategy):
+        def on_market(self, ctx):
+            yield Idle()
+
+    rows, _ = play(Mistaken(), quiet_days(1, 0.4))
+    assert any(isinstance(row, Alert) and "only on_tick may yield Idle" in row.text for _, row in rows)
+    with pytest.raises(ValueError, match="time zone"):
+        Idle(until=START.replace(tzinfo=None))
