@@ -150,13 +150,16 @@ class Signer(Protocol):
 
 
 class Venue(Protocol):
-    async def send(self, request: VenueRequest) -> Sequence[Report]:
-        """Never raises: a submit with no clear answer is reported as such."""
+    def send(self, request: VenueRequest) -> Awaitable[Sequence[Report]]:
+        """The request may leave during the call, so await the result. A submit with no clear answer is reported so."""
 
 
 class LiveVenue(Venue, Protocol):
+    async def keep_warm(self) -> None:
+        """Keep connections open for orders and cancels, until cancelled."""
+
     async def keep_alive(self, *, beat: bool) -> Sequence[Report]:
-        """Keep the order connection warm and the clock set. With `beat`, also feed the dead-man switch."""
+        """Try the order connection, and keep the clock set. With `beat`, also feed the dead-man switch."""
 
 
 class UserSocket(Protocol):

@@ -27,6 +27,7 @@ class Driver(HookScheduler[CoreEvent]):
         self.snapshot, self.recorder = core.snapshot, recorder
         self._core = core
         self._heartbeats_in_flight = 0
+        self._send: Callable[[VenueRequest], None] | None = None
 
     def alert(self, code: AlertCode, text: str, subject: str = "") -> None:
         self.submit(AlertRaised(code, text, subject))
@@ -69,11 +70,15 @@ class Driver(HookScheduler[CoreEvent]):
     def committed(self, batch: Batch) -> None:
         self.submit(Committed(batch))
 
-    async def next_request(self) -> VenueRequest:
-        while not (request := self._core.next_request(self.now())):
-            self._pump()  # it may have dropped orders that had waited too long
-            await self._until_request_before(self.snapshot.request_due)
-        return request
+    async def send_requests_with(self, send: Callable[[VenueRequest], None]) -> None:
+        """Until cancelled, have `send` called with each request as soon as it may leave."""
+        self._send = send
+        try:
+            while True:
+                self._pump()
+                await self._until_request_before(self.snapshot.request_due)  # for those that wait for the rate limit
+        finally:
+            self._send = None
 
     async def next_shard_request(self, number: int) -> ShardRequest:
         await self.until(lambda: self._core.has_shard_request(number))
@@ -94,6 +99,11 @@ class Driver(HookScheduler[CoreEvent]):
     async def _until_request_before(self, due: float) -> None:
         with trio.move_on_after(max(due - self.now(), 0)):
             await self.until(lambda: self.snapshot.request_due < due, after_reads=True)
+
+    def _release(self, now: float) -> None:
+        if self._send:
+            while self.snapshot.request_due <= now and (request := self._core.next_request(now)):
+                self._send(request)
 
     def _hand_over(self, event: CoreEvent) -> None:
         now = self.now()

@@ -1,4 +1,4 @@
-"""Keeps the order connection warm, and tells the venue that the engine is alive for as long as the core says so."""
+"""Checks the order connection, and tells the venue that the engine is alive for as long as the core says so."""
 
 import trio
 
@@ -9,11 +9,11 @@ from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.lifecycle.driver import Driver
 
 HEARTBEAT_SECONDS = 3
-KEEP_WARM_SECONDS = 20  # with the heartbeat turned off
+CHECK_SECONDS = 20  # with the heartbeat turned off
 
 
 async def send_heartbeats(driver: Driver, venue: LiveVenue, heartbeat_on: bool) -> None:
-    period = HEARTBEAT_SECONDS if heartbeat_on else KEEP_WARM_SECONDS
+    period = HEARTBEAT_SECONDS if heartbeat_on else CHECK_SECONDS
     while True:
         now, next_at = driver.now(), trio.current_time() + period
         try:

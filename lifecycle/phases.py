@@ -135,6 +135,7 @@ class Lifecycle:
             if ports.venue:
                 bootstrapping.start_soon(send_requests, driver, ports.venue)
             if account:
+                bootstrapping.start_soon(account.venue.keep_warm)
                 bootstrapping.start_soon(follow_user_feed, driver, account.jobs.wallet, reconnector)
                 bootstrapping.start_soon(keep_checking_permissions, account.jobs)
             with self._until_shutdown:

@@ -112,12 +112,17 @@ class HookScheduler(ABC, Generic[E]):
         """Do the work that is due, unless older work waits for its turn. Then wake the tasks that now have work."""
         if self._fault.error:
             return
-        if not self._behind:
-            with self._fault:
+        with self._fault:
+            if not after_read:  # a read by itself makes no request due
+                self._release(self.now())
+            if not self._behind:
                 self._work()
         self._read_waiters.wake_ready()
         if not after_read:
             self._waiters.wake_ready()
+
+    def _release(self, now: float) -> None:
+        """Carry out the effects that wait for no task. It is called before any hook runs, and after each step."""
 
     def _has_urgent_work(self) -> bool:
         return self._machine.has_urgent_work(self.now())
@@ -129,6 +134,7 @@ class HookScheduler(ABC, Generic[E]):
             return
         while machine.step(now):
             before, now = now, self.now()
+            self._release(now)
             if now - began > SLICE_SECONDS:
                 self._behind = True
                 if now - before >= SLOW_STEP_SECONDS:
@@ -136,10 +142,12 @@ class HookScheduler(ABC, Generic[E]):
                     self._may_wait, self.slow_step_at = now - before, now
                     self._least_wait = LEAST_SERVICE_SHARE * self._may_wait
                 machine.pause(now)
+                self._release(now)
                 # A request needs many turns of the loop, and must not pay for a long hook in each.
                 pause = PAUSE_AFTER_LONG_SLICE_SECONDS if now - began > LONG_SLICE_SECONDS else 0
                 self._alarm.deadline = trio.current_time() + pause
                 return
+        self._release(now)  # a timer may have made one due
         self._wake_at(machine.due, now)
 
     def _must_serve_first(self, now: float) -> bool:
@@ -151,6 +159,7 @@ class HookScheduler(ABC, Generic[E]):
             self._served = False
             return False
         self._machine.serve(now)
+        self._release(now)
         if not self._has_urgent_work():
             return False
         self._least_wait, self._behind = 0, True

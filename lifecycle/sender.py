@@ -1,19 +1,23 @@
 """Carries orders and cancels to the venue, and its answers back."""
 
+from collections.abc import Awaitable, Sequence
+
 import trio
 
+from pm_engine.engine.effects import VenueRequest
 from pm_engine.engine.events import RequestAnswered
 from pm_engine.engine.ports import Venue
+from pm_engine.engine.records.reports import Report
 from pm_engine.lifecycle.driver import Driver
 
 
 async def send_requests(driver: Driver, venue: Venue) -> None:
-    async def send_next() -> None:
-        """It sends the request itself, and starts another task to wait, which saves the order a turn of the loop."""
-        request = await driver.next_request()
-        nursery.start_soon(send_next)
-        sent_at = driver.now()
-        driver.submit(RequestAnswered(request, await venue.send(request), sent_at))
+    def send(request: VenueRequest) -> None:
+        """It runs in whichever task made the request due, so that the request waits for no turn of the loop."""
+        nursery.start_soon(await_answer, request, venue.send(request), driver.now())
+
+    async def await_answer(request: VenueRequest, answer: Awaitable[Sequence[Report]], sent_at: float) -> None:
+        driver.submit(RequestAnswered(request, await answer, sent_at))
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(send_next)
+        await driver.send_requests_with(send)

@@ -3,8 +3,10 @@
 import base64
 import functools
 import os
+import socket
 import ssl
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import h11
 import httpcore
@@ -15,6 +17,8 @@ from httpcore._backends.trio import TrioStream
 from pm_engine.adapters.polymarket.proxy import ProxyRules
 from pm_engine.engine.errors import RefusedError
 
+T = TypeVar("T")
+WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 TUNNEL_DEADLINE_SECONDS = 4
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
@@ -42,6 +46,40 @@ async def open_stream(url: httpx.URL) -> trio.abc.Stream:
         return await _with_tls(await _open_tunnel(proxy, url.raw_host.decode(), _port(url)), url)
     except (_TunnelError, trio.BrokenResourceError) as error:
         raise _proxy_error(proxy, describe_failure(error)) from None
+
+
+def can_open_socket(url: httpx.URL) -> bool:
+    """False where one socket will not do: for TLS inside a proxy's TLS, and for plain HTTP that a proxy forwards."""
+    proxy = ProxyRules().choose(url)
+    return proxy is None or (proxy.url.scheme, url.scheme) == ("http", "https")
+
+
+async def open_socket(url: httpx.URL, deadline: float) -> socket.socket:
+    """A non-blocking socket, after its TLS handshake. Where a proxy applies, a failure is an httpx.ProxyError."""
+    proxy = ProxyRules().choose(url)
+    host, port = url.raw_host.decode(), _port(url)
+    try:
+        with trio.fail_after(deadline):
+            stream = await _open_tunnel(proxy, host, port) if proxy else await trio.open_tcp_stream(host, port)
+            assert isinstance(stream, trio.SocketStream)
+            sock = socket.socket(fileno=stream.socket.detach())
+            sock.setblocking(False)
+            return await _secured(sock, host) if url.scheme == "https" else sock
+    except (_TunnelError, OSError, trio.TooSlowError) as error:
+        if proxy:
+            raise _proxy_error(proxy, describe_failure(error)) from None
+        raise
+
+
+async def when_ready(sock: socket.socket, act: Callable[[], T], *, writes: bool = False) -> T:
+    """Repeat an act on a non-blocking socket until it does not have to wait. TLS may read to write, or the reverse."""
+    await trio.lowlevel.checkpoint()
+    while True:
+        try:
+            return act()
+        except WOULD_BLOCK as wait:
+            to_write = writes if isinstance(wait, BlockingIOError) else isinstance(wait, ssl.SSLWantWriteError)
+        await (trio.lowlevel.wait_writable if to_write else trio.lowlevel.wait_readable)(sock)
 
 
 def describe_failure(error: BaseException) -> str:
@@ -169,6 +207,16 @@ async def _with_tls(stream: trio.abc.Stream, url: httpx.URL) -> trio.abc.Stream:
         await secure.do_handshake()
     except BaseException:
         await trio.aclose_forcefully(stream)
+        raise
+    return secure
+
+
+async def _secured(sock: socket.socket, host: str) -> ssl.SSLSocket:
+    secure = _tls_context().wrap_socket(sock, server_hostname=host, do_handshake_on_connect=False)
+    try:
+        await when_ready(secure, secure.do_handshake)
+    except BaseException:
+        secure.close()
         raise
     return secure
 

@@ -64,6 +64,9 @@ class Http:
     async def aclose(self) -> None:
         await self._client.aclose()
 
+    async def keep_warm(self, url: str) -> None:
+        """It opens no connection ahead of need, so this returns at once. `WarmHttp` does."""
+
     async def json(self, method: str, url: str, shape: type[T], **options: Any) -> T:
         return (await self.request(method, url, **options)).read(shape)
 
@@ -73,10 +76,9 @@ class Http:
             request = self._client.build_request(method, url, **options)
         except httpx.InvalidURL:
             raise NotSentError(f"{method}: an id or a cursor from the venue does not fit in a URL") from None
-        last = request.url.path.rpartition("/")[2]
-        route = f"{method} {request.url.host} /{last if len(last) <= 20 and not secret_path else '...'}"
+        route = route_of(method, request.url.host, "/..." if secret_path else request.url.path)
         try:
-            self._slots.acquire_nowait()  # waiting, even for a free one, would cost an order a turn of the loop
+            self._slots.acquire_nowait()  # waiting, even for a free one, would cost a turn of the loop
         except trio.WouldBlock:
             await self._slots.acquire()
         try:
@@ -102,12 +104,23 @@ class Http:
             async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > LARGEST_REPLY_BYTES:
-                    raise VenueError(f"{route}: the reply is larger than {LARGEST_REPLY_BYTES >> 20} MB")
+                    break
         finally:
             await response.aclose()
-        if count_values(body) > MOST_VALUES:
-            raise VenueError(f"{route}: the reply holds over {MOST_VALUES:,} values")
+        check_size(route, body)
         return HttpReply(route, response.status_code, response.headers, body)
+
+
+def route_of(method: str, host: str, path: str) -> str:
+    last = path.rpartition("/")[2]
+    return f"{method} {host} /{last if len(last) <= 20 else '...'}"
+
+
+def check_size(route: str, body: bytearray) -> None:
+    if len(body) > LARGEST_REPLY_BYTES:
+        raise VenueError(f"{route}: the reply is larger than {LARGEST_REPLY_BYTES >> 20} MB")
+    if count_values(body) > MOST_VALUES:
+        raise VenueError(f"{route}: the reply holds over {MOST_VALUES:,} values")
 
 
 def proxy_for(url: str) -> str | None:

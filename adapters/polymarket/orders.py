@@ -1,7 +1,7 @@
-"""Signs and sends orders and cancels, on a connection of their own."""
+"""Signs and sends orders and cancels, on connections of their own."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from random import Random
 from typing import Any
@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from pm_engine.adapters.polymarket.account import balance_query
-from pm_engine.adapters.polymarket.http import Http
+from pm_engine.adapters.polymarket.http import Http, HttpReply
 from pm_engine.adapters.polymarket.replies import NO_FUNDS, after_cancel, after_submit, rate_reports
 from pm_engine.adapters.polymarket.session import Session, raise_if_denied
 from pm_engine.engine.effects import SubmitRequest, VenueRequest
@@ -55,11 +55,35 @@ class PolymarketOrders:
         self._signed[signed.id] = order_spec.created_at, signed.fields
         return signed.id
 
-    async def send(self, request: VenueRequest) -> Sequence[Report]:
-        """Send a submit or a cancel. A failure comes back as reports: only what certainly never left is rejected."""
+    def send(self, request: VenueRequest) -> Awaitable[Sequence[Report]]:
+        """Send a submit or a cancel. On a warm connection, it has left when this returns."""
+        session = self._session
+        reply = self._begin(request) if session.is_ready else session.once_ready(lambda: self._begin(request))
+        return self._reports_of(request, reply)
+
+    async def keep_warm(self) -> None:
+        await self._http.keep_warm(f"{self._session.url}/time")
+
+    def _begin(self, request: VenueRequest) -> Awaitable[HttpReply]:
+        orders = request.orders
+        alone = len(orders) == 1
+        if isinstance(request, SubmitRequest):
+            method = "POST"
+            bodies = [self._body_of(order, self._session.api_keys[0]) for order in orders]
+            body: object = bodies[0] if alone else bodies
+        else:
+            method = "DELETE"
+            body = {"orderID": orders[0].id} if alone else [order.id for order in orders]
+        return self._session.request(method, "/order" if alone else "/orders", body, http=self._http)
+
+    async def _reports_of(self, request: VenueRequest, coming: Awaitable[HttpReply]) -> Sequence[Report]:
+        """A failure comes back as reports too: only what certainly never left is rejected."""
         submit = isinstance(request, SubmitRequest)
         try:
-            return await (self._submit if submit else self._cancel)(request.orders)
+            reply = await coming
+            if submit:
+                return await self._after_submit(request.orders, reply)
+            return after_cancel(request.orders, reply, self._session.scrub) + rate_reports(reply, "cancels")
         except (NotSentError, AccessDeniedError) as error:
             reports: list[Report] = []
             cause = Rejection.UNAVAILABLE
@@ -96,11 +120,7 @@ class PolymarketOrders:
             notices.append(VenueNotice(AlertCode.HEARTBEAT_SHARED, text))
         return notices
 
-    async def _submit(self, orders: Sequence[Order]) -> list[Report]:
-        owner = (await self._session.credentials()).api_key
-        bodies = [self._body_of(order, owner) for order in orders]
-        path, body = ("/order", bodies[0]) if len(orders) == 1 else ("/orders", bodies)
-        reply = await self._session.request("POST", path, body, http=self._http)
+    async def _after_submit(self, orders: Sequence[Order], reply: HttpReply) -> list[Report]:
         reports = after_submit(orders, reply, self._session.scrub)
         unfunded = {each.order_id for each in reports if isinstance(each, OrderMoved) and NO_FUNDS in each.detail}
         await self._refresh_balances([order for order in orders if order.id in unfunded])
@@ -123,11 +143,6 @@ class PolymarketOrders:
             for token_id in token_ids:
                 query = balance_query(self._session, token_id)
                 await self._session.request("GET", "/balance-allowance/update", params=query)
-
-    async def _cancel(self, orders: Sequence[Order]) -> list[Report]:
-        path, body = ("/order", {"orderID": orders[0].id}) if len(orders) == 1 else ("/orders", [o.id for o in orders])
-        reply = await self._session.request("DELETE", path, body, http=self._http)
-        return after_cancel(orders, reply, self._session.scrub) + rate_reports(reply, "cancels")
 
     async def _beat(self) -> None:
         """Send one heartbeat. The venue refuses a wrong id but names the right one, so a refusal is tried again."""

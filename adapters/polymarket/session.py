@@ -3,7 +3,7 @@
 import base64
 import hmac
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
@@ -70,8 +70,13 @@ class Session:
         self._renewals = 0  # in a row
         self._setting_up = trio.Lock()
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has a key and the venue's time, and so can sign a request at once."""
+        return self._credentials is not None and self._clock_set_at > -math.inf
+
     async def credentials(self) -> Credentials:
-        if not self._credentials or self._clock_set_at == -math.inf:
+        if not (self._credentials and self.is_ready):
             async with self._setting_up:
                 if self._clock_set_at == -math.inf:
                     await self.set_clock()
@@ -103,32 +108,43 @@ class Session:
     async def read(self, path: str, shape: type[T], **params: Any) -> T:
         return raise_if_denied(await self.request("GET", path, params=params)).read(shape)
 
-    async def request(
+    def request(
         self, method: str, path: str, body: object = None, *, params: Any = None, http: Http | None = None
+    ) -> Awaitable[HttpReply]:
+        """Make a signed request. If the session `is_ready` and `http` is warm, it has left when this returns."""
+        content = b"" if body is None else msgspec.json.encode(body)
+
+        def attempt() -> Awaitable[HttpReply]:
+            if not (self._credentials and self.is_ready):
+                return self.once_ready(attempt)
+            headers = self._l2_headers(self._credentials, method, path, content)
+            return (http or self._http).request(
+                method, self.url + path, content=content, params=params, headers=headers
+            )
+
+        return self._mend_401(attempt(), attempt, self.clock_offset, submit=method == "POST" and path in SUBMITS)
+
+    async def once_ready(self, begin: Callable[[], Awaitable[HttpReply]]) -> HttpReply:
+        """Get the venue's time and the key, and then begin a request."""
+        try:
+            await self.credentials()
+        except AccessDeniedError:
+            raise
+        except VenueError as error:
+            raise NotSentError(str(error), error.retry_after) from None
+        return await begin()
+
+    async def _mend_401(
+        self, first: Awaitable[HttpReply], attempt: Callable[[], Awaitable[HttpReply]], offset: float, *, submit: bool
     ) -> HttpReply:
-        """Make a signed request. After a 401, put the clock or the key right and make it once more.
+        """After a 401, put the clock or the key right and make the request once more. `offset` is the one that it had.
 
         A 401 is a certain refusal, so repeating is safe. A submit raises NotSentError instead, as a halt may have come
         since and its price has aged.
         """
-        content = b"" if body is None else msgspec.json.encode(body)
-
-        async def attempt() -> HttpReply:
-            try:
-                headers = self._l2_headers(await self.credentials(), method, path, content)
-            except AccessDeniedError:
-                raise
-            except VenueError as error:
-                raise NotSentError(str(error), error.retry_after) from None
-            return await (http or self._http).request(
-                method, self.url + path, content=content, params=params, headers=headers
-            )
-
         began = trio.current_time()
-        offset = self.clock_offset
         key_is_fresh = began - self._renewed_at < RENEWAL_HOLDS_SECONDS
-        reply = await attempt()
-        submit = method == "POST" and path in SUBMITS
+        reply = await first
         if reply.status != 401:
             return reply
         try:

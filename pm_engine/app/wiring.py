@@ -30,6 +30,7 @@ from pm_engine.adapters.polymarket.session import Session
 from pm_engine.adapters.polymarket.sports import Sports
 from pm_engine.adapters.polymarket.transactions import PolymarketTransactions
 from pm_engine.adapters.polymarket.wallet_activity import WalletActivity
+from pm_engine.adapters.polymarket.warm_http import WarmHttp
 from pm_engine.adapters.polymarket.websocket import Dial, dial_tcp
 from pm_engine.adapters.store.sqlite import SqliteStore
 from pm_engine.adapters.store.threaded import ThreadedStore
@@ -83,7 +84,8 @@ class Network:
 
 @asynccontextmanager
 async def open_network(transport: httpx.AsyncBaseTransport | None = None) -> AsyncIterator[Network]:
-    async with aclosing(Http(transport)) as reads, aclosing(Http(transport, ORDER_DEADLINE_SECONDS)) as orders:
+    orders = Http(transport, ORDER_DEADLINE_SECONDS) if transport else WarmHttp(ORDER_DEADLINE_SECONDS)
+    async with aclosing(Http(transport)) as reads, aclosing(orders):
         yield Network(reads, orders)
 
 

@@ -15,6 +15,7 @@ from pm_engine.adapters.polymarket import connections
 from pm_engine.adapters.polymarket.connections import open_transport
 from pm_engine.adapters.polymarket.http import CONNECTIONS, Http, proxy_for
 from pm_engine.adapters.polymarket.trio_socket import open_websocket
+from pm_engine.adapters.polymarket.warm_http import WarmHttp
 from pm_engine.adapters.polymarket.websocket import dial_tcp
 from pm_engine.commands.sim import venue_table
 from pm_engine.engine.errors import NotSentError, RefusedError, VenueError
@@ -70,6 +71,11 @@ async def read(address):
         assert await http.json("GET", f"{address.clob_url}/time", float) > 0
 
 
+async def order(address):
+    async with aclosing(WarmHttp(deadline=8)) as http:
+        assert await http.json("GET", f"{address.clob_url}/time", float) > 0
+
+
 async def listen(address):
     async with open_websocket(address.market_ws_url, dial_tcp) as socket:
         await socket.send(b'{"type":"market","assets_ids":[]}')
@@ -89,7 +95,13 @@ async def ship(address):
                 raise
 
 
-FAILURES = {read: NotSentError, listen: VenueError, alert: DeliveryError, ship: clickhouse.ClickHouseError}
+FAILURES = {
+    read: NotSentError,
+    order: NotSentError,
+    listen: VenueError,
+    alert: DeliveryError,
+    ship: clickhouse.ClickHouseError,
+}
 each_connection = pytest.mark.parametrize("connect", FAILURES)
 
 
@@ -189,11 +201,12 @@ async def test_a_proxy_that_passes_nothing_on_is_named_and_the_request_counts_as
     assert f"the proxy {net.proxy.name}: no answer in time" in await failure_of(connect, net.secure)
 
 
-async def test_a_reply_that_is_lost_inside_the_tunnel_does_not_count_as_not_sent(net, monkeypatch):
+@pytest.mark.parametrize("connect", [read, order])
+async def test_a_reply_that_is_lost_inside_the_tunnel_does_not_count_as_not_sent(net, monkeypatch, connect):
     monkeypatch.setenv("HTTPS_PROXY", net.proxy.url)
     net.world.faults.request("GET", "/time").lose_reply()
     with pytest.raises(VenueError) as caught:
-        await read(net.secure)
+        await connect(net.secure)
     assert not isinstance(caught.value, NotSentError)
 
 
