@@ -158,7 +158,7 @@ class Harvester(Strategy):
         if no.market.closed or no.leaving:
             return
         for order in no.orders:
-            if order.role == Role.INITIAL_ENTRY and order.state in ("PLACED", "PARTIAL") and not order.cancelling:
+            if order.role == Role.INITIAL_ENTRY and order.resting and not order.cancelling:
                 yield from self.reprice_entry(ctx, order)
         if not no.held:
             return

@@ -75,16 +75,7 @@ class PaperMarket:
         self.expire(now)
         self.liquidity.follow(book, now)
         working = _WorkingOrder(order, book, bid_in(book, order.side, order.price), order.shares, now)
-        match = self._match(working)
-        if rejection := _rejection(order, book, match):
-            self._report(OrderMoved(order.id, "rejected", *rejection), now)
-            return
-        self._report(OrderMoved(order.id, "accepted"), now)
-        if match.takes and not is_fresh(book, working.bid, now):
-            working.waiting = True
-            self.resting[order.id] = working
-        else:
-            self._carry_out(working, match, now)
+        self._take_in(working, now)
 
     def end_waiting(self, now: float) -> None:
         """Cancel the orders that wait for a fresh book."""
@@ -164,6 +155,21 @@ class PaperMarket:
                 volume -= shares
                 self._fill(working, working.order.price, shares, now, maker=True)
 
+    def _take_in(self, working: _WorkingOrder, now: float) -> None:
+        """A FAK or FOK that must wait gets no answer yet: to its strategy it is still on its way."""
+        order = working.order
+        match = self._match(working)
+        if rejection := _rejection(order, working.book, match):
+            self._report(OrderMoved(order.id, "rejected", *rejection), now)
+            return
+        working.waiting = bool(match.takes) and not is_fresh(working.book, working.bid, now)
+        if order.order_type.rests or not working.waiting:
+            self._report(OrderMoved(order.id, "accepted"), now)
+        if working.waiting:
+            self.resting[order.id] = working
+        else:
+            self._carry_out(working, match, now)
+
     def _match(self, working: _WorkingOrder) -> _Match:
         levels = self.liquidity.against(working.book, working.bid)
         own = self._own_order_met_by(working.bid)
@@ -190,10 +196,10 @@ class PaperMarket:
     def _match_waiting(self, working: _WorkingOrder, now: float) -> None:
         del self.resting[working.order.id]
         working.waiting = False
-        match = self._match(working)
-        if working.order.order_type is OrderType.FOK and not match.complete:
-            match = match._replace(takes=[])
-        self._carry_out(working, match, now)
+        if working.order.order_type.rests:
+            self._carry_out(working, self._match(working), now)
+        else:
+            self._take_in(working, now)
 
     def _by_priority(self, now: float) -> list[_WorkingOrder]:
         """The resting orders that have not expired: best price first, then oldest first."""

@@ -77,6 +77,19 @@ def test_a_waiting_order_keeps_its_terms(tmp_path):
     assert run(tmp_path, {70: buy(0.41, 20, order_type="FOK")}, paper={"depth": 25}).fills == []
 
 
+def test_an_immediate_order_that_waits_is_still_on_its_way(tmp_path):
+    write(tmp_path, Detail.PRICES, prices({0: 0.3, 60: 0.4, 70: 0.4}))
+    states = []
+
+    def look(yes):
+        states.extend(order.state for order in yes.orders)
+        return []
+
+    orders = run(tmp_path, {30: buy(0.31, order_type="FAK"), 40: look}).summary["orders"]
+
+    assert [*states, orders[0]["state"]] == ["NEW", "REJECTED"]
+
+
 @pytest.mark.parametrize("ending", [payout(1), read(PriceSample("yes-9", 0.5))])
 def test_nothing_trades_after_the_last_point_and_no_order_is_left_open(tmp_path, ending):
     write(tmp_path, Detail.PRICES, [*prices({0: 0.3}), (60, ending)])
