@@ -10,7 +10,7 @@ from pm_engine.engine.records.markets import Game
 _TELLING_KEY = re.compile(
     r"outcomePrices|best(Bid|Ask)|lastTradePrice|\w+PriceChange|spread|competitive|openInterest"
     r"|closed\w*|acceptingOrders|uma(End|Resolution)\w+|resolutionStatus|automaticallyResolved|updatedAt"
-    r"|eventMetadata|live|ended|score|period|elapsed|gameStatus|finishedTimestamp"
+    r"|orderPriceMinTickSize|eventMetadata|live|ended|score|period|elapsed|gameStatus|finishedTimestamp"
 )
 
 

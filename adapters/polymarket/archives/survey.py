@@ -1,21 +1,24 @@
 """What the data says of each token, gathered as it streams past."""
 
 import functools
+import itertools
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import TypeAlias
 
 import attrs
 
-from pm_engine.adapters.polymarket.archives.messages import SECOND, Message, tokens_of
+from pm_engine.adapters.polymarket.archives.cells import SECOND
+from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.engine.amounts import MICRO, micros
-from pm_engine.engine.records.feed import BookSnapshot, Bulletin, Fact
-from pm_engine.engine.records.markets import Market
+from pm_engine.engine.market_data import detail_of
+from pm_engine.engine.records.coarse import Detail
+from pm_engine.engine.records.feed import BookSnapshot, PriceSample, Print, QuoteSample
 
 TICKS = (0.01, 0.001, 0.0001)
 SAMPLE_CHANGES = 200  # changes of a token that are enough to find its mirror
-
-SortedMessages: TypeAlias = Iterable[tuple[int, int, list[Fact]]]  # when seen, when sent, and what was said
+SILENCE = 300 * SECOND  # with no message of the market channel for longer, the connection may have been lost
+_CENTS = frozenset(cents / 100 for cents in range(100))
 
 
 @attrs.define
@@ -24,42 +27,94 @@ class TokenSurvey:
     last: int
     market_id: str = ""
     changes: int = 0
-    finest: float = TICKS[0]  # the grid that all its prices lie on
+    finest: float = TICKS[0]  # the grid that all the prices of its changes and books lie on
     first_book: tuple[int, float, bool] | None = None  # when, its grid, and whether it was near 0 or 1
     last_book_at: int = 0
     stated_tick: tuple[int, float] | None = None  # the earliest, and when
+    sampled: Detail = Detail.PRICES  # the finest of its prices, trades and quotes
+    trades: tuple[int, int] | None = None  # the times of the first and the last that the market channel gave
+    mirrored: bool = False  # whether its file leaves out the other token's copy of its books and changes
+
+
+@attrs.define
+class Coverage:
+    """What the market channel has said of a market."""
+
+    has_changes: bool = False
+    has_books: bool = False
+    first_trade: float = math.inf
+    last_trade: float = -math.inf
 
 
 class Survey:
     def __init__(self) -> None:
         self.messages = 0
+        self.unreceived = 0  # messages of the market channel that have no receive time
         self.tokens: dict[str, TokenSurvey] = {}
-        self.announced: dict[str, Market] = {}
+        # The first and last times in each period of the length of a silence, by the period's number.
+        self._periods: dict[int, list[int]] = {}
+        self._first_secondary = math.inf
+        self._last_secondary = -math.inf
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The times of the first and the last message. There must be one."""
+        first = min([self._first_secondary, *(first for first, _ in self._periods.values())])
+        last = max([self._last_secondary, *(last for _, last in self._periods.values())])
+        return int(first), int(last)
+
+    def gaps(self) -> list[tuple[int, int]]:
+        """The silences of the market channel: when each began and ended."""
+        steps = itertools.pairwise(sorted(self._periods.values()))
+        return [(since, until) for (_, since), (until, _) in steps if until - since > SILENCE]
+
+    def by_market(self) -> dict[str, Coverage]:
+        """The coverage of each market, under its id if the data gives one, and under its tokens'."""
+        found: dict[str, Coverage] = {}
+        for token_id, token in self.tokens.items():
+            coverage = found[token_id] = found.setdefault(token.market_id or token_id, Coverage())
+            coverage.has_changes |= token.changes > 0
+            coverage.has_books |= token.first_book is not None
+            if token.trades:
+                coverage.first_trade = min(coverage.first_trade, token.trades[0])
+                coverage.last_trade = max(coverage.last_trade, token.trades[1])
+        return found
 
     def note(self, message: Message) -> None:
         at = message.at
         self.messages += 1
-        if message.announced:
-            self.announced[message.announced.id] = message.announced
-        for fact in message.facts:
-            for token_id in tokens_of(fact):
-                token = self.tokens.get(token_id) or self.tokens.setdefault(token_id, TokenSurvey(at, at))
-                if at > token.last:
-                    token.last = at
-                elif at < token.first:
-                    token.first = at
-                token.market_id = token.market_id or message.market_id
-                stated = message.old_tick
-                if not isinstance(fact, Bulletin):
-                    token.changes += 1
-                    token.finest = min(token.finest, grid_of(fact.price))
-                elif isinstance(fact, BookSnapshot):
-                    _note_book(token, fact, at)
-                    stated = fact.tick
-                if stated and (not token.stated_tick or at < token.stated_tick[0]):
-                    token.stated_tick = at, stated
+        if message.secondary:
+            self._first_secondary = min(self._first_secondary, at)
+            self._last_secondary = max(self._last_secondary, at)
+        else:
+            self.unreceived += not message.received
+            period = self._periods.get(at // SILENCE) or self._periods.setdefault(at // SILENCE, [at, at])
+            if at > period[1]:
+                period[1] = at
+            elif at < period[0]:
+                period[0] = at
+        if message.bulletin is not None:
+            for token_id in message.token_ids:
+                _note_bulletin(self._seen(token_id, message), message)
+        for change in message.changes:
+            token = self.tokens.get(change.token_id)
+            if token is None or at < token.first or not token.changes:
+                token = self._seen(change.token_id, message)
+            elif at > token.last:
+                token.last = at
+            token.changes += 1
+            if change.price not in _CENTS:
+                token.finest = min(token.finest, grid_of(change.price))
 
-    def mirrors(self, token_ids: Collection[str], messages: SortedMessages) -> dict[str, str]:
+    def _seen(self, token_id: str, message: Message) -> TokenSurvey:
+        token = self.tokens.get(token_id) or self.tokens.setdefault(token_id, TokenSurvey(message.at, message.at))
+        token.first = min(token.first, message.at)
+        token.last = max(token.last, message.at)
+        token.market_id = token.market_id or message.market_id
+        token.mirrored |= message.mirrored
+        return token
+
+    def mirrors(self, token_ids: Collection[str], messages: Iterable[Message]) -> dict[str, str]:
         """Each of these tokens whose changes are mostly another's, at one minus the price on the other side."""
         wanted = {token_id: min(SAMPLE_CHANGES, n) for token_id in token_ids if (n := self.tokens[token_id].changes)}
         if not wanted:
@@ -68,21 +123,23 @@ class Survey:
         votes: Counter[tuple[str, str]] = Counter()
         recent: dict[object, set[str]] = {}
         cleared_at = 0
-        for at, sent, facts in messages:
+        for message in messages:
+            at = message.at
+            sent = message.sent or at
             if at - cleared_at > SECOND:
                 if not wanted:
                     break
                 recent = {}
                 cleared_at = at
-            for fact in facts:
-                if not isinstance(fact, Bulletin) and fact.token_id in token_ids:
-                    price = micros(fact.price)
-                    buy = fact.side == "BUY"
-                    token_id = fact.token_id
-                    for other in recent.get((sent, MICRO - price, fact.size, not buy), ()):
+            for change in message.changes:
+                if change.token_id in token_ids:
+                    price = micros(change.price)
+                    buy = change.side == "BUY"
+                    token_id = change.token_id
+                    for other in recent.get((sent, MICRO - price, change.size, not buy), ()):
                         if other != token_id:
                             votes[min(token_id, other), max(token_id, other)] += 1
-                    recent.setdefault((sent, price, fact.size, buy), set()).add(token_id)
+                    recent.setdefault((sent, price, change.size, buy), set()).add(token_id)
                     seen[token_id] += 1
                     if seen[token_id] == wanted.get(token_id):
                         del wanted[token_id]
@@ -104,8 +161,24 @@ def fits(price: float, tick: float) -> bool:
     return micros(price) % micros(tick) == 0
 
 
+def _note_bulletin(token: TokenSurvey, message: Message) -> None:
+    at = message.at
+    bulletin = message.bulletin
+    stated = message.old_tick
+    if isinstance(bulletin, BookSnapshot):
+        _note_book(token, bulletin, at)
+        stated = bulletin.tick
+    elif isinstance(bulletin, PriceSample | Print | QuoteSample):
+        token.sampled = max(token.sampled, detail_of(bulletin))
+        if not message.secondary:
+            first, last = token.trades or (at, at)
+            token.trades = min(first, at), max(last, at)
+    if stated and (not token.stated_tick or at < token.stated_tick[0]):
+        token.stated_tick = at, stated
+
+
 def _note_book(token: TokenSurvey, book: BookSnapshot, at: int) -> None:
-    grid = min(map(grid_of, (*book.bids, *book.asks)), default=TICKS[0])
+    grid = min(map(grid_of, {*book.bids, *book.asks} - _CENTS), default=TICKS[0])
     token.finest = min(token.finest, grid)
     token.last_book_at = max(token.last_book_at, at)
     if not token.first_book or at < token.first_book[0]:

@@ -1,33 +1,50 @@
 """Decides when each message is seen. A time is only ever put later, so nothing is seen early."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 
-from pm_engine.adapters.polymarket.archives.messages import SECOND, Message, tokens_of
+from pm_engine.adapters.polymarket.archives.cells import SECOND
+from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.engine.records.feed import BookSnapshot, Print
 
 JITTER_MICROSECONDS = 5 * SECOND  # a longer step back means that the file is not in order of time
 STALE_MICROSECONDS = 60 * SECOND
+MOST_TIED_TRADES = 10_000  # that are held, to be put in order
 
 
 class Timing:
     def __init__(self) -> None:
-        self.unreceived = 0  # messages with no receive time
         self.held_back = 0
         self._latest: dict[str, tuple[int, int]] = {}  # by market or token: when seen, and when sent
 
     def place(self, messages: Iterable[Message]) -> Iterator[Message]:
-        """One file's messages, in its order, each with its final `at`."""
-        for message in _date_books(messages):
-            self.unreceived += message.received is None
-            key = message.market_id or "".join(tokens_of(message.facts[0]))
-            at, sent = self._latest.get(key, (0, 0))
-            if 0 < at - message.at <= JITTER_MICROSECONDS and (message.sent or sent) >= sent:
-                message.at = at
-                self.held_back += 1
-            if not isinstance(message.facts[0], Print):
-                self._latest[key] = message.at, message.sent or 0
+        """One file's messages, each with its final `at`."""
+        latest = self._latest
+        for message in _date_books(_oldest_first(messages)):
+            if not (message.secondary and not message.received):
+                key = message.market_id or "".join(message.token_ids[:1])
+                at, sent = latest.get(key, (0, 0))
+                if at > message.at >= at - JITTER_MICROSECONDS and (message.sent or sent) >= sent:
+                    message.at = at
+                    self.held_back += 1
+                if type(message.bulletin) is not Print:
+                    latest[key] = message.at, message.sent
             yield message
+
+
+def _oldest_first(messages: Iterable[Message]) -> Iterator[Message]:
+    """Reverses the trades of one moment in a list that runs from the newest, as the venue's do."""
+    tied: list[Message] = []
+    steps_back = 0  # less the steps forward
+    for message in messages:
+        if tied and (message.at != tied[0].at or not message.secondary or len(tied) == MOST_TIED_TRADES):
+            steps_back += (message.at < tied[0].at) - (message.at > tied[0].at)
+            yield from reversed(tied) if steps_back > 0 else tied
+            tied = []
+        if message.secondary and type(message.bulletin) is Print:
+            tied.append(message)
+        else:
+            yield message
+    yield from reversed(tied) if steps_back > 0 else tied
 
 
 def _date_books(messages: Iterable[Message]) -> Iterator[Message]:
@@ -37,24 +54,29 @@ def _date_books(messages: Iterable[Message]) -> Iterator[Message]:
     """
     books: dict[str, Message] = {}
     clock = 0
-    for message in itertools.chain(messages, [None]):
-        fact = message.facts[0] if message and message.received is None else None
-        token_id = fact.token_id if isinstance(fact, BookSnapshot) else None
-        if books and (token_id is None or token_id in books):
-            following = message.at if message and token_id is None else None
-            if not clock or (
-                following and following < clock - JITTER_MICROSECONDS
-            ):  # they open the file, or a new run in it
-                clock = max(book.at for book in books.values())
-                clock = following if following and following - clock > STALE_MICROSECONDS else clock
-            for book in books.values():
-                clock = max(clock, book.at)
-                # Never behind the change that follows it, which it would undo.
-                book.at = max(book.at, min(clock, following or clock))
-                yield book
-            books = {}
-        if message and token_id is not None:
-            books[token_id] = message
-        elif message:
+    for message in messages:
+        if message.received or type(message.bulletin) is not BookSnapshot:
+            if books:
+                yield from _dated(books, clock, message.at)
             clock = message.at
             yield message
+        else:
+            if message.bulletin.token_id in books:
+                dated = _dated(books, clock, None)
+                clock = dated[-1].at
+                yield from dated
+            books[message.bulletin.token_id] = message
+    yield from _dated(books, clock, None)
+
+
+def _dated(books: dict[str, Message], clock: int, following: int | None) -> list[Message]:
+    """Takes out the books that lie between messages of these two times, and gives each its time."""
+    dated = list(books.values())
+    books.clear()
+    if not clock or (following and following < clock - JITTER_MICROSECONDS):  # they open the file, or a new run in it
+        clock = max((book.at for book in dated), default=0)
+        clock = following if following and following - clock > STALE_MICROSECONDS else clock
+    for book in dated:
+        clock = max(clock, book.at)
+        book.at = max(book.at, min(clock, following or clock))  # never behind the next change, which it would undo
+    return dated
