@@ -48,16 +48,48 @@ def record(config: Path, history: Path | None, seconds: float | None, json_logs:
     metavar="GAMMA_JSON",
     help="Gamma events or markets, for names, fees and results. May be repeated.",
 )
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only the events with this tag. May be repeated.")
+@click.option("--slug", "slugs", multiple=True, metavar="TEXT", help="Only the events with this in a slug. Likewise.")
+@click.option("--id", "ids", multiple=True, metavar="ID", help="Only the market with this id or token. Likewise.")
+@with_start
+@with_end
+@click.option("--token", metavar="ID", help="The token, or the market's slug, of data that names neither.")
+@click.option(
+    "--column", "columns", multiple=True, metavar="FIELD=NAME", help="The column or key of a field, such as time=when."
+)
+@click.option(
+    "--kind",
+    type=click.Choice(["price", "trade", "quote", "change", "book"], case_sensitive=False),
+    help="What the rows are, if they do not say.",
+)
+@click.option("--timezone", metavar="ZONE", help="The zone of times that state none, such as UTC.")
 @with_history
 @with_config
-def import_(files: tuple[Path, ...], markets: tuple[Path, ...], history: Path | None, config: Path) -> None:
+def import_(
+    files: tuple[Path, ...],
+    markets: tuple[Path, ...],
+    tags: tuple[str, ...],
+    slugs: tuple[str, ...],
+    ids: tuple[str, ...],
+    start: str | None,
+    end: str | None,
+    token: str | None,
+    columns: tuple[str, ...],
+    kind: str | None,
+    timezone: str | None,
+    history: Path | None,
+    config: Path,
+) -> None:
     """Add market data that was recorded elsewhere to the history.
 
-    A FILE holds market frames as JSON, or the pmxt archive as Parquet or CSV.
+    A FILE holds frames, books, trades, quotes or prices, as JSON, CSV or Parquet. It may be compressed, or be a zip
+    or a folder of such files.
     """
-    from pm_engine.commands.importing import import_files
+    from pm_engine.commands.importing import filter_of, import_files, options_of
 
-    print(*import_files(files, markets, history_folder(history, config)), sep="\n")
+    wanted = filter_of(tags, slugs, ids, start, end)
+    options = options_of(columns, kind, token, timezone)
+    print(*import_files(files, markets, history_folder(history, config), wanted, options), sep="\n")
 
 
 @section.group("history", invoke_without_command=True)

@@ -62,7 +62,9 @@ class Imported:
         else:
             lines.append("Nothing was added." + " To import a file afresh, delete its tape first." * bool(self.known))
         for detail, count in sorted(Counter(each.detail for each in self.coarse).items()):
-            lines.append(f"Coarse: only {_COARSE_DATA[detail]} for {counted(count, 'market')}, so books are made at replay")
+            lines.append(
+                f"Coarse: only {_COARSE_DATA[detail]} for {counted(count, 'market')}, so books are made at replay"
+            )
         lines += _about_skipped(self.skipped)
         if self.assumed:
             lines += ["Assumed:", *(f"  - {each}" for each in self.assumed)]
@@ -140,7 +142,9 @@ def options_of(columns: Sequence[str], kind: str | None, token: str | None, time
         zone = timezone and (UTC if timezone.upper() in ("UTC", "Z") else ZoneInfo(timezone))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise RefusedError(f"--timezone {timezone} is not a zone, such as UTC or America/New_York.") from None
-    return ReadingOptions(columns=named, kind=Kind(kind) if kind else None, token=(token or "").strip(), zone=zone or None)
+    return ReadingOptions(
+        columns=named, kind=Kind(kind) if kind else None, token=(token or "").strip(), zone=zone or None
+    )
 
 
 def _new_sources(
@@ -170,10 +174,14 @@ def _joined(sha256: str, more: str) -> str:
     return hashlib.sha256(f"{sha256} {more}".encode()).hexdigest() if more else sha256
 
 
-def _write(gatherer: Gatherer, reader: Reader, sources: Sequence[Source], folder: Path, until: float | None) -> Imported:
+def _write(
+    gatherer: Gatherer, reader: Reader, sources: Sequence[Source], folder: Path, until: float | None
+) -> Imported:
     survey = gatherer.survey
     catalogue = reader.listings.catalogue(survey.tokens)
-    plan = ImportPlan(survey, catalogue, reader.naming, gatherer.spool.sorted, until and round(until * SECOND) - 1 or None)
+    plan = ImportPlan(
+        survey, catalogue, reader.naming, gatherer.spool.sorted, (until and round(until * SECOND) - 1) or None
+    )
     has_books = Detail.BOOKS in plan.details.values()
     silences = [silence_of(plan, *gap) for gap in survey.gaps()] if has_books else []
     start, last = (window_end(at) / SECOND for at in survey.span)

@@ -108,7 +108,7 @@ CASES = {
     "JSON value": (lambda: imported(b'{"a": "', b"a"), "no JSON value ends in 32 MB"),
     "JSON nesting": (lambda: imported(b"[", b"[", 1), "too deep"),
     "CSV line": (lambda: imported(b"a", b"["), "longer than 1 MB"),
-    "CSV row": (lambda: imported(b'"', b'a\n","'), "longer than 1 MB"),
+    "CSV row": (lambda: imported(b'time,token,price\n"', b'a\n","'), "longer than 1 MB"),
 }
 
 

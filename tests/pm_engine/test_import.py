@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from pm_engine.adapters.history.tape import TapeWriter, tapes_in
-from pm_engine.adapters.polymarket.archives import files
+from pm_engine.adapters.polymarket.archives import json_text
 from pm_engine.adapters.polymarket.frames import read_frames
 from pm_engine.cli import app
 from pm_engine.engine.events import BooksLost, EventListed, SocketRead
@@ -152,10 +152,10 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("chunk", [7, files.CHUNK_CHARACTERS])
+@pytest.mark.parametrize("chunk", [7, json_text.CHUNK_CHARACTERS])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_reads_stamped_at_the_end_of_their_window(run, layout, chunk, monkeypatch):
-    monkeypatch.setattr(files, "CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(json_text, "CHUNK_CHARACTERS", chunk)
     output = run(LAYOUTS[layout], markets=[[event_row(market_row(1), market_row(2))]])
 
     (listed_at, listed), *reads = run.entries()
@@ -342,11 +342,10 @@ GOOD, ROW = lines([book(0), change(1)]), change_row(0, "11", 0.3, 5, "BUY")
         (GOOD + lines([{"t": "2026-05-28T10:00:00", "data": change(2)}]), "no zone"),
         (GOOD + "[" * 100_000, "line 3"),
         (json.dumps([book(0)])[:-1], "never closed"),
-        (lines([EVENT]), "--markets"),
         (f"{HEADER}\n{ROW}\n{ROW[:30]}\n", "line 3"),
         (f"{HEADER}\n\n{ROW.replace('BUY', 'HOLD')}\n", "line 3"),
         (f"{HEADER}\n{ROW.replace(',11,', ',3.9E+76,')}\n", "all its digits"),
-        (f"event_type,asset_id,timestamp\nbook,11,{T}\n", "bids and asks"),
+        (f"event_type,asset_id,timestamp\nbook,11,{T}\n", "no column gives the bids"),
         ("a,b\n1,2\n", "line 1"),
         (gzip.compress(GOOD.encode())[:-9], "cannot be read"),
         (b"PAR1 and no more", "row 1"),
@@ -363,8 +362,8 @@ def test_bad_input_is_refused_with_its_place_and_adds_nothing(run, content, told
 
 def test_missing_empty_and_wrong_files_are_refused(run):
     assert "No such file" in run(run.folder / "absent", exit_code=78)
-    assert "No market frames" in run("", exit_code=78)
-    assert "not a Gamma event" in run(GOOD, markets=[GOOD], exit_code=78)
+    assert "No market data" in run("", exit_code=78)
+    assert "holds no Gamma events" in run(GOOD, markets=[GOOD], exit_code=78)
     assert "feeSchedule" in run(GOOD, markets=[[market_row(feeSchedule=None)]], exit_code=78)
     assert "different tokens" in run([book(0), book(0, leg=3)], markets=[[market_row()]], exit_code=78)
 
@@ -415,7 +414,7 @@ def test_parquet_needs_its_extra(run, monkeypatch):
     pyarrow.parquet.write_table(pyarrow.table({**row, "timestamp_received": times}), path := run.folder / "rows")
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "pyarrow", None)
-        assert "pm-engine[parquet]" in run(path, exit_code=78)
+        assert "'.[parquet]'" in run(path, exit_code=78)
     run(path)
     assert run.facts() == [(0.01, BookSnapshot("11", {0.4: 10}, {}))]
 

@@ -57,7 +57,16 @@ _KINDS = {kind.value: kind for kind in Kind} | {
     }.items()
     for name in names.split()
 }
-_SIDES = {"buy": "BUY", "bid": "BUY", "bids": "BUY", "b": "BUY", "sell": "SELL", "ask": "SELL", "asks": "SELL", "s": "SELL"}
+_SIDES = {
+    "buy": "BUY",
+    "bid": "BUY",
+    "bids": "BUY",
+    "b": "BUY",
+    "sell": "SELL",
+    "ask": "SELL",
+    "asks": "SELL",
+    "s": "SELL",
+}
 
 
 def snake_case(name: str) -> str:

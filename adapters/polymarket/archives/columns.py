@@ -150,8 +150,9 @@ def _shared_fields(places: Mapping[str, int], options: ReadingOptions) -> dict[s
     for field, names in NAMES.items():
         if field not in fields and named.get(field) != "" and (found := [each for each in names if each in free]):
             fields[field] = free[found[0]]
-    if "received" not in fields and "received" not in named and "event_type" in free and "timestamp" in free:
-        fields |= {"received": free[name] for name in ("t", "ts") if name in free}  # a recorder's, added to the frame
+    stamp = next((name for name in ("ts", "t") if name in free), None)
+    if stamp and "event_type" in free and "timestamp" in free and "received" not in named:
+        fields.setdefault("received", free[stamp])  # a recorder has added it to the venue's frame
     return fields
 
 

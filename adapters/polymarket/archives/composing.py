@@ -118,13 +118,17 @@ class Composer:
     def _pay(self, payout: PlannedPayout) -> None:
         event = self._events[payout.event_id]
         markets = tuple(
-            attrs.evolve(m, closed=True, accepting_orders=False, payouts=payout.payouts) if m.id == payout.market_id else m
+            attrs.evolve(m, closed=True, accepting_orders=False, payouts=payout.payouts)
+            if m.id == payout.market_id
+            else m
             for m in event.markets
         )
         self._events[event.id] = attrs.evolve(event, markets=markets)
 
     def _first_listings(self, token_ids: Iterable[str], end: int) -> list[TimedEvent]:
-        new = {self._event_ids[token_id]: None for token_id in token_ids if self._event_ids[token_id] not in self._listed}
+        new = {
+            self._event_ids[token_id]: None for token_id in token_ids if self._event_ids[token_id] not in self._listed
+        }
         return [(end / SECOND, self._listing(event_id, end)) for event_id in new]
 
     def _listing(self, event_id: str, end: int) -> EventListed:

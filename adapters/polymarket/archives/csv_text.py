@@ -5,12 +5,15 @@ import functools
 import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from pm_engine.adapters.polymarket.archives.cells import Kind, read_kind
 from pm_engine.adapters.polymarket.archives.columns import ReadingOptions
 from pm_engine.adapters.polymarket.archives.files import Input, NotMarketDataError, malformed
 from pm_engine.adapters.polymarket.archives.tables import Batch, Header, header_of
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 PMXT_EXPORT = (
     "event_type", "asset_id", "bids", "asks", "price", "size", "side", "best_bid", "best_ask", "transaction_hash",
@@ -99,7 +102,7 @@ class CsvFile:
     def _header_after(self, row: list[str], header: Header) -> Header | None:
         """The header of the rows that follow this one, or None if it is data itself. A bad row raises ValueError."""
         cells = [cell.strip().lstrip("\ufeff") for cell in row]
-        if not any(cells) or cells[0].startswith("#") and not header.names[0].startswith("#"):
+        if not any(cells) or (cells[0].startswith("#") and not header.names[0].startswith("#")):
             return header
         if cells == header.names:
             header.check(self._options)
@@ -136,7 +139,7 @@ class CsvFile:
             pass
         return f"line {line + reader.line_num}"
 
-    def _reader(self, text: str, separator: str) -> "csv._reader":
+    def _reader(self, text: str, separator: str) -> "Reader":
         return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
 
 

@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
-from typing import IO, Any, TextIO
+from typing import IO, Any, TextIO, cast
 
 import attrs
 import msgspec
@@ -81,7 +81,7 @@ class Input:
 
     def sha256(self) -> str:
         with self.opened() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").hexdigest()
 
 
 class Inputs(ExitStack):
@@ -110,7 +110,7 @@ class Inputs(ExitStack):
         """The file itself or, if it is a zip or a tar, the files in it."""
         if path.exists() and not path.is_file():
             raise RefusedError(f"{path} is a pipe or a device, which cannot be read twice. Save it as a file first.")
-        file = Input(str(path), functools.partial(path.open, "rb"), path, found)
+        file = Input(str(path), lambda: path.open("rb"), path, found)
         start = file.start()
         members: dict[str, Callable[[], Any]]
         with _refusing_damage(file.name):

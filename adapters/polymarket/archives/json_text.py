@@ -17,7 +17,9 @@ WORDS = ("PING", "PONG", "NO NEW ASSETS")  # what the socket carries that is not
 _WORD = re.compile("|".join(WORDS))
 _FILLER = re.compile(r"[\s,;]*")
 _TIME = r"\d{10,19}(?:\.\d+)?|\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)?"
-_STAMPED = re.compile(rf"\[?({_TIME})\]?[ \t,;|:]+(?=\{{|\[\s*\{{|\[\]|{_WORD.pattern})")  # a receive time, then a frame
+_STAMPED = re.compile(
+    rf"\[?({_TIME})\]?[ \t,;|:]+(?=\{{|\[\s*\{{|\[\]|{_WORD.pattern})"
+)  # a receive time, then a frame
 _START = re.compile(rf'"?[{{\[]|{_WORD.pattern}|{_STAMPED.pattern}')
 
 

@@ -89,11 +89,13 @@ class Naming:
 
     def _find(self, name: str, outcome: str) -> tuple[str, str]:
         markets = self._listings.markets_named(name)
-        if len(markets) > 1 and outcome:  # an event's slug, with the short title of one of its markets
-            if titled := [market for market in markets if market.title.lower() == outcome.lower()]:
-                return titled[0].yes_token, titled[0].id
+        titled = [market for market in markets if outcome and market.title.lower() == outcome.lower()]
+        if len(markets) > 1 and len(titled) == 1:  # an event's slug, with the short title of one of its markets
+            return titled[0].yes_token, titled[0].id
         if len(markets) > 1:
-            raise ValueError(f"{name[:100]!r} is the name of {len(markets)} markets. Give a market's own slug, or its token")
+            raise ValueError(
+                f"{name[:100]!r} is the name of {len(markets)} markets. Give a market's own slug, or its token"
+            )
         if markets and name in markets[0].token_ids:
             return name, markets[0].id
         if REAL_TOKEN_ID.fullmatch(name):

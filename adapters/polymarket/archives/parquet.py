@@ -206,13 +206,15 @@ def _may_pass(value: Any, key: Column, ids: set[str]) -> bool:
 
 
 def _unpacked_size(group: Any, schema: Any, names: Sequence[str]) -> int:
-    """By the file's own account. A column of fixed width takes that width even for a null, and a list's items 8 bytes."""
+    """By the file's own account. A column of fixed width takes it even for a null, and a list's item 8 bytes."""
     size = 0
     for place in range(len(schema)):
         path = schema.column(place).path
         if path in names or path.partition(".")[0] in names:
             chunk = group.column(place)
-            size += max(chunk.total_uncompressed_size, schema.column(place).length, 8 * (chunk.num_values - group.num_rows))
+            size += max(
+                chunk.total_uncompressed_size, schema.column(place).length, 8 * (chunk.num_values - group.num_rows)
+            )
     return size
 
 

@@ -105,8 +105,11 @@ class ImportPlan:
                 self._assume("One market of a neg-risk event was given, so it has no rank", event)
                 event = attrs.evolve(event, complete=False)
         start = min(token.first for market in event.markets for token in self._seen(market))
+        created_at = self._catalogue.created_at
+        if any(token.first < created_at.get(m.id, 0) for m in event.markets for token in self._seen(m)):
+            created_at = {}  # the data belies these times
         for market in event.markets:
-            created = min([self._catalogue.created_at.get(market.id, 0), *(t.first for t in self._seen(market))])
+            created = created_at.get(market.id, 0)
             if created > start:
                 self.added_at[market.id] = created
             if market.payouts and created <= self._latest_payout:
@@ -134,7 +137,9 @@ class ImportPlan:
             return Detail.BOOKS if has_books else Detail.CHANGES
         sampled = max(token.sampled for token in seen)
         if has_books and sampled is Detail.QUOTES:
-            self._assume("Best prices move between snapshots, with no changes, so only the best prices are kept", market)
+            self._assume(
+                "Best prices move between snapshots, with no changes, so only the best prices are kept", market
+            )
             return sampled
         return Detail.BOOKS if has_books else sampled
 

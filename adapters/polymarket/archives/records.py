@@ -99,8 +99,9 @@ class RecordReader:
             record.received = record.time + max(0, round(record.lag * 1000))
         kind = record.kind
         if kind is not _CHANGE or record.price is None:
-            if (kind := self._kind(record, layout)) is None:
-                return None
+            kind = self._kind(record, layout)
+        if kind is None:
+            return None
         if not (at := record.received or record.time):
             raise FieldError("time" if "time" in layout.columns or "received" not in layout.columns else "received")
         message = Message(at, record.time or 0, bool(record.received), "", mirrored=record.lag is not None)
@@ -129,7 +130,9 @@ class RecordReader:
         side: Any = record.side
         if side not in SIDES:
             raise FieldError("side", side and "is not BUY or SELL")
-        return LevelChange(token_id, price, record.size, side, record.bid, record.ask, record.epoch or "", record.seq or 0)
+        return LevelChange(
+            token_id, price, record.size, side, record.bid, record.ask, record.epoch or "", record.seq or 0
+        )
 
     def _kind(self, record: Record, layout: Layout) -> Kind | None:
         kind = record.kind
@@ -139,7 +142,7 @@ class RecordReader:
         if not isinstance(kind, Kind):
             if layout.kind_is_the_venues or (layout.kind is None and "kind" in layout.columns):
                 known = ", ".join(each.value for each in Kind)
-                raise FieldError("kind", kind and f"is not one of {known}. To ignore it, give --column kind=" or "")
+                raise FieldError("kind", (kind and f"is not one of {known}. To ignore it, give --column kind=") or "")
             if layout.kind is None:
                 raise ValueError(
                     "a price, a size and a side could be a trade or a change of a level. "
@@ -211,7 +214,7 @@ class RecordReader:
 
     def _announcement(self, record: Record) -> Bulletin:
         if not record.market or len(record.market) > 100:
-            raise FieldError("market", record.market and "is too long for an id" or "")
+            raise FieldError("market", (record.market and "is too long for an id") or "")
         try:
             token_ids, names = (msgspec.convert(each, tuple[str, str]) for each in _pairs_of(record))
         except ValueError:  # the engine itself needs only the id
@@ -228,7 +231,7 @@ class RecordReader:
     def _token(self, record: Record) -> str:
         """The record's token. If that had to be looked up, the record is given its market too."""
         outcome = record.outcome or (record.side if record.side and record.side.lower() in PAIR_OF else "")
-        if token_id := record.token:
+        if token_id := record.token or (self._name if self._name.isdecimal() and not outcome else ""):
             if (record.slug or outcome) and token_id not in self._naming.names:
                 name = TokenName(record.slug or "", record.question or "", spelled(outcome), record.index)
                 self._naming.names[token_id] = name
@@ -242,7 +245,7 @@ class RecordReader:
 def _is_payout(token_id: str, record: Record, before: tuple[str, int, float] | None) -> bool:
     """Whether a point of no width is the payout. A series' last real price has no width either, and comes before it.
 
-    The payout may be any fraction. It is placed at the end of the last bucket, or else at the end of what was asked for.
+    The payout may be any fraction. It is put at the end of the last bucket, or of the period that was asked for.
     """
     if record.price == 0.5:
         return True

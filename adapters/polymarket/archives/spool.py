@@ -65,7 +65,9 @@ class Spool:
         self._run_bytes = 0
         compress = zstandard.ZstdCompressor(level=1).compress
         blocks = (run[start : start + BLOCK_MESSAGES] for start in range(0, len(run), BLOCK_MESSAGES))
-        self._db.executemany("insert into blocks values (?, ?)", ((each[0].at, compress(_encode(each))) for each in blocks))
+        self._db.executemany(
+            "insert into blocks values (?, ?)", ((each[0].at, compress(_encode(each))) for each in blocks)
+        )
 
     def _sorted_lists(self) -> Iterable[list[Message]]:
         self._store_run()
