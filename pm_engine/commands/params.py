@@ -1,4 +1,4 @@
-"""Reads the `--param NAME=VALUE` options of `backtest`."""
+"""Reads the `--param NAME=VALUE` options of `backtest` and `sweep`."""
 
 import tomllib
 from collections.abc import Sequence
@@ -8,16 +8,24 @@ from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.display import printable
 
 
+def texts_of(options: Sequence[str], example: str) -> dict[str, str]:
+    """What follows each name."""
+    texts: dict[str, str] = {}
+    for option in options:
+        name, _, text = (part.strip() for part in option.partition("="))
+        if not name or not text or name in texts:
+            shown = printable(option[:100])
+            raise RefusedError(f"--param {shown} is malformed or repeated. Give each once, as in --param {example}.")
+        texts[name] = text
+    return texts
+
+
 def params_of(options: Sequence[str]) -> dict[str, Any]:
     """Each value is read as it would be in the settings file, except that text needs no quotes."""
     params: dict[str, Any] = {}
-    for option in options:
-        name, _, value = (part.strip() for part in option.partition("="))
-        if not name or not value or name in params:
-            shown = printable(option[:100])
-            raise RefusedError(f"--param {shown} is malformed or repeated. Give each once, as in --param cash=5.")
+    for name, text in texts_of(options, "cash=5").items():
         try:
-            params[name] = tomllib.loads(f"value = {value}")["value"]
+            params[name] = tomllib.loads(f"value = {text}")["value"]
         except (tomllib.TOMLDecodeError, RecursionError):  # a word, whose quotes a shell would have eaten
-            params[name] = value
+            params[name] = text
     return params

@@ -6,13 +6,14 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from pm_engine.commands.params import texts_of
 from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.progress import showing_progress
 from pm_engine.research.setup import Setup
 from pm_engine.research.sweep import workers
 from pm_engine.research.sweep.measures import Measure
 from pm_engine.research.sweep.run import Request, run_sweep
-from pm_engine.research.sweep.space import params_of, space_of
+from pm_engine.research.sweep.space import space_of
 from pm_engine.research.sweep.text import describe
 
 
@@ -28,20 +29,22 @@ def sweep_and_print(
     **options: Any,
 ) -> int:
     if report:
-        from pm_engine.report import check_report_name
-        from pm_engine.report.sweep import write_sweep_report
+        from pm_engine.report import check_report_name, write_page
+        from pm_engine.report.sweep import sweep_page
 
         check_report_name(report)
         if not report.absolute().parent.is_dir():
             raise RefusedError(f"{report.parent} does not exist, so --report cannot be written there.")
     with redirect_stdout(sys.stderr):  # a strategy's prints stay out of the results
-        request = Request(setup=setup, space=space_of(params_of(params)), measure=Measure.of(rank), **options)
+        request = Request(
+            setup=setup, space=space_of(texts_of(params, "cash=5,10")), measure=Measure.of(rank), **options
+        )
         pool = workers.on_cluster(cluster) if cluster else workers.for_a_command(jobs)
         with pool as run_tasks, showing_progress("Sweep") as show:
             result = run_sweep(request, run_tasks, show)
     try:
         if report:
-            write_sweep_report(result, report)
+            write_page(report, lambda: sweep_page(result))
     finally:  # last, since a reader such as `head` may hang up
         print(json.dumps(result.as_json(), default=str) if as_json else "\n".join(describe(result)))
     return int(bool(result.failures))

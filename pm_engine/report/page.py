@@ -22,10 +22,10 @@ from pm_engine.report.luck import event_bars, interval_bar
 from pm_engine.report.markets import draw_markets, market_named, notable_markets
 from pm_engine.report.templates import template
 from pm_engine.research.calibration import calibrations
+from pm_engine.research.coarse_note import COARSE_NOTE_OPENING
 from pm_engine.research.statistics import statistics_of
 
 ROWS_AT_EACH_END = 25  # of a ranking; those between them share one row
-COARSE_NOTE_OPENING = "Coarse data: "
 
 
 def write_report(store: Path, out: Path, history: Path | None = None) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from pm_engine.formatting.tables import replacing
-from pm_engine.report import check_report_name
+from pm_engine.report import write_page
 from pm_engine.report.sweep_chart import Scatter, against_each_other, by_parameter
 from pm_engine.report.templates import template
 from pm_engine.report.wording import moment
@@ -30,9 +29,7 @@ HEADINGS: dict[Finding, str] = {
 
 
 def write_sweep_report(sweep: Sweep, out: Path) -> None:
-    check_report_name(out)
-    with replacing(out) as draft:
-        draft.write_text(sweep_page(sweep), encoding="utf-8")
+    write_page(out, lambda: sweep_page(sweep))
 
 
 def sweep_page(sweep: Sweep) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import attrs
 
+from pm_engine.formatting.display import printable
 from pm_engine.report.chart import AmountAxis, AxisTick
 from pm_engine.research.sweep.space import Axis, Range
 
@@ -18,6 +19,7 @@ MARGIN = 5  # at each side, so that the outermost dots and labels fit
 MOST_LABELS = 6
 MOST_SINGLE_VALUES = 12  # a parameter with more has its medians taken over bins
 BINS = 8
+LONGEST_LABEL = 40
 SIDESTEP = 0.9  # between the dots of the two parts at one value
 LOG_RATIO = 30  # listed values that span this ratio, and mostly lie at the low end, get a log scale
 GRID_UNITS = 10**9  # the largest figure is scaled to about this, where `AmountAxis` has every step that it needs
@@ -78,7 +80,7 @@ class _Parameter:
             log = low > 0 and high / low >= LOG_RATIO and median(axis.values) < high / 4
             return cls._numbers(low, high, log, sorted(axis.values) if len(axis.values) <= MOST_SINGLE_VALUES else ())
         places = {repr(value): 100 * (index + 0.5) / len(axis.values) for index, value in enumerate(axis.values)}
-        ticks = [(places[repr(value)], str(value)) for value in axis.values]
+        ticks = [(places[repr(value)], printable(str(value)[:LONGEST_LABEL])) for value in axis.values]
         return cls(lambda value: places[repr(value)], _thinned(ticks), ordered=False, binned=False)
 
     @classmethod

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pm_engine.engine.records.coarse import CoarseRules, Detail
 from pm_engine.formatting.display import counted
 
+COARSE_NOTE_OPENING = "Coarse data: "
 WORDS = {
     Detail.PRICES: "prices",
     Detail.TRADES: "trades",
@@ -25,4 +26,4 @@ def coarse_notes(details: Mapping[str, Detail], rules: CoarseRules) -> list[str]
         assumed = f"a spread of at least ${rules.spread:g} (paper.spread) and {depth} a side each hour (paper.depth)"
     else:
         assumed = f"the data's own best prices, and {depth} where it gives no size (paper.depth)"
-    return [f"Coarse data: {kinds}, in place of whole books. Fills are estimates, which assume {assumed}."]
+    return [f"{COARSE_NOTE_OPENING}{kinds}, in place of whole books. Fills are estimates, which assume {assumed}."]

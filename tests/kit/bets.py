@@ -5,8 +5,15 @@ from random import Random
 import attrs
 
 from pm_engine import Buy, Event, Market, Strategy
+from pm_engine.adapters.store.event_results import EventResult, EventResults
+from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.events import EventListed, SocketRead
 from pm_engine.engine.records.feed import BookSnapshot
+from pm_engine.research.setup import Setup
+from pm_engine.research.sweep.measures import Measure
+from pm_engine.research.sweep.parts import PartResult
+from pm_engine.research.sweep.run import Request, run_sweep
+from pm_engine.research.sweep.space import space_of
 from tests.kit.tapes import write_tape
 
 SECONDS = 4  # from one event's start to the next one's
@@ -22,9 +29,12 @@ class Band(Strategy):
     width: float = 1
     shares: float = 20
 
+    def takes(self, price):
+        return self.low <= price <= self.low + self.width
+
     def on_market(self, ctx):
         yes = ctx.outcomes[0]
-        if yes.ask and self.low <= yes.ask <= self.low + self.width and not ctx.state.get("bought"):
+        if yes.ask and self.takes(yes.ask) and not ctx.state.get("bought"):
             ctx.state["bought"] = True
             yield Buy(yes, price=yes.ask, shares=self.shares, order_type="FAK")
 
@@ -59,3 +69,23 @@ def random_bets(seed, count, edge=0.0):
     rng = Random(seed)
     prices = [rng.randint(10, 70) / 100 for _ in range(count)]
     return [bet(number, price, rng.random() < price + edge * (price < 0.35)) for number, price in enumerate(prices)]
+
+
+def sweep_by_arithmetic(history, bets, params, **options):
+    """A whole sweep of `Band`, except that each backtest is worked out from the bets, and so takes no time."""
+    known = {}
+    for (_, listed), (_, read), _, (_, resolved) in bets:
+        known[listed.event.id] = min(read.facts[0].asks), resolved.event.markets[0].payouts[0]
+
+    def work_out(task):
+        band, only = Band(**task.params), task.part.setup.plan.events
+        results = []
+        for event_id, (price, payout) in known.items():
+            if band.takes(price) and (only is None or event_id in only):
+                profit, worst, best = (round(band.shares * (each - price) * MICRO) for each in (payout, 0, 1))
+                results.append(EventResult(event_id, profit, worst, best))
+        by_event = EventResults(results)
+        return PartResult(profit=by_event.profit, events=len(results), by_event=by_event)
+
+    request = Request(setup=Setup.of(Band(), history), space=space_of(params), measure=Measure.of("profit"), **options)
+    return run_sweep(request, lambda tasks: map(work_out, tasks))

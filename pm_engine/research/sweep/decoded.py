@@ -48,7 +48,7 @@ class _Room:
 class _DecodedGroup(TapeGroup):
     """Decodes its tapes once if they fit in memory, and otherwise each time."""
 
-    unplayed: frozenset[str]  # tokens
+    token_ids: frozenset[str]  # those of the events that are played
     until: float
     room: _Room
     _kept: dict[CoarseRules, list[TimedEvent] | None] = attrs.Factory(dict)  # None if they did not fit
@@ -81,14 +81,15 @@ class _DecodedGroup(TapeGroup):
 
     def _own(self, fact: Fact) -> Fact | None:
         if type(fact) is DeepChanges:
-            rows = [row for row in fact.rows if row[0] not in self.unplayed]
+            rows = [row for row in fact.rows if row[0] in self.token_ids]
             return DeepChanges(rows) if rows else None
-        return None if getattr(fact, "token_id", None) in self.unplayed else fact
+        token_id = getattr(fact, "token_id", None)
+        return fact if token_id is None or token_id in self.token_ids else None
 
 
-def kept_in_memory(plan: Plan, unplayed: frozenset[str]) -> Plan:
-    """A plan that gives the same backtests sooner from the second on, provided that none lists the unplayed tokens."""
-    own: dict[str, Any] = {"unplayed": unplayed, "until": plan.end, "room": _Room()}
+def kept_in_memory(plan: Plan, token_ids: frozenset[str]) -> Plan:
+    """A plan that gives the same backtests sooner from the second on, provided that they trade only these tokens."""
+    own: dict[str, Any] = {"token_ids": token_ids, "until": plan.end, "room": _Room()}
     groups = [_DecodedGroup(**attrs.asdict(stretch, recurse=False), **own) for stretch in plan.stretches]
     return attrs.evolve(plan, stretches=groups)
 

@@ -37,8 +37,8 @@ class Part:
         """The part of all the `lives` that is `played`."""
         if len(played) < len(lives):
             setup = setup.with_events(life.event_id for life in played)
-        unplayed = _tokens(lives) - _tokens(played)
-        return cls(attrs.evolve(setup, plan=kept_in_memory(setup.plan, unplayed)), strategy, len(played))
+        token_ids = frozenset(token_id for life in played for token_id in life.token_ids)
+        return cls(attrs.evolve(setup, plan=kept_in_memory(setup.plan, token_ids)), strategy, len(played))
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Part"], tuple[bytes]]:
         return _received, (self._pickled,)
@@ -59,10 +59,6 @@ def _received(pickled: bytes) -> Part:
 def forget_part() -> None:
     """Frees the history that this process holds."""
     _received.cache_clear()
-
-
-def _tokens(lives: Sequence[Life]) -> frozenset[str]:
-    return frozenset(token_id for life in lives for token_id in life.token_ids)
 
 
 @attrs.frozen

@@ -8,6 +8,7 @@ import attrs
 from pm_engine.engine.amounts import plain
 from pm_engine.formatting.display import counted
 from pm_engine.formatting.times import text_of
+from pm_engine.research.coarse_note import COARSE_NOTE_OPENING
 from pm_engine.research.sweep.lives import Life
 from pm_engine.research.sweep.measures import AMOUNTS, COUNTS, RATIOS, Measure
 from pm_engine.research.sweep.parts import PartResult
@@ -48,6 +49,7 @@ class Sweep:
     measure: Measure
     steps: Sequence[Step]
     verdict: Verdict
+    guided: bool  # whether an optimiser chose the tries
     holds_out: bool  # whether that was asked for. A history of one event has nothing to hold out all the same
     span: tuple[float, float]  # of the history
     refused: Mapping[str, str]  # why the strategy refused each combination that it did
@@ -75,9 +77,22 @@ class Sweep:
         return any(result.estimated_rewards for result in self._results())
 
     @property
+    def coarse(self) -> list[str]:
+        """One note if the data was coarse, or none. It is the winner's, under the first of the assumptions."""
+        notes = (note for trial in self.trials_of(self.tries[0]) for each in trial.results for note in each.notes)
+        varied = [name for name in ("paper.spread", "paper.depth") if name in self.space.assumptions]
+        besides = f" The sweep also tries other values of {' and '.join(varied)}." if varied else ""
+        return [note + besides for note in notes if note.startswith(COARSE_NOTE_OPENING)][:1]
+
+    @property
+    def cautions(self) -> list[str]:
+        """What else a reader should know: the backtests' own notes, and then the sweep's."""
+        notes = dict.fromkeys(note for result in self._results() for note in result.notes)
+        return [*(note for note in notes if not note.startswith(COARSE_NOTE_OPENING)), *self._own_notes()]
+
+    @property
     def notes(self) -> list[str]:
-        """What a reader should know before the figures: the backtests' own notes, and then the sweep's."""
-        return [*dict.fromkeys(note for result in self._results() for note in result.notes), *self._own_notes()]
+        return self.coarse + self.cautions
 
     def trials_of(self, each: Try, rank: int = 1) -> list[Trial]:
         return [

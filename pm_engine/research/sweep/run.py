@@ -76,7 +76,7 @@ def check_whole(name: str, value: object, least: int, most: int | None = None) -
 
 def run_sweep(request: Request, run_tasks: RunTasks, progress: Callable[[float], None] = lambda share: None) -> Sweep:
     lives = lives_of(request.setup)
-    folds = folds_of(lives, request.share, request.walk_forward or 1)
+    folds = folds_of(lives, request.share, request.walk_forward)
     runner = _Runner(request, run_tasks, progress, lives, folds)
     steps = [runner.step(fold) for fold in folds]
     guided = is_guided(request.space, request.tries)
@@ -86,6 +86,7 @@ def run_sweep(request: Request, run_tasks: RunTasks, progress: Callable[[float],
         measure=request.measure,
         steps=steps,
         verdict=verdict_on(steps, request.space.scenarios(), guided=guided),
+        guided=guided,
         holds_out=bool(request.share),
         span=(request.setup.plan.spans[0][0], request.setup.plan.spans[-1][1]),
         refused=runner.refused,

@@ -98,17 +98,6 @@ class Space:
             raise RefusedError(f"the sweep has {size:,} combinations, and the most is {MOST_TRIALS:,}. {fix}.")
 
 
-def params_of(options: Iterable[str]) -> dict[str, str]:
-    """The text after each name, in options such as `cash=5,10`."""
-    params: dict[str, str] = {}
-    for option in options:
-        name, _, values = (part.strip() for part in option.partition("="))
-        if not name or not values or name in params:
-            raise RefusedError(f"--param {option} is malformed or repeated. Give each once, as in --param cash=5,10.")
-        params[name] = values
-    return params
-
-
 def space_of(params: Mapping[str, Any]) -> Space:
     """Each parameter has a collection of values, or text as the command line takes it."""
     if not isinstance(params, Mapping) or not params or not all(isinstance(name, str) for name in params):
@@ -147,7 +136,7 @@ def _parse(name: str, text: str) -> Axis:
         raise RefusedError(f"{name}={text} is not a range. Write 0.1..0.5, 0.1..0.5:0.05 with a step, or 1..100:log.")
     try:
         return _listed(name, tomllib.loads(f"values = [{text}]")["values"])
-    except tomllib.TOMLDecodeError:  # words, whose quotes a shell would have eaten
+    except (tomllib.TOMLDecodeError, RecursionError):  # words, whose quotes a shell would have eaten
         return _listed(name, [word.strip() for word in text.split(",") if word.strip()])
 
 

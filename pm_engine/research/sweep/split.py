@@ -34,15 +34,16 @@ class Fold:
         return any(life.start < last_end for life in self.held_out)
 
 
-def folds_of(lives: Sequence[Life], holdout: float, steps: int = 1) -> list[Fold]:
+def folds_of(lives: Sequence[Life], holdout: float, steps: int | None = None) -> list[Fold]:
     """Holds out the latest share of the events, in consecutive steps. Each step is fitted on all before it."""
-    if steps > 1 and len(lives) <= steps:
+    if steps and len(lives) <= steps:
         raise RefusedError(
-            f"walking forward in {steps:,} steps takes at least {steps + 1:,} events, "
+            f"walking forward in {counted(steps, 'step')} takes at least {steps + 1:,} events, "
             f"and the history has {counted(len(lives), 'event')}."
         )
     if not holdout or len(lives) < 2:
         return [Fold(lives)]
+    steps = steps or 1
     held = min(max(round(holdout * len(lives)), steps), len(lives) - 1)
     cuts = [len(lives) - held + held * step // steps for step in range(steps)]
     return _apart_in_time(lives, cuts) or _by_end(lives, cuts)

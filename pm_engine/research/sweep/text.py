@@ -11,9 +11,11 @@ from pm_engine.research.sweep.result import Sweep, Trial
 from pm_engine.research.sweep.space import spelled
 
 MOST_TRIES_SHOWN = 30
+MOST_FAILURES_SHOWN = 5
 
 
 def describe(sweep: Sweep) -> Iterator[str]:
+    yield from sweep.coarse
     yield f"Ranked on {_events(sweep, sweep.fold.fitted)}, by {sweep.measure.label}"
     if sweep.fold.held_out:
         yield f"Held out {_events(sweep, sweep.fold.held_out)}"
@@ -28,7 +30,7 @@ def describe(sweep: Sweep) -> Iterator[str]:
         yield "Rewards are an estimate, and count in neither the profit nor the ranking."
     if sweep.space.assumptions and sweep.space.choices:
         yield f"A try is ranked by its mean over the values of {' and '.join(sweep.space.assumptions)}."
-    yield from map(printable, [*sweep.notes, *sweep.failures])
+    yield from map(printable, [*sweep.cautions, *sweep.failures[:MOST_FAILURES_SHOWN]])
     yield ""
     if best := sweep.tries[0].params:
         yield printable(f"Best: {spelled(best)}")

@@ -48,6 +48,8 @@ def verdict_on(steps: Sequence[Step], scenarios: Sequence[Params], *, guided: bo
     confidence = CONFIDENCE if held_out else 1 - (1 - CONFIDENCE) / tries
     each = [statistics_of(_pooled(results), confidence) for results in judged]
     finding, conclusion = _conclusion(each, scenarios)
+    if finding == "too_few":
+        conclusion = f"No edge is shown. {conclusion}"
     if finding in ("edge", "depends") and any(step.fold.overlaps for step in steps):
         conclusion += " That holds only if events that trade at the same time do not move together."
     return Verdict(finding, basis, conclusion, each)
@@ -63,16 +65,17 @@ def _basis(steps: Sequence[Step], judged: Sequence[Sequence[PartResult]]) -> str
     tries = len(last.tries)
     winner = f"The best of {tries:,} tries" if tries > 1 else "The only try"
     made = _made([sum(result.profit for result in results) for results in judged])
-    held_out = sum(len(step.fold.held_out) for step in steps)
+    traded = max(sum(result.events for result in results) for results in judged)
+    events = sum(len(step.fold.held_out or step.fold.fitted) for step in steps)
+    where = counted(events, "held-out event" if last.fold.held_out else "event")
+    judged_on = f"{made} on {where}" + (f", of which it traded {traded:,}" if 0 < traded < events else "")
     if len(steps) > 1:
-        return (
-            f"{winner}, chosen afresh at each of {len(steps)} steps, {made} on the {held_out:,} events that followed."
-        )
-    fitted = f"{_made([result.profit for result in last.winner.fitted])} on {counted(len(last.fold.fitted), 'event')}"
-    if held_out:
-        return f"{winner} {fitted} that were fitted, and {made} on {held_out:,} held out, by which it is judged."
+        return f"{winner}, chosen afresh before each of {len(steps)} steps, {judged_on}."
+    if last.fold.held_out:
+        fitted = _made([result.profit for result in last.winner.fitted])
+        return f"{winner} {fitted} on {counted(len(last.fold.fitted), 'fitted event')}. It then {judged_on}."
     allowance = f", so it must beat the luck of {tries:,} tries" if tries > 1 else ""
-    return f"{winner} {fitted}. None was held out{allowance}."
+    return f"{winner} {judged_on}. None was held out{allowance}."
 
 
 def _made(profits: Sequence[int]) -> str:
