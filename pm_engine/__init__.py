@@ -1,6 +1,10 @@
-"""The names that a strategy file imports."""
+"""The names that a strategy file imports, and `backtest` and `sweep` for research."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from pm_engine import feeds
+from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.markets import Bucket, Event, Game, Market, Rewards
 from pm_engine.engine.records.orders import OrderType, Role, Side
 from pm_engine.engine.records.refusals import Refusal
@@ -38,6 +42,23 @@ from pm_engine.engine.strategy import (
     WalletTrade,
 )
 
+# These two are imported when they are first used, so that no strategy or command waits for them.
+_RESEARCH = {"backtest": "pm_engine.research.api", "sweep": "pm_engine.research.sweep.notebook"}
+
+if TYPE_CHECKING:
+    from pm_engine.research.api import backtest as backtest
+    from pm_engine.research.sweep.notebook import sweep as sweep
+else:
+
+    def __getattr__(name):
+        if name not in _RESEARCH:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_RESEARCH[name]), name)
+
+    def __dir__():
+        return [*globals(), *_RESEARCH]
+
+
 __all__ = [
     "Bucket",
     "Buy",
@@ -65,6 +86,7 @@ __all__ = [
     "Quotes",
     "Reading",
     "Refusal",
+    "RefusedError",
     "Replace",
     "Rewards",
     "Role",

@@ -86,6 +86,10 @@ class History:
         if not os.path.isdir(self.folder):  # noqa: PTH112  # Path's own can raise
             raise BadQueryError(f"There is no history at {self.folder}. `pm-engine record` or `import` makes one.")
 
+    def __fspath__(self) -> str:
+        """So that it can be given wherever a history's folder is."""
+        return str(self.folder)
+
     def coverage(self) -> Coverage:
         return coverage(tapes_in(self.folder))
 
@@ -214,7 +218,7 @@ def _edge(time: Time, name: str, default: int) -> int:
     if time is None:
         return default
     try:
-        return micros(seconds_of(time if isinstance(time, datetime) else str(time), name))
+        return micros(seconds_of(time, name))
     except RefusedError as error:
         raise BadQueryError(str(error)) from None
 

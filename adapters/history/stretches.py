@@ -1,5 +1,6 @@
 """Joins tapes into unbroken stretches of time. Between two stretches, nothing is known."""
 
+import functools
 import heapq
 import itertools
 import math
@@ -27,6 +28,7 @@ class TapeGroup:
     end: float
     data_until: Mapping[str, float] = attrs.Factory(dict)  # for each imported market, over the whole history
     event_ids: Mapping[str, str] = attrs.Factory(dict)  # those to replace, over the whole history
+    recordings: Sequence[Tape] = ()  # those of the whole history
 
     @property
     def start(self) -> float:
@@ -85,8 +87,19 @@ class TapeGroup:
 
         An import that does not know when a market closed pays it out at its own end. Those `on_time` come before that.
         """
-        closed = (market.id for market in listed.event.markets if market.closed and tape.label.kind == "imported")
-        return any(self.data_until.get(each, 0) > tape.end and each not in on_time for each in closed)
+        closed = [market.id for market in listed.event.markets if market.closed and market.id not in on_time]
+        if not closed or tape.label.kind != "imported":
+            return False
+        if any(self.data_until.get(market_id, 0) > tape.end for market_id in closed):
+            return True
+        next_recording = next((each for each in self.recordings if each.end > tape.end), None)
+        return next_recording is not None and not _open_markets(next_recording).isdisjoint(closed)
+
+
+@functools.lru_cache(4)
+def _open_markets(recording: Tape) -> frozenset[str]:
+    """The markets that it lists as open. Unlike an import's label, a recording's does not name them."""
+    return frozenset(market.id for event in recording.listings() for market in event.markets if not market.closed)
 
 
 def _with_tapes(lane: Iterable[tuple[Tape, Iterator[TimedEvent]]]) -> Iterator[TapeEntry]:
@@ -102,12 +115,13 @@ def stretches(tapes: Sequence[Tape]) -> list[TapeGroup]:
     # An import names an event after its market if no row gives one. Where an old tape did so with a short id, newer
     # tapes take that name too: the market stays in one event, and the old tape keeps its digest, which depends on it.
     event_ids = {full_condition_id(short_id): short_id for tape in tapes for short_id in tape.short_ids}
+    recordings = [tape for tape in tapes if tape.label.kind == "recorded"]
     for tape in tapes:
         if found and _joins(found[-1], tape):
             found[-1].tapes.append(tape)
             found[-1].end = max(found[-1].end, tape.end)
         else:
-            found.append(TapeGroup([tape], tape.end, data_until, event_ids))
+            found.append(TapeGroup([tape], tape.end, data_until, event_ids, recordings))
     return found
 
 

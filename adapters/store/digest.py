@@ -4,9 +4,10 @@ import hashlib
 import heapq
 import itertools
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from pm_engine.adapters.store.codec import TABLES
 from pm_engine.adapters.store.folder import reading
@@ -15,7 +16,6 @@ from pm_engine.adapters.store.results import first_failure
 from pm_engine.engine.records.orders import Order
 
 ORDER_COLUMNS = ("created_at", "strategy", "token_id", "side", "order_type", "price", "shares", "state", "filled")
-ORDERS = f"select rowid, {', '.join(ORDER_COLUMNS)} from orders order by rowid"
 FILLS = "select at, strategy, token_id, side, price, shares, fee, maker from fills order by rowid"
 MOVEMENTS = "select at, strategy, token_id, kind, shares, cash, fee from movements order by rowid"
 DRAWDOWN = """select max(peak - equity) from (select realized + unrealized as equity,
@@ -27,19 +27,20 @@ def read_digest(folder: Path) -> str:
     digest = hashlib.sha256()
     with reading(folder) as connection:
         if connection:
-            for row in itertools.chain(_orders(connection), connection.execute(FILLS), connection.execute(MOVEMENTS)):
+            orders = map(itemgetter(*ORDER_COLUMNS), all_orders(connection, ORDER_COLUMNS))
+            for row in itertools.chain(orders, connection.execute(FILLS), connection.execute(MOVEMENTS)):
                 digest.update(repr(tuple(row)).encode())
     return digest.hexdigest()
 
 
-def _orders(connection: sqlite3.Connection) -> Iterator[Sequence[object]]:
-    """All orders, packed or not, in the order in which they were made."""
-    columns = itemgetter(*ORDER_COLUMNS)
+def all_orders(connection: sqlite3.Connection, columns: Sequence[str] = ("*",)) -> Iterator[Mapping[str, Any]]:
+    """All orders, packed or not, in the order in which they were made, with at least these columns."""
+    stored = connection.execute(f"select rowid, {', '.join(columns)} from orders order by rowid")
     packed = (
-        (each.number, *columns(TABLES[Order].row_from_json(each.order_json)))
+        (each.number, TABLES[Order].row_from_json(each.order_json))
         for each in PackReader(connection).orders("order by number")
     )
-    return (row[1:] for row in heapq.merge(connection.execute(ORDERS), packed, key=itemgetter(0)))
+    return (row for _, row in heapq.merge(((row[0], row) for row in stored), packed, key=itemgetter(0)))
 
 
 def read_worst(folder: Path) -> tuple[int, str | None]:

@@ -122,6 +122,7 @@ class Instance:
         self._context = Context(self.shown)
         self._output = services.output
         self._services = services
+        self._on_error = spec.on_error
         self.proposer = Proposer(spec.name, services.run, self.bindings, self.shown, services.output, services.failed)
         self._raising = self.proposer.raising
         self._notes: Subject | None = None
@@ -339,6 +340,7 @@ class Instance:
             self.proposer.cancel_offers_if_raising(binding)
         event = self._event
         place = event.slug or f"event {event.id}" if event else "all its events"
+        self._on_error(error, f"{where}, for {place}")
         advice = (
             f"Its orders in {place} are cancelled, but for a stop's. "
             "It may still sell there, and buys again after `pm-engine resume`."

@@ -42,6 +42,7 @@ class Selector:
             if strange := [each for each in chosen if not isinstance(each, Event) or each.id not in offered]:
                 raise TypeError(f"select must return events that it was given, not {reprlib.repr(strange[0])}")
         except (Exception, SystemExit) as error:
+            spec.on_error(error, SELECT)
             return failure_alert(spec.name, SELECT, error, "It goes on with the events that it chose before.", now)
         finally:
             self._running[0] = 0

@@ -28,6 +28,8 @@ class StrategySpec:
     maker: Callable[[Mapping[str, Any]], Callable[[], Strategy]] | None = None  # gives `make` for a set of `params`
     source: bytes | None = attrs.field(default=None, repr=False)  # of its file
     path: str = ""
+    # Is given each exception of the strategy, and where it arose. A backtest from Python ends there.
+    on_error: Callable[[BaseException, str], None] = lambda error, where: None
 
     @classmethod
     def copying(cls, name: str, strategy: Strategy) -> Self:

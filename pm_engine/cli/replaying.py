@@ -26,7 +26,7 @@ with_strategy = click.option(
     "--strategy", metavar="NAME", help="One of the settings' strategies, a built-in, or a file such as dip.py."
 )
 with_report = click.option("--report", type=PATH, metavar="FILE", help="Write the HTML report here.")
-with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past values of inputs, as JSON lines.")
+with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past values of inputs, as JSON lines or CSV.")
 
 
 @section.command()
@@ -47,7 +47,7 @@ def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_
 
     interrupt_on_sigterm()
     setup, whose = _setup(**chosen)
-    return run_backtest(setup.with_values(params_of(param), whose), save, report, as_json)
+    return run_backtest(setup.with_only(whose).with_values(params_of(param)), save, report, as_json)
 
 
 @section.command()

@@ -6,11 +6,11 @@ from datetime import UTC, date, datetime
 from pm_engine.engine.errors import RefusedError
 
 
-def seconds_of(time: datetime | str, name: str) -> float:
+def seconds_of(time: date | str, name: str) -> float:
     """The time in seconds since 1970. A bare date is midnight UTC. `name` is what an error calls the value."""
     example = "Write it as 2026-07-03 or 2026-07-03T14:30Z."
-    if isinstance(time, str):
-        text = re.sub(r" ?(UTC|GMT)$", "Z", time.strip().upper())
+    if not isinstance(time, datetime):
+        text = re.sub(r" ?(UTC|GMT)$", "Z", str(time).strip().upper())
         try:
             day = len(text) <= len("2026-07-03") and date.fromisoformat(text)
             time = datetime(day.year, day.month, day.day, tzinfo=UTC) if day else datetime.fromisoformat(text)

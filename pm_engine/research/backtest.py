@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,27 @@ def run_setup(
     folder: Path,
     progress: Callable[[float], None] = lambda at: None,
     log: Callable[[float, StrategyLine], None] = lambda at, line: None,
+    *,
+    strict: bool = False,
 ) -> dict[str, Any]:
-    """Runs the backtest into a new store, and returns its summary. Both callbacks are given the history's time."""
-    return _Run(setup, progress, log).run(folder)
+    """Runs the backtest into a new store, and returns its summary. Both callbacks are given the history's time.
+
+    If `strict`, a strategy's first exception ends the backtest, and is raised here with its own traceback.
+    """
+    try:
+        return _Run(setup, progress, log, strict).run(folder)
+    except _StrategyRaised as raised:
+        error = raised.error
+    if not isinstance(error, Exception):  # or a strategy's `exit()` would pass for the end of the program
+        raise RuntimeError(f"{error!r}. {error.__notes__[-1]}") from error
+    raise error
+
+
+class _StrategyRaised(BaseException):
+    """Carries a strategy's exception out of the core. It is no Exception, so that nothing on the way handles it."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
 
 
 @attrs.define
@@ -49,6 +68,7 @@ class _Run:
     setup: Setup
     progress: Callable[[float], None]
     log: Callable[[float, StrategyLine], None]
+    strict: bool
     _driver: SyncDriver | None = None
     _inputs_seen: InputsSeen = attrs.Factory(InputsSeen)
     _any_market: bool = False
@@ -60,10 +80,12 @@ class _Run:
     def run(self, folder: Path) -> dict[str, Any]:
         """Each stretch is a run of its own, so a gap in the history is to the strategy what downtime is."""
         settings, specs = self.setup.settings, self.setup.specs()
+        if self.strict:
+            specs = [attrs.evolve(spec, on_error=partial(self._raise, spec.name)) for spec in specs]
         funnel, counts = Counter[str](), Counter[str]()
         rules = CoarseRules(settings.paper.spread, settings.paper.depth)
         coarse: dict[str, Detail] = {}
-        supplier = self.plan.supplied and Supplier(self.plan.supplied, specs, self.plan.start, self.plan.end)
+        supplier = self.plan.supplied and Supplier(self.plan.supplied, specs)
         with (
             open_store(folder, MODE, durable=False) as store,
             strategy_logging(specs, lambda line: self.log(self._now(), line), self._now),
@@ -73,7 +95,7 @@ class _Run:
                 shard = Shard(specs, paper_rules(settings), recovered.run, start)
                 core = build_core(settings, specs, recovered, start, shard=shard)
                 spare = SpareBooks(shard.feed) if core.snapshot.follows_midway else None
-                entries = stretch.entries(read_frames, self.plan.start, rules)
+                entries = self._chosen(stretch.entries(read_frames, self.plan.start, rules))
                 self._driver = SyncDriver(core, store.commit_with_upkeep, spare)
                 HistoryPlayer(
                     driver=self._driver,
@@ -89,7 +111,7 @@ class _Run:
                 counts.update(run_counters.counts)
                 coarse |= shard.books.coarse
             store.commit(Batch([RunCounters(0, 0, dict(funnel), dict(counts), {})]))
-            notes = coarse_notes(coarse, rules) + self._notes(specs) + (supplier.notes() if supplier else [])
+            notes = coarse_notes(coarse, rules) + self._notes(specs)
             store.keep_notes(notes)
             store.keep_history(self.plan.played[0].tapes[0].path.parent, rules)
         drawdown, failure = read_worst(folder)
@@ -103,6 +125,10 @@ class _Run:
             "notes": notes,
         }
 
+    def _raise(self, strategy: str, error: BaseException, where: str) -> None:
+        error.add_note(f"{strategy} raised this in {where}, at {text_of(self._now())} of the history.")
+        raise _StrategyRaised(error)
+
     def _now(self) -> float:
         return self._driver.at if self._driver else self.plan.spans[0][0]
 
@@ -111,15 +137,17 @@ class _Run:
         self._any_market |= wanted
         return wanted
 
-    def _watched(self, entries: Iterable[TimedEvent]) -> Iterator[TimedEvent]:
+    def _chosen(self, entries: Iterable[TimedEvent]) -> Iterable[TimedEvent]:
         """An event that the plan leaves out is never listed, so that not even a wallet's fill can lead to it."""
-        only = self.plan.events
+        if (only := self.plan.events) is None:
+            return entries
+        return (each for each in entries if type(entry := each[1]) is not EventListed or entry.event.id in only)
+
+    def _watched(self, entries: Iterable[TimedEvent]) -> Iterator[TimedEvent]:
         for count, timed in enumerate(entries):
             if not count % ENTRIES_A_REPORT:
                 self.progress(timed[0])
             if type(entry := timed[1]) is not SocketRead:
-                if only is not None and isinstance(entry, EventListed) and entry.event.id not in only:
-                    continue
                 self._inputs_seen.add(entry)
             yield timed
 

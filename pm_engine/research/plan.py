@@ -3,19 +3,21 @@
 import math
 import os
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
+from pm_engine.adapters.history.listings import listed_events
 from pm_engine.adapters.history.stretches import TapeGroup, stretches
 from pm_engine.adapters.history.tape import tapes_in
 from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.times import seconds_of, text_of
 from pm_engine.research.supplied_file import SuppliedFile, read_supplied
+from pm_engine.research.supplied_rows import Inputs
 
-Time: TypeAlias = datetime | str | None
+Time: TypeAlias = date | str | None
 
 
 @attrs.frozen
@@ -41,12 +43,24 @@ class Plan:
         return sum(max(min(end, at) - start, 0) for start, end in spans) / (sum(b - a for a, b in spans) or 1)
 
 
-def plan_for(history: str | os.PathLike[str], start: Time, end: Time, inputs: Any, *, dashes: str = "") -> Plan:
+def plan_for(
+    history: str | os.PathLike[str], start: Time, end: Time, inputs: Inputs | None, *, dashes: str = ""
+) -> Plan:
     """The plan for what a user gave. On the command line, `dashes` stands before each argument's name in an error."""
-    first = -math.inf if start is None else seconds_of(start, f"{dashes}start")
-    last = math.inf if end is None else seconds_of(end, f"{dashes}end")
+    if not isinstance(history, str | os.PathLike):
+        raise RefusedError(f"the history must be a folder's path, not a {type(history).__name__}.")
+    first, last = range_of(start, end, dashes)
     plan = plan_of(Path(history), first, last, dashes)
-    return plan if inputs is None else attrs.evolve(plan, supplied=read_supplied(Path(inputs)))
+    if inputs is None:
+        return plan
+    played = {tape: None for stretch in plan.played for tape in stretch.tapes if tape.end >= first}
+    tapes = played | {tape: None for stretch in plan.stretches for tape in stretch.tapes}  # the likeliest first
+    return attrs.evolve(plan, supplied=read_supplied(inputs, listed_events(tapes)))
+
+
+def range_of(start: Time, end: Time, dashes: str = "") -> tuple[float, float]:
+    first = -math.inf if start is None else seconds_of(start, f"{dashes}start")
+    return first, math.inf if end is None else seconds_of(end, f"{dashes}end")
 
 
 def plan_of(history: Path, start: float = -math.inf, end: float = math.inf, dashes: str = "--") -> Plan:

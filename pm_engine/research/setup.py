@@ -16,6 +16,7 @@ from pm_engine.engine.records.markets import Event
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.research.plan import Plan, Time, plan_for
 from pm_engine.research.strategies import ChosenStrategy, Strategies, chosen_in_file, chosen_in_python, plain_value
+from pm_engine.research.supplied_rows import Inputs
 
 TABLES = ("paper", "risk", "universe")  # those of the settings that a backtest's caller may give
 
@@ -36,7 +37,7 @@ class Setup:
         history: str | os.PathLike[str],
         start: Time = None,
         end: Time = None,
-        inputs: Any = None,
+        inputs: Inputs | None = None,
         **tables: Mapping[str, Any] | None,
     ) -> Self:
         """From the arguments of `pm_engine.backtest`."""
@@ -50,14 +51,18 @@ class Setup:
     def of_options(cls, file: SettingsFile | None, strategy: str | None, plan: Plan) -> tuple[Self, str | None]:
         """From the command line. Returns also the name of the strategy that `--strategy` picked.
 
-        If it is one of the settings', they all run. Any other runs alone, under the settings' tables if there are any.
+        If it is one of the settings', they are all kept. Any other is alone, with the settings' tables.
         """
         if file and (strategy is None or file.settings.strategy):
             setup = cls.of_file(file, plan)
             if strategy is None or strategy in setup.names:
                 return setup, strategy
             if same := [each.name for each in setup.strategies if each.is_loaded_by(strategy)]:
-                return setup, same[0] if len(same) == 1 else None
+                if len(same) > 1:
+                    raise RefusedError(
+                        f"{file.path} uses {strategy} more than once. Give --strategy {' or '.join(same)}."
+                    )
+                return setup, same[0]
             if ".py" not in strategy.lower() and strategy.strip().lower() not in built_ins():
                 known = suggest(strategy, dict.fromkeys([*setup.names, *built_ins()]))
                 raise RefusedError(f"--strategy names no strategy of {file.path}, no built-in and no file. {known}")
@@ -105,7 +110,9 @@ class Setup:
         changed = {}
         for name, table in tables.items():
             if name not in TABLES:
-                raise RefusedError(f"{name} is not a table that a backtest takes. {suggest(name, TABLES)}")
+                homes = (each for each in TABLES if hasattr(getattr(self.settings, each), name))
+                fix = next((f'Give it as {home}={{"{name}": ...}}.' for home in homes), suggest(name, TABLES))
+                raise RefusedError(f"{name} is not a table that a backtest takes. {fix}")
             if table is None:
                 continue
             if not isinstance(table, Mapping):
@@ -118,6 +125,10 @@ class Setup:
             changed[name] = getattr(parsed, name)
         settings = msgspec.structs.replace(self.settings, **changed)
         return attrs.evolve(self, settings=settings, names_universe=self.names_universe or "universe" in changed)
+
+    def with_only(self, strategy: str | None) -> Self:
+        """With that strategy alone, or with None all of them."""
+        return attrs.evolve(self, strategies=tuple(each for each in self.strategies if strategy in (None, each.name)))
 
     def with_events(self, event_ids: Iterable[str]) -> Self:
         """Only these events are listed. Time passes as it does with them all."""

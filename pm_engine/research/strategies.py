@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import reprlib
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -124,7 +125,7 @@ def _chosen(keys: Mapping[str, Any], number: int) -> ChosenStrategy:
     strategy = use if isinstance(use, type) else type(use)
     if not issubclass(strategy, Strategy) and not isinstance(use, str | Path):
         raise RefusedError(
-            f"a {strategy.__name__} is not a strategy. Give an object whose class extends pm_engine.Strategy, "
+            f"{reprlib.repr(use)} is not a strategy. Give an object whose class extends pm_engine.Strategy, "
             "a built-in's name, or a file's path."
         )
     try:

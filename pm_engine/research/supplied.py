@@ -4,13 +4,15 @@ Each value comes at its own time. One about an event that is not listed yet wait
 history is a new run, which begins with what a real one would soon know: the latest values, and the last hour's prices.
 """
 
+import difflib
 import math
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
 from pm_engine.config.settings_file import suggest
+from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.events import (
     EventListed,
     GameRead,
@@ -22,7 +24,7 @@ from pm_engine.engine.events import (
     WalletsRead,
 )
 from pm_engine.engine.records.feeds import PricePoint, PriceSeries
-from pm_engine.engine.records.markets import Event, Game, full_condition_id
+from pm_engine.engine.records.markets import Event, Game
 from pm_engine.engine.strategy import (
     AnyInput,
     Input,
@@ -34,17 +36,18 @@ from pm_engine.engine.strategy import (
     given_value,
 )
 from pm_engine.formatting.display import counted
-from pm_engine.research.supplied_file import Supplied, SuppliedFile
+from pm_engine.research.supplied_file import SuppliedFile, subject_of, subjects_in
+from pm_engine.research.supplied_rows import Supplied
 
 PRICE_HISTORY_SECONDS = 3600
-MOST_NAMED = 3  # of the unknown events, in the note about them
+MOST_NAMED = 3  # of the unknown events, in the error about them
 SHARED = ""  # the subject of a value that is about no one event
 
 
 class Supplier:
-    """A value's *subject* is the slug, market id or token by which it names its event."""
+    """It refuses at once a value whose input no strategy has, or whose event the whole history never lists."""
 
-    def __init__(self, file: SuppliedFile, specs: Sequence[StrategySpec], start: float, end: float) -> None:
+    def __init__(self, file: SuppliedFile, specs: Sequence[StrategySpec]) -> None:
         self._file = file
         self._takers = {name: _takers_of(name, file, specs) for name in file.first_lines}
         declared = [each for takers in self._takers.values() for _, each in takers]
@@ -56,9 +59,7 @@ class Supplier:
         self._stream_names = self._names_of(Stream)
         self._subjects: set[str] = set()
         self._games: set[str] = set()  # the subjects of scores
-        self._unknown: Counter[str] = Counter()  # the values from `start` to `end` of each subject not yet listed
-        self._first_lines: dict[str, int] = {}  # of those subjects
-        self._survey(start, end)
+        self._survey()
         self._coming = file.values(file.first_lines)
         self._next = next(self._coming, None)
         self._events: dict[str, Event] = {}  # by subject, in this stretch
@@ -90,53 +91,47 @@ class Supplier:
         if begun:
             yield from self._values_up_to(end)
 
-    def notes(self) -> list[str]:
-        """Call it when all has been played."""
-        if not self._unknown:
-            return []
-        subjects = sorted(self._unknown, key=self._first_lines.__getitem__)
-        named = ", ".join(f"{subject[:100]!r} (line {self._first_lines[subject]})" for subject in subjects[:MOST_NAMED])
-        more = f", and {len(subjects) - MOST_NAMED:,} more" if len(subjects) > MOST_NAMED else ""
-        unused = f"No strategy was given {counted(self._unknown.total(), 'value')} of {self._file.path}"
-        return [f"{unused}, since the history that was played lists no such event or market: {named}{more}."]
-
     def _names_of(self, kind: type) -> set[str]:
         return {name for name, takers in self._takers.items() if any(isinstance(each, kind) for _, each in takers)}
 
-    def _survey(self, start: float, end: float) -> None:
-        for value in self._file.values(self._file.with_events | self._wallet_names | self._score_names):
-            at, line, name, _, _ = value
-            if subject := self._subject_of(value):
-                if name in self._price_names:
-                    raise self._file.refusal(line, f"{name} is a price, which all events share. Leave out the event.")
+    def _survey(self) -> None:
+        file, unknown, count = self._file, dict[str, int](), 0
+        of_markets = self._wallet_names | self._score_names  # the inputs for which a market may stand for its event
+        for value in file.values(file.with_events | of_markets):
+            _, line, name, _, _ = value
+            if not (subject := self._subject_of(value)):
+                list(self._reads(value, None))  # raises now for a fill or a score, which needs a subject
+            elif name in self._price_names:
+                raise file.source.refusal(line, f"{name} is a price, which all events share. Leave out the event.")
+            elif subject in file.parents and name not in of_markets:
+                problem = f"{subject!r} is one of several markets, and {name} has one value for their whole event"
+                raise file.source.refusal(line, f"{problem}. Name {file.parents[subject]!r}, with a dict by market.")
+            elif subject in file.unlisted:
+                unknown[subject] = min(line, unknown.get(subject, line))
+                count += 1
+            else:
                 self._subjects.add(subject)
                 if name in self._score_names:
                     self._games.add(subject)
-                if start <= at < end:
-                    self._unknown[subject] += 1
-                    self._first_lines[subject] = min(line, self._first_lines.get(subject, line))
-            else:
-                list(self._reads(value, None))  # raises now for a fill or a score, which needs a subject
+        if unknown:
+            raise _unknown_refusal(file, unknown, count)
 
     def _subject_of(self, value: Supplied) -> str:
         _, _, name, slug, fields = value
-        if isinstance(fields, dict) and (name in self._wallet_names or name in self._score_names):
-            named = fields.get("token") or fields.get("market") or fields.get("event") or slug
-            return full_condition_id(str(named).strip())
-        return slug
+        if name in self._wallet_names or name in self._score_names:
+            return subject_of(slug, fields)
+        return slug and subject_of(slug)
 
     def _take_listing(self, listed: EventListed) -> tuple[EventListed, list[str]]:
         """The listing, with a game if scores are given for it and it has none, and the subjects that it makes known."""
         event = listed.event
-        names = [event.slug, *(name for each in event.markets for name in (each.slug, each.id, *each.token_ids))]
-        subjects = [name for name in dict.fromkeys(names) if name in self._subjects]
+        subjects = [name for name in dict.fromkeys(subjects_in(event)) if name in self._subjects]
         if event.game is None and not self._games.isdisjoint(subjects):
             event = attrs.evolve(event, game=Game(id=f"of event {event.id}"))
             listed = attrs.evolve(listed, event=event)
         new_subjects = [subject for subject in subjects if subject not in self._events]
         for subject in subjects:
             self._events[subject] = event
-            del self._unknown[subject]
         return listed, new_subjects
 
     def _undisplaced(self, recorded: MarketEvent) -> MarketEvent | None:
@@ -210,17 +205,31 @@ class Supplier:
             try:
                 yield given_value(strategy, name, declared, given, at, event=event, fill_id=f"line {line}")
             except ValueError as error:
-                raise self._file.refusal(line, f"{error}.") from None
+                raise self._file.source.refusal(line, f"{error}.") from None
+
+
+def _unknown_refusal(file: SuppliedFile, first_lines: dict[str, int], values: int) -> RefusedError:
+    first, *others = sorted(first_lines, key=first_lines.__getitem__)
+    problem = f"the history lists no event or market {first[:100]!r}."
+    if close := difflib.get_close_matches(first[:200], file.event_slugs, n=1, cutoff=0.5):
+        problem += f" Did you mean {close[0]}?"
+    if others:
+        named = [f"{each[:100]!r} ({file.source.place(first_lines[each])})" for each in others[: MOST_NAMED - 1]]
+        more = f" and {len(others) - len(named):,} more" if len(others) > len(named) else ""
+        problem += f" Nor does it list {', '.join(named)}{more}."
+    fix = f"Mend or remove {counted(values, 'value')}. `pm-engine history markets` lists what it has."
+    return file.source.refusal(first_lines[first], f"{problem} {fix}")
 
 
 def _takers_of(name: str, file: SuppliedFile, specs: Sequence[StrategySpec]) -> list[tuple[str, AnyInput]]:
     """Each strategy's own fetch or stream of that name. A feed comes once, since all who declare it share it."""
     declared = [(spec.name, spec.inputs[name]) for spec in specs if name in spec.inputs]
+    line = file.first_lines[name]
     if not declared:
         known = dict.fromkeys(each for spec in specs for each in spec.inputs)
-        raise file.refusal(file.first_lines[name], f"no strategy has the input {name[:100]!r}. {suggest(name, known)}")
+        raise file.source.refusal(line, f"no strategy has the input {name[:100]!r}. {suggest(name, known)}")
     if len({Input if isinstance(each, Stream) else type(each) for _, each in declared}) > 1:
-        raise file.refusal(file.first_lines[name], f"strategies give the name {name} to inputs of different kinds.")
+        raise file.source.refusal(line, f"strategies give the name {name} to inputs of different kinds.")
     first = declared[0][1]
     if isinstance(first, Input | Stream):
         return declared

@@ -1,38 +1,20 @@
-"""Reads the file of `--inputs`. Its lines are kept in sorted, compressed blocks, as a month of prices is millions."""
+"""Holds the past values of inputs in sorted, compressed blocks, as a month of prices is millions."""
 
 import heapq
-import io
-import json
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 import msgspec
 
 from pm_engine.engine.errors import RefusedError
-from pm_engine.formatting.display import printable
-from pm_engine.formatting.times import seconds_of
+from pm_engine.engine.records.markets import Event, full_condition_id
+from pm_engine.research.supplied_rows import EXAMPLE, Inputs, Source, Supplied, values_of
 
-EXAMPLE = '{"at": "2026-07-03T06:00Z", "input": "high", "event": "its-slug", "value": 21}'
-LONGEST_LINE = 5_000_000  # characters
 LINES_A_BLOCK = 5000
-UNIX_SECONDS = (1e9, 1e10)  # from 2001 to 2286
 
-# A value's time, the number of its line, the name of its input, the slug of its event or "", and the value itself.
-Supplied: TypeAlias = tuple[float, int, str, str, Any]
-
-
-class _Line(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    at: str | float
-    input: str
-    value: Any
-    event: str | None = None
-
-
-_decode_line = msgspec.json.Decoder(_Line).decode
 _decode_block = msgspec.json.Decoder(list[Supplied]).decode
 
 
@@ -50,9 +32,14 @@ class _Block:
 
 @attrs.frozen
 class SuppliedFile:
-    path: Path
+    """A value's *subject* is the slug, id or token by which it names its event, in lower case."""
+
+    source: Source
     first_lines: Mapping[str, int]  # of each input that it names
     with_events: frozenset[str]  # the inputs of which some line names an event
+    unlisted: frozenset[str]  # the subjects that no tape of the history lists
+    event_slugs: Sequence[str]  # those of the history, if some subject is unlisted
+    parents: Mapping[str, str]  # the event of each subject that names only one of its several markets
     _blocks: Sequence[_Block]
 
     def values(self, names: Collection[str]) -> Iterator[Supplied]:
@@ -61,59 +48,49 @@ class SuppliedFile:
         merged = heapq.merge(*blocks, key=lambda value: value[:2])
         return (value for value in merged if value[1] and value[2] in names)
 
-    def refusal(self, line: int, problem: object) -> RefusedError:
-        return _refusal(self.path, line, problem)
 
-
-def read_supplied(path: Path) -> SuppliedFile:
+def read_supplied(inputs: Inputs, listed: Iterable[Event]) -> SuppliedFile:
+    """`listed` are the history's events. They are read only until every subject has been found."""
     first_lines: dict[str, int] = {}
     with_events: set[str] = set()
+    subjects: set[str] = set()
     blocks: list[_Block] = []
-    values = _values_in(path)
+    source, values = values_of(inputs)
     while block := list(islice(values, LINES_A_BLOCK)):
-        for _, line, name, slug, _ in block:
+        for _, line, name, slug, value in block:
             first_lines.setdefault(name, line)
             if slug:
                 with_events.add(name)
-        block.sort()
+            if slug or type(value) is dict:
+                subjects.update(filter(None, (subject_of(slug), subject_of(slug, value))))
+        block.sort(key=lambda value: value[:2])
         names = frozenset(value[2] for value in block)
         blocks.append(_Block(block[0][0], names, zlib.compress(msgspec.json.encode(block), 1)))
     if not blocks:
-        raise RefusedError(f"{path} holds no values. Write each on a line, as {EXAMPLE}")
-    return SuppliedFile(path, first_lines, frozenset(with_events), blocks)
+        raise RefusedError(f"{source.name} holds no values. Give each as {EXAMPLE}")
+    return SuppliedFile(source, first_lines, frozenset(with_events), *_looked_up(subjects, listed), blocks)
 
 
-def _values_in(path: Path) -> Iterator[Supplied]:
-    try:
-        with path.open("rb") as raw, io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4])) as file:
-            for number, text in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
-                if not text.isspace():
-                    yield _parse(text, path, number)
-    except OSError as error:
-        raise RefusedError(f"{path}: {error.strerror}. Give --inputs a file that you can read.") from None
-    except UnicodeError:
-        raise RefusedError(f"{path} is not UTF-8 text. Save it as that.") from None
+def subject_of(slug: str, fields: Any = None) -> str:
+    """`fields` is the value of a wallet's fill or a score, which may name the event itself."""
+    named = isinstance(fields, dict) and (fields.get("token") or fields.get("market") or fields.get("event"))
+    return full_condition_id(str(named or slug).strip().lower())
 
 
-def _parse(text: str, path: Path, number: int) -> Supplied:
-    try:
-        line = _decode_line(text)
-        return _seconds(line.at), number, line.input.strip(), (line.event or "").strip(), line.value
-    except RefusedError as error:
-        raise RefusedError(f"{path}, line {number}: {printable(str(error)[:300])}") from None
-    except (ValueError, RecursionError) as error:
-        raise _refusal(path, number, f"{str(error)[:200]}. Write each line as {EXAMPLE}") from None
+def subjects_in(event: Event) -> list[str]:
+    """All that can name an event. The first two are its own, and the others its markets'."""
+    of_markets = (name for each in event.markets for name in (each.slug, each.id, *each.token_ids))
+    return [name.lower() for name in (event.slug, event.id, *of_markets)]
 
 
-def _seconds(at: str | float) -> float:
-    """A Unix time may count seconds, or thousandths, millionths or billionths of them. Its size tells which."""
-    if isinstance(at, str) and (len(at) < len("1000000000") or not at.strip().replace(".", "", 1).isdecimal()):
-        return seconds_of(at, "at")
-    for parts in (1, 1e3, 1e6, 1e9):
-        if UNIX_SECONDS[0] <= (seconds := float(at) / parts) < UNIX_SECONDS[1]:
-            return seconds
-    raise RefusedError(f"at is not a Unix time of this century: {at}. Write it as 1783058400 or 2026-07-03T06:00Z.")
-
-
-def _refusal(path: Path, line: int, problem: object) -> RefusedError:
-    return RefusedError(f"{path}, line {line}: {printable(str(problem)[:400])}")
+def _looked_up(subjects: set[str], listed: Iterable[Event]) -> tuple[frozenset[str], list[str], dict[str, str]]:
+    slugs: list[str] = []
+    parents: dict[str, str] = {}
+    events = iter(listed)
+    while subjects and (event := next(events, None)):
+        names = subjects_in(event)
+        if len(event.markets) > 1:
+            parents |= dict.fromkeys(subjects.intersection(names).difference(names[:2]), event.slug or event.id)
+        subjects.difference_update(names)
+        slugs.append(event.slug or event.id)
+    return frozenset(subjects), slugs if subjects else [], parents

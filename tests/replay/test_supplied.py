@@ -3,9 +3,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from pm_engine import Event, Market
+from pm_engine.adapters.history.tape import Tape
 from pm_engine.cli import app
-from pm_engine.engine.events import InputRead
+from pm_engine.engine.events import EventListed, InputRead
 from pm_engine.formatting.times import text_of
+from tests.kit.shelf import put
 from tests.kit.tapes import T0, books, listed, write_tape
 
 SIZED = """
@@ -35,9 +38,9 @@ def backtest(tmp_path, monkeypatch):
     recorded = InputRead("sized", "size", None, "99", T0 + 5)
     write_tape(tmp_path, [(0, listed()), (0, books(0.2, 0.22)), (5, recorded), (60, books(0.2, 0.22))])
 
-    def run(*lines, **saved_as):
-        (tmp_path / "past.jsonl").write_text("\n".join(lines), **saved_as)
-        return CliRunner().invoke(app, ["backtest", "--json", "--inputs", "past.jsonl"])
+    def run(*lines, name="past.jsonl", options=(), **saved_as):
+        (tmp_path / name).write_text("\n".join(lines), **saved_as)
+        return CliRunner().invoke(app, ["backtest", "--json", "--inputs", name, *options])
 
     return run
 
@@ -65,11 +68,70 @@ def test_a_bad_line_is_refused_with_its_cause(backtest, bad, words):
     assert (result.exit_code, words in result.stderr) == (78, True), result.output
 
 
-def test_values_for_an_event_that_is_never_listed_are_named_in_a_note(backtest):
-    result = backtest(line(0, 10), line(20, 50, event="another"), line(10, 50, event="another"))
-    (note,) = json.loads(result.stdout)["notes"]
-    assert note.startswith("No strategy was given 2 values of past.jsonl")
-    assert note.endswith("'another' (line 2).")
+def test_values_for_events_that_the_history_never_lists_are_refused_before_anything_runs(backtest, monkeypatch):
+    monkeypatch.delattr(Tape, "entries")
+    result = backtest(line(0, 10), line(20, 50, event=SLUG + "s"), line(9, 5, event="other"), line(9, 5, event="other"))
+    assert result.exit_code == 78
+    assert f"line 2: the history lists no event or market '{SLUG}s'. Did you mean {SLUG}?" in result.stderr
+    assert "Nor does it list 'other' (line 3). Mend or remove 3 values." in result.stderr
+
+
+def test_an_event_that_the_range_leaves_out_is_no_error(backtest, tmp_path):
+    later = EventListed(Event(id="later", slug="later", markets=(Market(id="m", question="?", token_ids=("y", "n")),)))
+    put(tmp_path / "history", "later", [(9000, later)], market_ids=("m",))
+    lines = line(10, 11, event=SLUG.upper()), line(10, 50, event="later")
+    result = json.loads(backtest(*lines, options=("--end", text_of(T0 + 50))).stdout)
+    assert ([order["shares"] for order in result["orders"]], result["notes"]) == (["11"], [])
+
+
+def test_the_real_files_give_their_profit_or_are_refused(inputs, tmp_path, monkeypatch):
+    monkeypatch.chdir(inputs / "unknown-event-in-inputs")
+
+    def run(*words):
+        return CliRunner().invoke(app, [*words, "--history", str(tmp_path)])
+
+    run("import", "rows.csv", "--markets", "gamma.json")
+    assert "$18.49 realized" in run("backtest", "--inputs", "right.jsonl").stdout
+    for name, said in (("typo", "no event or market 'nhl-moneyline'"), ("empty_name", "no strategy has the input ''")):
+        result = run("backtest", "--inputs", f"{name}.jsonl")
+        assert (result.exit_code, said in result.stderr) == (78, True)
+
+
+AT_10, AT_30 = text_of(T0 + 10), text_of(T0 + 30)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("at,input,event,value", f"{AT_10},size,{SLUG},11.5", f"{AT_30},size,,12"),
+        ("My sizes", "", "Value; At ;Input;", f"11,5;{AT_10};size;", ";;;", f'"12";{T0 + 30:.0f};size;'),
+        (",at,event,size", f"0,{AT_10},{SLUG},11.5", f"1,{AT_10},{SLUG},", f"2,{AT_30},,1.2e1"),
+    ],
+    ids=["long", "from a spreadsheet", "wide, from pandas"],
+)
+def test_a_csv_file_gives_what_json_lines_give(backtest, lines):
+    expected = json.loads(backtest(line(10, 11.5), line(30, 12)).stdout)
+    assert json.loads(backtest(*lines, name="past.csv").stdout)["orders"] == expected["orders"] != []
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (("time,size", f"{AT_10},1"), "has no header with a column at"),
+        (("at,size,size", f"{AT_10},1,2"), "line 1: the column size is given twice"),
+        (("at,sise", f"{AT_10},1"), "line 2: no strategy has the input 'sise'"),
+        (("at,input,slug,value", f"{AT_10},size,x,1"), "line 2: the column 'slug' is unknown"),
+        (("at,size", f"{AT_10},11,5"), "line 2: it has more cells than the header"),
+        (("at,event,size", f"{AT_10},11"), "line 2: it has fewer cells than the header"),
+        (("at;size", f"{AT_10};1,234"), "line 2: '1,234' is not a plain number"),
+        (("at,size", f"{AT_10},55%"), "line 2: '55%' is not a plain number"),
+        (("at,size", f"{AT_10},5", f"{AT_30},#N/A"), "line 3: size has both numbers and other values"),
+        (("at,size", "01/02/2030 10:00,5"), "line 2: at is not a time"),
+    ],
+)
+def test_a_csv_file_that_could_be_misread_is_refused(backtest, lines, words):
+    result = backtest(*lines, name="past.csv")
+    assert (result.exit_code, words in result.stderr) == (78, True), result.output
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -90,7 +90,6 @@ def test_a_fill_is_found_by_its_token_or_its_market_and_waits_for_the_listing(ba
         line(1, "leaders", FILL | {"token": "no-0"}),
         *[line(60, "leaders", FILL | {"market": "slug-of-market-1", "outcome": "yes", "wallet": LEADER.upper()})] * 2,
         *[line(70, "leaders", FILL | {"market": "market-1", "outcome": "No", "side": "SELL", "id": "once"})] * 2,
-        line(80, "leaders", FILL | {"token": "123"}),
         listed_at=40,
     )
     assert [(at, *value) for at, _, value in heard(result)] == [
@@ -98,7 +97,6 @@ def test_a_fill_is_found_by_its_token_or_its_market_and_waits_for_the_listing(ba
         *[(60, "market-1", "Yes", "BUY", 0.4, 10, False)] * 2,
         (70, "market-1", "No", "SELL", 0.4, 10, False),
     ]
-    assert json.loads(result.stdout)["notes"][-1].endswith("'123' (line 7).")
 
 
 @pytest.mark.parametrize("game", [None, Game(id="7", home="Leeds", score="3-3")])
@@ -126,6 +124,9 @@ def test_a_recorded_feed_counts_only_if_it_is_the_declared_one(backtest):
     [
         (line(9, "btc", "64,000"), "a price must be a number above 0"),
         (line(9, "btc", 1, event="x"), "Leave out the event"),
+        (line(9, "leaders", FILL | {"token": "123"}), "lists no event or market '123'"),
+        (line(9, "game", {"live": True}, event="derby"), "lists no event or market 'derby'"),
+        (line(9, "news", 1, event="market-1"), "is one of several markets"),
         (line(9, "leaders", FILL), "needs its token"),
         (line(9, "leaders", FILL | {"event": EVENT.slug, "outcome": "Yes"}), "has 2 markets"),
         (line(9, "leaders", FILL | {"market": "market-0", "outcome": "Up"}), "outcome must be Yes or No"),

@@ -1,8 +1,10 @@
 """What a history covers, told from the labels of its tapes alone."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from operator import attrgetter
 
 import attrs
 
@@ -32,11 +34,13 @@ class Coverage:
     size: int
     sources: tuple[Source, ...]
     assumed: tuple[str, ...]
+    coarse: dict[str, int]  # how many markets have coarse data on some tape, by its kind
 
 
 def coverage(tapes: Sequence[Tape]) -> Coverage:
     found = stretches(tapes)
     spans = [_span(stretch) for stretch in found]
+    coarse = {each for tape in tapes for each in tape.label.coarse}
     return Coverage(
         spans,
         gaps_between(found),
@@ -44,6 +48,7 @@ def coverage(tapes: Sequence[Tape]) -> Coverage:
         sum(span.size for span in spans),
         tuple(dict.fromkeys(source for tape in tapes for source in tape.label.sources)),
         tuple(dict.fromkeys(assumption for tape in tapes for assumption in tape.label.assumed)),
+        dict(Counter(each.detail.name.lower() for each in sorted(coarse, key=attrgetter("detail")))),
     )
 
 

@@ -5,6 +5,7 @@ Times are in microseconds, and ranges are half-open.
 
 import heapq
 import itertools
+import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from typing import TypeAlias, cast
 import attrs
 
 from pm_engine.adapters.history.codec import ReadFrames
+from pm_engine.adapters.history.finest import JOIN_WITHIN_SECONDS
 from pm_engine.adapters.history.queries.names import NamedOutcome
 from pm_engine.adapters.history.queries.paging import Key, Keyed
 from pm_engine.adapters.history.queries.rebuild import BookRebuilder
@@ -23,7 +25,7 @@ from pm_engine.adapters.history.tape import Tape
 from pm_engine.engine.amounts import MICRO, ceil_to, micros
 from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.market_data import Book
-from pm_engine.engine.records.coarse import DEFAULT_RULES, CoarseRules
+from pm_engine.engine.records.coarse import DEFAULT_RULES, CoarseRules, Detail
 from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes, Fact, Payload, PriceSample, Print
 
 MOST_SKEW_MICROS = 600 * MICRO  # a venue time further than this from the receive time is not believed
@@ -97,7 +99,7 @@ class Series:
                 trusted.pop(book.token_id, None)
 
         rebuilder = self._rebuilder(touched)
-        entries = self._entries(stretch, times[0], times[-1] + 1)
+        entries = self._entries(stretch, self._by_token, times[0], times[-1] + 1)
         coming = next(entries, None)
         for at in times:
             while coming and micros(coming[0]) <= at:
@@ -125,9 +127,8 @@ class Series:
             for token_id in outcome.market.token_ids:
                 asked[token_id].append(outcome)
         for stretch in self._stretches:
-            tapes = [tape for tape in self._holding(stretch.tapes, end) if micros(tape.end) >= start]
-            entries = attrs.evolve(stretch, tapes=tapes).entries(self._reader_of(asked)) if tapes else ()
-            for at, market_event in _before(end, entries):
+            needed = attrs.evolve(stretch, tapes=[tape for tape in stretch.tapes if micros(tape.end) >= start])
+            for at, market_event in self._entries(needed, asked, -math.inf, end):
                 if isinstance(market_event, SocketRead):
                     for fact in market_event.facts:
                         if type(fact) in kinds:
@@ -147,7 +148,7 @@ class Series:
                     yield from ((ends, token_id, NO_TOP) for token_id in self._by_token if trusted.get(token_id))
 
     def _needed(self, stretch: TapeGroup, start: int, end: int) -> TapeGroup:
-        """The stretch with only the tapes that the books of this range rest on.
+        """The stretch, less the early tapes that the books of this range do not rest on.
 
         It keeps what the whole history knows, such as that a market trades on in a later import. An import has no
         keyframe, so those before `start` are needed back to the last that has a snapshot of every book.
@@ -161,14 +162,15 @@ class Series:
                 for _, token_id, _ in self._changes(attrs.evolve(stretch, tapes=[tape]), start, start):
                     lacking.discard(token_id)
                     if not lacking:
-                        return attrs.evolve(stretch, tapes=[each for each in tapes if each.end >= tape.label.start])
-        return attrs.evolve(stretch, tapes=tapes)
+                        kept = [each for each in stretch.tapes if each.end >= tape.label.start]
+                        return attrs.evolve(stretch, tapes=kept)
+        return stretch
 
     def _changes(self, stretch: TapeGroup, start: int, end: int) -> Iterator[tuple[int, str, Top]]:
         touched: dict[str, Book] = {}
         rebuilder = self._rebuilder(lambda book, _: touched.__setitem__(book.token_id, book))
         shown = dict.fromkeys(self._by_token, NO_TOP)
-        for at, market_event in self._entries(stretch, start, end):
+        for at, market_event in self._entries(stretch, self._by_token, start, end):
             rebuilder.take(market_event, at)
             if touched:
                 for token_id, book in touched.items():
@@ -182,9 +184,16 @@ class Series:
     def _rebuilder(self, on_touch: Callable[[Book, float], None]) -> BookRebuilder:
         return BookRebuilder(on_touch, only=self._market_ids)
 
-    def _entries(self, stretch: TapeGroup, start: int, end: int) -> Iterator[TimedEvent]:
-        reader = self._reader_of(self._by_token)
-        return _before(end, stretch.entries(reader, (start - 1) / MICRO, self.rules) if stretch.tapes else ())
+    def _entries(self, stretch: TapeGroup, token_ids: Collection[str], start: float, end: int) -> Iterator[TimedEvent]:
+        """Tapes that are not needed stay in the stretch, emptied, since they decide how long a quiet book holds."""
+        if not (needed := {tape.name for tape in self._holding(stretch.tapes, end)}):
+            return iter(())
+        near = (tape for tape in stretch.tapes if tape.label.start < end / MICRO + JOIN_WITHIN_SECONDS)
+        tapes = [tape if tape.name in needed else attrs.evolve(tape, batches=0) for tape in near]
+        entries = attrs.evolve(stretch, tapes=tapes).entries(
+            self._reader_of(token_ids), (start - 1) / MICRO, self.rules
+        )
+        return _before(end, entries)
 
     def _holding(self, tapes: Iterable[Tape], end: int) -> list[Tape]:
         begun = (tape for tape in tapes if micros(tape.label.start) < end)
@@ -192,7 +201,7 @@ class Series:
 
     def _reader_of(self, token_ids: Collection[str]) -> ReadFrames:
         """A reader that parses only the frames that name these tokens, if a search for them is quicker than a parse."""
-        if len(token_ids) > MOST_TOKENS_SEARCHED:
+        if len(token_ids) > MOST_TOKENS_SEARCHED or any(tape.label.coarse for tape in self.tapes):
             return self.read_frames
         tokens = [token_id.encode() for token_id in token_ids]
         read_frames = self.read_frames
@@ -226,7 +235,7 @@ class Series:
 
 
 def _detail_of(book: Book) -> str:
-    return "books"
+    return (book.coarse.detail if book.coarse else Detail.BOOKS).name.lower()
 
 
 def _before(end: int, market_events: Iterable[TimedEvent]) -> Iterator[TimedEvent]:

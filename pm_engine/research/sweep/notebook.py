@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pm_engine.formatting.progress import showing_progress
 from pm_engine.report.sweep import sweep_page, write_sweep_report
 from pm_engine.research.extra import require
+from pm_engine.research.pages import HtmlPage
 from pm_engine.research.plan import Time
 from pm_engine.research.setup import Setup
 from pm_engine.research.strategies import Strategies
@@ -124,7 +125,7 @@ class SweepResult:
         return "\n".join(describe(self._sweep))
 
     def _repr_html_(self) -> str:
-        return sweep_page(self._sweep)
+        return HtmlPage(sweep_page(self._sweep))._repr_html_()
 
     def _frame(self, trials: Sequence[Trial], index: str, labels: Sequence[Any]) -> "pandas.DataFrame":
         pandas, measure = require("pandas"), self._sweep.measure
