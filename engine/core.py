@@ -103,7 +103,7 @@ from pm_engine.engine.trading.disk_space import judge_disk_space
 from pm_engine.engine.trading.listings import end_discovery, follow_as_owner, renew_listings, take_listing
 from pm_engine.engine.trading.outages import check_feeds, note_outages
 from pm_engine.engine.trading.requests import next_request, take_answer, take_failure
-from pm_engine.engine.trading.routing import replace_worker, show_stored, take_shard_output
+from pm_engine.engine.trading.routing import has_urgent_intent, replace_worker, show_stored, take_shard_output
 from pm_engine.engine.trading.run import begin_replay, end_replay, enter_phase, recover, reload_settings
 from pm_engine.engine.trading.state import TradingState
 from pm_engine.engine.trading.ticker import Ticker
@@ -295,6 +295,11 @@ class Core:
     def pause(self, now: float) -> None:
         """Hooks still wait, but other tasks get a turn. What earlier hooks asked for must not wait with them."""
         take_shard_output(self._state, now)
+
+    def admit_urgent(self, now: float) -> None:
+        """Decide at once on what must not wait for the other hooks. A replay has no need, as its hooks take no time."""
+        if has_urgent_intent(self._state):
+            take_shard_output(self._state, now)
 
     def note_slow_step(self, seconds: float, now: float) -> None:
         self._state.slow_hook_at = now

@@ -155,6 +155,9 @@ class Venue(Protocol):
 
 
 class LiveVenue(Venue, Protocol):
+    def prepare_orders(self) -> None:
+        """Do for the orders that are signed but not yet stored whatever `send` would otherwise have to."""
+
     async def keep_warm(self) -> None:
         """Keep connections open for orders and cancels, until cancelled."""
 
@@ -267,8 +270,8 @@ class Transactions(Protocol):
 
 
 class Store(Protocol):
-    async def commit(self, batch: Batch) -> None:
-        """Return once the whole batch is on disk."""
+    async def commit(self, batch: Batch, meanwhile: Callable[[], None] | None = None) -> None:
+        """Return once the whole batch is on disk. `meanwhile` is given if orders wait, to run while the disk works."""
 
     @property
     def needs_upkeep(self) -> bool:

@@ -102,6 +102,7 @@ class Driver(HookScheduler[CoreEvent]):
 
     def _release(self, now: float) -> None:
         if self._send:
+            self._core.admit_urgent(now)
             while self.snapshot.request_due <= now and (request := self._core.next_request(now)):
                 self._send(request)
 

@@ -111,10 +111,10 @@ class Lifecycle:
 
     async def run(self, shutdowns: AsyncIterable[object]) -> bool:
         """Run until asked to shut down. A second request ends it at once. False means that orders may be left."""
-        driver, finished = self.driver, False
+        driver, account, finished = self.driver, self.ports.account, False
         driver.submit(PhaseEntered(Phase.STARTING))
         async with recording(driver.recorder), trio.open_nursery() as starting:
-            starting.start_soon(write_commits, driver, self.ports.store)
+            starting.start_soon(write_commits, driver, self.ports.store, account.venue if account else None)
             # The strategy driver. Hooks run only while Running, but the other phases need its timers too.
             starting.start_soon(driver.run_hooks_and_timers)
             starting.start_soon(self._await_shutdown, shutdowns, starting.cancel_scope)

@@ -13,6 +13,7 @@ from pm_engine.adapters.polymarket.account import balance_query
 from pm_engine.adapters.polymarket.http import Http, HttpReply
 from pm_engine.adapters.polymarket.replies import NO_FUNDS, after_cancel, after_submit, rate_reports
 from pm_engine.adapters.polymarket.session import Session, raise_if_denied
+from pm_engine.adapters.polymarket.signing import SignedOrder
 from pm_engine.engine.effects import SubmitRequest, VenueRequest
 from pm_engine.engine.errors import AccessDeniedError, NotSentError, VenueError
 from pm_engine.engine.records.alerts import AlertCode
@@ -36,7 +37,8 @@ class PolymarketOrders:
         self._session = session
         self._http = http
         self._salts = salts
-        self._signed: OrderedDict[str, tuple[float, dict[str, Any]]] = OrderedDict()
+        self._signed: OrderedDict[str, tuple[float, SignedOrder]] = OrderedDict()
+        self._unprepared: list[SignedOrder] = []
         self._heartbeat_id = ""
         self._beats_refused = 0  # in a row, at the first try
         self._keys_replaced = 0  # as of the last alert
@@ -52,8 +54,13 @@ class PolymarketOrders:
         signed = session.identity.sign_order(
             order_spec, market, salt=self._salts.getrandbits(53), clock_offset=session.clock_offset
         )
-        self._signed[signed.id] = order_spec.created_at, signed.fields
+        self._signed[signed.id] = order_spec.created_at, signed
+        self._unprepared.append(signed)
         return signed.id
+
+    def prepare_orders(self) -> None:
+        while self._unprepared:
+            _ = self._unprepared.pop().fields
 
     def send(self, request: VenueRequest) -> Awaitable[Sequence[Report]]:
         """Send a submit or a cancel. On a warm connection, it has left when this returns."""
@@ -127,8 +134,8 @@ class PolymarketOrders:
         return reports + rate_reports(reply, "orders")
 
     def _body_of(self, order: Order, owner: str) -> dict[str, Any]:
-        _, fields = self._signed[order.id]
-        body = {"order": fields, "owner": owner, "orderType": order.order_type, "deferExec": False}
+        _, signed = self._signed[order.id]
+        body = {"order": signed.fields, "owner": owner, "orderType": order.order_type, "deferExec": False}
         if order.post_only:
             body["postOnly"] = True
         return body

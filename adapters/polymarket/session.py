@@ -1,6 +1,7 @@
 """Authenticated requests to the CLOB, stamped with the venue's time."""
 
 import base64
+import functools
 import hmac
 import math
 from collections.abc import Awaitable, Callable
@@ -170,14 +171,14 @@ class Session:
 
     def _l2_headers(self, credentials: Credentials, method: str, path: str, content: bytes) -> dict[str, str]:
         timestamp = str(int(self.venue_time))
-        key = base64.urlsafe_b64decode(credentials.secret + "==")
-        signature = hmac.digest(key, f"{timestamp}{method}{path}".encode() + content, "sha256")
+        signature = _keyed_hmac(credentials.secret).copy()
+        signature.update(f"{timestamp}{method}{path}".encode() + content)
         return {
             "POLY_ADDRESS": self.identity.address,
             "POLY_API_KEY": credentials.api_key,
             "POLY_PASSPHRASE": credentials.passphrase,
             "POLY_TIMESTAMP": timestamp,
-            "POLY_SIGNATURE": base64.urlsafe_b64encode(signature).decode(),
+            "POLY_SIGNATURE": base64.urlsafe_b64encode(signature.digest()).decode(),
             "Content-Type": "application/json",
         }
 
@@ -222,6 +223,12 @@ class Session:
         if reply.status in DENIED:
             self._clock_set_at = -math.inf
         return raise_if_denied(reply).read(Credentials)
+
+
+@functools.lru_cache(maxsize=4)
+def _keyed_hmac(secret: str) -> hmac.HMAC:
+    """Copying this is much quicker than setting one up."""
+    return hmac.new(base64.urlsafe_b64decode(secret + "=="), digestmod="sha256")
 
 
 async def read_venue_time(http: Http, clob_url: str) -> float:

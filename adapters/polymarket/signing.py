@@ -1,9 +1,9 @@
 """EIP-712 signatures for orders and for API keys, and the key that signs transactions."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-import attrs
 from coincurve import PrivateKey
 
 from pm_engine.adapters.polymarket.contracts import CHAIN_ID, checksummed, exchange_of, keccak, words
@@ -30,10 +30,17 @@ DOMAIN_TYPE = keccak(b"EIP712Domain(string name,string version,uint256 chainId,a
 DEPOSIT_WALLET_DOMAIN = words(keccak(b"DepositWallet"), keccak(b"1"), CHAIN_ID)
 
 
-@attrs.frozen
 class SignedOrder:
-    id: str
-    fields: dict[str, Any]  # as the venue wants them under "order"
+    """Its id is known at once. The signature is made at first use, so that it need not delay the order's commit."""
+
+    def __init__(self, order_id: str, sign: Callable[[], dict[str, Any]]) -> None:
+        self.id = order_id
+        self._sign = sign
+
+    @functools.cached_property
+    def fields(self) -> dict[str, Any]:
+        """As the venue wants them under "order"."""
+        return self._sign()
 
 
 class Identity:
@@ -66,32 +73,34 @@ class Identity:
             + words(0 if buy else 1, self.signature_type, timestamp, 0, 0)
         )
         digest = typed_digest(domain, contents)
-        if deposit:  # the wallet contract checks it, so the order is nested as ERC-7739 asks
-            nested = keccak(words(NESTED_HASH, contents, DEPOSIT_WALLET_DOMAIN, self.funder, 0))
-            signature = (
-                self.sign_digest(typed_digest(domain, nested)) + domain + contents + ORDER + len(ORDER).to_bytes(2)
-            )
-        else:
-            signature = self.sign_digest(digest)
-        expiration = 0
-        if order_spec.expires_at:
-            expiration = int(order_spec.expires_at + clock_offset) + EARLY_EXPIRY_SECONDS + TRANSIT_SECONDS
-        fields = {
-            "salt": salt,
-            "maker": self.funder,
-            "signer": signer,
-            "tokenId": order_spec.token_id,
-            "makerAmount": str(gives),
-            "takerAmount": str(takes),
-            "side": str(order_spec.side),
-            "signatureType": self.signature_type,
-            "timestamp": str(timestamp),
-            "metadata": ZERO,
-            "builder": ZERO,
-            "expiration": str(expiration),
-            "signature": "0x" + signature.hex(),
-        }
-        return SignedOrder("0x" + digest.hex(), fields)
+
+        def sign() -> dict[str, Any]:
+            expiration = 0
+            if order_spec.expires_at:
+                expiration = int(order_spec.expires_at + clock_offset) + EARLY_EXPIRY_SECONDS + TRANSIT_SECONDS
+            signature = self._sign_nested(domain, contents) if deposit else self.sign_digest(digest)
+            return {
+                "salt": salt,
+                "maker": self.funder,
+                "signer": signer,
+                "tokenId": order_spec.token_id,
+                "makerAmount": str(gives),
+                "takerAmount": str(takes),
+                "side": str(order_spec.side),
+                "signatureType": self.signature_type,
+                "timestamp": str(timestamp),
+                "metadata": ZERO,
+                "builder": ZERO,
+                "expiration": str(expiration),
+                "signature": "0x" + signature.hex(),
+            }
+
+        return SignedOrder("0x" + digest.hex(), sign)
+
+    def _sign_nested(self, domain: bytes, contents: bytes) -> bytes:
+        """A deposit wallet's contract checks the signature, so the order is nested as ERC-7739 asks."""
+        nested = keccak(words(NESTED_HASH, contents, DEPOSIT_WALLET_DOMAIN, self.funder, 0))
+        return self.sign_digest(typed_digest(domain, nested)) + domain + contents + ORDER + len(ORDER).to_bytes(2)
 
     def attest(self, timestamp: int, nonce: int) -> str:
         """The proof of the key that obtains API credentials."""

@@ -10,7 +10,7 @@ import trio
 from pm_engine.adapters.disk import raise_if_disk_fault
 from pm_engine.adapters.store.reserve import using_reserve
 from pm_engine.adapters.store.sqlite import SqliteStore
-from pm_engine.adapters.threads import OffLoop
+from pm_engine.adapters.store.thread import RunsStoreWork
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import StoreError
 from pm_engine.engine.records.stored import Recovered
@@ -20,13 +20,13 @@ T = TypeVar("T")
 
 
 class ThreadedStore:
-    def __init__(self, store: SqliteStore, off_loop: OffLoop) -> None:
+    def __init__(self, store: SqliteStore, thread: RunsStoreWork) -> None:
         self._store = store
-        self._off_loop = off_loop
+        self._thread = thread
         self._lock = trio.Lock()
 
-    async def commit(self, batch: Batch) -> None:
-        await self._in_turn(partial(self._store.commit, batch))
+    async def commit(self, batch: Batch, meanwhile: Callable[[], None] | None = None) -> None:
+        await self._in_turn(partial(self._store.commit, batch), meanwhile)
 
     @property
     def needs_upkeep(self) -> bool:
@@ -44,13 +44,13 @@ class ThreadedStore:
     async def events_awaiting_results(self) -> list[str]:
         return await self._in_turn(self._store.events_awaiting_results)
 
-    async def _in_turn(self, work: Callable[[], T]) -> T:
+    async def _in_turn(self, work: Callable[[], T], meanwhile: Callable[[], None] | None = None) -> T:
         if self._lock.locked():
             await self._lock.acquire()
         else:
             self._lock.acquire_nowait()  # which saves an order a turn of the loop
         try:
-            result: T = await self._off_loop(partial(using_reserve, self._store.path, work))
+            result: T = await self._thread(partial(using_reserve, self._store.path, work), meanwhile)
             return result
         except sqlite3.Error as error:
             raise_if_disk_fault(error, self._store.path)

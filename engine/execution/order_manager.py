@@ -176,11 +176,14 @@ class OrderManager:
             self._lift(HaltKind.EXCHANGE_ACCESS, causes, "the venue no longer seems to turn us away", now)
 
     def cancel(self, order: Order, reason: str, now: float) -> None:
-        """Cancel an order: at once if it has not left, and otherwise at the venue once this request is stored."""
+        """Cancel an order: at once if it has not left, and otherwise at the venue.
+
+        The cancel waits for no commit: it can only lower risk, and a restart finds out how it went.
+        """
         for leg in self.order_queue.dequeue(order):
             self.ledger.move(attrs.evolve(leg, cancel_reason=reason), "cancelled", reason, now)
         if (current := self.ledger.open_orders.get(order.id)) and not current.cancel_reason:
-            self.ledger.put(attrs.evolve(current, cancel_reason=reason), now)
+            self.order_queue.retry_cancel(self.ledger.put(attrs.evolve(current, cancel_reason=reason), now), now)
         self.requotes.note_change(order.market_id)
 
     def cancel_signal(self, signal_id: str, reason: str, now: float) -> Signal | None:
@@ -338,6 +341,8 @@ class OrderManager:
 
     def _order_changed(self, before: Order, order: Order, report: OrderReport | None, now: float) -> None:
         """React to a change that the tracker has made to an order."""
+        if before.state is State.NEW and order.open:  # a cancel may have waited for the submit's outcome
+            self.order_queue.retry_cancel(order, now)
         filled = order.filled - before.filled
         if filled > 0:
             if order.side is Side.BUY:

@@ -66,6 +66,19 @@ def take_shard_output(state: TradingState, now: float) -> bool:
     return True
 
 
+def has_urgent_intent(state: TradingState) -> bool:
+    """Whether a hook has asked for a cancel, a replacement or a stop's sale, and no such request is under way.
+
+    While one is, later ones gather, so that a burst of cancels leaves in a few requests and does not fill their lane.
+    """
+    if not state.shard.output or state.in_flight["cancel"] or state.in_flight["stop"]:
+        return False
+    return any(
+        type(item) is CancelWanted or (type(item) is Signal and (item.replaces or item.role.urgency == STOP))
+        for item in state.shard.output
+    )
+
+
 def show_stored(state: TradingState, records: Iterable[object], now: float) -> None:
     stakes = [record for record in records if _is_shown(record)]
     for stake in stakes:  # a late fill, or an order that crossed with a release, brings its strategy back

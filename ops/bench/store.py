@@ -21,6 +21,7 @@ from loguru import logger
 
 from pm_engine.adapters.store.folder import database_in
 from pm_engine.adapters.store.sqlite import SqliteStore, open_store
+from pm_engine.adapters.store.thread import StoreThread
 from pm_engine.adapters.store.threaded import ThreadedStore
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.records.order_states import State
@@ -76,7 +77,7 @@ async def keep_up(folder: Path, rate: int, seconds: int) -> str:
     """The store alone, on its thread and in real time. A wait runs from asking for a commit until it is on disk."""
     waits, sizes, written, pending = [], [], WaitQueue(), requotes(markets=55)
     with open_store(folder, "paper") as sqlite:
-        store = ThreadedStore(sqlite, trio.to_thread.run_sync)
+        store = ThreadedStore(sqlite, StoreThread())
         async with trio.open_nursery() as nursery:
             nursery.start_soon(keep_store_small, store, written.until)
             began, made, prune_at = trio.current_time(), 0, 0
@@ -103,7 +104,7 @@ async def prune_backlog(folder: Path, orders: int) -> str:
     with open_store(folder, "paper") as sqlite:
         for batch in itertools.islice(requotes(markets=55), orders):
             sqlite.commit_with_upkeep(attrs.evolve(batch, at=0))
-        store = ThreadedStore(sqlite, trio.to_thread.run_sync)
+        store = ThreadedStore(sqlite, StoreThread())
         await store.commit(Batch([Prune(float("inf"))]))
         async with trio.open_nursery() as nursery:
             began = time.perf_counter()

@@ -8,7 +8,6 @@ from random import Random, SystemRandom
 
 import attrs
 import httpx
-import trio
 
 from pm_engine.adapters.history.recorder import TapeRecorder
 from pm_engine.adapters.paper.venue import PaperVenue
@@ -33,6 +32,7 @@ from pm_engine.adapters.polymarket.wallet_activity import WalletActivity
 from pm_engine.adapters.polymarket.warm_http import WarmHttp
 from pm_engine.adapters.polymarket.websocket import Dial, dial_tcp
 from pm_engine.adapters.store.sqlite import SqliteStore
+from pm_engine.adapters.store.thread import RunsStoreWork, StoreThread
 from pm_engine.adapters.store.threaded import ThreadedStore
 from pm_engine.adapters.threads import OffLoop, in_thread
 from pm_engine.adapters.workers.crash_record import CrashRecord
@@ -77,7 +77,7 @@ class Network:
     now: Callable[[], float] = attrs.Factory(Clock)
     random: Random = attrs.Factory(SystemRandom)
     environment: Mapping[str, str] = attrs.field(default=os.environ, repr=False)  # for the keys of the price feed
-    store_thread: OffLoop = trio.to_thread.run_sync
+    store_thread: RunsStoreWork = attrs.Factory(StoreThread)
     history_thread: OffLoop = in_thread
     worker_starter: Callable[[SettingsFile, Sequence[StrategySpec], int], StartWorker] = worker_starter
 

@@ -171,6 +171,8 @@ class Rig:
         await self.before_recording()
         return work()
 
-    async def _on_the_loop(self, work):
+    async def _on_the_loop(self, work, meanwhile=None):
+        if meanwhile:
+            meanwhile()
         await self.before_commit()
         return work()

@@ -44,11 +44,11 @@ class SlowDisk:
     def __getattr__(self, name):
         return getattr(self.store, name)
 
-    async def commit(self, batch):
+    async def commit(self, batch, meanwhile=None):
         if count := sum(isinstance(row, Disposal) for row in batch.rows):
             self.settled.append(count)
         await trio.sleep(len(batch.rows) / 10_000)
-        await self.store.commit(batch)
+        await self.store.commit(batch, meanwhile)
 
 
 @pytest.fixture(scope="module")

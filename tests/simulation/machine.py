@@ -169,7 +169,9 @@ class Machine(httpx.AsyncBaseTransport):
         with suppress(httpx.HTTPError):
             await self._link.transport.handle_async_request(request)
 
-    async def _wait_for_disk(self, work):
+    async def _wait_for_disk(self, work, meanwhile=None):
+        if meanwhile:
+            meanwhile()
         seconds = self._rng.uniform(0.001, 0.1) if self.faults_on else 0
         if self.faults_on and "slow disk" in self._plan and self._rng.random() < 0.05:
             self._coverage.fault("slow disk")

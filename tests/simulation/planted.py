@@ -267,7 +267,7 @@ def a_receipt_is_booked_again_at_each_reading_of_the_index(real, *args):
     return False
 
 
-@bug_in(OperationManager.book, BOOKED_IF_RUN, operations_per_second=0.6)
+@bug_in(OperationManager.book, BOOKED_IF_RUN, "nothing oversold", operations_per_second=0.6)
 def a_receipt_is_booked_twice(real, manager, operation, *args, **kwargs):
     return real(manager, real(manager, operation, *args, **kwargs), *args, **kwargs)
 

@@ -13,6 +13,7 @@ from pm_engine import Buy, Sell
 from pm_engine.adapters.store.folder import database_in, engine_runs_in, reading, stored_wallet
 from pm_engine.adapters.store.sqlite import WAL_KEPT_BYTES, open_store
 from pm_engine.adapters.store.status import read_status
+from pm_engine.adapters.store.thread import StoreThread
 from pm_engine.adapters.store.threaded import ThreadedStore
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError, StoreError
@@ -87,7 +88,7 @@ async def test_a_batch_is_stored_whole_or_not_at_all_and_holds_one_stop_to_an_ou
     halt, alert = Halt(HaltKind.DRAIN, True, "a test", 0), Alert("code", "text", 0)
 
     with open_store(tmp_path, "paper") as store:
-        threaded = ThreadedStore(store, trio.to_thread.run_sync)
+        threaded = ThreadedStore(store, StoreThread())
         await threaded.commit(Batch([stage.event, signal, stop, alert], [alert]))
         with pytest.raises(StoreError, match="UNIQUE"):
             await threaded.commit(Batch([halt, *twins], [halt]))
