@@ -383,8 +383,12 @@ class OrderManager:
                 self._journal.alert(Alert(AlertCode.EXIT_BLOCKED, text, now, subject=order.token_id))
 
     def _watch_cancels(self, now: float) -> None:
-        """Raise an alert if an order has not ended long after its cancel was asked for."""
-        unended = [order for order in self.ledger.open_orders.values() if order.cancel_reason and not order.ending]
+        """Raise an alert if an order has not ended long after its cancel was asked for.
+
+        A FAK or FOK that is still on its way cannot be cancelled, and ends with its answer.
+        """
+        asked = (order for order in self.ledger.open_orders.values() if order.cancel_reason and not order.ending)
+        unended = [order for order in asked if order.order_type.rests or order.state is not State.NEW]
         self._cancelling_since = {order.id: self._cancelling_since.get(order.id, now) for order in unended}
         stuck = [order for order in unended if now - self._cancelling_since[order.id] >= STUCK_CANCEL_SECONDS]
         if stuck:

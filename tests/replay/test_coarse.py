@@ -90,6 +90,14 @@ def test_an_immediate_order_that_waits_is_still_on_its_way(tmp_path):
     assert [*states, orders[0]["state"]] == ["NEW", "REJECTED"]
 
 
+def test_an_immediate_order_cannot_be_taken_back_while_it_waits(tmp_path):
+    write(tmp_path, Detail.PRICES, prices({0: 0.3, 200: 0.2, 210: 0.2}))
+
+    result = run(tmp_path, {30: buy(0.31, order_type="FAK"), 40: lambda yes: Cancel(yes.orders[0])})
+
+    assert ([fill[:3] for fill in result.fills], result.summary["alerts"]) == ([(200, "BUY", 0.21)], [])
+
+
 @pytest.mark.parametrize("ending", [payout(1), read(PriceSample("yes-9", 0.5))])
 def test_nothing_trades_after_the_last_point_and_no_order_is_left_open(tmp_path, ending):
     write(tmp_path, Detail.PRICES, [*prices({0: 0.3}), (60, ending)])
