@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +14,7 @@ from pm_engine.adapters.disk import raise_if_disk_fault
 from pm_engine.adapters.layout import Layout
 from pm_engine.adapters.store import codec
 from pm_engine.adapters.store.folder import database_in, lock, refusing_damage, stamp
-from pm_engine.adapters.store.migrations import migrate
+from pm_engine.adapters.store.migrations import copy_blank_if_empty, migrate
 from pm_engine.adapters.store.opening import prepare_to_open, refusing_failed_migration
 from pm_engine.adapters.store.packing import LISTED, ORDERS_A_PACK, pack_oldest, unpack_order
 from pm_engine.adapters.store.packs import PackReader
@@ -30,7 +30,7 @@ from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stops import StopRule
-from pm_engine.engine.records.stored import Cursor, Prune, Recovered, StoredRecord
+from pm_engine.engine.records.stored import Cursor, OutboxEvent, Prune, Recovered, StoredRecord
 from pm_engine.engine.records.strategies import ALL_EVENTS, Noted, StrategyState
 from pm_engine.engine.records.transactions import BOOKED_KEPT_SECONDS, BookedTransaction
 
@@ -62,9 +62,7 @@ def open_store(folder: Path, mode: str, wallet: str | None = None, *, durable: b
             connection = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
         with closing(connection):
             with refusing_failed_migration(path) if backup else refusing_damage(path):
-                store = SqliteStore(connection, path, mode, wallet)
-            if not durable:
-                connection.execute("pragma synchronous = off")
+                store = SqliteStore(connection, path, mode, wallet, durable=durable)
             try:
                 yield store
             except sqlite3.Error as error:
@@ -73,9 +71,14 @@ def open_store(folder: Path, mode: str, wallet: str | None = None, *, durable: b
 
 
 class SqliteStore:
-    def __init__(self, connection: sqlite3.Connection, path: Path, mode: str, wallet: str | None = None) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, path: Path, mode: str, wallet: str | None = None, *, durable: bool = True
+    ) -> None:
         """Migrates with no checks and no backup, so open a store on disk with `open_store` instead."""
-        connection.executescript("pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
+        connection.execute(f"pragma synchronous = {'full' if durable else 'off'}")
+        if not durable:
+            copy_blank_if_empty(connection)
+        connection.executescript("pragma journal_mode = wal; pragma foreign_keys = on")
         connection.execute(f"pragma journal_size_limit = {WAL_KEPT_BYTES}")
         self._connection = connection
         self.path = path
@@ -144,17 +147,24 @@ class SqliteStore:
             )
 
     def commit(self, batch: Batch) -> None:
+        self.write(batch.rows, [(batch.at, outbox_event) for outbox_event in batch.published])
+
+    def write(self, rows: Iterable[StoredRecord], outbox: Iterable[tuple[float, OutboxEvent]]) -> None:
+        """One transaction. Each outbox event comes with the time of its commit."""
         with self._transaction():
-            for row in batch.rows:
+            for row in rows:
                 self._write(row)
             self._connection.executemany(
                 "insert into outbox (at, kind, signal_id, body) values (?, ?, ?, ?)",
-                [(batch.at, *codec.to_outbox(outbox_event)) for outbox_event in batch.published],
+                [(at, *codec.to_outbox(outbox_event)) for at, outbox_event in outbox],
             )
 
     def commit_with_upkeep(self, batch: Batch) -> None:
-        """Commits, and then does all pending upkeep. It is for a backtest, in which nothing waits for a commit."""
         self.commit(batch)
+        self.finish_upkeep()
+
+    def finish_upkeep(self) -> None:
+        """Does all pending upkeep. It is for a backtest, in which nothing waits for a commit."""
         while self.needs_upkeep:
             self.upkeep()
 

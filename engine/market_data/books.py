@@ -130,8 +130,10 @@ class Books:
                 twin.seq = ask_seq
                 if not size:
                     del twin.asks[ask]
-            if book.watchers or twin.watchers:
-                watched += [each for each in (book, twin) if each.watchers and each.trusted]
+            if book.watchers and book.trusted:
+                watched.append(book)
+            if twin.watchers and twin.trusted:
+                watched.append(twin)
         return watched
 
     def _followed(self, market: Market) -> bool:

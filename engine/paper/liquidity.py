@@ -20,9 +20,10 @@ def bid_in(book: Book, side: str, price: int) -> Bid:
 
 def real_shares(book: Book, bid: Bid) -> int:
     """The shares that the real book shows at a level. Either of the market's books will do."""
-    if book.market.token_ids[bid.outcome] == book.token_id:
-        return micros(book.bids.get(bid.price / MICRO, 0))
-    return micros(book.asks.get((MICRO - bid.price) / MICRO, 0))
+    outcome, price = bid
+    if book.market.token_ids[outcome] == book.token_id:
+        return micros(book.bids.get(price / MICRO, 0))
+    return micros(book.asks.get((MICRO - price) / MICRO, 0))
 
 
 def is_fresh(book: Book, bid: Bid, now: float) -> bool:
@@ -78,11 +79,10 @@ class Liquidity:
         while self._refills and self._refills[0][0] <= now:
             _, outcome, shares = self._refills.popleft()
             self._missing[outcome] -= shares
-        for level, taken in list(self._taken.items()):
-            if left := min(taken, real_shares(book, level)):
-                self._taken[level] = left
-            else:
-                del self._taken[level]
+        for level, taken in self._taken.items():  # this runs at every change of the book, and seldom finds one
+            if real_shares(book, level) < taken:
+                self._taken = +Counter({each: min(n, real_shares(book, each)) for each, n in self._taken.items()})
+                return
 
 
 def _less_the_best(levels: list[tuple[Bid, int]], missing: int) -> list[tuple[Bid, int]]:

@@ -6,7 +6,6 @@ and shows the URLs, and so the keys, that libraries log. So `Logger.callHandlers
 """
 
 import functools
-import importlib.metadata
 import logging
 import sys
 import sysconfig
@@ -19,6 +18,7 @@ from pathlib import Path
 import attrs
 
 import pm_engine
+from pm_engine.config.loader import built_ins
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.formatting.display import printable
 
@@ -148,7 +148,7 @@ def _is_console(handler: logging.Handler) -> bool:
 
 def _installed_strategies() -> Iterator[Path]:
     """The file, or the package's folder, of each strategy that has been loaded by its name."""
-    for entry_point in importlib.metadata.entry_points(group="pm_engine.strategies"):
+    for entry_point in built_ins().values():
         if (module := sys.modules.get(entry_point.module)) and module.__file__:
             file = Path(module.__file__).resolve()
             yield file.parent if module.__package__ else file

@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
 
@@ -103,7 +103,13 @@ def name_taken(file: SettingsFile, number: int, name: str) -> RefusedError:
 
 
 def built_ins() -> dict[str, importlib.metadata.EntryPoint]:
-    return {each.name: each for each in importlib.metadata.entry_points(group="pm_engine.strategies")}
+    return {each.name: each for each in _entry_points(tuple(sys.path))}
+
+
+@cache
+def _entry_points(search_path: tuple[str, ...]) -> tuple[importlib.metadata.EntryPoint, ...]:
+    """Finding them reads a file of every installed package, so it is done once for each search path."""
+    return tuple(importlib.metadata.entry_points(group="pm_engine.strategies"))
 
 
 def spec_of(

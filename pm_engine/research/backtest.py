@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from pm_engine.adapters.polymarket.frames import read_frames
+from pm_engine.adapters.store.buffered import BufferedStore
 from pm_engine.adapters.store.digest import read_digest, read_worst
 from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.adapters.store.status import read_status
@@ -90,23 +91,25 @@ class _Run:
             open_store(folder, MODE, durable=False) as store,
             strategy_logging(specs, lambda line: self.log(self._now(), line), self._now),
         ):
+            buffered = BufferedStore(store)
             for stretch in self.plan.played:
                 recovered, start = store.recover(), max(stretch.start, self.plan.start)
                 shard = Shard(specs, paper_rules(settings), recovered.run, start)
                 core = build_core(settings, specs, recovered, start, shard=shard)
                 spare = SpareBooks(shard.feed) if core.snapshot.follows_midway else None
                 entries = self._chosen(stretch.entries(read_frames, self.plan.start, rules))
-                self._driver = SyncDriver(core, store.commit_with_upkeep, spare)
+                self._driver = SyncDriver(core, buffered.commit, spare)
                 HistoryPlayer(
                     driver=self._driver,
                     keeps_outside=core.snapshot.follows_wallets,
                     wants=self._wants,
-                    states=store.strategy_states,
+                    states=buffered.strategy_states,
                     refresh_seconds=None if stretch.one_recording else settings.universe.refresh_seconds,
                 ).play(
                     self._watched(supplier.merged(entries, start, stretch.end) if supplier else entries),
                     self.plan.end if self.plan.end <= stretch.end else math.inf,
                 )
+                buffered.flush()
                 funnel.update((run_counters := core.snapshot.counters()).funnel)
                 counts.update(run_counters.counts)
                 coarse |= shard.books.coarse

@@ -3,11 +3,13 @@
 A new store goes through every step too, so it has the same schema as a migrated one. A released step never changes.
 """
 
+import atexit
 import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -101,6 +103,22 @@ def migrate(connection: sqlite3.Connection) -> None:
     with connection:
         connection.execute("begin immediate")
         migrations.apply(database)
+
+
+def copy_blank_if_empty(connection: sqlite3.Connection) -> None:
+    """Fills an empty file with a copy of a new store. That is quicker than the steps, for a process that makes many."""
+    if connection.execute("pragma page_count").fetchone()[0] == 0:
+        _blank_store().backup(connection)
+        made_at = str(datetime.now(UTC))  # which is also the store's identity
+        connection.execute("update _sqlite_migrations set applied_at = ?", [made_at])
+
+
+@cache
+def _blank_store() -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
+    atexit.register(connection.close)
+    migrate(connection)
+    return connection
 
 
 @contextmanager
