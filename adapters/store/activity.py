@@ -26,7 +26,7 @@ FILLS = f"""select at, token_id, side, price, shares, maker from fills
 TRANSFERS = f"""select at, token_id, cause, -shares, cash from disposals where {OF_POSITIONS}
     union all select at, token_id, kind, shares, cash from movements where {OF_POSITIONS}
     union all select at, token_id, 'adopted', shares, -cash from adoptions where {OF_POSITIONS}"""
-ORDERS = """select created_at, iif(open, 9e999, updated_at), token_id, side, order_type, price, shares, filled, rested
+ORDERS = """select created_at, iif(open, 9e999, updated_at), token_id, side, order_type, price, shares, filled
     from orders where market_id = ?"""
 PACKS = """select distinct pack from packed_orders join packed_markets using (market) join packs on packs.id = pack
     where market_id = :market and ended_at >= :start
@@ -57,7 +57,6 @@ class OrderSpan(NamedTuple):
     price: int
     shares: int
     filled: int
-    rested: bool
 
 
 class FillPoint(NamedTuple):
@@ -96,6 +95,7 @@ class Activity:
     token_ids: tuple[str, str]
     names: dict[str, str]  # of its outcomes, by token, as far as they are stored
     payout: int | None  # for a share of its first outcome
+    resolved_at: float  # infinite until then
     profit: int | None  # None if it was never traded
     open: bool  # shares are still held
     orders: list[OrderSpan]
@@ -174,6 +174,7 @@ def _activity(
         token_ids=token_ids,
         names={token_id: label.partition(" · ")[0] for token_id, label in connection.execute(LABELS, values)},
         payout=None if market["payout"] is None else micros(market["payout"]),
+        resolved_at=market["at"] if market["state"] == "resolved" else math.inf,
         profit=profit,
         open=bool(connection.execute(held, [market_id]).fetchone()),
         orders=sorted([*_orders(connection, market_id), *_packed_orders(connection, market_id, sampled)]),
@@ -192,10 +193,8 @@ def _activity(
 
 
 def _orders(connection: sqlite3.Connection, market_id: str) -> Iterator[OrderSpan]:
-    for at, until, token_id, side, kind, price, shares, filled, rested in connection.execute(ORDERS, [market_id]):
-        yield OrderSpan(
-            at, until, token_id, SIDE.load(side), ORDER_TYPE.load(kind), price, shares, filled, bool(rested)
-        )
+    for at, until, token_id, side, kind, price, shares, filled in connection.execute(ORDERS, [market_id]):
+        yield OrderSpan(at, until, token_id, SIDE.load(side), ORDER_TYPE.load(kind), price, shares, filled)
 
 
 def _packed_orders(connection: sqlite3.Connection, market_id: str, packs: Sequence[int]) -> Iterator[OrderSpan]:
@@ -203,4 +202,4 @@ def _packed_orders(connection: sqlite3.Connection, market_id: str, packs: Sequen
         for entries in read_pack(connection, pack).orders.values():
             if market_id in (body := entries[-1].body) and (order := ORDER.from_json(body)).market_id == market_id:
                 terms = order.side, order.order_type, order.price, order.shares
-                yield OrderSpan(order.created_at, order.updated_at, order.token_id, *terms, 0, order.rested)
+                yield OrderSpan(order.created_at, order.updated_at, order.token_id, *terms, 0)

@@ -14,7 +14,7 @@ from pm_engine.formatting.times import text_of
 from pm_engine.report.chart import TimeAxis
 from pm_engine.report.marks import Marker, main_token
 from pm_engine.report.picture import Picture, active_span, draw_market
-from pm_engine.report.prices import Prices, Quote, read_prices
+from pm_engine.report.prices import Prices, read_prices
 
 MARKETS_AT_EACH_END = 3
 
@@ -36,7 +36,7 @@ def notable_markets(connection: sqlite3.Connection) -> list[str]:
 
 def market_named(connection: sqlite3.Connection, name: str) -> str:
     """The id of the one market that a slug, an id, a token, a link or some words of its question mean."""
-    found = LineageReader(connection).markets_named(name.strip())
+    found = LineageReader(connection).markets_named(name.strip()) if name.strip() else []
     if not found:
         raise RefusedError(f"no market of this run matches {name!r}. Give its slug, its id, or words of its question.")
     if len(found) > 1:
@@ -79,13 +79,5 @@ def draw_markets(
         quotes = own.quotes if own and any(bid or ask for _, bid, ask in own.quotes) else []
         marker = Marker(attrs.evolve(each, names={token_id: own.name} | each.names) if own else each, token_id)
         seen = [] if quotes else activity.prices_seen(connection, each.market_id)
-        pictures.append(draw_market(marker, _quoted(span, quotes) if span is run else span, quotes, seen))
+        pictures.append(draw_market(marker, span, quotes, seen))
     return Pictures(pictures, trouble)
-
-
-def _quoted(span: TimeAxis, quotes: Sequence[Quote]) -> TimeAxis:
-    """The part of the span from the first price to the last, since a market may live for a small part of a run."""
-    if not quotes:
-        return span
-    last_at, bid, ask = quotes[-1]
-    return TimeAxis(max(quotes[0][0], span.start), span.end if bid or ask else max(last_at, span.start))

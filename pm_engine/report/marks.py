@@ -57,9 +57,9 @@ class Marker:
     def marks(self) -> Iterator[Mark]:
         activity = self.activity
         for order in activity.orders:
-            if order.rested or not order.filled:  # one that filled at once is shown by its fill
+            if order.order_type.rests or not order.filled:  # an immediate one that filled is shown by its fill
                 kind: Kind = "buy-order" if self._buys(order.token_id, order.side) else "sell-order"
-                until = order.until if order.rested else order.at
+                until = order.until if order.order_type.rests else order.at
                 price = self.price(order.token_id, order.price)
                 yield Mark(order.at, until, kind, price, partial(self._order_words, order))
         for note in activity.notes:

@@ -24,11 +24,12 @@ LinePoint: TypeAlias = tuple[float, int | None]  # a time, and the price from th
 
 MARGIN = 0.25  # of the time in which things were done, shown before it and after
 LEAST_MARGIN_SECONDS = 120
+MARGIN_WITHOUT_PRICES = 0.03  # of the time shown
 LINE_COLUMNS = 300
 MOST_WITH_WORDS = 40  # marks of a kind. More are drawn as one shape, with no words on hover
 MARKS_LISTED = 30
 GRID = 200, 50  # the columns and rows in which many marks are merged
-FOOT = 100  # where a mark with no price is drawn
+FOOT = 104  # where a mark with no price is drawn: just under the chart
 DRAWING_ORDER: tuple[Kind, ...] = (
     "note",
     "transfer",
@@ -85,6 +86,7 @@ def draw_market(
 ) -> Picture:
     activity = marker.activity
     marks = [mark for mark in marker.marks() if mark.until >= axis.start and mark.at <= axis.end]
+    axis = _trimmed(axis, quotes, marks)
     bids = _thinned([(at, bid) for at, bid, _ in quotes], axis)
     asks = _thinned([(at, ask) for at, _, ask in quotes], axis)
     midpoints = _thinned([(at, marker.price(token, price)) for at, token, price in seen if at >= axis.start], axis)
@@ -110,12 +112,23 @@ def draw_market(
     )
 
 
+def _trimmed(axis: TimeAxis, quotes: Sequence[Quote], marks: Sequence[Mark]) -> TimeAxis:
+    """Without the time before the first price or mark, and after the last. A market may live for little of a run."""
+    if not quotes:
+        return axis
+    times = [quotes[0][0], axis.end if any(quotes[-1][1:]) else quotes[-1][0], *(mark.at for mark in marks)]
+    first, last = max(min(times), axis.start), min(max(times), axis.end)
+    margin = (last - first) * MARGIN_WITHOUT_PRICES
+    return TimeAxis(max(first - margin, axis.start), min(last + margin, axis.end)) if first < last else axis
+
+
 def _forecasts(marker: Marker) -> Iterable[list[LinePoint]]:
     lines = defaultdict[str, list[LinePoint]](list)
     for note in marker.activity.notes:
         if note.token_id and (probability := probability_in(note.figures)) is not None:
             lines[note.strategy].append((note.at, marker.price(note.token_id, micros(probability))))
-    return lines.values()
+    resolved_at = marker.activity.resolved_at
+    return [[*line, (max(resolved_at, line[-1][0]), None)] for line in lines.values()]
 
 
 def _thinned(points: Sequence[LinePoint], axis: TimeAxis) -> list[LinePoint]:
