@@ -164,7 +164,7 @@ class _Paging(msgspec.Struct):
     has_more: Any = None
 
 
-class _IndexPage(msgspec.Struct, Generic[T]):
+class IndexPage(msgspec.Struct, Generic[T]):
     data: list[T] | None
     pagination: _Paging
 
@@ -181,14 +181,14 @@ class DataApi:
     async def holdings(self, wallet: str, *, at_least: float = 0) -> list[Holding]:
         """The wallet's positions of at least so many shares. By default the index would hide any under 0.1."""
         query = {"user": wallet, "include_archived": "true", "filter_type": "TOKENS", "filter_amount": at_least}
-        rows = await self._read_all("/v2/positions", _IndexPage[Holding], **query)
+        rows = await self._read_all("/v2/positions", IndexPage[Holding], **query)
         return [row for row in rows if int(row.token_id) < 2**256]
 
     async def payout_transactions(self, wallet: str, market_id: str) -> list[str]:
         """The hashes of the transactions that turned the wallet's shares of this market into cash, sales aside."""
         types = ",".join(PAYING_ACTIVITIES)
         rows = await self._read_all(
-            "/v2/activity", _IndexPage[_Activity], user=wallet, condition_id=market_id, type=types
+            "/v2/activity", IndexPage[_Activity], user=wallet, condition_id=market_id, type=types
         )
         return [row.transaction_hash for row in rows if row.type in PAYING_ACTIVITIES and row.transaction_hash]
 
@@ -199,7 +199,7 @@ class DataApi:
         # Replies are cached by URL for five minutes, so without a moving end an early, empty one would stay.
         span = {"start": int(start), "end": int(end) + 1}
         rows = await self._read_all(
-            "/v2/trades", _IndexPage[_IndexedTrade], user=wallet, condition_id=market_id, taker_only="false", **span
+            "/v2/trades", IndexPage[_IndexedTrade], user=wallet, condition_id=market_id, taker_only="false", **span
         )
         sold = (row for row in rows if row.token_id == token_id and row.side.upper() == "SELL")
         return [(parse_micros(row.price), parse_micros(row.size)) for row in sold]
@@ -209,7 +209,7 @@ class DataApi:
     ) -> tuple[list[msgspec.Raw], str | None]:
         """One page of any wallet's trades, as taker or maker, oldest first, and the cursor of the next page."""
         query = {"user": wallet, "type": "TRADE", "sort_direction": "ASC", "start": start, "end": end}
-        page = await self._read_page("/v2/activity", _IndexPage[msgspec.Raw], query, cursor)
+        page = await self._read_page("/v2/activity", IndexPage[msgspec.Raw], query, cursor)
         if len(rows := page.data or []) > ROWS_A_PAGE:
             raise VenueError("GET /activity: the page has more rows than were asked for")
         return rows, page.pagination.next_cursor
@@ -228,7 +228,7 @@ class DataApi:
     async def own_transactions(self, wallet: str, since: float, now: float) -> list[str]:
         """The hashes of the wallet's splits, merges, converts and redemptions, oldest first."""
         query = _activity_query(wallet, ("SPLIT", *PAYING_ACTIVITIES), since, now)
-        page = await self._read_page("/v2/activity", _IndexPage[_Activity], query, None)
+        page = await self._read_page("/v2/activity", IndexPage[_Activity], query, None)
         return [row.transaction_hash for row in page.data or () if row.transaction_hash]
 
     async def _all_activity(self, query: dict[str, Any]) -> list[msgspec.Raw]:
@@ -236,7 +236,7 @@ class DataApi:
         cursors: set[str] = set()
         cursor = None
         while len(cursors) < MOST_ACTIVITY_PAGES:
-            page = await self._read_page("/v2/activity", _IndexPage[msgspec.Raw], query, cursor)
+            page = await self._read_page("/v2/activity", IndexPage[msgspec.Raw], query, cursor)
             rows += page.data or ()
             cursor = page.pagination.next_cursor
             if not cursor and page.pagination.has_more is not True:
@@ -256,7 +256,7 @@ class DataApi:
                 verdicts[full_condition_id(row.condition_id)] = row.verdict
         return verdicts
 
-    async def _read_all(self, path: str, shape: type[_IndexPage[T]], **query: Any) -> list[T]:
+    async def _read_all(self, path: str, shape: type[IndexPage[T]], **query: Any) -> list[T]:
         rows: list[T] = []
         cursor = None
         for _ in range(MOST_PAGES):
@@ -267,7 +267,7 @@ class DataApi:
         return rows
 
     async def _read_page(
-        self, path: str, shape: type[_IndexPage[T]], query: dict[str, Any], cursor: str | None
-    ) -> _IndexPage[T]:
+        self, path: str, shape: type[IndexPage[T]], query: dict[str, Any], cursor: str | None
+    ) -> IndexPage[T]:
         params = {**query, "limit": ROWS_A_PAGE, **({"cursor": cursor} if cursor else {})}
         return await self.http.json("GET", self.url + path, shape, params=params)

@@ -83,14 +83,14 @@ class Gamma:
         bounds = gamma_bounds(universe, now)
         due = not 0 <= now - self._unbounded_at < UNBOUNDED_PASS_SECONDS
         unbounded = due and bool(bounds) and not is_windows(universe)
-        query = {**await self._series_query(), **({} if unbounded else bounds), "closed": "false"}
+        query = {**await self.series_query(), **({} if unbounded else bounds), "closed": "false"}
         for tag in [tag_query(tag) for tag in sorted(universe.tags)] or [{}]:
-            await self._walk({**tag, **query}, reading)
+            await self.walk({**tag, **query}, reading.add)
         if not unbounded:
             await self._look_up(self._hidden, reading)
         live = reading.live_events()
         untagged = attrs.evolve(universe, tags=())  # Gamma has applied the tags
-        kept = _without_test_copies([event for event in live if untagged.passes_names(event)])
+        kept = without_test_copies([event for event in live if untagged.passes_names(event)])
         if unbounded:
             self._unbounded_at = now
             self._hidden = [event.id for event in kept if may_be_hidden(universe, event, now, UNBOUNDED_PASS_SECONDS)]
@@ -132,7 +132,15 @@ class Gamma:
         rows = [row for row in await self._open_markets(market_ids) if isinstance(row.question, str)]
         return {full_condition_id(row.condition_id): row.question for row in rows}
 
-    async def _series_query(self) -> dict[str, list[str]]:
+    async def event_ids_of(self, market_slug: str) -> set[str]:
+        """The event of the market with this slug, open or closed."""
+        event_ids = set()
+        for closed in ("false", "true"):
+            page = await self._page("markets", _ListedMarketPage, {"slug": market_slug, "closed": closed})
+            event_ids |= {str(row.events[0].id) for row in page.markets if row.events}
+        return event_ids
+
+    async def series_query(self) -> dict[str, list[str]]:
         """Gamma filters on a series' id, so each slug is looked up, once."""
         for slug in self._universe.series:
             if slug not in self._series_ids:
@@ -147,7 +155,7 @@ class Gamma:
         """Add those of these events that the reading lacks."""
         missing = [event_id for event_id in event_ids if event_id not in reading.rows]
         for start in range(0, len(missing), IDS_A_LOOKUP):
-            await self._walk({"id": missing[start : start + IDS_A_LOOKUP], "closed": closed}, reading)
+            await self.walk({"id": missing[start : start + IDS_A_LOOKUP], "closed": closed}, reading.add)
 
     async def _open_markets(self, market_ids: Sequence[str]) -> list[_ListedMarket]:
         rows = []
@@ -162,7 +170,8 @@ class Gamma:
         params = {**query, "version": VERSIONS, "limit": ROWS_A_PAGE}
         return await self._http.json("GET", f"{self._url}/{listing}/keyset", shape, params=params)
 
-    async def _walk(self, query: dict[str, Any], reading: "_Reading") -> None:
+    async def walk(self, query: dict[str, Any], add: Callable[[msgspec.Raw], str]) -> None:
+        """Gives each event row of a listing to `add`, which returns its id."""
         query = dict(query)
         cursors = set()
         pages = set()
@@ -170,7 +179,7 @@ class Gamma:
             page = await self._page("events", _EventPage, query)
             ids: list[str] = []
             for rows in portions(page.events, len, BYTES_A_TURN):
-                ids += map(reading.add, rows)
+                ids += map(add, rows)
                 await trio.lowlevel.checkpoint()
             if page.next_cursor is not None and (not page.next_cursor or page.next_cursor in cursors):
                 raise VenueError("Gamma gave an empty or repeated cursor")
@@ -188,7 +197,7 @@ def tag_query(tag: str) -> dict[str, str]:
     return {"tag_id" if tag.isdigit() else "tag_slug": tag}
 
 
-def _without_test_copies(events: list[Event]) -> list[Event]:
+def without_test_copies(events: list[Event]) -> list[Event]:
     """The events, less the copies with which Polymarket tried v2 out. A strategy would trade each copy.
 
     In case real events keep the prefix, one is dropped only if its original is listed, or a v2 event without it.

@@ -27,9 +27,9 @@ def gamma_bounds(universe: UniverseFilter, now: float) -> dict[str, str]:
     """Windows get dates alone, as most are too new to have figures of their own."""
     bounds = {}
     if math.isfinite(universe.min_seconds_to_end):
-        bounds["end_date_min"] = _date(now + universe.min_seconds_to_end)
+        bounds["end_date_min"] = gamma_date(now + universe.min_seconds_to_end)
     if math.isfinite(universe.max_seconds_to_end):
-        bounds["end_date_max"] = _date(now + universe.max_seconds_to_end + SLACK_SECONDS)
+        bounds["end_date_max"] = gamma_date(now + universe.max_seconds_to_end + SLACK_SECONDS)
     if universe.min_volume_24h and not is_windows(universe):
         bounds["volume_min"] = f"{universe.min_volume_24h * FIGURE_MARGIN:f}"  # of all time, which holds the last day
     if universe.min_liquidity and not is_windows(universe):
@@ -52,5 +52,5 @@ def may_be_hidden(universe: UniverseFilter, event: Event, now: float, seconds: f
     )
 
 
-def _date(seconds: float) -> str:
+def gamma_date(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -4,8 +4,12 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from pm_engine.config.settings_file import SettingsFile
 
 DEFAULT_CONFIG = Path("pm-engine.toml")
 PATH = click.Path(path_type=Path, readable=False)  # each command says in its own words what is wrong with one
@@ -24,14 +28,20 @@ with_for = click.option("--for", "seconds", type=click.FloatRange(0), metavar="S
 with_yes = click.option("--yes", is_flag=True, help="Do not ask.")
 
 
+def settings_if_any(config: Path) -> "SettingsFile | None":
+    """None if no settings file was named, and there is none by the usual name."""
+    from pm_engine.config.settings_file import read_settings
+
+    return None if config == DEFAULT_CONFIG and not config.exists() else read_settings(config)
+
+
 def history_folder(given: Path | None, config: Path) -> Path:
     """The history to use: the one given, or else that of the settings, or the default if there is no settings file."""
     from pm_engine.config.settings import HistoryTable
-    from pm_engine.config.settings_file import read_settings
 
-    if given or (config == DEFAULT_CONFIG and not config.exists()):
-        return given or Path(HistoryTable().dir)
-    return read_settings(config).history_dir
+    if given:
+        return given
+    return file.history_dir if (file := settings_if_any(config)) else Path(HistoryTable().dir)
 
 
 def interrupt_on_sigterm() -> None:

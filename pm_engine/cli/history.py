@@ -1,7 +1,7 @@
 """The commands that record, import and query market history."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +9,8 @@ from pm_engine.cli.common import (
     DEFAULT_CONFIG,
     PATH,
     history_folder,
+    interrupt_on_sigterm,
+    settings_if_any,
     startup_signals,
     with_config,
     with_end,
@@ -17,6 +19,7 @@ from pm_engine.cli.common import (
     with_json,
     with_json_logs,
     with_start,
+    with_yes,
 )
 
 if TYPE_CHECKING:
@@ -37,6 +40,44 @@ def record(config: Path, history: Path | None, seconds: float | None, json_logs:
         from pm_engine.config.settings_file import read_settings
 
         return run_recorder(read_settings(config), history_folder(history, config), seconds, json_logs)
+
+
+@section.command()
+@with_start
+@with_end
+@click.option("--days", type=float, metavar="N", help="So many days before --end, in place of --start.")
+@click.option(
+    "--tag", multiple=True, metavar="SLUG", help="Events with this tag. May be repeated, as may the next two."
+)
+@click.option("--series", multiple=True, metavar="SLUG", help="Events of this series.")
+@click.option(
+    "--slug", multiple=True, metavar="SLUG", help="The event or market with this slug, or those that contain it."
+)
+@click.option("--books/--no-books", default=None, help="Full books at any size, or none. By default, up to 500 MB.")
+@click.option("--non-commercial", is_flag=True, help="My use is not commercial, so take books under CC BY-NC too.")
+@click.option("--dry-run", is_flag=True, help="Say the sizes, and fetch nothing.")
+@with_yes
+@with_history
+@with_config
+@click.option("--gamma-url", metavar="URL", help="In place of venue.gamma_url, such as the simulator's.")
+@click.option("--data-url", metavar="URL", help="In place of venue.data_url.")
+@click.option("--archive-url", metavar="URL", help="In place of venue.archive_url.")
+def download(history: Path | None, config: Path, **options: Any) -> int:
+    """Fetch past markets, results, prices, trades and books into the history.
+
+    It takes what the settings select, unless --tag, --series or --slug is given. Run again, it adds only what is
+    missing. The end is now, unless --end is given.
+    """
+    import time
+
+    import trio
+
+    from pm_engine.commands.download import download
+    from pm_engine.download.request import request_of
+
+    interrupt_on_sigterm()
+    request = request_of(settings_if_any(config), history_folder(history, config), time.time(), **options)
+    return trio.run(download, request)
 
 
 @section.command("import")

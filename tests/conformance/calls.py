@@ -17,7 +17,7 @@ import msgspec
 import pytest
 import trio
 from eth_utils import to_checksum_address
-from polymarket import AsyncSecureClient, RelayerApiKey
+from polymarket import AsyncPublicClient, AsyncSecureClient, RelayerApiKey
 from polymarket._internal.actions.orders import orders as sdk_orders
 from polymarket._internal.actions.orders.place import _refresh_balance_allowance
 from polymarket._internal.actions.relayer import calls as sdk_calls
@@ -35,6 +35,9 @@ from pm_engine.adapters.polymarket.gamma import Gamma
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import PolymarketOrders
+from pm_engine.adapters.polymarket.past.listings import Listings
+from pm_engine.adapters.polymarket.past.prices import read_prices
+from pm_engine.adapters.polymarket.past.trades import read_trades
 from pm_engine.adapters.polymarket.polybolt import PolyBolt
 from pm_engine.adapters.polymarket.relayer import Relayer, RelayerKey
 from pm_engine.adapters.polymarket.rows import read_market
@@ -161,6 +164,10 @@ class Adapter(Client):
             await channel.unsubscribe([self.tokens[V2]])
             await self._until_sent(3)
 
+    async def read_past_trades(self):
+        async for _ in read_trades(self.data_api, self.market_ids, EPOCH - 3600, EPOCH):
+            pass
+
     async def follow_prices(self):
         stream = PolyBolt(self.address.price_ws_url, dial_tcp, lambda: self.session, "any")
         await self.listen(stream.connect([PriceSeries("btc/usd", "pyth")]), frames=2)
@@ -212,6 +219,28 @@ class Sdk(Client):
         (series,) = (await self.client.list_series(slug=SERIES, exclude_events=True, page_size=1).first_page()).items
         ends = {"end_date_min": iso(EPOCH), "end_date_max": iso(EPOCH + 3600)}
         await walk(self.client.list_events(series_ids=int(series.id), version=VERSIONS, page_size=100, **ends))
+
+    async def list_past(self):
+        query = {"tag_slug": TAG, "start_date_max": iso(EPOCH), "version": VERSIONS, "page_size": 100}
+        earliest_end = iso(EPOCH - 3600 - 14 * 86_400)
+        await walk(
+            self.client.list_events(**query), self.client.list_events(**query, closed=True, end_date_min=earliest_end)
+        )
+
+    async def find_slug(self):
+        for listing in (self.client.list_events, self.client.list_markets):
+            await walk(*(listing(slug="any", closed=each, version=VERSIONS, page_size=100) for each in (False, True)))
+
+    async def read_prices(self):
+        """This market has no past, so every grain is tried."""
+        for grain in (60, 300, 1800, 10_800):
+            window = {"start": EPOCH - 3600 - grain, "end": EPOCH, "bucket_seconds": grain, "page_size": 10_000}
+            await walk(self.client.list_price_history(asset_id=self.tokens[V1], **window))
+
+    async def read_past_trades(self):
+        """A client that has signed in would ask for its own trades."""
+        async with AsyncPublicClient(environment=environment(self.address)) as public:
+            await walk(public.list_trades(condition_id=self.market_ids, taker_only=True, page_size=1000))
 
     async def refresh_balance(self, side, place):
         """The SDK does this only after it has granted an allowance for an order."""
@@ -392,6 +421,12 @@ TRADING = {
     "resolutions": Call(
         lambda a: a.data_api.verdicts(a.market_ids), lambda s: s.client.get_resolutions(condition_ids=s.market_ids)
     ),
+    "past events": Call(
+        lambda a: Listings(a.gamma()).during(UniverseFilter(tags=(TAG,)), EPOCH - 3600, EPOCH), Sdk.list_past
+    ),
+    "an event or market by slug": Call(lambda a: Listings(a.gamma()).with_slug("any"), Sdk.find_slug),
+    "past prices": Call(lambda a: read_prices(a.data_api, a.tokens[V1], EPOCH - 3600, EPOCH, EPOCH), Sdk.read_prices),
+    "past trades": Call(Adapter.read_past_trades, Sdk.read_past_trades),
     "heartbeats": Call(Adapter.beat_twice, Sdk.beat_twice),
     "market channel": Call(Adapter.follow_books, Sdk.follow_books),
     "user channel": Call(lambda a: a.listen(a.wallet.listen()), lambda s: s.listen(UserSpec())),

@@ -114,7 +114,7 @@ def test_every_path_in_the_adapters_source_is_compared(both):
     """This finds a route that even the engine's run has missed."""
     paths = {
         node.value
-        for file in Path(our_adapter.__file__).parent.glob("*.py")
+        for file in Path(our_adapter.__file__).parent.glob("**/*.py")
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Constant) and re.fullmatch(r"/[a-z][\w/-]+", str(node.value))
     }
