@@ -35,10 +35,11 @@ class LineageReader:
         return next(iter(self._rows("select * from positions where id = ?", position_id)), None)
 
     def markets_named(self, name: str) -> list[StoredRow]:
-        """The markets with exactly this id, token or slug, or else those whose question and slug hold all its words."""
+        """The markets with this id, token, slug or question, or else those whose question and slug hold its words."""
         if "://" in name:  # a link ends in the slug
             name = name.rstrip("/").rpartition("/")[2]
-        exact = "select * from markets where ?1 in (id, yes_token, no_token, slug) or id = ?2"
+        exact = """select * from markets
+            where ?1 in (id, yes_token, no_token, slug) or id = ?2 or lower(question) = lower(?1)"""
         words = name.lower().split()
         holds_all = " and ".join(["instr(lower(question || ' ' || slug), ?)"] * len(words)) or "0"
         return self._rows(exact, name, full_condition_id(name.lower())) or self._rows(

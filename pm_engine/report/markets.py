@@ -17,6 +17,7 @@ from pm_engine.report.picture import Picture, active_span, draw_market
 from pm_engine.report.prices import Prices, read_prices
 
 MARKETS_AT_EACH_END = 3
+NAMES_SHOWN = 5
 
 
 @attrs.frozen
@@ -40,8 +41,12 @@ def market_named(connection: sqlite3.Connection, name: str) -> str:
     if not found:
         raise RefusedError(f"no market of this run matches {name!r}. Give its slug, its id, or words of its question.")
     if len(found) > 1:
-        names = ", ".join(repr(market["slug"] or market["id"]) for market in found)
-        raise RefusedError(f"several markets match {name!r}. Name one, such as {names}.")
+        names = [market["slug"] or market["question"] for market in found]
+        if len(set(names)) < len(names):
+            names = [market["id"] for market in found]
+        raise RefusedError(
+            f"several markets match {name!r}. Name one, such as {', '.join(map(repr, names[:NAMES_SHOWN]))}."
+        )
     return str(found[0]["id"])
 
 

@@ -153,6 +153,16 @@ def test_the_report_draws_the_best_markets_and_the_worst(tmp_path):
     assert re.findall(r"<h3>Will it be (.)\?", render_report(saved(stage, tmp_path))) == list("abcfgh")
 
 
+def test_a_market_is_named_by_words_by_its_whole_question_or_by_a_link(tmp_path):
+    event = make_event({"1": 0.4, "11": 0.3, "rain today": 0.3})
+    saved(
+        Stage(attrs.evolve(event, markets=(*event.markets[:2], attrs.evolve(event.markets[2], slug="wet")))), tmp_path
+    )
+    meant = {"will it be 1?": "1", "TODAY rain": "rain today", "https://polymarket.com/event/x/wet/": "rain today"}
+    assert {name: re.search(r"<h1>Will it be (.*)\?", render_market(tmp_path, name))[1] for name in meant} == meant
+    assert "such as 'Will it be 1?', 'Will it be 11?'." in report("--store", tmp_path, "--market", "1?")[1]
+
+
 def test_many_marks_are_merged_and_none_lies_far_from_one_that_is_drawn(tmp_path, monkeypatch):
     monkeypatch.setattr(picture, "GRID", (2, 10))
     dice = random.Random(1)
