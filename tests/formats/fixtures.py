@@ -102,6 +102,13 @@ def figures(text):
     return re.findall(r"0x[0-9a-f]+|[-\N{MINUS SIGN}]?\$?\d+(?:[-,.:]\d+)*", shown)
 
 
+def without_later_parts(page, old):
+    """The report, less the sections and headline figures that the old one lacks."""
+    for part in (r'(?s)(<section id=".*?").*?</section>', r"(?s)(<dt>.*?</dt>).*?</div>"):
+        page = re.sub(part, lambda found: found[0] if found[1] in old else "", page)
+    return page
+
+
 def assert_reads_as_the_release_did(project, out):
     """Every command that reads a store. `out` is a folder for the files that they write."""
     answers = project.answers
@@ -109,7 +116,9 @@ def assert_reads_as_the_release_did(project, out):
     project.run("export", out / "export.csv")
     assert_says_the_same(csv_rows(answers["export"]), csv_rows((out / "export.csv").read_text()))
     project.run("report", "--out", out / "report.html")
-    assert figures((out / "report.html").read_text()) == figures(answers["report"])
+    assert figures(without_later_parts((out / "report.html").read_text(), answers["report"])) == figures(
+        answers["report"]
+    )
     for subject, story in answers["explain"].items():
         assert figures(project.run("explain", subject)) == figures(story)
 
