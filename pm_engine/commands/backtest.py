@@ -7,7 +7,6 @@ import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.display import describe_status, printable
 from pm_engine.formatting.progress import showing_progress
 from pm_engine.research.backtest import run_setup
@@ -21,11 +20,9 @@ def run_backtest(setup: Setup, save: Path | None, report: Path | None, as_json: 
     if save:
         check_new_folder(save, "--save", Path(setup.settings.data_dir))
     if report:
-        from pm_engine.report import check_report_name, write_report
+        from pm_engine.report import check_report_place, write_report
 
-        check_report_name(report)
-        if not report.absolute().parent.is_dir():
-            raise RefusedError(f"{report.parent} does not exist, so --report cannot be written there.")
+        check_report_place(report)
     gc.freeze()
     with tempfile.TemporaryDirectory(prefix="pm-engine-backtest-") as scratch:
         with showing_progress("Backtest") as show, redirect_stdout(sys.stderr if as_json else sys.stdout):

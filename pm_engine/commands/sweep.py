@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from pm_engine.commands.params import texts_of
-from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.progress import showing_progress
 from pm_engine.research.setup import Setup
 from pm_engine.research.sweep import workers
@@ -29,12 +28,10 @@ def sweep_and_print(
     **options: Any,
 ) -> int:
     if report:
-        from pm_engine.report import check_report_name, write_page
-        from pm_engine.report.sweep import sweep_page
+        from pm_engine.report import check_report_place, write_page
+        from pm_engine.report.sweep import render_sweep
 
-        check_report_name(report)
-        if not report.absolute().parent.is_dir():
-            raise RefusedError(f"{report.parent} does not exist, so --report cannot be written there.")
+        check_report_place(report)
     with redirect_stdout(sys.stderr):  # a strategy's prints stay out of the results
         request = Request(
             setup=setup, space=space_of(texts_of(params, "cash=5,10")), measure=Measure.of(rank), **options
@@ -44,7 +41,7 @@ def sweep_and_print(
             result = run_sweep(request, run_tasks, show)
     try:
         if report:
-            write_page(report, lambda: sweep_page(result))
+            write_page(report, lambda: render_sweep(result))
     finally:  # last, since a reader such as `head` may hang up
         print(json.dumps(result.as_json(), default=str) if as_json else "\n".join(describe(result)))
     return int(bool(result.failures))

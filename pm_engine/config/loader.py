@@ -4,10 +4,13 @@ import copy
 import importlib.metadata
 import importlib.util
 import inspect
+import itertools
 import os
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
@@ -23,6 +26,9 @@ from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.strategy import HOOKS, AnyInput, Scope, Strategy, StrategySpec, declared_inputs, overridden_hooks
 
 T = TypeVar("T")
+
+_module_numbers = itertools.count(1)
+_loaded = ContextVar[list[str]]("loaded")  # the names of the modules that `unloading_files` is to drop
 
 
 class RejectedParamsError(RefusedError):
@@ -170,12 +176,26 @@ def file_of(strategy: type[Strategy]) -> Path:
     return Path(next((hook.__code__.co_filename for hook in hooks if inspect.isfunction(hook)), strategy.__module__))
 
 
+@contextmanager
+def unloading_files() -> Iterator[list[str]]:
+    """Yields the names of the modules of the strategy files that this thread loads, and drops those at its end."""
+    names: list[str] = []
+    token = _loaded.set(names)
+    try:
+        yield names
+    finally:
+        _loaded.reset(token)
+        for name in names:
+            del sys.modules[name]
+
+
 def _from_file(path: Path, text: bytes, class_name: str) -> type[Strategy]:
     allow_imports_from(path.parent)
-    name = f"pm_engine_strategy_{len(sys.modules)}"
+    name = f"pm_engine_strategy_{next(_module_numbers)}"
     spec = importlib.util.spec_from_loader(name, None)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    _loaded.get([]).append(name)
     module.__file__ = str(path)
     try:
         exec(compile(text, path, "exec"), vars(module))

@@ -5,6 +5,6 @@ show, `chart` and `luck` lay them out, and `wording` formats the figures. `marke
 needs, from the store and from `prices`; `marks` says what is on it, and `picture` where. `sweep` is a sweep's page.
 """
 
-from pm_engine.report.page import check_report_name, render_market, render_report, write_page, write_report
+from pm_engine.report.page import check_report_place, render_market, render_report, write_page, write_report
 
-__all__ = ["check_report_name", "render_market", "render_report", "write_page", "write_report"]
+__all__ = ["check_report_place", "render_market", "render_report", "write_page", "write_report"]

@@ -57,6 +57,13 @@ def render_market(
         return template("market.html").render(drawn=drawn, coarse=_coarse(backtest_notes(connection)))
 
 
+def check_report_place(out: Path) -> None:
+    """Refuses, before any long work, a report that could not be written after it."""
+    check_report_name(out)
+    if not out.absolute().parent.is_dir():
+        raise RefusedError(f"{out.parent} does not exist, so --report cannot be written there.")
+
+
 def check_report_name(out: Path) -> None:
     """Refuses a name that does not end in .html, so that a slip cannot overwrite a store or a settings file."""
     if out.suffix.lower() not in (".html", ".htm"):

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
-from pm_engine.report import write_page
 from pm_engine.report.sweep_chart import Scatter, against_each_other, by_parameter
 from pm_engine.report.templates import template
 from pm_engine.report.wording import moment
@@ -17,6 +15,7 @@ from pm_engine.research.sweep.steps import Step
 from pm_engine.research.sweep.verdict import Finding
 
 MOST_TRIES_SHOWN = 50
+FEWEST_TRIES_COMPARED = 5  # in the picture of held-out against fitted results
 HEADINGS: dict[Finding, str] = {
     "edge": "The winner shows an edge",
     "depends": "The edge depends on the assumptions",
@@ -28,11 +27,7 @@ HEADINGS: dict[Finding, str] = {
 }
 
 
-def write_sweep_report(sweep: Sweep, out: Path) -> None:
-    write_page(out, lambda: sweep_page(sweep))
-
-
-def sweep_page(sweep: Sweep) -> str:
+def render_sweep(sweep: Sweep) -> str:
     pictures = _Pictures(sweep)
     return template("sweep.html").render(
         sweep=sweep,
@@ -44,7 +39,9 @@ def sweep_page(sweep: Sweep) -> str:
         plotted=pictures.label,
         choices={name: pictures.of_choice(name) for name in sweep.space.choices},
         assumptions={name: pictures.of_assumption(name) for name in sweep.space.assumptions},
-        carry_over=pictures.of_both_parts() if sweep.fold.held_out and len(sweep.tries) > 1 else None,
+        carry_over=pictures.of_both_parts()
+        if sweep.fold.held_out and len(sweep.tries) >= FEWEST_TRIES_COMPARED
+        else None,
         spelled=spelled,
     )
 

@@ -1,6 +1,6 @@
 """The verdict, on bets whose true odds are known. `ops/bench/sweep_luck.py` counts its errors over many seeds."""
 
-from pm_engine.research.sweep.notebook import sweep
+from pm_engine import sweep
 from tests.kit.bets import SPACE, UNLIMITED, Band, bet, random_bets, sweep_by_arithmetic, write_bets
 
 
@@ -72,3 +72,9 @@ def test_walking_forward_judges_each_steps_own_winner_on_what_followed(tmp_path)
     assert [step.winner.params["low"] for step in result.steps] == [0.1, 0.5, 0.5]
     [judged] = result.verdict.statistics
     assert (len(judged.events), judged.profit) == (12, (4 * -4 + 8 * 8) * 1_000_000)
+
+
+def test_a_loss_is_not_hidden_by_an_assumption_under_which_nothing_trades(tmp_path):
+    history = write_bets(tmp_path, [bet(number, 0.5, False) for number in range(10)])
+    result = sweep(Band(), history, {"paper.latency_ms": [5000, 0]}, holdout=0, jobs=1)
+    assert (result.best, result.finding) == ({}, "losing")

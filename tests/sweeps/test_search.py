@@ -1,13 +1,15 @@
 """What a sweep tries, and how it ranks."""
 
+import gc
 import math
+import weakref
 
 import attrs
 import numpy
 import pytest
 
+from pm_engine import sweep
 from pm_engine.engine.errors import RefusedError
-from pm_engine.research.sweep.notebook import sweep
 from pm_engine.research.sweep.search import search
 from pm_engine.research.sweep.space import space_of
 from tests.kit.bets import Band, bet, write_bets
@@ -124,3 +126,25 @@ def test_a_limit_is_a_choice(history):
 def test_a_wrong_request_names_its_fix(history, params, options, message):
     with pytest.raises(RefusedError, match=message):
         sweep(Band(), history, params, jobs=1, **options)
+
+
+HEAVY = """
+from tests.kit.bets import Band
+
+class Model:
+    pass
+
+class Heavy(Band):
+    pass
+
+MODEL = Model()
+Band.models.add(MODEL)
+"""
+
+
+def test_what_a_strategy_file_holds_is_freed_after_each_try(history, monkeypatch):
+    monkeypatch.setattr(Band, "models", weakref.WeakSet(), raising=False)
+    (file := history.parent / "heavy.py").write_text(HEAVY)
+    sweep(file, history, {"shares": [10, 20, 30]}, holdout=0, jobs=1)
+    gc.collect()
+    assert 0 < len(Band.models) < 3

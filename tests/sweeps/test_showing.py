@@ -9,13 +9,13 @@ import sys
 import attrs
 import pytest
 
-from pm_engine.research.sweep.notebook import sweep
+from pm_engine import sweep
 from tests.kit.bets import Band
 from tests.kit.process import run
 
 SCRIPT = """
 import dataclasses, os
-import pm_engine.research.sweep.notebook as pm_engine
+import pm_engine
 from pm_engine import Buy, Strategy
 
 @dataclasses.dataclass

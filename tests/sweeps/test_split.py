@@ -8,13 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pm_engine import Buy, Input, Strategy
+from pm_engine import Buy, Input, Strategy, sweep
 from pm_engine.engine.errors import RefusedError
 from pm_engine.research.backtest import run_setup
 from pm_engine.research.setup import Setup
 from pm_engine.research.sweep import decoded
 from pm_engine.research.sweep.lives import Life, lives_of
-from pm_engine.research.sweep.notebook import sweep
 from pm_engine.research.sweep.parts import Part, Task, run_task
 from pm_engine.research.sweep.split import folds_of
 from tests.kit.bets import Band, bet, write_bets

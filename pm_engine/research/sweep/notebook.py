@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pm_engine.formatting.progress import showing_progress
-from pm_engine.report.sweep import sweep_page, write_sweep_report
+from pm_engine.report.sweep import render_sweep
 from pm_engine.research.extra import require
 from pm_engine.research.pages import HtmlPage
 from pm_engine.research.plan import Time
@@ -66,14 +65,14 @@ def sweep(
         walk_forward=walk_forward,
         seed=seed,
     )
-    with _workers(jobs, dask) as run_tasks, showing_progress("Sweep") as show:
+    with _workers(jobs, dask, request.size) as run_tasks, showing_progress("Sweep") as show:
         return SweepResult(run_sweep(request, run_tasks, show))
 
 
-def _workers(jobs: int | None, dask: str | None) -> AbstractContextManager[workers.RunTasks]:
+def _workers(jobs: int | None, dask: str | None, tasks: int) -> AbstractContextManager[workers.RunTasks]:
     if dask:
         return workers.on_cluster(dask)
-    return nullcontext(workers.in_this_process) if jobs == 1 else workers.for_python(jobs)
+    return nullcontext(workers.in_this_process) if jobs == 1 else workers.for_python(jobs, tasks)
 
 
 class SweepResult:
@@ -118,14 +117,18 @@ class SweepResult:
         starts = [sweep.period(fold.held_out)[0] if fold.held_out else None for fold, _ in rows]
         return self._frame([trial for _, trial in rows], "start", [timestamp(at, unit="s", tz="UTC") for at in starts])
 
+    @cached_property
+    def report(self) -> HtmlPage:
+        return HtmlPage(render_sweep(self._sweep))
+
     def write_report(self, path: str | os.PathLike[str]) -> None:
-        write_sweep_report(self._sweep, Path(path))
+        self.report.write(path)
 
     def __repr__(self) -> str:
         return "\n".join(describe(self._sweep))
 
     def _repr_html_(self) -> str:
-        return HtmlPage(sweep_page(self._sweep))._repr_html_()
+        return self.report._repr_html_()
 
     def _frame(self, trials: Sequence[Trial], index: str, labels: Sequence[Any]) -> "pandas.DataFrame":
         pandas, measure = require("pandas"), self._sweep.measure

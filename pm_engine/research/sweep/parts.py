@@ -20,6 +20,7 @@ from pm_engine.research.backtest import run_setup
 from pm_engine.research.setup import Setup
 from pm_engine.research.statistics import profit_interval
 from pm_engine.research.sweep.decoded import kept_in_memory
+from pm_engine.research.sweep.freeing import freeing_files
 from pm_engine.research.sweep.lives import Life
 from pm_engine.research.sweep.space import Params
 
@@ -96,6 +97,7 @@ class PartResult:
         return self.profit / max(self.max_drawdown, CENT)
 
 
+@freeing_files()
 def run_task(task: Task) -> PartResult:
     setup = task.part.setup.with_values(task.params, task.part.strategy)
     # A strategy's prints stay out of the results.

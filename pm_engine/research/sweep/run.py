@@ -9,6 +9,7 @@ import attrs
 from pm_engine.config.loader import RejectedParamsError
 from pm_engine.engine.errors import RefusedError
 from pm_engine.research.setup import Setup
+from pm_engine.research.sweep.freeing import freeing_files
 from pm_engine.research.sweep.lives import Life, lives_of
 from pm_engine.research.sweep.measures import Measure
 from pm_engine.research.sweep.parts import Part, PartResult, Task
@@ -53,12 +54,18 @@ class Request:
             self.refusal_of(params)
 
     @property
+    def size(self) -> int:
+        """The most backtests that one part can take."""
+        return int(min(self.space.size, self.tries or self.space.size)) * self.space.scenario_count
+
+    @property
     def share(self) -> float:
         """Of the events, to hold out."""
         if self.holdout is not None:
             return self.holdout
         return WALKED_HOLDOUT if self.walk_forward else HOLDOUT
 
+    @freeing_files()
     def refusal_of(self, params: Params) -> str | None:
         """Why the strategy refuses these parameters, if it does. An unknown name or a wrong type raises instead."""
         try:
@@ -153,9 +160,7 @@ class _Runner:
 
     def _counted(self, result: PartResult, part: Part) -> PartResult:
         """Shows the progress, taking a backtest's time to follow its number of events."""
-        space = self.request.space
-        tries = min(space.size, self.request.tries or space.size)
         events = sum(len(fold.fitted) for fold in self.folds) + len(self.folds[-1].held_out)
         self._events_played += part.size
-        self.progress(min(self._events_played / max(tries * events * space.scenario_count, 1), 1))
+        self.progress(min(self._events_played / max(self.request.size * events, 1), 1))
         return result

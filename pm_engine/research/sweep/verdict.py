@@ -82,7 +82,7 @@ def _made(profits: Sequence[int]) -> str:
     """What was made under the least and the most favourable assumptions."""
     least, most = min(profits), max(profits)
     if dollars(least) != dollars(most):
-        return f"made from {dollars(least)} to {dollars(most)}"
+        return f"made between {dollars(least)} and {dollars(most)}"
     return f"lost {dollars(-least)}" if least < 0 else f"made {dollars(least)}"
 
 
@@ -94,15 +94,10 @@ def _conclusion(each: Sequence[Statistics], scenarios: Sequence[Params]) -> tupl
     if with_edge and without:
         shown, not_shown = spelled(with_edge[0][0]), spelled(without[0][0])
         return "depends", f"The edge depends on the assumptions: it is shown with {shown}, but not with {not_shown}."
-    # The scenario that is least in favour of the finding.
-    scenario, own = min(pairs, key=_profit) if with_edge else max(pairs, key=_profit)
-    if len(pairs) == 1:
-        return own.finding, own.verdict
-    return (
-        own.finding,
-        f"{own.verdict} That is with {spelled(scenario)}, where it does {'worst' if with_edge else 'best'}.",
-    )
-
-
-def _profit(pair: tuple[Params, Statistics]) -> int:
-    return pair[1].profit
+    if with_edge:
+        scenario, own = min(pairs, key=lambda pair: pair[1].profit)
+        among = "the assumption under which it does worst"
+    else:
+        scenario, own = max(pairs, key=lambda pair: (bool(pair[1].interval), bool(pair[1].events), pair[1].profit))
+        among = "and no other assumption shows an edge"
+    return own.finding, f"{own.verdict} That is with {spelled(scenario)}, {among}." if len(pairs) > 1 else own.verdict

@@ -38,10 +38,11 @@ def for_a_command(jobs: int | None) -> Iterator[RunTasks]:
 
 
 @contextmanager
-def for_python(jobs: int | None) -> Iterator[RunTasks]:
+def for_python(jobs: int | None, tasks: int) -> Iterator[RunTasks]:
     """Processes that do not run the caller's script again, so that it needs no `__main__` guard."""
     blanked = dict.fromkeys(filter(is_engine_secret, os.environ), "")
-    with _local(partial(require("loky").ProcessPoolExecutor, jobs, env=blanked)) as run:
+    loky = require("loky")  # it starts all its processes at once, so it gets no more than there are tasks
+    with _local(partial(loky.ProcessPoolExecutor, min(jobs or loky.cpu_count(), tasks), env=blanked)) as run:
         yield run
 
 
