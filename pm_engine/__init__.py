@@ -1,4 +1,4 @@
-"""The names that a strategy file imports, and `backtest` and `sweep` for research."""
+"""The names that a strategy file imports, and `backtest`, `sweep` and `compare` for research."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -42,11 +42,16 @@ from pm_engine.engine.strategy import (
     WalletTrade,
 )
 
-# These two are imported when they are first used, so that no strategy or command waits for them.
-_RESEARCH = {"backtest": "pm_engine.research.api", "sweep": "pm_engine.research.sweep.notebook"}
+# These are imported when they are first used, so that no strategy or command waits for them.
+_RESEARCH = {
+    "backtest": "pm_engine.research.api",
+    "sweep": "pm_engine.research.sweep.notebook",
+    "compare": "pm_engine.research.compare.notebook",
+}
 
 if TYPE_CHECKING:
     from pm_engine.research.api import backtest as backtest
+    from pm_engine.research.compare.notebook import compare as compare
     from pm_engine.research.sweep.notebook import sweep as sweep
 else:
 

@@ -89,6 +89,25 @@ def sweep(param: tuple[str, ...], **options: Any) -> int:
     return sweep_and_print(setup, param, strategy=whose, **options)
 
 
+@section.command()
+@with_config
+@click.option("--store", type=PATH, metavar="DIR", help="The run's data folder. By default, that of the settings.")
+@with_history
+@with_start
+@with_end
+@click.option("--param", "-p", multiple=True, metavar="NAME=VALUE", help="A value that the run had, if it has changed.")
+@click.option("--strategy", metavar="NAME", help="Whose parameters those are, if the settings have several.")
+@click.option("--search/--no-search", default=True, help="Try other paper settings than the measured ones.")
+@click.option("--orders", type=PATH, metavar="FILE", help="Write every order here, as .csv or .parquet.")
+@with_json
+def compare(**options: Any) -> None:
+    """Set a live or paper run beside the backtest of its recording."""
+    from pm_engine.commands.compare import compare_and_print
+
+    interrupt_on_sigterm()
+    compare_and_print(**options)
+
+
 def _setup(config: Path, strategy: str | None, **span: Any) -> tuple["Setup", str | None]:
     """What the options ask for, and the name of the strategy that `--param` is for, if `--strategy` gave one."""
     from pm_engine.config.settings_file import read_settings
