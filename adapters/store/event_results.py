@@ -19,7 +19,7 @@ CHANGES = """select at, event_id, market_id, token_id, shares, cash, realized fr
         iif(side = 'BUY', -cash, cash) - fee, realized from fills where settlement != 'FAILED'
     union all select at, 3, rowid, event_id, market_id, token_id, shares, cash, realized from movements)
     order by at, source, rowid"""
-LEGS_SECONDS = 1  # the legs of one trade fill within this time, so holdings that last less are not a risk taken
+LEGS_SECONDS = 1  # the legs of one trade fill within this time, so what is held between them is not a risk taken
 
 
 @attrs.frozen
@@ -114,13 +114,17 @@ def _possible_profits(changes: list[_Change], siblings: _Siblings | None) -> Ite
     cash = 0
     shares = Counter[str]()
     tokens: dict[str, set[str]] = {}  # by market
+    began: float | None = None  # when the first leg of the latest trade filled
     for change, following in pairwise([*changes, None]):
         assert change
         cash += change.cash
         shares[change.token_id] += change.shares
         tokens.setdefault(change.market_id, set()).add(change.token_id)
-        if following and following.at - change.at < LEGS_SECONDS:
+        if began is None:
+            began = change.at
+        if following and following.at - began < LEGS_SECONDS:
             continue
+        began = None
         least, most = _sibling_payouts(shares, siblings) if siblings else _independent_payouts(shares, tokens)
         yield cash + least
         yield cash + most

@@ -8,25 +8,48 @@ from pathlib import Path
 import attrs
 
 from pm_engine.adapters.store import activity
+from pm_engine.adapters.store.activity import Activity
 from pm_engine.adapters.store.lineage import LineageReader
 from pm_engine.engine.errors import CorruptHistoryError, RefusedError
 from pm_engine.formatting.times import text_of
 from pm_engine.report.chart import TimeAxis
 from pm_engine.report.marks import Marker, main_token
 from pm_engine.report.picture import Picture, active_span, draw_market
-from pm_engine.report.prices import Prices, read_prices
+from pm_engine.report.prices import Prices, frames_between, read_prices
 
 MARKETS_AT_EACH_END = 3
 NAMES_SHOWN = 5
+MOST_FRAMES_UNASKED = 10_000_000  # of a recording, which takes some seconds to search for each few million
 
 
 @attrs.frozen
 class Pictures:
     pictures: list[Picture]
-    trouble: str = ""  # why the history could not be read
+    trouble: str = ""  # why the history was not read
 
 
-def notable_markets(connection: sqlite3.Connection) -> list[str]:
+def draw_notable(connection: sqlite3.Connection, run: TimeAxis, history: Path | None, *, backtest: bool) -> Pictures:
+    """The report's pictures. A backtest's history is read however long it is, as it took far longer to play."""
+    activities = activity.read_activities(connection, _notable_markets(connection))
+    spans = [active_span(each, run) for each in activities]
+    return _draw(connection, activities, spans, history, math.inf if backtest else MOST_FRAMES_UNASKED)
+
+
+def draw_named(
+    connection: sqlite3.Connection, name: str, run: TimeAxis, history: Path | None, start: float, end: float
+) -> Pictures:
+    """One market's picture. If both ends of the range are open, it covers the time in which something was done."""
+    if start >= end:
+        raise RefusedError("the start must be before the end.")
+    if start >= run.end or end <= run.start:
+        raise RefusedError(f"the run has nothing in that range. It covers {text_of(run.start)} to {text_of(run.end)}.")
+    (own,) = activity.read_activities(connection, [_market_named(connection, name)], start, end)
+    if math.isinf(start) and math.isinf(end):
+        return _draw(connection, [own], [active_span(own, run)], history)
+    return _draw(connection, [own], [TimeAxis(max(start, run.start), min(end, run.end))], history)
+
+
+def _notable_markets(connection: sqlite3.Connection) -> list[str]:
     """Those with the best profits and the worst. If none was traded, the latest that had an order or a forecast."""
     profits = activity.profit_by_market(connection)
     ranked = sorted(profits, key=lambda market_id: (-profits[market_id], market_id))
@@ -35,7 +58,7 @@ def notable_markets(connection: sqlite3.Connection) -> list[str]:
     return list(dict.fromkeys([*ranked[:MARKETS_AT_EACH_END], *ranked[-MARKETS_AT_EACH_END:]]))
 
 
-def market_named(connection: sqlite3.Connection, name: str) -> str:
+def _market_named(connection: sqlite3.Connection, name: str) -> str:
     """The id of the one market that a slug, an id, a token, a link or some words of its question mean."""
     found = LineageReader(connection).markets_named(name.strip()) if name.strip() else []
     if not found:
@@ -50,34 +73,27 @@ def market_named(connection: sqlite3.Connection, name: str) -> str:
     return str(found[0]["id"])
 
 
-def draw_markets(
+def _draw(
     connection: sqlite3.Connection,
-    market_ids: Sequence[str],
-    run: TimeAxis,
+    activities: Sequence[Activity],
+    spans: Sequence[TimeAxis],
     history: Path | None,
-    start: float = -math.inf,
-    end: float = math.inf,
+    most_frames: float = math.inf,
 ) -> Pictures:
-    """Each picture covers the time in which something was done in its market, unless a range is given.
-
-    Prices come from `history`, or else from the one that a backtest played.
-    """
-    if start >= end:
-        raise RefusedError("the start must be before the end.")
-    if start >= run.end or end <= run.start:
-        raise RefusedError(f"the run has nothing in that range. It covers {text_of(run.start)} to {text_of(run.end)}.")
-    activities = activity.read_activities(connection, market_ids, start, end)
-    asked = TimeAxis(max(start, run.start), min(end, run.end)) if (start, end) != (-math.inf, math.inf) else None
-    spans = [asked or active_span(each, run) for each in activities]
+    """Prices come from `history`, or else from the one that a backtest played."""
     token_ids = [main_token(each) for each in activities]
     prices: dict[str, Prices] = {}
     trouble = ""
     played, rules = activity.history_played(connection)
     if (history := history or played) and activities:
+        start, end = min(span.start for span in spans), max(span.end for span in spans)
         try:
-            prices = read_prices(history, rules, token_ids, min(s.start for s in spans), max(s.end for s in spans))
+            if frames_between(history, start, end) > most_frames:
+                trouble = "The recording is too long to read for every report. With --market, it is read."
+            else:
+                prices = read_prices(history, rules, token_ids, start, end)
         except (CorruptHistoryError, RefusedError) as error:  # the store's own figures are still worth having
-            trouble = str(error)
+            trouble = f"The history could not be read: {error}"
     pictures = []
     for each, token_id, span in zip(activities, token_ids, spans, strict=True):
         own = prices.get(token_id)

@@ -19,7 +19,7 @@ from pm_engine.report.chart import TimeAxis, draw
 from pm_engine.report.curve import trace
 from pm_engine.report.gaps import find_gaps
 from pm_engine.report.luck import event_bars, interval_bar
-from pm_engine.report.markets import draw_markets, market_named, notable_markets
+from pm_engine.report.markets import draw_named, draw_notable
 from pm_engine.report.templates import template
 from pm_engine.research.calibration import calibrations
 from pm_engine.research.coarse_note import COARSE_NOTE_OPENING
@@ -53,7 +53,7 @@ def render_market(
     with reading(store) as connection:
         if not connection or not (period := timeline.period(connection)):
             raise RefusedError("nothing has run in this store yet, so it has no market to draw.")
-        drawn = draw_markets(connection, [market_named(connection, market)], TimeAxis(*period), history, start, end)
+        drawn = draw_named(connection, market, TimeAxis(*period), history, start, end)
         return template("market.html").render(drawn=drawn, coarse=_coarse(backtest_notes(connection)))
 
 
@@ -86,7 +86,7 @@ def _figures(connection: sqlite3.Connection, history: Path | None) -> dict[str, 
         "interval_bar": statistics.interval and interval_bar(statistics.interval, statistics.profit),
         "event_bars": event_bars(statistics.events),
         "calibrations": calibrations(read_forecasts(connection)),
-        "drawn": draw_markets(connection, notable_markets(connection), axis, history),
+        "drawn": draw_notable(connection, axis, history, backtest=results.mode == "backtest"),
         "total": total,
         "equity": account.cash + total.held + total.unrealized,
         "axis": axis,

@@ -1,6 +1,6 @@
 """Reads from a history the best bids and asks that the pictures show."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,7 +9,7 @@ import attrs
 from pm_engine.adapters.history.listings import listed_events
 from pm_engine.adapters.history.queries.names import NamedOutcome
 from pm_engine.adapters.history.queries.series import Series
-from pm_engine.adapters.history.tape import tapes_in
+from pm_engine.adapters.history.tape import Tape, tapes_in
 from pm_engine.adapters.polymarket.frames import read_frames
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.records.coarse import CoarseRules
@@ -23,6 +23,11 @@ class Prices:
     quotes: list[Quote] = attrs.Factory(list)  # the first may be from before the range
 
 
+def frames_between(history: Path, start: float, end: float) -> int:
+    """About how many frames `read_prices` would have to search."""
+    return sum(tape.frames for tape in _touching(tapes_in(history), start, end))
+
+
 def read_prices(
     history: Path, rules: CoarseRules, token_ids: Collection[str], start: float, end: float
 ) -> dict[str, Prices]:
@@ -30,7 +35,7 @@ def read_prices(
     tapes = tapes_in(history)
     outcomes: dict[str, NamedOutcome] = {}
     prices = {}
-    for event in listed_events(tape for tape in tapes if tape.label.start <= end and tape.end >= start):
+    for event in listed_events(_touching(tapes, start, end)):
         for market in event.markets:
             for token_id, name in zip(market.token_ids, market.outcome_names, strict=True):
                 if token_id in token_ids:
@@ -47,3 +52,7 @@ def read_prices(
         if not quotes or quotes[-1][1:] != best:
             quotes.append((at / MICRO, *best))
     return prices
+
+
+def _touching(tapes: Iterable[Tape], start: float, end: float) -> list[Tape]:
+    return [tape for tape in tapes if tape.label.start <= end and tape.end >= start]

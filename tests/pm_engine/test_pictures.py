@@ -12,7 +12,7 @@ from pm_engine import Buy, Note, Sell, Stop
 from pm_engine.adapters.store import activity
 from pm_engine.cli import app
 from pm_engine.engine.records.coarse import Detail
-from pm_engine.report import picture, render_market, render_report
+from pm_engine.report import markets, picture, render_market, render_report
 from pm_engine.testing import make_event
 from tests.kit import coarse
 from tests.kit.stage import Stage
@@ -113,7 +113,7 @@ def test_without_its_history_the_page_says_so_and_draws_the_stored_midpoints(pla
     assert (Drawing(page).prices("quote"), Drawing(page).prices("dot seen")[:2]) == ([], [0.51, 0.56])
 
 
-def test_a_paper_run_takes_its_prices_from_the_history_of_the_settings(tmp_path):
+def test_a_paper_run_takes_its_prices_from_the_history_of_the_settings_unless_that_is_very_long(tmp_path, monkeypatch):
     stage = Stage()
     stage.do(Buy(stage.yes(), price=0.42, shares=10))
     (tmp_path / "data").mkdir()
@@ -122,6 +122,9 @@ def test_a_paper_run_takes_its_prices_from_the_history_of_the_settings(tmp_path)
     (tmp_path / "pm-engine.toml").write_text('[[strategy]]\nuse = "dip"')
     assert report("-c", tmp_path / "pm-engine.toml", "-o", tmp_path / "r.html")[0] == 0
     assert Drawing((tmp_path / "r.html").read_text()).prices("quote") == [0.4, 0.42]
+    monkeypatch.setattr(markets, "MOST_FRAMES_UNASKED", 3)
+    assert "too long to read" in render_report(tmp_path / "data", tmp_path / "history")
+    assert Drawing(render_market(tmp_path / "data", "market-0", tmp_path / "history")).prices("quote") == [0.4, 0.42]
 
 
 def test_coarse_data_is_said_first_and_drawn_with_the_spread_that_the_backtest_assumed(tmp_path):

@@ -115,6 +115,16 @@ def test_a_position_that_was_sold_keeps_the_risk_that_it_ran(tmp_path):
     assert only_event(stage, tmp_path) == (3, -42, 58)
 
 
+def test_trades_that_never_pause_still_run_a_risk(tmp_path):
+    stage = Stage(paper={"settlement_seconds": 0})
+    for side, price in ((Buy, 0.42), (Sell, 0.40)):
+        for n in range(6):
+            stage.ask(side(stage.yes(), price=price, shares=10, tag=str(n)))
+            stage.wait(0.6)
+    profit, worst, _ = only_event(stage, tmp_path)
+    assert (profit, worst) == (-1.2, -25.2)
+
+
 def test_both_outcomes_of_a_market_risk_only_what_they_cost_above_a_dollar(tmp_path):
     stage = Stage()
     stage.do(Buy(stage.yes(), price=0.42, shares=100), Buy(stage.no(), price=0.60, shares=100))
