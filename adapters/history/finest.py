@@ -113,6 +113,8 @@ class FinestData:
                     yield at, BooksLost(token_ids, BookFault.DISCONNECTED)
             elif isinstance(market_event, EventListed):
                 yield at, self._listed(market_event, tape)
+                if tape.label.coarse and (token_ids := self._without_data(market_event.event.markets)):
+                    yield at, BooksLost(token_ids, BookFault.NO_PRICE_YET)
             elif isinstance(market_event, BooksLost):
                 # A book that is made from another tape's data does not depend on this tape's connection.
                 token_ids = [each for each in market_event.token_ids if not self._made_from_points(each)]
@@ -132,6 +134,16 @@ class FinestData:
             elif self._takes_over(tape, market.id):
                 self._keepers[market.id] = market, tape
         return attrs.evolve(listed, event=attrs.evolve(listed.event, markets=markets))
+
+    def _without_data(self, markets: Iterable[Market]) -> list[str]:
+        """The tokens of the open markets that have had no point, and whose changes no tape holds."""
+        token_ids: list[str] = []
+        for market in markets:
+            coarse = self._coarse.get(market.token_ids[0])
+            has_book = market.id in self._keepers or (coarse and (coarse.made or coarse.real))
+            if not has_book and market.id not in self._closed:
+                token_ids += market.token_ids
+        return token_ids
 
     def _still_closed(self, market: Market) -> Market:
         return market if market.payouts else self._closed.get(market.id, market)

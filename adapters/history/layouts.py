@@ -32,6 +32,7 @@ BOOK_FAULT = Choice(
     {
         "not followed": BookFault.UNFOLLOWED,
         "no snapshot came": BookFault.NO_SNAPSHOT,
+        "no price yet": BookFault.NO_PRICE_YET,
         "disconnected": BookFault.DISCONNECTED,
         "unsubscribed": BookFault.UNSUBSCRIBED,
         "an update was missed": BookFault.GAP,

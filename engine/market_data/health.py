@@ -64,7 +64,7 @@ class BookHealth:
     @property
     def broken(self) -> int:
         """How many followed books only a snapshot can repair."""
-        return sum(book.trouble is not None for book in self.untrusted_since)
+        return sum(book.trouble not in (None, BookFault.NO_PRICE_YET) for book in self.untrusted_since)
 
     @property
     def outage_since(self) -> float | None:

@@ -134,6 +134,7 @@ class BookFault(StrEnum):
 
     UNFOLLOWED = "not followed"
     NO_SNAPSHOT = "no snapshot came"
+    NO_PRICE_YET = "no price yet"  # only in a replay of coarse data, where that is no outage
     DISCONNECTED = "disconnected"
     UNSUBSCRIBED = "unsubscribed"  # only a recording needs it: its run had let go of the book
     GAP = "an update was missed"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pm_engine import Buy
+from pm_engine import Buy, backtest
 from pm_engine.adapters.history.codec import StoredChange
 from pm_engine.engine.events import BooksLost
 from pm_engine.engine.records.coarse import Detail
@@ -117,6 +117,14 @@ def test_sparse_points_are_no_gap_but_missing_days_are(tmp_path):
     write(tmp_path, Detail.PRICES, prices({93 * 86_400: 0.5}))
 
     assert [(gap.end - gap.start).days for gap in History(tmp_path).gaps()] == [3]
+
+
+def test_the_report_shows_no_outage_while_a_market_waits_for_its_first_price(tmp_path):
+    write(tmp_path, Detail.PRICES, [*prices({0: 0.5}, "yes-9"), *prices({600: 0.5, 610: 0.5})])
+    backtest("dip", tmp_path).write_report(page := tmp_path / "report.html")
+
+    assert "Coarse data: prices for 1 market" in page.read_text()
+    assert "books broken" not in page.read_text()
 
 
 @pytest.mark.parametrize("other", [Detail.PRICES, Detail.BOOKS])
