@@ -7,6 +7,7 @@ from statistics import fmean
 from pm_engine.report.sweep_chart import Scatter, against_each_other, by_parameter
 from pm_engine.report.templates import template
 from pm_engine.report.wording import moment
+from pm_engine.research.sweep.lives import period_of
 from pm_engine.research.sweep.measures import Measure
 from pm_engine.research.sweep.parts import PartResult
 from pm_engine.research.sweep.result import Sweep
@@ -34,7 +35,7 @@ def render_sweep(sweep: Sweep) -> str:
         heading=HEADINGS[sweep.verdict.finding],
         judged=list(zip(sweep.space.scenarios(), sweep.verdict.statistics, strict=False)),
         tries=[(rank, sweep.trials_of(each)) for rank, each in enumerate(sweep.tries[:MOST_TRIES_SHOWN], 1)],
-        steps=[(_start_of(step, sweep), sweep.trials_of(step.winner)) for step in sweep.steps if len(sweep.steps) > 1],
+        steps=[(_start_of(step), sweep.trials_of(step.winner)) for step in sweep.steps if len(sweep.steps) > 1],
         tries_not_shown=max(len(sweep.tries) - MOST_TRIES_SHOWN, 0),
         plotted=pictures.label,
         choices={name: pictures.of_choice(name) for name in sweep.space.choices},
@@ -43,11 +44,12 @@ def render_sweep(sweep: Sweep) -> str:
         if sweep.fold.held_out and len(sweep.tries) >= FEWEST_TRIES_COMPARED
         else None,
         spelled=spelled,
+        period_of=period_of,
     )
 
 
-def _start_of(step: Step, sweep: Sweep) -> str:
-    return moment(sweep.period(step.fold.held_out)[0], "%Y-%m-%d %H:%M")
+def _start_of(step: Step) -> str:
+    return moment(period_of(step.fold.held_out)[0], "%Y-%m-%d %H:%M")
 
 
 class _Pictures:
@@ -55,7 +57,7 @@ class _Pictures:
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep, self._measure = sweep, sweep.measure
-        self._events = {"fitted": len(sweep.fold.fitted) or 1, "held-out": len(sweep.fold.held_out)}
+        self._events = {"fitted": len(sweep.fold.fitted), "held-out": len(sweep.fold.held_out)}
         # For each part, and then for each try, its figure under each scenario.
         self._figures = {"fitted": [self._of(each.fitted, "fitted") for each in sweep.tries]}
         if sweep.fold.held_out:

@@ -1,9 +1,11 @@
 """Sends a strategy to another process, even if its class is defined in a notebook, a script or a function."""
 
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -24,6 +26,8 @@ class Portable(Generic[T]):
 
         class Pickler(require("cloudpickle").Pickler):  # type: ignore[misc]
             def reducer_override(self, value: object) -> Any:
+                if isinstance(value, CodeType):  # cloudpickle would drop its file's name, which an error should give
+                    return marshal.loads, (marshal.dumps(value),)
                 if isinstance(value, type) and getattr(sys.modules["__main__"], value.__qualname__, None) is value:
                     main_classes.append(value)
                 return super().reducer_override(value)

@@ -61,7 +61,8 @@ def bet(number, price, wins, start=None, seconds=SECONDS - 1, tags=()):
 
 def write_bets(folder, bets):
     """Returns the history's folder."""
-    return write_tape(folder, sorted((entry for each in bets for entry in each), key=lambda entry: entry[0])).parent
+    entries = sorted((entry for each in bets for entry in each), key=lambda entry: entry[0])
+    return write_tape(folder, entries, market_ids=tuple(each[0][1].event.markets[0].id for each in bets)).parent
 
 
 def random_bets(seed, count, edge=0.0):

@@ -18,11 +18,11 @@ from pm_engine.testing import START, make_event
 T0 = START.timestamp()
 
 
-def write_tape(folder, entries, name="made"):
+def write_tape(folder, entries, name="made", market_ids=("market-0",)):
     """`entries` are timed in seconds from T0."""
     (history := folder / "history").mkdir(exist_ok=True)
     with (history / f"{name}.tape").open("wb") as file:
-        writer = TapeWriter(file, Label(kind="imported", start=T0 + entries[0][0], market_ids=("market-0",)))
+        writer = TapeWriter(file, Label(kind="imported", start=T0 + entries[0][0], market_ids=market_ids))
         for start in range(0, len(entries), 100):
             block = entries[start : start + 100]
             frames = sum(entry.frames for _, entry in block if isinstance(entry, SocketRead))

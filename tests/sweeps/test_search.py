@@ -118,6 +118,8 @@ def test_a_limit_is_a_choice(history):
         ({"paper.latency": [1]}, {}, "Did you mean latency_ms"),
         ({"risk.max_order": "0.0..9"}, {"tries": 5}, "max_order has a wrong value"),
         ({"low": [0.1]}, {"rank": "sharp"}, "Did you mean sharpe"),
+        ({"low": [0.1]}, {"whose": "dip"}, "whose='bets'"),
+        ({"low": [0.1]}, {"universe": {"tags": ["none"]}}, "market data for no event"),
         ({"low": [0.1]}, {"tries": 0}, "tries must be a whole number"),
         ({"low": [0.1]}, {"holdout": 25}, "from 0 to 0.9"),
         ({"low": [0.1]}, {"holdout": 0, "walk_forward": 2}, "cannot be 0"),

@@ -14,7 +14,7 @@ from tests.kit.bets import Band
 from tests.kit.process import run
 
 SCRIPT = """
-import dataclasses, os
+import dataclasses, os, sys
 import pm_engine
 from pm_engine import Buy, Strategy
 
@@ -23,6 +23,7 @@ class Mine(Strategy):
     limit: float = 1
 
     def on_market(self, ctx):
+        assert sys._getframe().f_code.co_filename.endswith("script.py")
         assert (os.getpid() == parent) == bool(os.environ.get("POLYMARKET_PRIVATE_KEY"))
         if not ctx.state:
             ctx.state["seen"] = True

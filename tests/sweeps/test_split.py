@@ -54,6 +54,12 @@ def test_only_events_that_the_strategy_may_trade_are_counted(tmp_path):
     assert (trial.fitted_events, trial.held_out_events) == (3, 1)
 
 
+def test_a_sweep_of_the_filters_divides_every_event(tmp_path):
+    history = write_bets(tmp_path, [bet(n, 0.4, True, tags=("ab"[n % 2],)) for n in range(4)])
+    result = sweep(Band(), history, {"universe.tags": [["a"], ["b"]]}, universe={"tags": ["a"]}, jobs=1)
+    assert result.trials[["fitted_events", "held_out_events"]].to_numpy().tolist() == [[2, 0], [1, 1]]
+
+
 def test_a_portfolio_strategy_sees_one_parts_events_and_inputs(tmp_path):
     @attrs.define
     class Told(Strategy):

@@ -1,7 +1,7 @@
 """Finds the events that a backtest could trade, and when each has market data, in one pass over the history."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -23,8 +23,15 @@ class Life:
     token_ids: frozenset[str] = frozenset()
 
 
-def lives_of(setup: Setup) -> list[Life]:
-    """An event that is still open at the start of the plan begins then. One that has closed by then is left out."""
+def period_of(lives: Sequence[Life]) -> tuple[float, float]:
+    return min(life.start for life in lives), max(life.end for life in lives)
+
+
+def lives_of(setup: Setup, *, unfiltered: bool = False) -> list[Life]:
+    """The events that a strategy may follow, or all if `unfiltered`.
+
+    One that is still open at the start of the plan begins then. One that has closed by then is left out.
+    """
     plan = setup.plan
     first: dict[str | None, float] = {}  # by token
     last: dict[str | None, float] = {}
@@ -37,7 +44,8 @@ def lives_of(setup: Setup) -> list[Life]:
                 token_id = getattr(fact, "token_id", None)
                 first.setdefault(token_id, at)
                 last[token_id] = at
-        elif type(entry) is EventListed and _tradable(setup, event := entry.event):
+        elif type(entry) is EventListed and (unfiltered or _tradable(setup, entry.event)):
+            event = entry.event
             slugs[event.id] = event.slug
             for market in event.markets:
                 tokens[event.id].update(market.token_ids)

@@ -6,14 +6,16 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.progress import showing_progress
 from pm_engine.report.sweep import render_sweep
 from pm_engine.research.extra import require
 from pm_engine.research.pages import HtmlPage
 from pm_engine.research.plan import Time
-from pm_engine.research.setup import Setup
+from pm_engine.research.setup import TABLES, Setup
 from pm_engine.research.strategies import Strategies
 from pm_engine.research.sweep import workers
+from pm_engine.research.sweep.lives import period_of
 from pm_engine.research.sweep.measures import Measure, Rank, floats_of
 from pm_engine.research.sweep.result import Sweep, Trial
 from pm_engine.research.sweep.run import Request, check_whole, run_sweep
@@ -55,9 +57,13 @@ def sweep(
     """
     require("pandas")
     check_whole("jobs", jobs, 1)
+    setup, space = Setup.of(strategy, history, start, end, inputs, **tables), space_of(params)
+    of_strategy = any(name.partition(".")[0] not in TABLES for name in space.choices)
+    if whose not in setup.names and (whose or (of_strategy and len(setup.names) > 1)):
+        raise RefusedError(f"say whose parameters these are, with whose={' or '.join(map(repr, setup.names))}.")
     request = Request(
-        setup=Setup.of(strategy, history, start, end, inputs, **tables),
-        space=space_of(params),
+        setup=setup,
+        space=space,
         measure=Measure.of(rank),
         strategy=whose,
         tries=tries,
@@ -112,10 +118,12 @@ class SweepResult:
     @cached_property
     def steps(self) -> "pandas.DataFrame":
         """As `trials`, for the winner of each step, by the time at which its held-out events begin."""
-        sweep, timestamp = self._sweep, require("pandas").Timestamp
+        sweep = self._sweep
         rows = [(step.fold, trial) for step in sweep.steps for trial in sweep.trials_of(step.winner)]
-        starts = [sweep.period(fold.held_out)[0] if fold.held_out else None for fold, _ in rows]
-        return self._frame([trial for _, trial in rows], "start", [timestamp(at, unit="s", tz="UTC") for at in starts])
+        starts = [period_of(fold.held_out)[0] if fold.held_out else None for fold, _ in rows]
+        return self._frame(
+            [trial for _, trial in rows], "start", require("pandas").to_datetime(starts, unit="s", utc=True)
+        )
 
     @cached_property
     def report(self) -> HtmlPage:

@@ -9,7 +9,7 @@ from pm_engine.engine.amounts import plain
 from pm_engine.formatting.display import counted
 from pm_engine.formatting.times import text_of
 from pm_engine.research.coarse_note import COARSE_NOTE_OPENING
-from pm_engine.research.sweep.lives import Life
+from pm_engine.research.sweep.lives import period_of
 from pm_engine.research.sweep.measures import AMOUNTS, COUNTS, RATIOS, Measure
 from pm_engine.research.sweep.parts import PartResult
 from pm_engine.research.sweep.space import Params, Space
@@ -51,7 +51,6 @@ class Sweep:
     verdict: Verdict
     guided: bool  # whether an optimiser chose the tries
     holds_out: bool  # whether that was asked for. A history of one event has nothing to hold out all the same
-    span: tuple[float, float]  # of the history
     refused: Mapping[str, str]  # why the strategy refused each combination that it did
     portfolio: bool  # whether a strategy sees many events at once
 
@@ -100,9 +99,6 @@ class Sweep:
             for index, scenario in enumerate(self.space.scenarios())
         ]
 
-    def period(self, lives: Sequence[Life]) -> tuple[float, float]:
-        return (min(life.start for life in lives), max(life.end for life in lives)) if lives else self.span
-
     def as_json(self) -> dict[str, Any]:
         """Amounts are decimal strings of dollars, as in `status --json`."""
         judged = zip(self.space.scenarios(), self.verdict.statistics, strict=False)
@@ -123,10 +119,10 @@ class Sweep:
         }
 
     def _trials_json(self, trials: Sequence[Trial], fold: Fold) -> list[dict[str, Any]]:
-        fitted = dict(zip(("start", "end"), map(text_of, self.period(fold.fitted)), strict=True))
-        held_out = dict(zip(("start", "end"), map(text_of, self.period(fold.held_out or fold.fitted)), strict=True))
-        if not fold.held_out:
-            held_out["start"] = held_out["end"]
+        start, end = period_of(fold.fitted)
+        fitted = {"start": text_of(start), "end": text_of(end)}
+        start, end = period_of(fold.held_out) if fold.held_out else (end, end)
+        held_out = {"start": text_of(start), "end": text_of(end)}
         rows = []
         for trial in trials:
             rows.append({"rank": trial.rank, "params": trial.params, "fitted": fitted | _json(trial.fitted)})
@@ -142,7 +138,7 @@ class Sweep:
     def _own_notes(self) -> Iterator[str]:
         fold, winner = self.fold, self.tries[0]
         if self.holds_out and not fold.held_out:
-            yield f"Nothing was held out: that takes whole events, and there is {counted(len(fold.fitted), 'event')}."
+            yield "Nothing was held out: that takes whole events, and the history has only one."
         if fold.left_out:
             left_out = counted(len(fold.left_out), "event")
             yield f"The ranking leaves out {left_out} that still traded when the held-out events began."

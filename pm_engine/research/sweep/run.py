@@ -26,6 +26,8 @@ WALKED_HOLDOUT = 0.5  # when walking forward
 MOST_HOLDOUT = 0.9
 MOST_STEPS = 100
 MOST_SEED = 2**32 - 1
+# The settings that decide which events count. If a sweep varies one, every event of the history does.
+NAME_FILTERS = frozenset(f"universe.{key}" for key in ("tags", "slug_contains", "series", "on_demand"))
 
 
 @attrs.frozen(kw_only=True)
@@ -82,7 +84,8 @@ def check_whole(name: str, value: object, least: int, most: int | None = None) -
 
 
 def run_sweep(request: Request, run_tasks: RunTasks, progress: Callable[[float], None] = lambda share: None) -> Sweep:
-    lives = lives_of(request.setup)
+    if not (lives := lives_of(request.setup, unfiltered=not NAME_FILTERS.isdisjoint(request.space.choices))):
+        raise RefusedError("the history has market data for no event that [universe] and the strategy's filters pass.")
     folds = folds_of(lives, request.share, request.walk_forward)
     runner = _Runner(request, run_tasks, progress, lives, folds)
     steps = [runner.step(fold) for fold in folds]
@@ -95,7 +98,6 @@ def run_sweep(request: Request, run_tasks: RunTasks, progress: Callable[[float],
         verdict=verdict_on(steps, request.space.scenarios(), guided=guided),
         guided=guided,
         holds_out=bool(request.share),
-        span=(request.setup.plan.spans[0][0], request.setup.plan.spans[-1][1]),
         refused=runner.refused,
         portfolio=any(spec.scope == "portfolio" or spec.selects for spec in request.setup.specs()),
     )
@@ -162,5 +164,5 @@ class _Runner:
         """Shows the progress, taking a backtest's time to follow its number of events."""
         events = sum(len(fold.fitted) for fold in self.folds) + len(self.folds[-1].held_out)
         self._events_played += part.size
-        self.progress(min(self._events_played / max(self.request.size * events, 1), 1))
+        self.progress(min(self._events_played / (self.request.size * events), 1))
         return result

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from pm_engine.engine.errors import RefusedError
+from pm_engine.research.setup import TABLES
 
 Params: TypeAlias = dict[str, Any]
 
@@ -106,7 +107,7 @@ def space_of(params: Mapping[str, Any]) -> Space:
     assumptions: dict[str, Values] = {}
     for spelling, given in params.items():
         table, dot, key = spelling.partition(".")
-        is_setting = bool(dot) and table.lower() in ("paper", "risk")
+        is_setting = bool(dot) and table.lower() in TABLES
         name = f"{table}.{key}".lower().replace("-", "_") if is_setting else spelling  # as a settings file is read
         if name in choices or name in assumptions:
             raise RefusedError(f"{name} is given twice. Remove one.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pm_engine.engine.amounts import dollars
 from pm_engine.formatting.display import counted, printable, table
 from pm_engine.formatting.times import text_of
-from pm_engine.research.sweep.lives import Life
+from pm_engine.research.sweep.lives import Life, period_of
 from pm_engine.research.sweep.parts import PartResult
 from pm_engine.research.sweep.result import Sweep, Trial
 from pm_engine.research.sweep.space import spelled
@@ -16,9 +16,9 @@ MOST_FAILURES_SHOWN = 5
 
 def describe(sweep: Sweep) -> Iterator[str]:
     yield from sweep.coarse
-    yield f"Ranked on {_events(sweep, sweep.fold.fitted)}, by {sweep.measure.label}"
+    yield f"Ranked on {_events(sweep.fold.fitted)}, by {sweep.measure.label}"
     if sweep.fold.held_out:
-        yield f"Held out {_events(sweep, sweep.fold.held_out)}"
+        yield f"Held out {_events(sweep.fold.held_out)}"
     yield from _ranking(sweep)
     if len(sweep.tries) > MOST_TRIES_SHOWN:
         yield f"  and {len(sweep.tries) - MOST_TRIES_SHOWN:,} more, which --json gives"
@@ -38,8 +38,8 @@ def describe(sweep: Sweep) -> Iterator[str]:
     yield printable(sweep.verdict.conclusion)
 
 
-def _events(sweep: Sweep, lives: Sequence[Life]) -> str:
-    start, end = map(text_of, sweep.period(lives))
+def _events(lives: Sequence[Life]) -> str:
+    start, end = map(text_of, period_of(lives))
     return f"{counted(len(lives), 'event')} from {start} to {end}"
 
 
@@ -64,7 +64,7 @@ def _ranking(sweep: Sweep) -> Iterator[str]:
 def _steps(sweep: Sweep) -> Iterator[str]:
     rows = []
     for step in sweep.steps:
-        start = text_of(sweep.period(step.fold.held_out)[0])
+        start = text_of(period_of(step.fold.held_out)[0])
         for trial in sweep.trials_of(step.winner):
             fitted, held_out = (dollars(result.profit) for result in trial.results)
             rows.append([start, len(step.fold.fitted), fitted, len(step.fold.held_out), held_out, _params(trial)])
