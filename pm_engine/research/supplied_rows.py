@@ -111,7 +111,7 @@ def _from_csv(lines: Iterator[tuple[int, str]], source: Source) -> Iterator[Supp
     header_line, header, separator = _header_in(lines, source)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     reader = csv.reader((text for _, text in lines), delimiter=separator, skipinitialspace=True, strict=True)
-    cell_reader = _CellReader(decimal_comma=separator != ",")
+    cell_reader = _CellReader(separator)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
@@ -123,7 +123,7 @@ def _from_csv(lines: Iterator[tuple[int, str]], source: Source) -> Iterator[Supp
                 raise ValueError("it has fewer cells than the header.")
             named = {name: cell or None for name, cell in zip(header, cells, strict=False) if name}
             for at, line, name, event, text in _from_row(named, header_line + reader.line_num):
-                yield at, line, name, event, cell_reader.value_of(name, text)
+                yield at, line, name, event, cell_reader.value_of(name, text, line)
     except (csv.Error, ValueError, RefusedError, RecursionError) as error:
         if isinstance(error, UnicodeError):
             raise
@@ -152,20 +152,24 @@ def _column(name: object) -> str:
 class _CellReader:
     """A CSV cell has no type. It is read as a number, true or false, or JSON if it is one, and otherwise as text."""
 
-    decimal_comma: bool  # whether the separator leaves the comma free for that
-    _is_number: dict[str, bool] = attrs.Factory(dict)  # by input
+    separator: str  # any but a comma leaves that free for decimals
+    _first: dict[str, tuple[bool, str]] = attrs.Factory(dict)  # of each input: whether it is a number, and what it is
 
-    def value_of(self, name: str, text: str | None) -> Any:
-        if text is None:
+    def value_of(self, name: str, text: str | None, line: int) -> Any:
+        if text is None or (value := self._read(text)) is None:
             return None
-        value = self._read(text)
         is_number = type(value) in (int, float)
-        if value is not None and self._is_number.setdefault(name, is_number) != is_number:
-            raise ValueError(f"{name} has both numbers and other values, here {text[:50]!r}. Mend it or empty it.")
+        if name not in self._first:
+            self._first[name] = is_number, f"{text[:50]!r} on line {line}"
+        elif self._first[name][0] != is_number:
+            both = f"{self._first[name][1]}, and {text[:50]!r} here"
+            raise ValueError(f"{name} has both numbers and other values: {both}. Mend the wrong one, or empty it.")
         return value
 
     def _read(self, text: str) -> Any:
-        plain = text.replace(",", ".") if self.decimal_comma and not _GROUPED.fullmatch(text) else text
+        if _GROUPED.fullmatch(text) and ("," in text or self.separator == ";"):
+            raise ValueError(f"{text!r} may be over a thousand, or under. Add a 0 to a decimal, or drop the mark.")
+        plain = text if self.separator == "," else text.replace(",", ".")
         if _NUMBER.fullmatch(plain):
             number = int(plain) if plain.lstrip("+-").isdecimal() else float(plain)
             if number in (math.inf, -math.inf):
@@ -213,11 +217,12 @@ def _from_row(row: dict[str, Any], number: int) -> Iterator[Supplied]:
     """The values in one row of a table."""
     if (time := row.pop("at", None)) is None:
         raise ValueError(f"at is missing. The columns are {COLUMNS}.")
+    has_event = "event" in row  # then no other column of a long table can be a misspelling of it
     at, event = _seconds(time), row.pop("event", None)
     event = "" if event is None else str(event).strip()
     if "input" not in row:
         yield from ((at, number, name, event, value) for name, value in row.items() if value is not None)
-    elif row.keys() != {"input", "value"}:
+    elif "value" not in row or (len(row) > 2 and not has_event):
         others = [f"the column {name!r} is unknown" for name in row if name not in OWN_COLUMNS]
         raise ValueError(f"{next(iter(others), 'value is missing')}. The columns are {COLUMNS}.")
     else:

@@ -142,6 +142,14 @@ def test_it_runs_inside_an_event_loop_and_leaves_the_object_and_logging_as_they_
     assert "call 2" in capsys.readouterr().err
 
 
+def test_the_tables_take_effect_and_the_result_tells_why_nothing_traded():
+    limited = pm_engine.backtest(Cheap(), risk={"max_order": 0.5})
+    assert (len(limited.fills), limited.funnel["max_order"]) == (0, 2)
+    elsewhere = pm_engine.backtest(Cheap(), universe={"tags": ["sports"]})
+    assert (len(elsewhere.fills), "matches [universe]" in elsewhere.remarks[0]) == (0, True)
+    assert 'srcdoc="' in pm_engine.backtest(Cheap()).plot("yes-0", START)._repr_html_()
+
+
 def test_several_strategies_share_one_account(folder):
     class Second(Strategy):
         def on_market(self, ctx):

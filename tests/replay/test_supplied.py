@@ -103,7 +103,7 @@ AT_10, AT_30 = text_of(T0 + 10), text_of(T0 + 30)
 @pytest.mark.parametrize(
     "lines",
     [
-        ("at,input,event,value", f"{AT_10},size,{SLUG},11.5", f"{AT_30},size,,12"),
+        ("at,input,event,value,remark", f"{AT_10},size,{SLUG},11.5,checked", f"{AT_30},size,,12,"),
         ("My sizes", "", "Value; At ;Input;", f"11,5;{AT_10};size;", ";;;", f'"12";{T0 + 30:.0f};size;'),
         (",at,event,size", f"0,{AT_10},{SLUG},11.5", f"1,{AT_10},{SLUG},", f"2,{AT_30},,1.2e1"),
     ],
@@ -123,9 +123,10 @@ def test_a_csv_file_gives_what_json_lines_give(backtest, lines):
         (("at,input,slug,value", f"{AT_10},size,x,1"), "line 2: the column 'slug' is unknown"),
         (("at,size", f"{AT_10},11,5"), "line 2: it has more cells than the header"),
         (("at,event,size", f"{AT_10},11"), "line 2: it has fewer cells than the header"),
-        (("at;size", f"{AT_10};1,234"), "line 2: '1,234' is not a plain number"),
+        (("at;size", f"{AT_10};1,234"), "line 2: '1,234' may be over a thousand, or under"),
+        (("at;size", f"{AT_10};1.234"), "line 2: '1.234' may be over a thousand, or under"),
         (("at,size", f"{AT_10},55%"), "line 2: '55%' is not a plain number"),
-        (("at,size", f"{AT_10},5", f"{AT_30},#N/A"), "line 3: size has both numbers and other values"),
+        (("at,size", f"{AT_10},5", f"{AT_30},#N/A"), "line 3: size has both numbers and other values: '5' on line 2"),
         (("at,size", "01/02/2030 10:00,5"), "line 2: at is not a time"),
     ],
 )
