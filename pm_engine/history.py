@@ -144,7 +144,8 @@ class History:
     ) -> Frame:
         """A pandas frame with a column for each outcome, and a row for each multiple of `every` that is covered.
 
-        A midpoint is NaN unless the book is trusted then, and has a bid and an ask.
+        A midpoint is NaN unless the book is trusted then, and has a bid and an ask. Of prices or trades alone, it is
+        the latest price.
         """
         first, stop = _range(start, end)
         step, tapes = _period(every, "Midpoints are apart by"), tapes_in(self.folder)
@@ -158,10 +159,9 @@ class History:
             )
         times, places = list(chain(*grids)), {each: place for place, each in enumerate(named)}
         table = require("numpy").full((count, len(named)), math.nan)
-        for row, (_, books) in zip(table, Series(tapes, read_frames, list(named)).books(times), strict=True):
-            for each, book in books:
-                if (bid := book.quote[0]) and (ask := book.quote[1]):
-                    row[places[each]] = round((bid + ask) / 2, 7)
+        for row, found in zip(table, Series(tapes, read_frames, list(named)).midpoints(times), strict=True):
+            for each, midpoint in found.items():
+                row[places[each]] = midpoint
         index = frame_of({"at": datetime}, ([time_of_micros(at)] for at in times))["at"]
         return require("pandas").DataFrame(table, index, _headings(list(named.values())))
 

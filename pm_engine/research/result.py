@@ -113,7 +113,7 @@ class BacktestResult:
         `market` is its slug, its id, a token, or words of its question.
         """
         with self._unpacked() as store:
-            return HtmlPage(render_market(store, market, None, *range_of(start, end)), height=620)
+            return HtmlPage(render_market(store, market, None, *range_of(start, end)))
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         self.report.write(path)

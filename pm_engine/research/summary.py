@@ -7,9 +7,8 @@ from typing import Any
 
 from pm_engine.app.strategy_logs import StrategyLine
 from pm_engine.formatting.display import printable
+from pm_engine.research.coarse_note import COARSE_NOTE_OPENING
 from pm_engine.research.statistics import Statistics
-
-COARSE_NOTE_OPENING = "Coarse data: "
 
 
 def describe_backtest(summary: dict[str, Any], statistics: Statistics, figures: Iterable[str]) -> Iterator[str]:

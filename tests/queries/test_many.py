@@ -138,7 +138,7 @@ def test_a_book_that_is_quiet_in_the_next_import_holds_whichever_tapes_a_query_r
 
 def test_coarse_data_says_what_it_is_and_its_prices_make_candles(tmp_path):
     samples = [
-        (at, SocketRead(1, [PriceSample("yes-rain", price)])) for at, price in ((0, 0.4), (600, 0.5), (900, 0.3))
+        (at, SocketRead(1, [PriceSample("yes-rain", price)])) for at, price in ((0, 0.4), (600, 0.5), (900, 0.004))
     ]
     put(
         tmp_path,
@@ -153,9 +153,9 @@ def test_coarse_data_says_what_it_is_and_its_prices_make_candles(tmp_path):
         (0.59, "prices"),
         (0.61, "prices"),
     ]
-    assert [tuple(candle[1:]) for candle in history.candles("no-rain", every=3600)] == [(0.6, 0.7, 0.5, 0.7, 0, 0)]
+    assert [tuple(candle[1:]) for candle in history.candles("no-rain", every=3600)] == [(0.6, 0.996, 0.5, 0.996, 0, 0)]
     assert (list(history.trades("will-rain")), history.gaps(), history.coverage().coarse) == ([], [], {"prices": 1})
-    assert list(history.midpoints(every=300)["will-rain"]) == [0.4, 0.4, 0.5, 0.3]
+    assert list(history.midpoints(every=300)["will-rain"]) == [0.4, 0.4, 0.5, 0.004]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import attrs
 
@@ -35,6 +35,14 @@ NO_SIDE = ""  # of a price sample, which goes into candles as a trade of no shar
 
 Top: TypeAlias = tuple[BestQuotes, bool, str | None]  # the best prices and sizes, whether they are trusted, the detail
 NO_TOP: Top = NO_QUOTE, False, None
+
+
+class _Moment(NamedTuple):
+    """How things stood at one time. It holds only until the next is taken."""
+
+    at: int
+    books: list[tuple[NamedOutcome, Book]]  # the trusted ones
+    prices: dict[str, Print | PriceSample]  # the latest of each market, in a history with coarse data
 
 
 @attrs.frozen
@@ -69,7 +77,7 @@ class Series:
 
     def levels(self, times: Sequence[int], depth: int | None) -> Keyed[tuple[NamedOutcome, BookLevel]]:
         """At each of these sorted times, the bids and then the asks of each trusted book, best first."""
-        for at, books in self.books(times):
+        for at, books, _ in self._books(times):
             time, index = time_of_micros(at), itertools.count()
             for outcome, book in books:
                 for side, levels in (("bid", book.bids), ("ask", book.asks)):
@@ -77,23 +85,31 @@ class Series:
                         level = BookLevel(time, side, number, price, levels[price], _detail_of(book))
                         yield (at, 0, next(index)), (outcome, level)
 
-    def books(self, times: Sequence[int]) -> Iterator[tuple[int, list[tuple[NamedOutcome, Book]]]]:
-        """The trusted books after all that had come by each of these sorted times. They hold until the next is taken.
+    def midpoints(self, times: Sequence[int]) -> Iterator[dict[NamedOutcome, float]]:
+        """For each of these sorted times that is covered. A book that was made around a price gives that price."""
+        for _, books, prices in self._books(times):
+            found = {}
+            for outcome, book in books:
+                if book.coarse and book.coarse.detail <= Detail.TRADES and (last := prices.get(book.market.id)):
+                    found[outcome] = _price_for(outcome, last)
+                elif (bid := book.quote[0]) and (ask := book.quote[1]):
+                    found[outcome] = round((bid + ask) / 2, 7)
+            yield found
 
-        A time that the history does not cover is left out.
-        """
+    def _books(self, times: Sequence[int]) -> Iterator[_Moment]:
+        """After all that had come by each of these sorted times. A time that is not covered is left out."""
         for stretch in self._stretches:
             if inside := times[bisect_left(times, micros(stretch.start)) : bisect_right(times, micros(stretch.end))]:
                 yield from self._books_in(self._needed(stretch, inside[0], inside[-1] + 1), inside)
 
-    def _books_in(
-        self, stretch: TapeGroup, times: Sequence[int]
-    ) -> Iterator[tuple[int, list[tuple[NamedOutcome, Book]]]]:
+    def _books_in(self, stretch: TapeGroup, times: Sequence[int]) -> Iterator[_Moment]:
         trusted: dict[str, Book] = {}
-        places = self._places
+        prices: dict[str, Print | PriceSample] = {}
+        coarse = any(tape.label.coarse for tape in stretch.tapes)
+        market_of = {token: each.market.id for each in self.outcomes for token in each.market.token_ids}
 
         def touched(book: Book, now: float) -> None:
-            if book.trusted and book.token_id in places:
+            if book.trusted and book.token_id in self._by_token:
                 trusted[book.token_id] = book
             else:
                 trusted.pop(book.token_id, None)
@@ -103,9 +119,13 @@ class Series:
         coming = next(entries, None)
         for at in times:
             while coming and micros(coming[0]) <= at:
-                rebuilder.take(coming[1], coming[0])
+                rebuilder.take(read := coming[1], coming[0])
+                if coarse and type(read) is SocketRead:
+                    points = (fact for fact in read.facts if isinstance(fact, Print | PriceSample))
+                    prices |= {market_of[each.token_id]: each for each in points if each.token_id in market_of}
                 coming = next(entries, None)
-            yield at, [(self._by_token[token], trusted[token]) for token in sorted(trusted, key=places.__getitem__)]
+            tokens = sorted(trusted, key=self._places.__getitem__)
+            yield _Moment(at, [(self._by_token[token], trusted[token]) for token in tokens], prices)
 
     def _trades(self, start: int, end: int, kinds: tuple[type, ...]) -> Keyed[tuple[NamedOutcome, Trade]]:
         """In order of the venue's time. Each is buffered until no print still to come could be older."""
@@ -248,7 +268,11 @@ def _trade(outcome: NamedOutcome, trade: Print, at: int, received: int) -> Trade
     if trade.token_id == outcome.token_id:
         return Trade(*times, trade.side, trade.price, trade.size, mirrored=False)
     side = OTHER_SIDE.get(trade.side, NO_SIDE)
-    return Trade(*times, side, (MICRO - micros(trade.price)) / MICRO, trade.size, mirrored=True)
+    return Trade(*times, side, _price_for(outcome, trade), trade.size, mirrored=True)
+
+
+def _price_for(outcome: NamedOutcome, point: Print | PriceSample) -> float:
+    return point.price if point.token_id == outcome.token_id else (MICRO - micros(point.price)) / MICRO
 
 
 def _with_trade(candle: Candle | None, trade: Trade, opens: int) -> Candle:
