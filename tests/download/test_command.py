@@ -26,7 +26,7 @@ def settings(**tables):
 
 
 async def test_from_an_empty_folder_three_commands_give_a_report(tmp_path, nursery):
-    address = await nursery.start(serve, past_world(1, now=at("2025-10-21T00:00"), days=8, cities=1))
+    address = await nursery.start(serve, past_world(1, now=at("2025-10-21T00:00"), days=8, cities=3))
     urls = ["--gamma-url", address.gamma_url, "--data-url", address.data_url, "--archive-url", address.archive_url]
 
     async def command(*arguments):
@@ -34,8 +34,10 @@ async def test_from_an_empty_folder_three_commands_give_a_report(tmp_path, nurse
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
-    said = await command("download", "--tag", TAG, "--start", "2025-10-14", "--end", "2025-10-17", *urls)
-    assert "Found 6 events with 66 markets, 66 of them resolved" in said
+    said = await command(
+        "download", "--tag", TAG, "--slug", "october-15", "--start", "2025-10-15", "--end", "2025-10-16", *urls
+    )
+    assert "Found 3 events with 33 markets, 33 of them resolved" in said
     result = json.loads(await command("backtest", "--strategy", "harvester", "--report", "backtest.html", "--json"))
     assert result["fills"]
     assert result["notes"][0].startswith("Coarse data")

@@ -1,5 +1,6 @@
 """Listings, results, prices and trades, held to what the simulator knows to be true."""
 
+import itertools
 import json
 from collections import Counter
 from itertools import pairwise
@@ -326,6 +327,38 @@ async def test_a_reply_that_cannot_be_true_is_not_stored(venue, autojump_clock, 
     assert await venue.download(start, start + 3 * HOUR, slugs=[slug_of(markets)]) == 1
     assert cause in capsys.readouterr().err
     assert tapes_in(venue.history) == []
+
+
+async def test_prices_and_trades_at_the_edges_hold_up_no_tape(venue, autojump_clock):
+    markets = venue.event_before(NOW)
+    edges = [{"price": 0}, {"price": 1}, {"size": 0}, {"price": 0.99999999}, {"price": 1e-9}, {"size": 1e-9}]
+
+    def spoil(body):
+        for row, edge in zip(body["data"], itertools.cycle(edges)):
+            row |= edge
+
+    venue.wire.alter = changing_json(("/trades", "/prices-history"), spoil)
+    start = markets[0].closes_at - 15 * HOUR
+    assert await venue.download(start, start + HOUR, slugs=[slug_of(markets)]) == 0
+    assert len(tapes_in(venue.history)) == 1
+    assert all(0 < each.price < 1 for kind in (Print, PriceSample) for _, each in facts(venue.history, kind))
+
+
+async def test_real_rows_are_listed_with_their_times(venue, autojump_clock, captures):
+    market = json.loads((captures / "gamma/market-resolved-sports.json").read_text())
+    event = market.pop("events")[0] | {"markets": [market]}
+    opened = at("2026-04-05T14:00:05")
+    points = [{"timestamp": opened + n * 1800, "price": 0.4, "resolution_seconds": 1800} for n in range(20)]
+    replies = {"keyset": {"events": [event]}, "prices-history": {"data": points, "pagination": {}}}
+    no_rows = {"data": None, "pagination": {}}
+    venue.wire.meddle = lambda request: httpx.Response(200, json=replies.get(request.url.path.split("/")[-1], no_rows))
+    await venue.download(opened - DAY, opened + DAY, slugs=[event["slug"]])
+
+    (_, first), (paid_at, last) = listings(venue.history)
+    assert len(facts(venue.history, PriceSample)) == 11
+    assert (first.markets[0].volume_24h, first.markets[0].payouts, last.markets[0].payouts) == (0, None, (1, 0))
+    assert "26458" not in first.raw_json + first.markets[0].raw_json  # its final volume
+    assert paid_at == pytest.approx(at("2026-04-05T19:37:33"), abs=1)
 
 
 async def test_listings_that_fail_or_are_empty_leave_no_folder(venue, autojump_clock):
