@@ -32,7 +32,7 @@ def timed(folder: str, options: list[str]) -> str:
 
 
 def measure(venue: str, hours: int) -> None:
-    end = time.time() // HOUR * HOUR - 2 * HOUR  # the archive has not yet published the latest hours
+    end = (time.time() // HOUR - 72) * HOUR  # the simulator has the past of resolved events alone
     first, last = (time.strftime("%FT%TZ", time.gmtime(at)) for at in (end - hours * HOUR, end))
     options = ["--tag", "highest-temperature", "--start", first, "--end", last]
     with tempfile.TemporaryDirectory() as folder:

@@ -50,7 +50,7 @@ async def download(
         gamma = Gamma(await client(listings.REQUESTS_A_WINDOW), request.gamma_url, request.selection.universe)
         api = DataApi(await client(pages.REQUESTS_A_WINDOW), request.data_url)
         source = Archive(await client(archive.REQUESTS_A_WINDOW), request.archive_url or "")
-        events = await _list_events(request, found := Listings(gamma))
+        events = await _list_events(request, found := Listings(gamma, api))
         with open_cache(request.history, dry_run=request.dry_run) as cache:
             run = _Download(request, cache, VenueFetcher(api, cache, now), BookFetcher(source, cache))
             return await run.carry_out(events, found)

@@ -37,6 +37,7 @@ from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import PolymarketOrders
 from pm_engine.adapters.polymarket.past.listings import Listings
 from pm_engine.adapters.polymarket.past.prices import read_prices
+from pm_engine.adapters.polymarket.past.results import read_results
 from pm_engine.adapters.polymarket.past.trades import read_trades
 from pm_engine.adapters.polymarket.polybolt import PolyBolt
 from pm_engine.adapters.polymarket.relayer import Relayer, RelayerKey
@@ -422,9 +423,13 @@ TRADING = {
         lambda a: a.data_api.verdicts(a.market_ids), lambda s: s.client.get_resolutions(condition_ids=s.market_ids)
     ),
     "past events": Call(
-        lambda a: Listings(a.gamma()).during(UniverseFilter(tags=(TAG,)), EPOCH - 3600, EPOCH), Sdk.list_past
+        lambda a: Listings(a.gamma(), a.data_api).during(UniverseFilter(tags=(TAG,)), EPOCH - 3600, EPOCH),
+        Sdk.list_past,
     ),
-    "an event or market by slug": Call(lambda a: Listings(a.gamma()).with_slug("any"), Sdk.find_slug),
+    "an event or market by slug": Call(lambda a: Listings(a.gamma(), a.data_api).with_slug("any"), Sdk.find_slug),
+    "past results": Call(
+        lambda a: read_results(a.data_api, a.market_ids), lambda s: s.client.get_resolutions(condition_ids=s.market_ids)
+    ),
     "past prices": Call(lambda a: read_prices(a.data_api, a.tokens[V1], EPOCH - 3600, EPOCH, EPOCH), Sdk.read_prices),
     "past trades": Call(Adapter.read_past_trades, Sdk.read_past_trades),
     "heartbeats": Call(Adapter.beat_twice, Sdk.beat_twice),

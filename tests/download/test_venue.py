@@ -220,6 +220,20 @@ async def test_a_later_download_of_other_events_adds_the_results_that_have_come(
     assert {market.id: market.payouts for _, event in listings(venue.history) for market in event.markets} == stored
 
 
+@pytest.mark.parametrize("lacking", [{"closedTime": None, "umaEndDate": None}, {"outcomePrices": '["0", "0"]'}])
+async def test_a_result_that_gamma_lacks_comes_from_the_data_api(venue, autojump_clock, lacking):
+    markets = venue.event_before(NOW)
+    venue.wire.alter = changing_json(
+        "/events/keyset", lambda body: [row.update(lacking) for event in body["events"] for row in event["markets"]]
+    )
+    start = markets[0].closes_at - DAY
+    await venue.download(start, start + 120, slugs=[slug_of(markets)])
+
+    paid_at, last = listings(venue.history)[-1]
+    assert paid_at == pytest.approx(markets[0].closes_at, abs=1)
+    assert [market.payouts[0] == 1 for market in last.markets] == [bool(each.payouts[0]) for each in markets]
+
+
 async def test_a_kill_at_any_request_or_move_of_a_file_loses_nothing(
     start_venue, autojump_clock, tmp_path, monkeypatch
 ):

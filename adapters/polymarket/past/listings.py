@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 import zstandard
 
+from pm_engine.adapters.polymarket.data_api import DataApi
 from pm_engine.adapters.polymarket.gamma import IDS_A_LOOKUP, TEST_PREFIX, Gamma, tag_query, without_test_copies
 from pm_engine.adapters.polymarket.gamma_bounds import gamma_date, is_windows
+from pm_engine.adapters.polymarket.past.results import read_results
 from pm_engine.adapters.polymarket.row_details import RowDetails, time_or_none
 from pm_engine.adapters.polymarket.rows import read_event, row_id
 from pm_engine.engine.records.markets import Event, Market, full_condition_id
@@ -35,6 +37,10 @@ class PastMarket(msgspec.Struct, frozen=True):
     traded: bool  # False for a placeholder that has not opened yet
     resolved: bool
 
+    @property
+    def has_timed_result(self) -> bool:
+        return self.resolved and self.closed_at != NEVER
+
 
 class PastEvent(msgspec.Struct, frozen=True):
     id: str
@@ -53,11 +59,12 @@ class PastEvent(msgspec.Struct, frozen=True):
 class Listings:
     """The rows that have been read. They are kept compressed, as a long period has gigabytes of them."""
 
-    def __init__(self, gamma: Gamma) -> None:
+    def __init__(self, gamma: Gamma, api: DataApi) -> None:
         self.events: dict[str, PastEvent] = {}
         self.rows: dict[str, bytes] = {}
         self.unreadable: dict[str, None] = {}
         self._gamma = gamma
+        self._api = api
 
     async def during(self, universe: UniverseFilter, start: int, end: int) -> set[str]:
         """The events of the period that pass the filters on names. Those on figures would judge them with hindsight."""
@@ -99,6 +106,7 @@ class Listings:
 
     async def _read(self, query: dict[str, Any], wanted: Callable[[Event, PastEvent], bool]) -> set[str]:
         found = set()
+        unclear: dict[str, list[str]] = {}  # by event, its closed markets that lack a result or its time
 
         def add(raw: msgspec.Raw) -> str:
             try:
@@ -106,28 +114,40 @@ class Listings:
             except (ValueError, RecursionError) as error:
                 self.unreadable[f"event {row_id(raw)}: {str(error)[:200]}"] = None
                 return row_id(raw) or str(hash(bytes(raw)))
-            past = PastEvent(event.id, event.slug, event.tags, tuple(map(_past_market, event.markets)))
+            past = _past_event(event)
             if not wanted(event, past):
                 return event.id
             if problems:  # the whole event is left out, as the ranks of its other markets would be wrong
                 self.unreadable[problems[0]] = None
             else:
                 found.add(event.id)
-                self.events[event.id] = past
-                self.rows[event.id] = zstandard.compress(bytes(raw))
+                self._keep(past, bytes(raw))
+                pairs = zip(event.markets, past.markets, strict=True)
+                unclear[event.id] = [market.id for market, each in pairs if market.closed and not each.has_timed_result]
             return event.id
 
         await self._gamma.walk(query, add)
+        results = await read_results(self._api, [market_id for own in unclear.values() for market_id in own])
+        for event_id, market_ids in unclear.items():
+            if not results.keys().isdisjoint(market_ids):
+                row = _unpacked(self.rows[event_id])
+                row["markets"] = [each | results.get(_id_of(each), {}) for each in row["markets"]]
+                encoded = msgspec.json.encode(row)
+                self._keep(_past_event(read_event(encoded)[0]), encoded)
         return found
+
+    def _keep(self, event: PastEvent, row: bytes) -> None:
+        self.events[event.id] = event
+        self.rows[event.id] = zstandard.compress(row)
 
 
 def row_for_history(event: PastEvent, stored_row: bytes, end: int, results_until: float = math.inf) -> bytes:
     """The event's row, less its final figures, the markets that came after `end`, and results past `results_until`."""
     markets = {market.id: market for market in event.markets}
-    row = _without_figures(msgspec.json.decode(zstandard.decompress(stored_row)))
+    row = _without_figures(_unpacked(stored_row))
     kept = []
     for market_row in row["markets"]:
-        market = markets.get(full_condition_id(market_row.get("conditionId") or ""))
+        market = markets.get(_id_of(market_row))
         if market and market.opened_at >= end:
             continue
         if market and market.closed_at > results_until:
@@ -138,6 +158,18 @@ def row_for_history(event: PastEvent, stored_row: bytes, end: int, results_until
 
 def _without_figures(row: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in row.items() if not _LATER_FIGURE.fullmatch(key)}
+
+
+def _unpacked(stored_row: bytes) -> dict[str, Any]:
+    return msgspec.json.decode(zstandard.decompress(stored_row), type=dict[str, Any])
+
+
+def _id_of(market_row: dict[str, Any]) -> str:
+    return full_condition_id(market_row.get("conditionId") or "")
+
+
+def _past_event(event: Event) -> PastEvent:
+    return PastEvent(event.id, event.slug, event.tags, tuple(map(_past_market, event.markets)))
 
 
 def _past_market(market: Market) -> PastMarket:
