@@ -5,6 +5,7 @@ venue treats every order as a bid for one of the two outcomes. Prices and shares
 """
 
 from collections import Counter, deque
+from itertools import takewhile
 
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.market_data.book import Book
@@ -64,10 +65,10 @@ class Liquidity:
         """The levels that `bid` would trade with, best first, and the shares left in each."""
         outcome, lowest_price = bid.counterpart
         if book.market.token_ids[outcome] == book.token_id:
-            prices = [micros(price) for price in book.bids]
+            prices = map(micros, sorted(book.bids, reverse=True))
         else:
-            prices = [MICRO - micros(price) for price in book.asks]
-        levels = [Bid(outcome, price) for price in sorted(prices, reverse=True) if price >= lowest_price]
+            prices = map(_complement, sorted(book.asks))
+        levels = [Bid(outcome, price) for price in takewhile(lambda price: price >= lowest_price, prices)]
         found = [(level, left) for level in levels if (left := real_shares(book, level) - self._taken[level]) > 0]
         return _less_the_best(found, self._missing[outcome]) if book.coarse else found
 
@@ -83,6 +84,10 @@ class Liquidity:
             if real_shares(book, level) < taken:
                 self._taken = +Counter({each: min(n, real_shares(book, each)) for each, n in self._taken.items()})
                 return
+
+
+def _complement(price: float) -> int:
+    return MICRO - micros(price)
 
 
 def _less_the_best(levels: list[tuple[Bid, int]], missing: int) -> list[tuple[Bid, int]]:

@@ -85,7 +85,8 @@ class Matcher:
 
     def expire(self, now: float) -> None:
         for paper_market in self._markets.values():
-            paper_market.expire(now)
+            if paper_market.resting:
+                paper_market.expire(now)
 
     def drain(self, now: float) -> None:
         """The run is ending, so no order can wait for a fresh book any more."""

@@ -140,7 +140,8 @@ class HistoryPlayer:
         changes = snapshot.changes
         for event in events:
             markets = tuple(map(self._priced, event.markets)) if event.neg_risk else event.markets
-            self.driver.submit(self._placed(EventListed(attrs.evolve(event, markets=markets))), now)
+            priced = event if markets == event.markets else attrs.evolve(event, markets=markets)
+            self.driver.submit(self._placed(EventListed(priced)), now)
         if whole:
             self._found = [event.id for event in events]
             self._found_at = now

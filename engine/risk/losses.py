@@ -34,7 +34,7 @@ from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.halts import Cause
 from pm_engine.engine.records.risk import Baseline, Limits, RiskState
 from pm_engine.engine.risk.marks import Marks
-from pm_engine.engine.risk.valuation import open_profit
+from pm_engine.engine.risk.valuation import Valuer
 from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 BREACH_SECONDS = 30
@@ -60,7 +60,8 @@ class LossMonitor:
         self.checked_profit = ledger.account.booked_profit + ledger.unrealized  # in all, as the last check counted it
         self._journal = journal
         self._ledger = ledger
-        self._universe = universe
+        self._valuer = Valuer(universe)
+        self._lasting_valuer = Valuer(universe)  # each remembers the last marks that it was given
         self._marks_within_limits: Mapping[str, int] = {}  # as of the last check that found no limit passed
         self._checked_at = now
         self._state_before_check = state
@@ -73,7 +74,7 @@ class LossMonitor:
 
     def open_profit(self) -> int:
         """The profit of the open positions, as the limits count it now."""
-        return open_profit(self._ledger.positions.values(), self.marks.current, self._universe)
+        return self._valuer.open_profit(self._ledger.positions.values(), self.marks.current)
 
     def day_has_ended(self, now: float) -> bool:
         return now // DAY_SECONDS > self.state.day
@@ -175,7 +176,8 @@ class LossMonitor:
     def _lasting_equity(self) -> int:
         """The equity that may count as a peak: at the lasting marks, less the profit of sales that may yet fail."""
         reversible = sum(max(fill.realized, 0) for fill in self._ledger.unsettled)
-        return self._equity(self.marks.lasting) - reversible
+        profit = self._lasting_valuer.open_profit(self._ledger.positions.values(), self.marks.lasting)
+        return self._ledger.account.booked_profit + profit - reversible
 
     def _booked(self, breaches: Mapping[Cause, str], limits: Limits) -> dict[Cause, str]:
         """Those of the breaches that would stand even if no quote had fallen."""
@@ -271,7 +273,7 @@ class LossMonitor:
         return before_fall
 
     def _equity(self, marks: Mapping[str, int]) -> int:
-        return self._ledger.account.booked_profit + open_profit(self._ledger.positions.values(), marks, self._universe)
+        return self._ledger.account.booked_profit + self._valuer.open_profit(self._ledger.positions.values(), marks)
 
     def _keep(self, state: RiskState) -> None:
         if state != self.state:

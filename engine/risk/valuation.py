@@ -15,12 +15,26 @@ from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Event, Market
 
 
-def open_profit(positions: Iterable[Position], marks: Mapping[str, int], universe: Universe) -> int:
-    """What the positions are worth, less their cost. One that `marks` lacks counts at its stored mark."""
-    profit = 0
-    for event_id, held in by_event(positions).items():
-        profit += _worth(universe.listings[event_id].event, held, marks) - sum(position.cost for position in held)
-    return profit
+class Valuer:
+    """Values the positions again and again. An event is worked out anew only if something of it has changed."""
+
+    def __init__(self, universe: Universe) -> None:
+        self._universe = universe
+        self._events: dict[str, tuple[Event, list[Position], list[int], int]] = {}  # with their prices and profit
+
+    def open_profit(self, positions: Iterable[Position], marks: Mapping[str, int]) -> int:
+        """What the positions are worth, less their cost. One that `marks` lacks counts at its stored mark."""
+        earlier, self._events = self._events, {}
+        total = 0
+        for event_id, held in by_event(positions).items():
+            event = self._universe.listings[event_id].event
+            prices = [marks.get(position.token_id, position.mark) for position in held]
+            last_event, last_held, last_prices, profit = earlier.get(event_id, (None, None, None, 0))
+            if event is not last_event or prices != last_prices or held != last_held:
+                profit = _worth(event, held, prices) - sum(position.cost for position in held)
+            self._events[event_id] = event, held, prices, profit
+            total += profit
+        return total
 
 
 def by_event(positions: Iterable[Position]) -> dict[str, list[Position]]:
@@ -49,11 +63,11 @@ def certain_payouts(event: Event) -> dict[str, int]:
     return payouts
 
 
-def _worth(event: Event, held: Sequence[Position], marks: Mapping[str, int]) -> int:
+def _worth(event: Event, held: Sequence[Position], marks: Sequence[int]) -> int:
     """What one event's positions are worth: their pairs at $1, the rest at their marks, and what is sure beyond."""
     shares = {position.token_id: count for position, count in zip(held, unpaired(held), strict=True)}
-    prices = {position.token_id: marks.get(position.token_id, position.mark) for position in held}
-    total = sum(_pairs(held).values()) + sum(worth(shares[token_id], prices[token_id]) for token_id in shares)
+    prices = dict(zip(shares, marks, strict=True))
+    total = sum(_pairs(held).values()) + sum(map(worth, shares.values(), marks))
     if not event.neg_risk:
         return total
     undecided = [market for market in event.markets if not market.payouts]
