@@ -17,7 +17,21 @@ from typing import NamedTuple
 
 import attrs
 
-from pm_engine import Buy, Context, Convert, Exit, Intent, Merge, OperationView, Outcome, Sell, Skip, Strategy, Together
+from pm_engine import (
+    Buy,
+    Context,
+    Convert,
+    Exit,
+    Idle,
+    Intent,
+    Merge,
+    OperationView,
+    Outcome,
+    Sell,
+    Skip,
+    Strategy,
+    Together,
+)
 
 
 class Set(NamedTuple):
@@ -62,6 +76,11 @@ class Basket(Strategy):
             yield Together(*(self.buy(leg, sets, "the set costs less than it pays") for leg in best.legs))
 
     def on_tick(self, ctx: Context) -> Iterator[Intent]:
+        yield from self.manage(ctx)
+        if "broken_at" not in ctx.state or ctx.state.get("broke"):  # only a repair depends on the time
+            yield Idle()
+
+    def manage(self, ctx: Context) -> Iterator[Intent]:
         """Cash in a whole set, and complete a broken one. Between sets, sell what is left over."""
         bought = self.last_set(ctx)
         sets = self.sets_held(ctx)

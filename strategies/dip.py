@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from pm_engine import Buy, Context, Intent, Outcome, Sell, Strategy
+from pm_engine import Buy, Context, Idle, Intent, Outcome, Sell, Strategy
 
 
 @attrs.define
@@ -28,6 +28,7 @@ class BuyTheDip(Strategy):
                     yield Sell(outcome, price=self.target(outcome), reason="take the gain")
                 elif outcome.bid and outcome.bid >= self.target(outcome):  # too few shares to rest
                     yield Sell(outcome, price=outcome.bid, order_type="FAK", reason="take the gain")
+        yield Idle()  # nothing here depends on the time, so a backtest need not call it until something changes
 
     def target(self, outcome: Outcome) -> float:
         return min(outcome.cost / outcome.held + self.gain, 1 - outcome.tick)

@@ -10,7 +10,7 @@ from pm_engine.engine.records.orders import Lineage, Side
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Fill(Lineage):
     """One order's part in one trade, as it is booked."""
 
@@ -78,7 +78,7 @@ class IndexedHolding:
     price: int
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Position(Lineage):
     """One holding, from its first share to its last, at average cost. Its lineage is that of its first shares."""
 
@@ -113,7 +113,7 @@ class Position(Lineage):
         return worth(self.shares, self.mark) - self.cost
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Account:
     """Running totals, stored so that a restart never sums history."""
 

@@ -56,7 +56,7 @@ def is_quote_tag(tag: str) -> bool:
     return tag.startswith(_QUOTE_TAG)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)  # no slots, here or in what the ledger copies: see `util/copying.py`
 class Lineage:
     """Where a record came from. A signal passes it to its order, fills and position, so nothing is joined by time."""
 
@@ -73,7 +73,7 @@ class Lineage:
         return {field.name: getattr(self, field.name) for field in attrs.fields(base)}
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class OrderSpec(Lineage):
     """The terms that a signal and its order share."""
 
@@ -166,7 +166,7 @@ def signal_without_order(lineage: Lineage, shares: int, cash: int, hook: str, re
     )
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, slots=False)
 class Order(OrderSpec):
     id: str
     state: State = State.NEW

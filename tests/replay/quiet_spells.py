@@ -20,7 +20,8 @@ from pm_engine.engine.events import (
     Stalled,
     WalletsRead,
 )
-from pm_engine.engine.records.feed import BookFault, BookSnapshot, Print
+from pm_engine.engine.records.coarse import CoarseBook, Detail
+from pm_engine.engine.records.feed import BookFault, BookSnapshot, CoarseSnapshot, Print
 from pm_engine.engine.records.feeds import PricePoint, WalletFill
 from pm_engine.engine.records.markets import Rewards
 from pm_engine.engine.records.orders import Side
@@ -48,6 +49,7 @@ class History:
         self._events = {event.id: event for event in (self._weather("a"), self._weather("b"), window)}
         self._cents = {}
         self._recorded = recorded
+        self._coarse = not recorded and Random(f"coarse {seed}").random() < 0.25
         self._list_all(self.start)
         if recorded:
             self.entries.append((self.start, PhaseEntered(Phase.RUNNING)))
@@ -102,7 +104,11 @@ class History:
         ]
 
     def _quote(self, at, market):
-        self.entries.append((at, SocketRead(2, self._books(market))))
+        books = self._books(market)
+        if self._coarse:  # an order that would take waits for the market's next price
+            coarse = CoarseBook(Detail.PRICES, at, at)
+            books = [CoarseSnapshot(book.token_id, book.bids, book.asks, coarse=coarse) for book in books]
+        self.entries.append((at, SocketRead(2, books)))
 
     def _move(self, at, market):
         step = self.rng.choice((-20, -6, -2, -1, 0, 1, 2, 6, 20))

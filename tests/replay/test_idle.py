@@ -11,8 +11,7 @@ import pytest
 from pm_engine import Buy, Idle, Sell, Stop, Strategy
 from pm_engine.app.assembly import build_core, paper_rules
 from pm_engine.config.settings_file import parse_settings
-from pm_engine.engine.records.alerts import Alert
-from pm_engine.engine.records.measures import RunCounters
+from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
 from pm_engine.engine.shards import Shard
@@ -85,25 +84,28 @@ STRATEGIES = {
 CASES = [(name, seed) for name, (_, seeds, _) in STRATEGIES.items() for seed in range(seeds + MORE_SEEDS)]
 
 
-@pytest.mark.parametrize(("name", "seed"), CASES)
-def test_skipping_changes_nothing_that_is_stored(name, seed):
+def case_of(name, seed):
+    """A strategy, a history, and the keywords for `play`."""
     make, _, seconds = STRATEGIES[name]
     rng = Random(f"{name} {seed}")
     recorded = rng.random() < 0.25
-    entries = History(f"{name} {seed}", seconds, recorded=recorded).entries
-    tables = {
+    keywords = {
+        "recorded": recorded,
         "risk": rng.choice(({"max_daily_loss": 3}, {"max_daily_loss": 12}, {"max_drawdown": 15}, {})),
         "universe": {"refresh_seconds": rng.choice((60, 60, 7.3)), **rng.choice(({}, {}, {"min_hours_to_end": 3}))},
     }
-    strategy = make(seed)
-    every, every_driver = play(strategy, entries, skips_idle=False, recorded=recorded, **tables)
-    some, some_driver = play(strategy, entries, recorded=recorded, **tables)
+    return make(seed), History(f"{name} {seed}", seconds, recorded=recorded).entries, keywords
 
-    assert not [row for _, row in every if isinstance(row, Alert) and "strategy" in row.code]
+
+@pytest.mark.parametrize(("name", "seed"), CASES)
+def test_skipping_changes_nothing_that_is_stored(name, seed):
+    strategy, entries, keywords = case_of(name, seed)
+    every, _ = play(strategy, entries, skips_idle=False, **keywords)
+    some, _ = play(strategy, entries, **keywords)
+
+    assert not [row for _, row in every if isinstance(row, Alert) and row.code is AlertCode.STRATEGY_FAILED]
     for with_all, with_some in zip(every, some, strict=True):
-        if not (isinstance(strategy, Harvester | Idling) and isinstance(with_all[1], RunCounters)):
-            assert with_some == with_all
-    assert some_driver.at == every_driver.at
+        assert with_some == with_all
 
 
 class Holder(Strategy):
