@@ -54,14 +54,20 @@ def write_history(folder: Path, frames: int, shape: str, seed: int) -> str:
     return markets[0].tokens[0]
 
 
-def timed(folder: Path, command: str) -> str:
+def cost_of(folder: Path, command: str) -> tuple[float, float, float]:
+    """The command's seconds, the CPU seconds of all its processes, and the megabytes of the largest."""
     began = time.perf_counter()
     arguments = [sys.executable, "-m", "pm_engine", *command.split()]
     with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         errors, (_, status, usage) = process.stderr.read(), os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command} failed: {errors.decode()}")
-    return f"{time.perf_counter() - began:6.2f} s {usage.ru_maxrss / 1024:4.0f} MB"
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def timed(folder: Path, command: str) -> str:
+    seconds, _, megabytes = cost_of(folder, command)
+    return f"{seconds:6.2f} s {megabytes:4.0f} MB"
 
 
 def measure(folder: Path, args: argparse.Namespace, times: int) -> dict[str, str]:

@@ -1,14 +1,10 @@
 """Times a sweep as a whole process with its workers, at two lengths of history and two numbers of tries."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from commands import write_history
+from commands import cost_of, write_history
 
 BUY_ONCE = """
 import attrs
@@ -26,15 +22,8 @@ class BuyOnce(Strategy):
 
 
 def measured(folder: Path, command: str) -> str:
-    """The CPU time is that of all its processes, and the memory that of the largest."""
-    began = time.perf_counter()
-    arguments = [sys.executable, "-m", "pm_engine", *command.split()]
-    with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        errors, (_, status, usage) = process.stderr.read(), os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed: {errors.decode()}")
-    wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
-    return f"{wall:6.1f} s, {cpu:6.1f} s of CPU, {usage.ru_maxrss / 1024:4.0f} MB"
+    seconds, cpu_seconds, megabytes = cost_of(folder, command)
+    return f"{seconds:6.1f} s, {cpu_seconds:6.1f} s of CPU, {megabytes:4.0f} MB"
 
 
 def main() -> None:
