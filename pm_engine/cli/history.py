@@ -9,7 +9,6 @@ from pm_engine.cli.common import (
     DEFAULT_CONFIG,
     PATH,
     history_folder,
-    interrupt_on_sigterm,
     settings_if_any,
     startup_signals,
     with_config,
@@ -75,7 +74,6 @@ def download(history: Path | None, config: Path, **options: Any) -> int:
     from pm_engine.commands.download import download
     from pm_engine.download.request import request_of
 
-    interrupt_on_sigterm()
     request = request_of(settings_if_any(config), history_folder(history, config), time.time(), **options)
     return trio.run(download, request)
 

@@ -32,6 +32,7 @@ from pm_engine.formatting.times import text_of
 
 UNASKED_BOOK_BYTES = 500 * 10**6
 BYTES_A_POINT = 64  # of the venue's JSON
+LISTINGS_A_LINE = 2000  # of progress
 MOST_NAMED = 5  # problems that are shown before the rest are counted
 
 
@@ -50,10 +51,13 @@ async def download(
         gamma = Gamma(await client(listings.REQUESTS_A_WINDOW), request.gamma_url, request.selection.universe)
         api = DataApi(await client(pages.REQUESTS_A_WINDOW), request.data_url)
         source = Archive(await client(archive.REQUESTS_A_WINDOW), request.archive_url or "")
-        events = await _list_events(request, found := Listings(gamma, api))
+        events = await _list_events(request, found := Listings(gamma, api, _say_listed))
         with open_cache(request.history, dry_run=request.dry_run) as cache:
             run = _Download(request, cache, VenueFetcher(api, cache, now), BookFetcher(source, cache))
-            return await run.carry_out(events, found)
+            complete = await run.carry_out(events, found)
+    if complete and not request.dry_run:
+        _say(f"{request.history} is up to date, and takes {_size(_disk_bytes(request.history))}")
+    return 0 if complete else 1
 
 
 async def _list_events(request: Request, found: Listings) -> list[PastEvent]:
@@ -81,8 +85,8 @@ class _Download:
     venue: VenueFetcher
     books: BookFetcher
 
-    async def carry_out(self, events: Sequence[PastEvent], found: Listings) -> int:
-        """All sizes are said, and the one question asked, before anything large is fetched."""
+    async def carry_out(self, events: Sequence[PastEvent], found: Listings) -> bool:
+        """Returns whether nothing failed. All sizes are said, and the one question asked, before much is fetched."""
         request = self.request
         plan = [plan_event(self.cache, event, request.period) for event in events]
         self._say_size(plan)
@@ -90,7 +94,7 @@ class _Download:
         if request.dry_run:
             _say_some("Could not read", self.books.failures)
             _say("Nothing was downloaded, as this is a dry run")
-            return 1 if self.books.failures else 0
+            return not self.books.failures
         await self._keep_listings(events, found)
         with showing_progress("Prices and trades") as progress:
             await self.venue.fetch(plan, request.period, progress)
@@ -193,16 +197,18 @@ class _Download:
         if books.over_allowance:
             _say(f"Books: stopped short of {_size(allowed_bytes)}, far over the estimate. --books fetches the rest")
 
-    def _conclude(self, events: int, failures: Sequence[str]) -> int:
-        history = self.request.history
+    def _conclude(self, events: int, failures: Sequence[str]) -> bool:
         _say_some("Could not add", failures)
         if left := events - self.venue.completed:
-            _say(f"{history} lacks this period for {left:,} of {counted(events, 'event')}")
+            _say(f"{self.request.history} lacks this period for {left:,} of {counted(events, 'event')}")
         if failures:
             _say("Run the same command again to fetch only what is missing")
-            return 1
-        _say(f"{history} is up to date, and takes {_size(_disk_bytes(history))}")
-        return 0
+        return not failures
+
+
+def _say_listed(rows: int) -> None:
+    if not rows % LISTINGS_A_LINE:
+        print(f"Listings: {rows:,} read", file=sys.stderr)
 
 
 def _reads_parquet() -> bool:

@@ -44,8 +44,9 @@ Kind: TypeAlias = Literal["prices", "trades", "books"]
 class Cache:
     def __init__(self, db: sqlite3.Connection, history: Path) -> None:
         self.history = history
-        self.scratch = history / FOLDER / "scratch"  # for files on their way into the history
+        self._scratch = history / FOLDER / "scratch"  # for files on their way into the history
         self._db = db
+        shutil.rmtree(self._scratch, ignore_errors=True)  # what a killed download left
         if not (found := db.execute("pragma user_version").fetchone()[0]):
             db.executescript(SCHEMA)
         elif found > FORMAT:
@@ -126,13 +127,12 @@ class Cache:
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
-        """An empty folder on the history's disk. What a killed download left in it is deleted."""
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        self.scratch.mkdir()
+        """An empty folder on the history's disk."""
+        self._scratch.mkdir()
         try:
-            yield self.scratch
+            yield self._scratch
         finally:
-            shutil.rmtree(self.scratch, ignore_errors=True)
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _pieces(self, columns: str, market_id: str, kind: Kind, during: Span) -> sqlite3.Cursor:
         query = (

@@ -255,6 +255,7 @@ async def test_a_kill_at_any_request_or_move_of_a_file_loses_nothing(
     monkeypatch.setattr(Path, "rename", lambda *paths: kill_at_limit() or rename(*paths))
     venue.wire.meddle = kill_at_limit
     asked = Counter()
+    (venue.history / "download/scratch").mkdir(parents=True)  # a real kill would leave this
     for limit in range(1, 100):  # noqa: B007  # kill_at_limit reads it
         steps = 0
         try:

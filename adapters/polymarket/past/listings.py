@@ -1,5 +1,6 @@
 """Finds the events that were open in a period, and takes from their rows what was not known at the time."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -59,12 +60,14 @@ class PastEvent(msgspec.Struct, frozen=True):
 class Listings:
     """The rows that have been read. They are kept compressed, as a long period has gigabytes of them."""
 
-    def __init__(self, gamma: Gamma, api: DataApi) -> None:
+    def __init__(self, gamma: Gamma, api: DataApi, progress: Callable[[int], None] = lambda rows: None) -> None:
         self.events: dict[str, PastEvent] = {}
         self.rows: dict[str, bytes] = {}
         self.unreadable: dict[str, None] = {}
         self._gamma = gamma
         self._api = api
+        self._progress = progress
+        self._rows_read = itertools.count(1)
 
     async def during(self, universe: UniverseFilter, start: int, end: int) -> set[str]:
         """The events of the period that pass the filters on names. Those on figures would judge them with hindsight."""
@@ -109,6 +112,7 @@ class Listings:
         unclear: dict[str, list[str]] = {}  # by event, its closed markets that lack a result or its time
 
         def add(raw: msgspec.Raw) -> str:
+            self._progress(next(self._rows_read))
             try:
                 event, problems = read_event(raw)
             except (ValueError, RecursionError) as error:
