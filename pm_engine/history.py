@@ -163,7 +163,7 @@ class History:
             for each, midpoint in found.items():
                 row[places[each]] = midpoint
         index = frame_of({"at": datetime}, ([time_of_micros(at)] for at in times))["at"]
-        return require("pandas").DataFrame(table, index, _headings(list(named.values())))
+        return require("pandas").DataFrame(table, index, _headings(list(named.values())), copy=False)
 
     def _query(
         self, kind: str, shape: type, rows: Rows, name: Names, outcome: str | None, first: int, stop: int
