@@ -67,8 +67,8 @@ class Venue:
         self.wire.received = 0
         urls = {key: getattr(self.address, key) for key in ("gamma_url", "data_url", "archive_url")}
         selection = selection_of(None, tags or ([] if slugs else [TAG]), slugs, ())
-        options = {"history": self.history, "books": False} | urls | options
-        request = Request(selection=selection, period=(int(start), int(end)), **options)
+        options = {"selection": selection, "history": self.history, "books": False} | urls | options
+        request = Request(period=(int(start), int(end)), **options)
         began = (now or self.world.now) - trio.current_time()
         return await download(request, self.wire, lambda: began + trio.current_time())
 

@@ -14,10 +14,12 @@ from hypothesis import strategies as st
 
 from pm_engine.adapters.history.tape import tapes_in
 from pm_engine.download.cache import open_cache
+from pm_engine.download.request import selection_of
 from pm_engine.download.spans import missing
 from pm_engine.engine.errors import RefusedError, VenueError
 from pm_engine.engine.records.feed import PriceSample, Print
-from tests.download.rig import DAY, HOUR, NOW, TAG, at, contents, facts, listings, slug_of
+from pm_engine.sim import serve_in_memory, updown_world
+from tests.download.rig import DAY, HOUR, NOW, TAG, Venue, at, contents, facts, listings, slug_of
 from tests.kit.tapes import backtest
 
 MICRO = 10**6
@@ -402,6 +404,20 @@ async def test_a_slug_names_an_event_a_market_a_page_or_a_part(start_venue, auto
         assert f"Found {events} with" in capsys.readouterr().out
         assert venue.wire.asked("data-api") == []
     assert not venue.history.exists()
+
+
+async def test_a_series_of_windows_is_listed_by_its_id_and_its_dates(nursery, autojump_clock, tmp_path, capsys):
+    world = updown_world(1, now=NOW)
+    venue = Venue(world, await nursery.start(serve_in_memory, world), tmp_path)
+    selection = selection_of(None, (), (), ["btc-up-or-down-5m"])
+    assert await venue.download(NOW - 60, NOW + 60, selection=selection, dry_run=True) == 0
+
+    asked = [request.url.params for request in venue.wire.asked("/events")]
+    assert {(each["closed"], each["end_date_min"]) for each in asked if each["series_id"].isdecimal()} == {
+        ("false", "2027-01-02T10:59:00Z"),
+        ("true", "2027-01-02T10:59:00Z"),
+    }
+    assert "Found" in capsys.readouterr().out
 
 
 async def test_the_venues_text_names_no_file_and_steers_no_terminal(venue, autojump_clock, tmp_path, capsys):
