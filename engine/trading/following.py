@@ -111,6 +111,7 @@ class Following:
         """
         listing = self.universe.listings[event_id]
         event = listing.event
+        before = self.followed.get(event_id)
         in_universe = self.in_universe(event, now)
         leases = self.leases.get(event_id, {})
         buyers = {spec.name for spec in self.specs if in_universe and self._takes(spec, event)}.union(*leases.values())
@@ -119,11 +120,13 @@ class Following:
             stakes = self._stakes_in(event)
             strategies |= {stake.strategy for stake in stakes}
             if not (in_universe or owners) and strategies <= self.inputs.wallet_followers:
-                listing = attrs.evolve(listing, event=_only(event, {*leases, *(stake.market_id for stake in stakes)}))
+                part = _only(event, {*leases, *(stake.market_id for stake in stakes)})
+                if before and before.event == part:  # a shard takes any other object for a changed event
+                    part = before.event
+                listing = attrs.evolve(listing, event=part)
         if not strategies:
             self._unfollow(event_id, now)
             return
-        before = self.followed.get(event_id)
         self.followed[event_id] = Followed(listing.event, frozenset(strategies))
         states = dict(self._states.get(event_id, {}))
         self.shard.receive(FollowEvent(listing, states, frozenset(strategies), frozenset(buyers)), now)

@@ -6,14 +6,21 @@ import os
 from datetime import timedelta
 from random import Random
 
+import attrs
 import pytest
 
 from pm_engine import Buy, Idle, Sell, Stop, Strategy
 from pm_engine.app.assembly import build_core, paper_rules
 from pm_engine.config.settings_file import parse_settings
+from pm_engine.engine.events import EventListed, WalletsRead
 from pm_engine.engine.records.alerts import Alert, AlertCode
+from pm_engine.engine.records.feeds import WalletFill
+from pm_engine.engine.records.ledger import Fill
+from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
+from pm_engine.engine.risk import marks
+from pm_engine.engine.risk.valuation import Valuer
 from pm_engine.engine.shards import Shard
 from pm_engine.engine.strategy import StrategySpec
 from pm_engine.strategies.basket import Basket
@@ -52,7 +59,7 @@ def play(strategy, entries, *, skips_idle=True, recorded=False, **tables):
     driver = CountingDriver(core, lambda batch: rows.extend((batch.at, row) for row in batch.rows), spare)
     HistoryPlayer(
         driver=driver,
-        wants=lambda event: True,
+        wants=lambda event: event.id != "b" or not core.snapshot.follows_wallets,
         states=lambda event_ids: (),
         refresh_seconds=None if recorded else settings.universe.refresh_seconds,
         keeps_outside=core.snapshot.follows_wallets,
@@ -94,6 +101,7 @@ def case_of(name, seed):
         "risk": rng.choice(({"max_daily_loss": 3}, {"max_daily_loss": 12}, {"max_drawdown": 15}, {})),
         "universe": {"refresh_seconds": rng.choice((60, 60, 7.3)), **rng.choice(({}, {}, {"min_hours_to_end": 3}))},
     }
+    keywords["universe"]["on_demand"] = 2
     return make(seed), History(f"{name} {seed}", seconds, recorded=recorded).entries, keywords
 
 
@@ -106,6 +114,30 @@ def test_skipping_changes_nothing_that_is_stored(name, seed):
     assert not [row for _, row in every if isinstance(row, Alert) and row.code is AlertCode.STRATEGY_FAILED]
     for with_all, with_some in zip(every, some, strict=True):
         assert with_some == with_all
+
+
+@pytest.mark.parametrize("seed", range(2 + MORE_SEEDS))
+def test_marks_and_values_that_are_kept_are_those_that_would_be_worked_out_anew(monkeypatch, seed):
+    strategy, entries, keywords = case_of("no on_tick", seed)
+    kept, _ = play(strategy, entries, **keywords)
+    monkeypatch.setattr(marks._EventMarks, "still_hold", lambda *_: False)
+    open_profit = Valuer.open_profit
+    monkeypatch.setattr(Valuer, "open_profit", lambda self, *given: open_profit(Valuer(self._universe), *given))
+    assert play(strategy, entries, **keywords)[0] == kept
+
+
+def test_an_event_that_is_followed_in_part_is_not_revised_by_an_unchanged_listing():
+    def bought(at):
+        terms = {"market_id": "market-0", "token_id": "yes-0", "side": Side.BUY, "price": 0.42, "shares": 100}
+        return at, WalletsRead([WalletFill(id=str(at), wallet=LEADER, at=at, **terms)])
+
+    outside = EventListed(attrs.evolve(listed(2).event, id="b"))
+    entries = [(T0, outside), (T0, books(0.4, 0.42)), bought(T0 + 5), bought(T0 + 500), (T0 + 510, books(0.4, 0.42))]
+    every, some = (
+        play(Copier([LEADER]), entries, skips_idle=skips, universe={"on_demand": 1})[0] for skips in (False, True)
+    )
+    assert len({row.order_id for _, row in every if isinstance(row, Fill)}) == 2
+    assert some == every
 
 
 class Holder(Strategy):
