@@ -43,7 +43,7 @@ class Level(msgspec.Struct, gc=False):
     size: SizeField
 
 
-class LevelChange(msgspec.Struct, gc=False):
+class LevelChange(msgspec.Struct, omit_defaults=True, gc=False):
     token_id: str = msgspec.field(name="asset_id")
     price: PriceField
     size: SizeField

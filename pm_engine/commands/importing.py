@@ -43,6 +43,7 @@ class Imported:
 
     known: Sequence[str]  # a line for each input that was passed over
     skipped: Mapping[str, int]  # by what they are
+    had_gamma_rows: bool = False
     tape: Path | None = None
     messages: int = 0
     market_ids: Sequence[str] = ()
@@ -60,7 +61,8 @@ class Imported:
             )
             lines.append(f"Wrote {self.tape} ({self.tape.stat().st_size:,} bytes)")
         else:
-            lines.append("Nothing was added." + " To import a file afresh, delete its tape first." * bool(self.known))
+            hint = " To import a file afresh, delete its tape first." if self.known else ""
+            lines.append(f"Nothing was added.{hint}")
         for detail, count in sorted(Counter(each.detail for each in self.coarse).items()):
             lines.append(
                 f"Coarse: only {_COARSE_DATA[detail]} for {counted(count, 'market')}, so books are made at replay"
@@ -94,10 +96,8 @@ def import_data(
         with gathering(reader, skipped) as gatherer:
             sources = [source for file, source in new.items() if gatherer.read(file, progress)]
             gatherer.finish()
-            if not gatherer.survey.messages:
-                return Imported(known=known, skipped=skipped)
-            imported = _write(gatherer, reader, sources, folder, until)
-    return attrs.evolve(imported, known=known, skipped=skipped)
+            done = Imported(known=known, skipped=skipped, had_gamma_rows=bool(reader.listings.events))
+            return _write(gatherer, reader, sources, folder, until, done) if gatherer.survey.messages else done
 
 
 def import_files(
@@ -112,9 +112,9 @@ def import_files(
     imported = import_data(paths, folder, markets=markets, wanted=wanted, options=options, progress=progress)
     if not (imported.tape or imported.known):
         names = some_of([str(path) for path in paths])
-        cause = f"No market data is in {names}. Gamma rows only describe markets, and need frames, trades or prices too"
-        if wanted != EVERYTHING:
-            cause = f"No market data in {names} passes the filter"
+        cause = f"No market data is in {names}" if wanted == EVERYTHING else f"Nothing in {names} passes the filter"
+        if wanted == EVERYTHING and imported.had_gamma_rows:
+            cause += ". Gamma rows only describe markets, so give them with a file of frames, trades or prices"
         raise RefusedError(". ".join([cause, *_about_skipped(imported.skipped)[:5]]) + ".")
     return imported.lines()
 
@@ -155,13 +155,13 @@ def _new_sources(
     A file is known by its content, together with the filter and all that was said of how to read it.
     """
     known = {sha256: f"is already in {tape}" for sha256, tape in imported_sources(folder).items()}
+    selected = reader.selection.fingerprint
     new = {}
     lines = []
     for file in files:
         content = file.sha256()
-        own_options = attrs.evolve(options, token=reader.token_name(file))
-        whole = _joined(content, "" if own_options == AS_THEY_ARE else ascii(own_options))
-        filtered = _joined(whole, reader.selection.fingerprint)
+        whole = _joined(content, attrs.evolve(options, token=reader.token_name(file)).fingerprint)
+        filtered = _joined(whole, selected)
         if where := known.get(filtered) or known.get(whole) or known.get(content):
             lines.append(f"{file.name} {where}")
         else:
@@ -175,13 +175,12 @@ def _joined(sha256: str, more: str) -> str:
 
 
 def _write(
-    gatherer: Gatherer, reader: Reader, sources: Sequence[Source], folder: Path, until: float | None
+    gatherer: Gatherer, reader: Reader, sources: Sequence[Source], folder: Path, until: float | None, done: Imported
 ) -> Imported:
     survey = gatherer.survey
     catalogue = reader.listings.catalogue(survey.tokens)
-    plan = ImportPlan(
-        survey, catalogue, reader.naming, gatherer.spool.sorted, (until and round(until * SECOND) - 1) or None
-    )
+    last_moment = None if until is None else round(until * SECOND) - 1
+    plan = ImportPlan(survey, catalogue, reader.naming, gatherer.spool.sorted, last_moment)
     has_books = Detail.BOOKS in plan.details.values()
     silences = [silence_of(plan, *gap) for gap in survey.gaps()] if has_books else []
     start, last = (window_end(at) / SECOND for at in survey.span)
@@ -194,9 +193,8 @@ def _write(
         assumed=(*reader.assumed, *_about_times(gatherer), *plan.assumed, *_about_silences(silences)),
     )
     market_events = Condenser().entries(Composer(plan, silences).entries(gatherer.spool.sorted()))
-    return Imported(
-        known=(),
-        skipped={},
+    return attrs.evolve(
+        done,
         tape=write_import(folder, label, window_end(plan.end) / SECOND, market_events),
         messages=survey.messages,
         market_ids=label.market_ids,

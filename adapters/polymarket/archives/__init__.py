@@ -2,7 +2,8 @@
 
     Step                          Modules
     Open the inputs               `files`, and `reading`, which tells their kinds apart
-    Find the records in each      `json_text` and `streams` for JSON; `csv_text`, `parquet` and `tables` for rows
+    Find the records in each      `json_text`, `streams` and `shortcut` for JSON, and `csv_text`, `parquet` and
+                                  `tables` for rows
     Make a message of each        `columns` says what a name means, `cells` reads a value, `records` makes the message,
                                   and `naming` finds the token for a slug
     Choose and sort the messages  `gathering`, with `filtering`, `timing`, `survey` and `spool`

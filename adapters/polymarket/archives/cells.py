@@ -4,6 +4,7 @@ A bad one raises ValueError, with words that follow "the column x is 'y', which"
 """
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from enum import Enum
 from typing import Annotated, Any, TypeAlias
@@ -22,7 +23,18 @@ LATEST_MICROSECONDS = 4 * 10**9 * SECOND
 BINARY_ID_BYTES = 32
 _EMPTY = {"", "null", "none", "n/a", "#n/a", "<na>", "\\n"}
 _EPOCH = re.compile(r"(\d{10}|\d{13}|\d{16}|\d{19})(?:[.,](\d*))?")
-_YEAR_FIRST = re.compile(r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)(?!\d)")
+_DATE_AND_CLOCK = re.compile(r"(.*?)(?:,?[ Tt](\d\d:.*))?", re.DOTALL)
+_DATE_SPELLINGS = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
 _ZONE_NAME = re.compile(r"\s*(UTC|GMT)$|z$", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _TOKEN_ID = re.compile(r"[\w-]+")
@@ -139,10 +151,18 @@ def _read_number(cell: Cell, least: float, most: float, what: str) -> float | No
     except (ValueError, TypeError, OverflowError):
         if (text := read_text(cell)) is None:
             return None
-        number = _with_marks(text.strip("$ "), what)
+        number = _with_marks("".join(text.strip("$").split()), what)
     if not least <= (number := round(number, 6)) <= most:
         raise ValueError(f"is not {what}")
     return number
+
+
+def plain_number(text: str, decimal_mark: str) -> str:
+    """The text of a number without the marks between its thousands, and with a decimal point."""
+    text = text.strip()
+    if decimal_mark == ",":
+        text = text.translate({ord("."): ",", ord(","): "."})
+    return text.replace(",", "") if _GROUPED.fullmatch(text) else text
 
 
 def _with_marks(text: str, what: str) -> float:
@@ -164,6 +184,10 @@ def read_time(cell: Cell, zone: tzinfo | None = None) -> int | None:
     """
     if type(cell) is str and len(cell) == 13 and cell.isdecimal():  # the venue's own form
         time = int(cell) * 1000
+    elif type(cell) is float and 1e9 <= cell < 1e10:  # as Python's clock gives it
+        time = round(cell * SECOND)
+    elif type(cell) in (int, str) and len(digits := str(cell)) in (10, 13, 16, 19) and digits.isdecimal():
+        time = int(digits.ljust(16, "0")[:16])
     elif (text := read_text(cell)) is None:
         return None
     elif number := _EPOCH.fullmatch(text):
@@ -181,14 +205,7 @@ def _read_date(text: str, zone: tzinfo | None) -> datetime:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        if date := _YEAR_FIRST.match(text):
-            text = f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}{text[date.end() :]}"
-        try:
-            moment = datetime.fromisoformat(_ZONE_NAME.sub("Z", text))
-        except ValueError:
-            raise ValueError(
-                "is neither a time since 1970, in all its digits, nor one such as 2026-07-03T14:30:00Z"
-            ) from None
+        moment = _respelled_date(text)
     if moment.tzinfo:
         return moment
     if not zone:
@@ -197,6 +214,17 @@ def _read_date(text: str, zone: tzinfo | None) -> datetime:
     if zone is not UTC and moment.utcoffset() != moment.replace(fold=1).utcoffset():
         raise ValueError(f"falls in the hour when the clocks change in {zone}")
     return moment
+
+
+def _respelled_date(text: str) -> datetime:
+    date, clock = _DATE_AND_CLOCK.fullmatch(text).groups("00:00")  # type: ignore[union-attr]
+    clock = _ZONE_NAME.sub("Z", clock).replace(" ", "")
+    for spelling in _DATE_SPELLINGS:
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{datetime.strptime(date, spelling):%F}T{clock}")  # noqa: DTZ007
+    if re.match(r"\d\d?[/-]\d\d?[/-]\d", date):
+        raise ValueError("could have its day or its month first. Write it as 2026-07-03T14:30:00Z")
+    raise ValueError("is neither a time since 1970, in all its digits, nor one such as 2026-07-03T14:30:00Z")
 
 
 def read_levels(value: Any) -> dict[float, float]:

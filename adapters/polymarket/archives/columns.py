@@ -1,6 +1,7 @@
 """Says what each column of a table, or each key of a JSON object, holds. The user's word goes before any name here."""
 
 import functools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from typing import Any
@@ -16,8 +17,8 @@ NAMES = {
     for field, names in {
         "kind": "event_type update_type message_type msg_type tick_type type kind event",
         "time": "timestamp_ms timestamp_us timestamp_ns ts_ms event_ts_ms exchange_ts exchange_timestamp ts_event "
-        "timestamp_utc timestamp unix_timestamp unix_time match_time ts t ts_utc time_utc datetime_utc datetime "
-        "date_time time date_utc date",
+        "timestamp_utc timestamp unix_timestamp unix_time trade_timestamp match_time ts t ts_utc time_utc "
+        "datetime_utc datetime date_time time date_utc date",
         "received": "local_timestamp local_timestamp_us timestamp_received received_at received_at_ms received_ts "
         "received_ts_ms recv_ts recv_ts_ms recv_ts_ns recv_ms recv_ns recv_time receive_time ts_recv ts_init_ns "
         "ts_init ts_wall_ns local_ts local_time received captured_at",
@@ -46,13 +47,14 @@ NAMES = {
         "question": "question title",
         "index": "outcome_index",
         "frame": "data payload frame frames message messages msg raw raw_json raw_payload content body linha_jsonl "
-        "history",
+        "history price_changes changes",
     }.items()
 }
 NAMEABLE = (
     "time", "received", "token", "market", "slug", "outcome", "kind", "price", "size", "side", "bid", "ask",
     "bid_size", "ask_size", "bids", "asks", "frame",
 )  # fmt: skip
+CHANGE_LISTS = ("price_changes", "changes")  # the second until September 2025
 OUTCOMES = ("Yes", "No", "Up", "Down")  # those that may have columns of their own, as in `up_bid`
 LISTS = ("bids", "asks", "tokens", "outcomes")  # the fields whose values are no single cell
 TEXTS = ("kind", "market", "slug", "outcome", "question", "epoch")
@@ -83,6 +85,12 @@ class ReadingOptions:
     kind: Kind | None = None
     token: str = ""  # the token, or the market's slug, of records that name neither
     zone: tzinfo | None = None  # of times that state none
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for options that read a file alike. Empty if there are none."""
+        parts = [sorted(self.columns.items()), self.kind and self.kind.value, self.token, self.zone and str(self.zone)]
+        return json.dumps(parts) if any(parts) else ""
 
 
 @attrs.frozen
@@ -166,9 +174,9 @@ def _outcome_fields(places: Mapping[str, int], outcome: str) -> dict[str, int]:
 
 
 def _implied_kind(fields: Mapping[str, int], names: Mapping[str, int]) -> Kind | None:
-    """None also for a price, a size and a side, which trades and changes both have."""
+    """None if they could be of several kinds. Both trades and changes have a price, a size and a side."""
     if "bids" in fields and "asks" in fields:
-        return Kind.BOOK
+        return None if "price" in fields and "side" in fields else Kind.BOOK
     if "price" in fields and "size" in fields:
         return Kind.TRADE if "side" not in fields or not _OF_TRADES.isdisjoint(names) else None
     if "bid" in fields and "ask" in fields:

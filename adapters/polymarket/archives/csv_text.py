@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from pm_engine.adapters.polymarket.archives.cells import Kind, read_kind
+from pm_engine.adapters.polymarket.archives.cells import Kind, plain_number, read_kind
 from pm_engine.adapters.polymarket.archives.columns import ReadingOptions
 from pm_engine.adapters.polymarket.archives.files import Input, NotMarketDataError, malformed
 from pm_engine.adapters.polymarket.archives.tables import Batch, Header, header_of
@@ -102,7 +102,7 @@ class CsvFile:
     def _header_after(self, row: list[str], header: Header) -> Header | None:
         """The header of the rows that follow this one, or None if it is data itself. A bad row raises ValueError."""
         cells = [cell.strip().lstrip("\ufeff") for cell in row]
-        if not any(cells) or (cells[0].startswith("#") and not header.names[0].startswith("#")):
+        if not any(cells) or (cells[0].startswith(("#", "```")) and not header.names[0].startswith("#")):
             return header
         if cells == header.names:
             header.check(self._options)
@@ -112,7 +112,7 @@ class CsvFile:
             return new
         named = max(place for place, name in enumerate(header.names, 1) if name)
         if len(cells) < named or any(cells[len(header.names) :]):
-            raise ValueError(f"it has {len(cells)} cells, not {named}. Mend or remove it")
+            raise ValueError(f"its number of cells is {len(cells)}, not {named}. Mend or remove it")
         return None
 
     def _chunk(self, file: TextIO, line: int) -> tuple[str, list[list[str]]] | None:
@@ -156,9 +156,17 @@ def _odd_rows(rows: Sequence[list[str]], header: Header) -> Iterator[int]:
 
 
 def _batch(header: Header, rows: Sequence[list[str]], place_of: Callable[[int], str]) -> Iterator[Batch]:
-    if rows:
-        columns = list(zip(*rows, strict=False))
-        yield Batch(header, len(rows), {each.place: columns[each.place] for each in header.columns}, place_of)
+    """A size of 1,500 or 1.500 is ambiguous by itself, but the prices beside it show which mark is the decimal one."""
+    if not rows:
+        return
+    columns = list(zip(*rows, strict=False))
+    cells: dict[int, Sequence[str]] = {each.place: columns[each.place] for each in header.columns}
+    prices = "".join("".join(cells[each.place]) for each in header.columns if each.field in ("price", "bid", "ask"))
+    marks = [mark for mark in ".," if mark in prices]
+    for place in (each.place for each in header.columns if each.field.endswith("size") and len(marks) == 1):
+        if marks == [","] or "," in "".join(cells[place]):
+            cells[place] = [plain_number(cell, marks[0]) for cell in cells[place]]
+    yield Batch(header, len(rows), cells, place_of)
 
 
 def _is_figure(cell: str) -> bool:

@@ -1,6 +1,6 @@
 """Decides which markets an import keeps."""
 
-import hashlib
+import json
 import math
 from collections.abc import Sequence
 
@@ -67,7 +67,7 @@ class Selection:
         if self.takes_every_market and (self.start, self.end) == (-math.inf, math.inf):
             return ""
         parts = sorted(self._market_ids), sorted(self._unlisted_tokens), sorted(self._slug_parts), self.start, self.end
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+        return json.dumps(parts)
 
     def narrow(self, message: Message, naming: Naming) -> bool:
         """Takes the changes of other tokens out of the message, and returns whether any of it is wanted."""

@@ -117,6 +117,6 @@ def _why_needless(message: Message, finer: dict[str, Coverage]) -> str | None:
     if isinstance(message.bulletin, QuoteSample):
         return "best prices of markets whose changes state them" if held.has_changes else None
     if isinstance(message.bulletin, PriceSample):
-        return "prices of markets that have books here, which can be imported by themselves" if held.has_books else None
+        return "prices of markets whose books are in the same import" if held.has_books else None
     is_repeat = held.first_trade - SAME_TRADE_MICROSECONDS <= message.at <= held.last_trade + SAME_TRADE_MICROSECONDS
     return "listed trades from a time for which the market's frames give its trades" if is_repeat else None

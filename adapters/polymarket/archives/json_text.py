@@ -4,7 +4,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TextIO
 
 import msgspec
@@ -15,7 +15,8 @@ CHUNK_CHARACTERS = 2**20
 LARGEST_VALUE_CHARACTERS = 2**25
 WORDS = ("PING", "PONG", "NO NEW ASSETS")  # what the socket carries that is not JSON
 _WORD = re.compile("|".join(WORDS))
-_FILLER = re.compile(r"[\s,;]*")
+_COMMENT = r"(?:#|//|```)[^\n]*\n"
+_FILLER = re.compile(rf"(?:[\s,;]+|{_COMMENT})*+")
 _TIME = r"\d{10,19}(?:\.\d+)?|\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)?"
 _STAMPED = re.compile(
     rf"\[?({_TIME})\]?[ \t,;|:]+(?=\{{|\[\s*\{{|\[\]|{_WORD.pattern})"
@@ -33,7 +34,7 @@ _decode = msgspec.json.Decoder().decode
 
 
 def begins_as_json(start: str) -> bool:
-    return bool(_START.match(start))
+    return bool(_START.match(start, _FILLER.match(start).end()))  # type: ignore[union-attr]
 
 
 def decode(text: str) -> Any:
@@ -43,18 +44,25 @@ def decode(text: str) -> Any:
         return _DECODER.decode(text)
 
 
-def json_values(source: Input) -> Iterator[tuple[int, Any]]:
-    """One value a line is the usual layout, and the quickest. From the first line that is not so, any is read."""
+def json_values(source: Input, shortcuts: Sequence[Callable[[str], Any]] = ()) -> Iterator[tuple[int, Any]]:
+    """One value a line is the usual layout, and the quickest. From the first line that is not so, any is read.
+
+    Each line is first offered to the `shortcuts`, to which the caller may add. One that reads it gives its value.
+    """
     with source.opened_text() as file:
         for line, text in enumerate(iter(functools.partial(file.readline, CHUNK_CHARACTERS), ""), 1):
-            try:
-                value = _decode(text)
-            except (ValueError, RecursionError):
-                if text.isspace():
-                    continue
-                if (value := _other_line(text)) is None:
-                    yield from _any_layout(source.name, file, text, line)
-                    return
+            for shortcut in shortcuts:
+                if value := shortcut(text):
+                    break
+            else:
+                try:
+                    value = _decode(text)
+                except (ValueError, RecursionError):
+                    if _FILLER.fullmatch(text):
+                        continue
+                    if (value := _other_line(text)) is None:
+                        yield from _any_layout(source.name, file, text, line)
+                        return
             yield line, value
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 import attrs
@@ -53,8 +54,17 @@ class Naming:
         named = self.names.get(token_id) or self.announced.get(market_id)
         return named.slug if named else ""
 
-    def forget_slugs(self, token_ids: Sequence[str]) -> None:
-        self.names |= {token_id: attrs.evolve(self.names[token_id], slug="") for token_id in token_ids}
+    def forget_event_slugs(self, market_ids: Mapping[str, str]) -> None:
+        """Forgets each slug that tokens of several markets share. `market_ids` are by token, and empty if not known."""
+        by_slug: dict[str, list[str]] = defaultdict(list)
+        for token_id in market_ids.keys() & self.names.keys():
+            by_slug[self.names[token_id].slug].append(token_id)
+        for token_ids in by_slug.values():
+            markets = {market_ids[token_id] for token_id in token_ids}
+            outcomes = {self.names[token_id].outcome for token_id in token_ids}
+            is_pair = len(token_ids) == len(outcomes) <= 2
+            if len(markets) > 1 or (markets == {""} and not is_pair):
+                self.names |= {token_id: attrs.evolve(self.names[token_id], slug="") for token_id in token_ids}
 
     def in_file_name(self, file_name: str) -> str:
         """The token, or the slug of a listed market, that a file is named after. Empty if there is none."""
@@ -68,13 +78,16 @@ class Naming:
         """A market for one or two tokens. It follows from the data alone, so every import makes the same one."""
         names = {token_id: self.names.get(token_id, TokenName()) for token_id in token_ids}
         slug = next((name.slug for name in names.values() if name.slug), "")
-        made_id = market_id or _made_id(slug or token_ids[0])
+        made_id = market_id or _made_id(token_ids[0])
         question = next((name.question for name in names.values() if name.question), slug or f"Market {made_id[:12]}")
         outcomes = [name.outcome for name in names.values() if name.outcome]
         pair = PAIR_OF.get(outcomes[0].lower(), ("Other", "Other")) if outcomes else PAIRS[0]
-        first, *rest = token_ids
-        second = rest[0] if rest else _made_token(slug, pair[not names[first].place])
-        if not rest and first != _made_token(slug, names[first].outcome):
+        first = token_ids[0]
+        if token_ids[1:]:
+            second = token_ids[1]
+        elif first == _made_token(slug, names[first].outcome):
+            second = _made_token(slug, pair[not names[first].place])
+        else:
             second = f"not-{first}"
         names.setdefault(second, TokenName())
         if names[first].place == 1 or names[second].place == 0:

@@ -177,11 +177,14 @@ class ImportPlan:
     def _unlisted(self) -> Iterable[Market]:
         listed = {token_id for market in self.markets.values() for token_id in market.token_ids}
         groups: dict[str, list[str]] = defaultdict(list)
-        for token_id in sorted(self.tokens.keys() - listed):
+        unlisted = sorted(self.tokens.keys() - listed)
+        for token_id in unlisted:
             groups[self.tokens[token_id].market_id].append(token_id)
+        self._naming.forget_event_slugs({token_id: self.tokens[token_id].market_id for token_id in unlisted})
         by_slug: dict[str, list[str]] = defaultdict(list)
         for token_id in groups.pop("", []):
             by_slug[self._naming.slug_of(token_id, "")].append(token_id)
+        loose = by_slug.pop("", [])
         for market_id, token_ids in groups.items():
             if len(token_ids) > 2:
                 name = self._naming.slug_of(token_ids[0], market_id) or market_id
@@ -192,14 +195,8 @@ class ImportPlan:
             announced = self._naming.announced.get(market_id)
             known = announced and set(token_ids) <= set(announced.token_ids)
             yield announced if announced and known else self._invent(market_id, token_ids)
-        loose = by_slug.pop("", [])
         for token_ids in by_slug.values():
-            outcomes = {self._naming.names[token_id].outcome for token_id in token_ids}
-            if len(token_ids) == 1 or len(token_ids) == len(outcomes) == 2:
-                yield self._invent("", token_ids)
-            else:  # it is the slug of their event
-                loose += token_ids
-                self._naming.forget_slugs(token_ids)
+            yield self._invent("", token_ids)
         mirrors = self._survey.mirrors(set(loose), self._messages())
         for token_id in loose:
             if token_id <= (other := mirrors.get(token_id, token_id)):

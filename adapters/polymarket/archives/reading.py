@@ -56,7 +56,7 @@ class Reader:
 
     def messages(self, source: Input) -> Iterator[Message]:
         skipped: Counter[str] = Counter()
-        records = RecordReader(self.naming, self.token_name(source), skipped)
+        records = RecordReader(source.name, self.naming, self.token_name(source), skipped)
         unwrapper = Unwrapper(records, self._options, skipped)
         table = TableReader(source.name, records, unwrapper)
         rows = table.messages

@@ -1,6 +1,8 @@
 """Makes a message of one record: a row of a table, or an object in JSON."""
 
+import re
 from collections import Counter
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -28,6 +30,7 @@ WALLET_ACTS = {"REDEEM", "SPLIT", "MERGE", "CONVERSION", "REWARD", "MAKER_REBATE
 _SECONDARY = (Kind.PRICE, Kind.QUOTE, Kind.TRADE)
 _CHANGE = Kind.CHANGE  # a name is quicker to look up, and most records are changes
 _CELL_TYPES = {str, int, float, bytes, type(None)}
+_IN_FILE_NAMES = {Kind.TRADE: "trade|fills", Kind.CHANGE: "(?<!ex)change|delta"}
 _CALLED = {"bid": "best bid", "ask": "best ask", "tokens": "market's tokens", "market": "market's id"}
 
 
@@ -73,13 +76,15 @@ class FieldError(ValueError):
 
     def told(self, layout: Layout, values: Any, noun: str) -> str:
         """`values` are the record's, in the order of its names. `noun` is column or key."""
-        if not (column := layout.columns.get(self.field)):
+        fields = ("token", "slug", "market") if self.field == "token" else (self.field,)
+        if not (column := next((layout.columns[field] for field in fields if field in layout.columns), None)):
             hint = f". Name it with --column {self.field}=NAME" if self.field in NAMEABLE else ""
             if self.field == "token":
                 hint += ", or give the file's one token with --token"
             return f"no {noun} gives the {_CALLED.get(self.field, self.field)}{hint}"
         if not self.problem:
-            return f"the {noun} {column.name[:60]} is empty"
+            hint = ". To read another, give --column time=NAME" if self.field == "time" else ""
+            return f"the {noun} {column.name[:60]} is empty{hint}"
         shown = repr(values[column.place])
         return f"the {noun} {column.name[:60]} is {shown[:90]}{'...' * (len(shown) > 90)}, which {self.problem}"
 
@@ -87,7 +92,9 @@ class FieldError(ValueError):
 class RecordReader:
     """Reads the records of one file, in its order. A bad one raises ValueError."""
 
-    def __init__(self, naming: Naming, name: str, skipped: Counter[str]) -> None:
+    def __init__(self, file_name: str, naming: Naming, name: str, skipped: Counter[str]) -> None:
+        said = [kind for kind, words in _IN_FILE_NAMES.items() if re.search(words, PurePath(file_name).name.lower())]
+        self._named_kind = said[0] if len(said) == 1 else None
         self._naming = naming
         self._name = name  # the token or the market of records that name neither
         self._skipped = skipped
@@ -140,21 +147,27 @@ class RecordReader:
             self._skipped["a wallet's acts that are no trades"] += 1
             return None
         if not isinstance(kind, Kind):
-            if layout.kind_is_the_venues or (layout.kind is None and "kind" in layout.columns):
-                known = ", ".join(each.value for each in Kind)
-                raise FieldError("kind", (kind and f"is not one of {known}. To ignore it, give --column kind=") or "")
-            if layout.kind is None:
-                raise ValueError(
-                    "a price, a size and a side could be a trade or a change of a level. "
-                    "Say which, with --kind trade or --kind change"
-                )
-            kind = layout.kind
+            kind = self._unstated_kind(kind, layout)
         # Some recorders keep only the best prices of a book or a change.
         lacks_levels = kind is Kind.BOOK and "bids" not in layout.columns
-        lacks_price = kind is Kind.CHANGE and record.price is None
+        lacks_price = kind is Kind.CHANGE and (record.price, record.size, record.side) == (None, None, None)
         if (lacks_levels or lacks_price) and (record.bid is not None or record.ask is not None):
             return Kind.QUOTE
         return kind
+
+    def _unstated_kind(self, text: str | None, layout: Layout) -> Kind:
+        """The kind of a record whose own is missing, or is this unknown text."""
+        if layout.kind and not layout.kind_is_the_venues:
+            return layout.kind
+        if "kind" in layout.columns or "bids" in layout.columns:
+            known = ", ".join(each.value for each in Kind)
+            raise FieldError("kind", f"is not one of {known}. To ignore it, give --column kind=" if text else "")
+        if not self._named_kind:
+            raise ValueError(
+                "a price, a size and a side could be a trade or a change of a level. "
+                "Say which, with --kind trade or --kind change"
+            )
+        return self._named_kind
 
     def _bulletin(self, kind: Kind, record: Record, layout: Layout, at: int) -> Bulletin | None:
         match kind:
@@ -162,7 +175,7 @@ class RecordReader:
                 bids, asks = (_listed(record, side, layout, read_levels) for side in ("bids", "asks"))
                 return BookSnapshot(self._token(record), bids, asks, record.tick, record.epoch or "", record.seq or 0)
             case Kind.TRADE | Kind.FEED_TRADE:
-                return self._trade(record, at)
+                return self._trade(kind, record, at)
             case Kind.QUOTE:
                 return self._quote(record, layout)
             case Kind.PRICE:
@@ -176,16 +189,16 @@ class RecordReader:
             case _:
                 return self._announcement(record)
 
-    def _trade(self, record: Record, at: int) -> Bulletin | None:
+    def _trade(self, kind: Kind, record: Record, at: int) -> Bulletin | None:
         if record.price is None:
             raise FieldError("price")
         if record.price in (0, 1):
             self._skipped["trades at a price of 0 or 1"] += 1
             return None
         token_id = self._token(record)
-        if record.side in SIDES:
+        if record.side in SIDES and (record.size or kind is Kind.FEED_TRADE):  # the channel may leave out the size
             return Print(token_id, record.side, record.price, record.size or 0, (record.time or at) / SECOND)
-        if record.side and record.side.lower() not in PAIR_OF:
+        if record.side and record.side not in SIDES and record.side.lower() not in PAIR_OF:
             raise FieldError("side", "is not BUY or SELL")
         return PriceSample(token_id, record.price, traded=True)
 
@@ -214,7 +227,7 @@ class RecordReader:
 
     def _announcement(self, record: Record) -> Bulletin:
         if not record.market or len(record.market) > 100:
-            raise FieldError("market", (record.market and "is too long for an id") or "")
+            raise FieldError("market", "is too long for an id" if record.market else "")
         try:
             token_ids, names = (msgspec.convert(each, tuple[str, str]) for each in _pairs_of(record))
         except ValueError:  # the engine itself needs only the id

@@ -18,10 +18,10 @@ from pm_engine.adapters.polymarket.archives.messages import OF_ONE_TOKEN, Messag
 from pm_engine.engine.errors import DiskError, RefusedError
 from pm_engine.engine.records.feed import Announcement, Resolution
 
-RUN_BYTES = 16 * 2**20  # roughly, as its messages lie in memory
+RUN_BYTES = 8 * 2**20  # roughly, as its messages lie in memory
 MESSAGE_BYTES = 200  # what a message counts as, and each of its changes too
 BLOCK_MESSAGES = 128
-LOADED_BLOCKS = 64  # at a time
+LOADED_BLOCKS = 4  # at a time, at least
 _BULLETINS = (*OF_ONE_TOKEN, Resolution, Announcement)
 _AT = attrgetter("at")
 _encode = msgspec.msgpack.Encoder().encode
@@ -74,9 +74,11 @@ class Spool:
         decompress = zstandard.ZstdDecompressor().decompress
         held: dict[int, list[Message]] = {}  # what is left of each loaded block, by its number
         cursor = self._db.execute("select rowid, first, messages from blocks order by first, rowid")
-        for count, (number, first, data) in enumerate(cursor):
-            if count % LOADED_BLOCKS == 0:
+        most_held = LOADED_BLOCKS
+        for number, first, data in cursor:
+            if len(held) >= most_held:
                 yield _take_before(held, first, number)
+                most_held = LOADED_BLOCKS + len(held) * 5 // 4  # each taking looks at them all, so it must not be often
             held[number] = _decode(decompress(data))
         yield _take_before(held, 2**63, 0)
 

@@ -6,7 +6,7 @@ What an enclosing object says of the token, the market and the time passes down 
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -14,18 +14,19 @@ import msgspec
 
 from pm_engine.adapters.polymarket.archives.catalogue import holds_gamma_rows, is_gamma_row
 from pm_engine.adapters.polymarket.archives.cells import Kind, snake_case
-from pm_engine.adapters.polymarket.archives.columns import NAMES, Layout, ReadingOptions, layouts_of
+from pm_engine.adapters.polymarket.archives.columns import CHANGE_LISTS, NAMES, Layout, ReadingOptions, layouts_of
 from pm_engine.adapters.polymarket.archives.files import Input, NotMarketDataError, malformed
 from pm_engine.adapters.polymarket.archives.json_text import WORDS, decode, json_values
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.adapters.polymarket.archives.naming import PAIR_OF, REAL_TOKEN_ID
 from pm_engine.adapters.polymarket.archives.records import FieldError, Record, RecordReader, read_record
+from pm_engine.adapters.polymarket.archives.shortcut import SKIPPING_KEYS, Wrapping, shortcut_for
 from pm_engine.adapters.polymarket.frames import LevelChange
 
 GAMMA_ROWS = "Gamma rows among the data, which are read only if their file is also given to --markets"
 CONNECTION_NOTES = "outgoing messages and connection notes"
+MOST_SHORTCUTS = 3  # in one file, since a line that none reads is offered to all
 OUTGOING = ("send", "sent", "out", "open", "close", "error")
-_CHANGE_LISTS = ("price_changes", "changes")  # the second until September 2025
 _INHERITED = ("kind", "time", "received", "token", "market", "slug", "outcome")
 _VAGUE_TIMES = ("date", "time", "datetime", "date_time")  # on an enclosing object, these may be only labels
 _OF_OWN_ORDERS = {"maker_orders", "taker_order_id", "size_matched"}
@@ -58,7 +59,12 @@ class Unwrapper:
         self._understood = False  # whether anything in the present value was
 
     def read_file(self, source: Input) -> Iterator[Message]:
-        for line, value in json_values(source):
+        shortcuts: list[Callable[[str], Message | None]] = []
+        learnt: set[object] = set()
+        for line, value in json_values(source, shortcuts):
+            if type(value) is Message:
+                yield value
+                continue
             try:
                 messages = self.messages_in(value)
             except RecursionError:
@@ -67,6 +73,11 @@ class Unwrapper:
                 raise malformed(source.name, f"line {line}", error) from None
             if messages is None:
                 raise malformed(source.name, f"line {line}", _not_market_data(value), NotMarketDataError)
+            if len(learnt) < MOST_SHORTCUTS and messages and messages[0].changes and (path := self._path(value)):
+                keys = tuple(tuple(each.value) for each in path)
+                if keys not in learnt and (shortcut := shortcut_for(path)):
+                    shortcuts.append(shortcut)
+                learnt.add(keys)
             yield from messages
 
     def messages_in(self, value: Any, outer: Record = _NOTHING) -> list[Message] | None:
@@ -75,6 +86,19 @@ class Unwrapper:
         self._understood = False
         self._walk(value, outer)
         return self._found if self._understood else None
+
+    def _path(self, value: Any) -> list[Wrapping] | None:
+        """The objects around the changes of a value that has been read. None unless it is one frame, simply wrapped."""
+        if type(value) is not dict or is_gamma_row(value):
+            return None
+        shape = self._shape(tuple(value))
+        if shape.changes:
+            return [Wrapping(value, shape.envelope.columns, shape.changes)]
+        if len(shape.contents) != 1:
+            return None
+        inner = value[key := shape.contents[0]]
+        path = self._path(decode(inner) if type(inner) is str and inner.startswith("{") else inner)
+        return path and [Wrapping(value, shape.envelope.columns, key), *path]
 
     def _walk(self, value: Any, outer: Record) -> None:
         if type(value) is dict:
@@ -135,14 +159,8 @@ class Unwrapper:
             if (kind and layout.kind_is_the_venues) or not layout.has_figures or (label and not named):
                 return False
         record = _read(layout, value)
-        if not record.token and outer.token and not record.slug:
-            record.outcome = record.outcome or outer.outcome
         own_times = record.time, record.received
-        has_token = bool(record.token)
-        own_slug = record.slug
         _inheriting(record, outer)
-        if has_token or outer.token:
-            record.slug = own_slug  # an enclosing object's may be that of the whole event
         if not isinstance(record.kind, Kind):
             record.kind = kind
         if any(own_times) and (record.kind if is_known else layout.kind) in _NOT_FROM_THE_FEED:
@@ -192,9 +210,9 @@ class Unwrapper:
         return _Shape(
             layouts,
             Layout(passed, None),
-            next((spelled[name] for name in _CHANGE_LISTS if name in spelled), None),
+            next((spelled[name] for name in CHANGE_LISTS if name in spelled), None),
             [spelled[name] for name in (snake_case(named or ""), *NAMES["frame"]) if name and name in spelled],
-            not {"dir", "topic", "assets_ids", "id", "conditionId", *_OF_OWN_ORDERS}.isdisjoint(keys),
+            not {*SKIPPING_KEYS, "assets_ids", "id", "conditionId", *_OF_OWN_ORDERS}.isdisjoint(keys),
         )
 
 

@@ -6,8 +6,16 @@ from typing import Any
 
 import attrs
 
-from pm_engine.adapters.polymarket.archives.cells import snake_case
-from pm_engine.adapters.polymarket.archives.columns import NAMEABLE, Column, Layout, ReadingOptions, layouts_of
+from pm_engine.adapters.polymarket.archives.cells import Kind, snake_case
+from pm_engine.adapters.polymarket.archives.columns import (
+    CHANGE_LISTS,
+    LISTS,
+    NAMEABLE,
+    Column,
+    Layout,
+    ReadingOptions,
+    layouts_of,
+)
 from pm_engine.adapters.polymarket.archives.files import malformed
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.adapters.polymarket.archives.records import FieldError, Record, RecordReader, read_record
@@ -114,10 +122,12 @@ class TableReader:
 
     def _frames(self, batch: Batch) -> Iterator[Message]:
         layout = batch.header.layouts[0]
-        frames = batch.cells[layout.columns["frame"].place]
+        column = layout.columns["frame"]
+        kind = Kind.CHANGE if snake_case(column.name) in CHANGE_LISTS else None
         done = 0
         try:
-            for outer, frame in zip(_records(batch, layout), frames, strict=False):
+            for outer, frame in zip(_records(batch, layout), batch.cells[column.place], strict=False):
+                outer.kind = outer.kind or kind
                 outer.received = outer.received or outer.time
                 messages = self._unwrapper.messages_in(frame.decode() if isinstance(frame, bytes) else frame, outer)
                 if messages is None and frame:
@@ -137,7 +147,8 @@ def _records(batch: Batch, layout: Layout) -> Iterator[Record]:
     try:
         for column in layout.cells:
             converted = batch.converted.get(column.place)
-            fields[column.field] = converted or list(map(column.read, batch.cells[column.place]))
+            cells = batch.cells[column.place]
+            fields[column.field] = cells if column.field in LISTS else converted or list(map(column.read, cells))
     except (ValueError, TypeError):  # row by row, the error comes with its row and its field
         return (read_record(layout, batch.row(index)) for index in range(batch.rows))
     order = Record.__struct_fields__

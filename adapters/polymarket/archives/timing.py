@@ -21,7 +21,9 @@ class Timing:
         latest = self._latest
         for message in _date_books(_oldest_first(messages)):
             if not (message.secondary and not message.received):
-                key = message.market_id or "".join(message.token_ids[:1])
+                key = message.market_id or (
+                    message.changes[0].token_id if message.changes else "".join(message.token_ids)
+                )
                 at, sent = latest.get(key, (0, 0))
                 if at > message.at >= at - JITTER_MICROSECONDS and (message.sent or sent) >= sent:
                     message.at = at
