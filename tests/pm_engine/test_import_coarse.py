@@ -130,6 +130,11 @@ def test_each_outcome_may_have_its_own_columns(run):
     ]
 
 
+def test_the_outcomes_of_one_row_are_seen_together(run):
+    run("received_at,slug,yes_price,no_price\n" + "".join(f"{T + n},w,0.4,0.6\n" for n in range(3)))
+    assert [at for at, _ in run.facts()] == [0.01, 0.01, 1.01, 1.01, 2.01, 2.01]
+
+
 def test_listed_trades_name_their_market_and_are_put_oldest_first(run):
     names = {"slug": "btc", "title": "Bitcoin?", "outcome": "Down", "outcome_index": 1, "type": "TRADE"}
     newest_first = [(9, 0.45), (9, 0.44), (5, 0.43), (5, 0.425000004), (0, 0.41), (0, 0.4)]

@@ -27,7 +27,8 @@ GAMMA_ROWS = "Gamma rows among the data, which are read only if their file is al
 CONNECTION_NOTES = "outgoing messages and connection notes"
 MOST_SHORTCUTS = 3  # in one file, since a line that none reads is offered to all
 OUTGOING = ("send", "sent", "out", "open", "close", "error")
-_INHERITED = ("kind", "time", "received", "token", "market", "slug", "outcome")
+_NAMING = ("token", "market", "slug")
+_INHERITED = ("kind", "time", "received", *_NAMING, "outcome")
 _VAGUE_TIMES = ("date", "time", "datetime", "date_time")  # on an enclosing object, these may be only labels
 _OF_OWN_ORDERS = {"maker_orders", "taker_order_id", "size_matched"}
 _NOT_FROM_THE_FEED = (Kind.PRICE, Kind.TRADE)
@@ -155,7 +156,13 @@ class Unwrapper:
         is_known = isinstance(kind, Kind) or (kind is None and isinstance(outer.kind, Kind) and bool(layout.cells))
         if not is_known:
             label = kind or outer.kind
-            named = outer.token or outer.slug or outer.market or not layout.columns.keys().isdisjoint(_INHERITED[3:6])
+            named = (
+                self._options.token
+                or outer.token
+                or outer.slug
+                or outer.market
+                or not layout.columns.keys().isdisjoint(_NAMING)
+            )
             if (kind and layout.kind_is_the_venues) or not layout.has_figures or (label and not named):
                 return False
         record = _read(layout, value)

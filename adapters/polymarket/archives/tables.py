@@ -108,9 +108,11 @@ class TableReader:
         self.header = batch.header
         if batch.header.holds_frames:
             return self._frames(batch)
-        return itertools.chain.from_iterable(self._rows(batch, layout) for layout in batch.header.layouts)
+        by_layout = [self._rows(batch, layout) for layout in batch.header.layouts]
+        in_order = itertools.chain.from_iterable(zip(*by_layout, strict=True)) if by_layout[1:] else by_layout[0]
+        return filter(None, in_order)
 
-    def _rows(self, batch: Batch, layout: Layout) -> list[Message]:
+    def _rows(self, batch: Batch, layout: Layout) -> list[Message | None]:
         messages: list[Message | None] = []
         read = self._records.message
         try:
@@ -118,7 +120,7 @@ class TableReader:
                 messages.append(read(record, layout))
         except ValueError as error:
             raise self._refusal(batch, len(messages), layout, error) from None
-        return [message for message in messages if message]
+        return messages
 
     def _frames(self, batch: Batch) -> Iterator[Message]:
         layout = batch.header.layouts[0]
