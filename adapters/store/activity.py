@@ -133,7 +133,7 @@ def read_activities(
     found = (connection.execute("select * from markets where id = ?", [each]).fetchone() for each in market_ids)
     markets = list(filter(None, found))
     token_ids = [market[key] for market in markets for key in ("yes_token", "no_token")]
-    stops = [(at, STOP.from_json(body)) for at, body in connection.execute(STOPS, [json.dumps(token_ids)])]
+    stops = _stop_changes(connection, json.dumps(token_ids))
     profits = profit_by_market(connection)
     return [_activity(connection, market, profits.get(market["id"]), stops, start, end) for market in markets]
 
@@ -142,6 +142,13 @@ def prices_seen(connection: sqlite3.Connection, market_id: str) -> list[tuple[fl
     """The midpoints that were stored with orders, after fills and with forecasts, each with its time and token."""
     market = connection.execute("select * from markets where id = ?", [market_id]).fetchone()
     return sorted(map(tuple, connection.execute(PRICES_SEEN, _ids(market))))
+
+
+def _stop_changes(connection: sqlite3.Connection, token_ids: str) -> list[tuple[float, StopRule]]:
+    """`token_ids` is a JSON list. The whole outbox must be searched, so that is done only if one ever had a stop."""
+    if not connection.execute(f"select 1 from stops where token_id in {LISTED}", [token_ids]).fetchone():
+        return []
+    return [(at, STOP.from_json(body)) for at, body in connection.execute(STOPS, [token_ids])]
 
 
 def _ids(market: sqlite3.Row) -> dict[str, Any]:

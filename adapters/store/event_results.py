@@ -1,15 +1,13 @@
 """Reads what each traded event made, what it could have lost or won, and the capital that the trading used."""
 
+import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
 
 import attrs
 
 from pm_engine.adapters.store.codec import EVENT
-from pm_engine.adapters.store.results import event_totals
+from pm_engine.adapters.store.results import Totals, event_totals
 
 # Every change to a position. Within one instant payouts come first, since their cash may pay for a buy.
 CHANGES = """select at, event_id, market_id, token_id, shares, cash, realized from (
@@ -19,6 +17,7 @@ CHANGES = """select at, event_id, market_id, token_id, shares, cash, realized fr
         iif(side = 'BUY', -cash, cash) - fee, realized from fills where settlement != 'FAILED'
     union all select at, 3, rowid, event_id, market_id, token_id, shares, cash, realized from movements)
     order by at, source, rowid"""
+MARKETS_TRADED = "select event_id, json_group_array(distinct market_id) from positions group by event_id"
 LEGS_SECONDS = 1  # the legs of one trade fill within this time, so what is held between them is not a risk taken
 
 
@@ -61,47 +60,35 @@ class EventResults:
         return self.profit / self.capital if self.capital else None
 
 
-class _Change(NamedTuple):
-    at: float
-    event_id: str
-    market_id: str
-    token_id: str
-    shares: int
-    cash: int  # into the wallet
-    realized: int
-
-
 def read_event_results(connection: sqlite3.Connection) -> EventResults:
-    changes: dict[str, list[_Change]] = {}
+    """One pass over the fills, with memory for the events alone."""
+    stakes: dict[str, _Stake] = {}
+    markets = {event_id: set(json.loads(ids)) for event_id, ids in connection.execute(MARKETS_TRADED)}
     held = realized = capital = 0
-    for change in map(_Change._make, connection.execute(CHANGES)):
-        changes.setdefault(change.event_id, []).append(change)
-        held += change.realized - change.cash
-        realized += change.realized
+    for at, event_id, market_id, token_id, shares, cash, gain in connection.execute(CHANGES):
+        if event_id not in stakes:
+            stakes[event_id] = _Stake(_siblings(connection, event_id, markets.get(event_id, set())), at)
+        stakes[event_id].change(at, market_id, token_id, shares, cash)
+        held += gain - cash
+        realized += gain
         capital = max(capital, held - min(realized, 0))
     totals = event_totals(connection)
-    events = []
-    for event_id, own in changes.items():
-        total = totals[event_id]
-        possible = [0, total.profit, *_possible_profits(own, _siblings(connection, own))]
-        events.append(EventResult(event_id, total.profit, min(possible), max(possible), open=total.held > 0))
-    return EventResults(events, capital)
+    return EventResults([stake.result(event_id, totals[event_id]) for event_id, stake in stakes.items()], capital)
 
 
 @attrs.frozen
 class _Siblings:
-    """The markets of a neg-risk event, of which at most one resolves Yes."""
+    """The traded markets of a neg-risk event, of which at most one resolves Yes."""
 
     tokens: list[tuple[str, str]]  # the Yes and No of each
     exhaustive: bool  # exactly one does
 
 
-def _siblings(connection: sqlite3.Connection, changes: list[_Change]) -> _Siblings | None:
+def _siblings(connection: sqlite3.Connection, event_id: str, traded: set[str]) -> _Siblings | None:
     """None if the markets that were traded can each resolve either way, whatever the others do."""
-    traded = {change.market_id for change in changes}
     if len(traded) < 2:
         return None
-    row = connection.execute("select listing from events where id = ?", [changes[0].event_id]).fetchone()
+    row = connection.execute("select listing from events where id = ?", [event_id]).fetchone()
     event = EVENT.from_json(row[0]) if row else None
     if not event or not event.neg_risk or not traded <= {market.id for market in event.markets}:
         return None
@@ -109,39 +96,48 @@ def _siblings(connection: sqlite3.Connection, changes: list[_Change]) -> _Siblin
     return _Siblings(tokens, event.exhaustive and len(tokens) == len(event.markets))
 
 
-def _possible_profits(changes: list[_Change], siblings: _Siblings | None) -> Iterator[int]:
-    """After each trade of an event, its profit if the markets had then resolved in the worst way, and in the best."""
-    cash = 0
-    shares = Counter[str]()
-    tokens: dict[str, set[str]] = {}  # by market
-    began: float | None = None  # when the first leg of the latest trade filled
-    for change, following in pairwise([*changes, None]):
-        assert change
-        cash += change.cash
-        shares[change.token_id] += change.shares
-        tokens.setdefault(change.market_id, set()).add(change.token_id)
-        if began is None:
-            began = change.at
-        if following and following.at - began < LEGS_SECONDS:
-            continue
-        began = None
-        least, most = _sibling_payouts(shares, siblings) if siblings else _independent_payouts(shares, tokens)
-        yield cash + least
-        yield cash + most
+@attrs.define
+class _Stake:
+    """Follows one event's cash and shares, and the worst and best profit that each trade left possible."""
 
+    _siblings: _Siblings | None
+    _trade_began: float  # when the first leg of the latest trade filled
+    _cash: int = 0
+    _shares: Counter[str] = attrs.Factory(Counter)  # by token
+    _tokens: dict[str, set[str]] = attrs.Factory(dict)  # those that were traded, by market
+    _worst: int = 0
+    _best: int = 0
 
-def _independent_payouts(shares: Counter[str], tokens: dict[str, set[str]]) -> tuple[int, int]:
-    least = most = 0
-    for traded in tokens.values():
-        held = [shares[token_id] for token_id in traded]
-        least += min(held) if len(held) > 1 else 0
-        most += max(held)
-    return least, most
+    def change(self, at: float, market_id: str, token_id: str, shares: int, cash: int) -> None:
+        if at - self._trade_began >= LEGS_SECONDS:
+            self._end_trade()
+            self._trade_began = at
+        self._cash += cash
+        self._shares[token_id] += shares
+        self._tokens.setdefault(market_id, set()).add(token_id)
 
+    def result(self, event_id: str, totals: Totals) -> EventResult:
+        self._end_trade()
+        profit = totals.profit
+        return EventResult(event_id, profit, min(self._worst, profit), max(self._best, profit), open=totals.held > 0)
 
-def _sibling_payouts(shares: Counter[str], siblings: _Siblings) -> tuple[int, int]:
-    if_all_lose = sum(shares[no] for _, no in siblings.tokens)
-    payouts = [if_all_lose + shares[yes] - shares[no] for yes, no in siblings.tokens]
-    if not siblings.exhaustive:
-        payouts.append(if_all_lose)
-    return min(payouts), max(payouts)
+    def _end_trade(self) -> None:
+        least, most = self._sibling_payouts(self._siblings) if self._siblings else self._independent_payouts()
+        self._worst = min(self._worst, self._cash + least)
+        self._best = max(self._best, self._cash + most)
+
+    def _independent_payouts(self) -> tuple[int, int]:
+        least = most = 0
+        for traded in self._tokens.values():
+            held = [self._shares[token_id] for token_id in traded]
+            least += min(held) if len(held) > 1 else 0
+            most += max(held)
+        return least, most
+
+    def _sibling_payouts(self, siblings: _Siblings) -> tuple[int, int]:
+        shares = self._shares
+        if_all_lose = sum(shares[no] for _, no in siblings.tokens)
+        payouts = [if_all_lose + shares[yes] - shares[no] for yes, no in siblings.tokens]
+        if not siblings.exhaustive:
+            payouts.append(if_all_lose)
+        return min(payouts), max(payouts)

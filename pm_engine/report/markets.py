@@ -19,7 +19,7 @@ from pm_engine.report.prices import Prices, frames_between, read_prices
 
 MARKETS_AT_EACH_END = 3
 NAMES_SHOWN = 5
-MOST_FRAMES_UNASKED = 10_000_000  # of a recording, which takes some seconds to search for each few million
+MOST_FRAMES_UNASKED = 5_000_000  # of a recording. Each million takes a few seconds to search
 
 
 @attrs.frozen
