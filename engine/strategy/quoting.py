@@ -7,7 +7,8 @@ that order's place, or both. For each outcome and side:
 2. A pending signal on wanted terms stays, and so keeps its place in ours (`execution/requote_queue.py`).
 3. Each other wanted quote takes over a slot that is left, as a `Replace` would, or else opens a new one.
 4. What is in the slots that are still left is pulled. New quotes on that side of the market *follow* those orders:
-   they wait for them to end, and give up whatever they filled meanwhile.
+   they wait for them to end, and give up whatever they filled meanwhile. A quote that adds shares also follows the
+   orders that are replaced by smaller ones, since it may have been given their shares.
 
 Nothing is kept from one call to the next but the orders themselves, so whatever cancels them also ends the wish.
 """
@@ -41,7 +42,7 @@ class NewQuote(NamedTuple):
     wanted: Wanted
     tag: str
     replaces: tuple[str, int]  # as `OrderView.replace_target`
-    follows: tuple[tuple[str, int], ...] = ()  # the same, of each order that is pulled on its side of the market
+    follows: tuple[tuple[str, int], ...] = ()  # the same, of each order that it follows
     crossed: bool = False  # it would trade with another of the wanted quotes
 
 
@@ -68,6 +69,11 @@ class _Slot:
         """The latest signal, if it has yet to be admitted. Earlier ones are superseded, though they may still show."""
         latest = self.views[-1]
         return None if latest.id or latest.cancelling else latest
+
+    @property
+    def most_shares(self) -> int:
+        """That it could still trade, as a signal may have been placed and a cancel may come too late."""
+        return micros(max(view.remaining for view in self.views))
 
     @property
     def bid(self) -> Bid:
@@ -116,9 +122,12 @@ def _change_side(missing: list[Wanted], free: list[_Slot], slots: list[_Slot], c
     if any(slot.order or slot.pending for slot in left):  # a pending signal must follow what is pulled now, too
         pairs, left = _pair(missing, free, keep_pending=False)
     changes.cancel += (view for slot in left for view in slot.views)
-    follows = tuple(slot.replace_target for slot in left)
+    shrinking = [slot for each, slot in pairs if slot and slot.most_shares > each.shares]
     used = {(slot.outcome, slot.side, slot.tag) for slot in slots}
     for each, slot in pairs:
+        grows = not (slot and slot.order and micros(slot.order.remaining) >= each.shares)
+        followed = left + shrinking if grows else left
+        follows = tuple(other.replace_target for other in followed if other is not slot)
         if slot:
             changes.place.append(NewQuote(each, slot.tag, slot.replace_target, follows))
         else:

@@ -78,6 +78,14 @@ def test_what_fills_unseen_is_taken_off_the_quote_that_follows(stage, wishes):
     assert resting(stage.yes()) == [(0.35, 12)]
 
 
+def test_a_large_quote_that_is_divided_into_several_is_not_bought_twice(stage):
+    stage.do(bids(stage.yes(), 0.40, shares=60))
+    stage.ask(bids(stage.yes(), 0.37, 0.36, 0.35))
+    stage.trade(stage.yes(), "SELL", 0.40, 60)
+    stage.wait(2)
+    assert (stage.yes().held, resting(stage.yes())) == (60, [])
+
+
 def test_an_offer_of_no_follows_the_bid_for_yes_that_it_stands_in_for(stage):
     stage.do(bids(stage.yes()))
     stage.do(Buy(stage.no(), price=0.70, shares=20))
