@@ -3,6 +3,7 @@
 A bad one raises ValueError, with words that follow "the column x is 'y', which".
 """
 
+import functools
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -236,8 +237,13 @@ def read_levels(value: Any) -> dict[float, float]:
             levels = msgspec.convert(value, _Levels, strict=False)
     except (ValueError, RecursionError):
         return _odd_levels(value)
-    pairs = (level if type(level) is tuple else (level.price, level.size) for level in levels)  # type: ignore[union-attr]
-    return {round(price, 6): size for price, size in pairs if size}
+    pairs = [(level.price, level.size) if isinstance(level, Level) else level for level in levels]
+    return {_in_millionths(price): size for price, size in pairs if size}
+
+
+@functools.lru_cache(maxsize=2**14)  # rounding is slow, and a book has many levels
+def _in_millionths(price: float) -> float:
+    return round(price, 6)
 
 
 def _odd_levels(value: Any) -> dict[float, float]:

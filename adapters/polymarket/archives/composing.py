@@ -157,7 +157,8 @@ class Composer:
         if isinstance(bulletin, TickChange | BookSnapshot) and bulletin.tick:
             self._set_tick(bulletin.token_id, bulletin.tick)
         elif isinstance(bulletin, BookSnapshot):
-            self._refine(bulletin.token_id, [*bulletin.bids, *bulletin.asks], facts)
+            unchecked = {*bulletin.bids, *bulletin.asks} - self._plain.get(bulletin.token_id, set())
+            self._refine(bulletin.token_id, unchecked, facts)
         elif isinstance(bulletin, QuoteSample):
             self._refine(bulletin.token_id, [p for p in (bulletin.bid, bulletin.ask) if p and fits(p, TICKS[1])], facts)
         elif isinstance(bulletin, Print) and is_coarse and _shows_fine_tick(bulletin.price):
