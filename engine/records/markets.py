@@ -254,7 +254,10 @@ class Event:
         return [*listed, self.other_token_id] if self.other_token_id else listed
 
     def market_of(self, token_id: str) -> Market | None:
-        return next((market for market in self.markets if token_id in market.token_ids), None)
+        for market in self.markets:
+            if token_id in market.token_ids:
+                return market
+        return None
 
     def ranks(self) -> dict[str, int]:
         """Rank 1 is the favourite, whose No is cheapest. Ties keep the listed order."""

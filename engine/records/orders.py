@@ -1,6 +1,7 @@
 """A signal is what a strategy asked for, and why. An order is a signal that was admitted."""
 
 from enum import StrEnum
+from functools import cache
 from typing import Any, TypeAlias
 
 import attrs
@@ -70,7 +71,12 @@ class Lineage:
 
     def fields_of(self, base: "type[Lineage]") -> dict[str, Any]:
         """The values of the fields that this has from `base`, to build another record from."""
-        return {field.name: getattr(self, field.name) for field in attrs.fields(base)}
+        return {name: getattr(self, name) for name in _field_names(base)}
+
+
+@cache
+def _field_names(record_type: type[Lineage]) -> tuple[str, ...]:
+    return tuple(attrs.fields_dict(record_type))
 
 
 @attrs.frozen(kw_only=True, slots=False)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
+from itertools import takewhile
 
 import attrs
 
@@ -105,10 +107,10 @@ def _cost_of_taking(shares: int, limit: int, asks: Mapping[float, float]) -> int
 
     Shares beyond those on offer count at the last price reached, or at the limit if no ask is within it.
     """
-    levels = sorted((micros(price), micros(size)) for price, size in asks.items() if micros(price) <= limit)
+    levels = ((micros(price), micros(asks[price])) for price in sorted(asks))
     cost = 0
     last_price = limit
-    for last_price, size in levels:
+    for last_price, size in takewhile(lambda level: level[0] <= limit, levels):
         taken = min(shares, size)
         cost += taken * last_price
         shares -= taken
@@ -124,6 +126,7 @@ def onto_tick(price: int, tick: int, side: Side) -> int:
     return max(ceil_to(price, tick), tick)
 
 
+@cache
 def _share_step(tick: int) -> int:
     """The step in which shares derived from cash are counted: they have two decimals more than the tick."""
     decimals = len(plain(tick).partition(".")[2])

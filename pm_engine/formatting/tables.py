@@ -83,7 +83,9 @@ def _write_parquet(path: Path, columns: Columns, rows: Rows) -> int:
         import pyarrow as pa
         from pyarrow.parquet import ParquetWriter
     except ImportError:
-        raise RefusedError("Parquet needs pyarrow: pip install '.[parquet]' in the clone. Or write a .csv file.") from None
+        raise RefusedError(
+            "Parquet needs pyarrow: pip install '.[parquet]' in the clone. Or write a .csv file."
+        ) from None
     types = {
         str: pa.string(),
         int: pa.int64(),
