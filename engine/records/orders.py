@@ -69,13 +69,13 @@ class Lineage:
     token_id: str
     label: str
 
-    def fields_of(self, base: "type[Lineage]") -> dict[str, Any]:
+    def fields_of(self, base: type) -> dict[str, Any]:
         """The values of the fields that this has from `base`, to build another record from."""
         return {name: getattr(self, name) for name in _field_names(base)}
 
 
 @cache
-def _field_names(record_type: type[Lineage]) -> tuple[str, ...]:
+def _field_names(record_type: type) -> tuple[str, ...]:
     return tuple(attrs.fields_dict(record_type))
 
 
