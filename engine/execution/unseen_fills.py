@@ -26,17 +26,13 @@ class UnseenFills:
 
     def followed_by(self, signal: Signal) -> list[Order]:
         """The open orders, in other slots, that must end before the signal's size is known."""
-        follows = self._follows.get(signal.signal_id)
-        pulled = follows.pulled if follows else ()
-        return [order for signal_id, _ in pulled for order in self._orders_of(signal_id) if order.open]
+        return [order for order, _ in self._followed(self._follows.get(signal.signal_id)) if order.open]
 
     def take(self, signal: Signal, now: float) -> int:
         """The shares that have filled unseen, as the signal is released."""
-        follows = self._follows.pop(signal.signal_id, None)
-        named = ((signal.replaces, signal.seen_filled), *(follows.pulled if follows else ()))
-        unseen = 0
-        for signal_id, seen in named:
-            unseen += max(sum(order.filled for order in self._orders_of(signal_id)) - seen, 0)
+        unseen = max(sum(order.filled for order in self._orders_of(signal.replaces)) - signal.seen_filled, 0)
+        for order, seen in self._followed(self._follows.pop(signal.signal_id, None)):
+            unseen += max(order.filled - seen, 0)
         if signal.replaces:
             self._replacements.setdefault(signal.replaces, (now, set()))[1].add(signal.signal_id)
         return unseen
@@ -50,6 +46,12 @@ class UnseenFills:
     @property
     def forget_due(self) -> float:
         return next((since for since, _ in self._replacements.values()), math.inf) + REMEMBER_FINISHED_SECONDS
+
+    def _followed(self, follows: Follows | None) -> Iterator[tuple[Order, int]]:
+        """Each with the fill that was seen. An order that has since taken such a one's place is wanted, and stays."""
+        for signal_id, seen in follows.pulled if follows else ():
+            if order := self._ledger.order_of_signal(signal_id):
+                yield order, seen
 
     def _orders_of(self, signal_id: str) -> Iterator[Order]:
         """The signal's order, if it became one, and those that took its place."""

@@ -7,8 +7,8 @@ that order's place, or both. For each outcome and side:
 2. A pending signal on wanted terms stays, and so keeps its place in ours (`execution/requote_queue.py`).
 3. Each other wanted quote takes over a slot that is left, as a `Replace` would, or else opens a new one.
 4. What is in the slots that are still left is pulled. New quotes on that side of the market *follow* those orders:
-   they wait for them to end, and give up whatever they filled meanwhile. A quote that adds shares also follows the
-   orders that are replaced by smaller ones, since it may have been given their shares.
+   they wait for them to end, and give up whatever they filled meanwhile. A quote that adds shares also follows each
+   order or signal that is larger than its slot is now to be, since it may have been given those shares.
 
 Nothing is kept from one call to the next but the orders themselves, so whatever cancels them also ends the wish.
 """
@@ -42,7 +42,7 @@ class NewQuote(NamedTuple):
     wanted: Wanted
     tag: str
     replaces: tuple[str, int]  # as `OrderView.replace_target`
-    follows: tuple[tuple[str, int], ...] = ()  # the same, of each order that it follows
+    follows: tuple[tuple[str, int], ...] = ()  # the signal of each order that it follows, and the fill that was seen
     crossed: bool = False  # it would trade with another of the wanted quotes
 
 
@@ -58,6 +58,7 @@ class _Slot:
     side: Side
     tag: str
     views: list[OrderView] = attrs.Factory(list)  # oldest first
+    wanted_shares: int = 0  # of the quote that it is given
 
     @property
     def order(self) -> OrderView | None:
@@ -71,9 +72,14 @@ class _Slot:
         return None if latest.id or latest.cancelling else latest
 
     @property
-    def most_shares(self) -> int:
-        """That it could still trade, as a signal may have been placed and a cancel may come too late."""
-        return micros(max(view.remaining for view in self.views))
+    def excess(self) -> list[OrderView]:
+        """Those with more shares than it is to have. Any may be live: a signal may have been placed by now."""
+        return [view for view in self.views if floor_to(micros(view.remaining), CENT) > self.wanted_shares]
+
+    @property
+    def grows(self) -> bool:
+        """Whether it is to have more shares than it surely has now."""
+        return not self.order or any(micros(view.remaining) < self.wanted_shares for view in self.views)
 
     @property
     def bid(self) -> Bid:
@@ -102,13 +108,15 @@ def changes_for(quotes: Quotes, outcomes: Sequence[Outcome]) -> Changes:
             missing.append(each)
             continue
         free.remove(slot)
+        slot.wanted_shares = each.shares
         if slot.pending:  # the price has come back
             changes.cancel.append(slot.pending)
     if not (missing or free):
         return changes
     for index in range(2):
         on_side = [each for each in missing if each.bid.outcome == index]
-        _change_side(on_side, [slot for slot in free if slot.bid.outcome == index], slots, changes)
+        its_slots = [slot for slot in slots if slot.bid.outcome == index]
+        _change_side(on_side, [slot for slot in its_slots if slot in free], its_slots, changes)
     for index, new in enumerate(changes.place):
         if any(new.wanted.bid.meets(bid) for bid in best.values()):
             changes.place[index] = new._replace(crossed=True)
@@ -122,12 +130,11 @@ def _change_side(missing: list[Wanted], free: list[_Slot], slots: list[_Slot], c
     if any(slot.order or slot.pending for slot in left):  # a pending signal must follow what is pulled now, too
         pairs, left = _pair(missing, free, keep_pending=False)
     changes.cancel += (view for slot in left for view in slot.views)
-    shrinking = [slot for each, slot in pairs if slot and slot.most_shares > each.shares]
     used = {(slot.outcome, slot.side, slot.tag) for slot in slots}
     for each, slot in pairs:
-        grows = not (slot and slot.order and micros(slot.order.remaining) >= each.shares)
-        followed = left + shrinking if grows else left
-        follows = tuple(other.replace_target for other in followed if other is not slot)
+        followed = left if slot and not slot.grows else slots
+        views = (view for other in followed if other is not slot for view in other.excess)
+        follows = tuple((view.signal_id, micros(view.filled)) for view in views)
         if slot:
             changes.place.append(NewQuote(each, slot.tag, slot.replace_target, follows))
         else:
@@ -145,10 +152,13 @@ def _pair(
     Both lists have the highest bid first. They are paired from the lowest, so that it is the highest that are pulled.
     """
     left = free.copy()
+    for slot in left:
+        slot.wanted_shares = 0
     unplaced = []
     for each in missing:
         if keep_pending and (slot := next((slot for slot in left if _serves(slot.pending, each, 1)), None)):
             left.remove(slot)
+            slot.wanted_shares = each.shares
         else:
             unplaced.append(each)
     pairs: list[tuple[Wanted, _Slot | None]] = []
@@ -156,6 +166,7 @@ def _pair(
         alike = (slot for slot in reversed(left) if slot.outcome is each.intent.outcome and slot.side is each.side)
         if slot := next(alike, None):
             left.remove(slot)
+            slot.wanted_shares = each.shares
         pairs.append((each, slot))
     return pairs[::-1], left
 

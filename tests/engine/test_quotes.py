@@ -86,6 +86,27 @@ def test_a_large_quote_that_is_divided_into_several_is_not_bought_twice(stage):
     assert (stage.yes().held, resting(stage.yes())) == (60, [])
 
 
+def test_a_new_quote_follows_a_large_one_whose_smaller_replacement_was_asked_for_earlier(stage):
+    stage.do(bids(stage.yes(), 0.40, shares=40))
+    stage.ask(bids(stage.yes(), 0.37))
+    stage.ask(bids(stage.yes(), 0.37, 0.36))
+    stage.trade(stage.yes(), "SELL", 0.40, 40)
+    stage.wait(2)
+    assert (stage.yes().held, resting(stage.yes())) == (40, [])
+
+
+def test_the_parts_of_a_divided_quote_all_go_up_though_their_turns_come_one_by_one(stage):
+    stage.do(bids(stage.yes(), 0.40, shares=100))
+    stage.state.order_manager.order_queue.budgets["orders"].cap(0, stage.now)
+    stage.ask(bids(stage.yes(), 0.37))
+    stage.wait(0.01)
+    stage.ask(
+        Quotes(stage.yes().market, Buy(stage.yes(), price=0.36, shares=30), Buy(stage.yes(), price=0.38, shares=20))
+    )
+    stage.wait(3)
+    assert resting(stage.yes()) == [(0.36, 30), (0.38, 20)]
+
+
 def test_an_offer_of_no_follows_the_bid_for_yes_that_it_stands_in_for(stage):
     stage.do(bids(stage.yes()))
     stage.do(Buy(stage.no(), price=0.70, shares=20))

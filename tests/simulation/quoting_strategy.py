@@ -11,10 +11,7 @@ STEP_SHARES = 20  # by which it raises the position that it wants, once it has n
 
 
 class QuotingStrategy(Strategy):
-    """It bids for what it lacks of a position, so a fill that is quoted for again takes it past that.
-
-    Its quotes are of one size. Quotes change one at a time, so if one grew while another shrank, both could be large.
-    """
+    """It bids for what it lacks of a position, so a fill that is quoted for again takes it past that."""
 
     def __init__(self, plan, fair):
         self.trading = True
