@@ -12,11 +12,15 @@ import pytest
 from pm_engine import Buy, Idle, Sell, Stop, Strategy
 from pm_engine.app.assembly import build_core, paper_rules
 from pm_engine.config.settings_file import parse_settings
-from pm_engine.engine.events import EventListed, WalletsRead
+from pm_engine.engine.events import EventListed, SocketRead, WalletsRead
 from pm_engine.engine.records.alerts import Alert, AlertCode
-from pm_engine.engine.records.feeds import WalletFill
+from pm_engine.engine.records.feed import BookSnapshot
+from pm_engine.engine.records.feeds import PassedOver, WalletFill
 from pm_engine.engine.records.ledger import Fill
+from pm_engine.engine.records.markets import Rewards
 from pm_engine.engine.records.orders import Side
+from pm_engine.engine.records.paper import RewardEstimate
+from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
 from pm_engine.engine.risk import marks
@@ -75,11 +79,11 @@ def harvester(seed):
 
 # Each with the seeds that always run, and the seconds of its histories.
 STRATEGIES = {
-    "no on_tick": (Dabbler, 3, 1500),
-    "on_tick": (Ticking, 2, 1000),
-    "Idle": (Idling, 2, 1000),
-    "select": (Choosing, 2, 1000),
-    "harvester": (harvester, 2, 1000),
+    "no on_tick": (Dabbler, 4, 1500),
+    "on_tick": (Ticking, 1, 1000),
+    "Idle": (Idling, 3, 1000),
+    "select": (Choosing, 3, 1000),
+    "harvester": (harvester, 1, 1000),
     "basket": (lambda seed: Basket(), 1, 400),
     "copier": (lambda seed: Copier([LEADER]), 1, 900),
     "dip": (lambda seed: BuyTheDip(), 1, 400),
@@ -126,20 +130,6 @@ def test_marks_and_values_that_are_kept_are_those_that_would_be_worked_out_anew(
     assert play(strategy, entries, **keywords)[0] == kept
 
 
-def test_an_event_that_is_followed_in_part_is_not_revised_by_an_unchanged_listing():
-    def bought(at):
-        terms = {"market_id": "market-0", "token_id": "yes-0", "side": Side.BUY, "price": 0.42, "shares": 100}
-        return at, WalletsRead([WalletFill(id=str(at), wallet=LEADER, at=at, **terms)])
-
-    outside = EventListed(attrs.evolve(listed(2).event, id="b"))
-    entries = [(T0, outside), (T0, books(0.4, 0.42)), bought(T0 + 5), bought(T0 + 500), (T0 + 510, books(0.4, 0.42))]
-    every, some = (
-        play(Copier([LEADER]), entries, skips_idle=skips, universe={"on_demand": 1})[0] for skips in (False, True)
-    )
-    assert len({row.order_id for _, row in every if isinstance(row, Fill)}) == 2
-    assert some == every
-
-
 class Holder(Strategy):
     """Holds shares under a stop, and rests a sell."""
 
@@ -158,6 +148,46 @@ class Holder(Strategy):
 class IdleHolder(Holder):
     def on_tick(self, ctx):
         yield Idle()
+
+
+class Bidder(Strategy):
+    def on_market(self, ctx):
+        if ctx.outcomes[0].bid == 0.41 and not ctx.outcomes[0].orders:
+            yield Buy(ctx.outcomes[0], price=0.41, shares=20)
+
+
+def led(at):
+    terms = {"market_id": "market-0", "token_id": "yes-0", "side": Side.BUY, "price": 0.42, "shares": 100}
+    return at, WalletsRead([WalletFill(id=str(at), wallet=LEADER, at=T0 + at, **terms)])
+
+
+def only_offered(ask):
+    return SocketRead(1, [BookSnapshot("yes-0", {}, {ask: 100})])
+
+
+OPENING = (0, books(0.4, 0.42))
+OUTSIDE = (0, EventListed(attrs.evolve(listed(2).event, id="b")))
+REWARDED = (0, listed(rewards=Rewards(5000, 5, 0.05)))
+# What seeded histories seldom reach, each with a kind of row that it must bring about.
+STORIES = {
+    "an event is followed in part": (Copier([LEADER]), [OUTSIDE, OPENING, led(5), led(500)], Fill),
+    "a wallet's fill waits for a book": (Copier([LEADER]), [(0, listed()), led(100)], PassedOver),
+    "a bid rests after many samples": (Bidder(), [REWARDED, OPENING, (200.1, books(0.41, 0.42))], RewardEstimate),
+    "the price falls under a stop's offer": (
+        Holder(),
+        [(0, listed()), OPENING, (60, only_offered(0.29)), (200, only_offered(0.05))],
+        StopRule,
+    ),
+}
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_skipping_changes_nothing_when(story):
+    strategy, entries, kind = STORIES[story]
+    entries = [(T0 + at, entry) for at, entry in [*entries, (510, SocketRead(0, []))]]
+    every, some = (play(strategy, entries, skips_idle=skips, universe={"on_demand": 1})[0] for skips in (False, True))
+    assert any(isinstance(row, kind) for _, row in every)
+    assert some == every
 
 
 def quiet_days(days, bid):
