@@ -152,8 +152,8 @@ def _pair(
     Both lists have the highest bid first. They are paired from the lowest, so that it is the highest that are pulled.
     """
     left = free.copy()
-    for slot in left:
-        slot.wanted_shares = 0
+    for unpaired in left:
+        unpaired.wanted_shares = 0
     unplaced = []
     for each in missing:
         if keep_pending and (slot := next((slot for slot in left if _serves(slot.pending, each, 1)), None)):
