@@ -8,6 +8,7 @@ import attrs
 
 from pm_engine.config.loader import RejectedParamsError
 from pm_engine.engine.errors import RefusedError
+from pm_engine.research.extra import require
 from pm_engine.research.setup import Setup
 from pm_engine.research.sweep.freeing import freeing_files
 from pm_engine.research.sweep.lives import Life, lives_of
@@ -52,6 +53,8 @@ class Request:
         if self.walk_forward and not self.share:
             raise RefusedError("walking forward tests on held-out events, so the hold-out cannot be 0.")
         self.space.check_size(self.tries)
+        if is_guided(self.space, self.tries):
+            require("optuna")  # before the history is read
         for params in self.space.samples():
             self.refusal_of(params)
 

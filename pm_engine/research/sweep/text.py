@@ -21,7 +21,7 @@ def describe(sweep: Sweep) -> Iterator[str]:
         yield f"Held out {_events(sweep.fold.held_out)}"
     yield from _ranking(sweep)
     if len(sweep.tries) > MOST_TRIES_SHOWN:
-        yield f"  and {len(sweep.tries) - MOST_TRIES_SHOWN:,} more, which --json gives"
+        yield f"  and {len(sweep.tries) - MOST_TRIES_SHOWN:,} more"
     if len(sweep.steps) > 1:
         yield f"Walking forward in {len(sweep.steps)} steps, of which the ranking above is the last"
         yield from _steps(sweep)
