@@ -398,6 +398,8 @@ class Shard:
             bindings[0].event_state.revision += 1
         if book.token_id in self._inputs.awaiting_book:
             self._inputs.check_book(book.token_id, now)
+        if book in self._services.notes.awaiting_price:
+            self._services.notes.book_moved(book, now)
 
     def _bulletin(self, bulletin: Bulletin, now: float) -> None:
         match bulletin:

@@ -5,7 +5,8 @@ of each is kept. They are stored when they have changed, at most once in STORE_E
 explain an order. A strategy with more subjects than ROWS_A_TICK allows has them stored in turn, longest waiting first.
 
 A probability noted on an outcome is a *forecast*. The latest is stored with the market's midpoint at the same moment,
-so that the report can score one against the other.
+so that the report can score one against the other. In a backtest on coarse data, a book between two points has an old
+price, which any later knowledge would beat. So a forecast made then is scored against the next point.
 """
 
 import json
@@ -41,6 +42,7 @@ class NoteLog:
     def __init__(self, output: list[ShardOutput]) -> None:
         self._output = output
         self._unstored: dict[Subject, None] = {}
+        self.awaiting_price: dict[Book, dict[Subject, float]] = {}  # the forecasts that were made on an old price
 
     def note(self, subject: Subject, figures: Mapping[str, Figure], now: float) -> None:
         merged = {**subject.figures, **figures}
@@ -48,7 +50,7 @@ class NoteLog:
             raise ValueError(f"notes may use {MAX_FIGURES} names. Use a few fixed ones, with no ids in them")
         changed = merged != subject.figures
         if subject.book and (forecast := probability_in(figures)) is not None:
-            midpoint = _midpoint(subject.book)
+            midpoint = self._midpoint_for(subject, subject.book, forecast, now)
             changed |= subject.midpoint is None and midpoint is not None  # it could not be scored until now
             subject.forecast = forecast
             subject.midpoint = midpoint
@@ -56,6 +58,15 @@ class NoteLog:
             subject.figures = merged
             subject.changed_at = now
             self._unstored[subject] = None
+
+    def book_moved(self, book: Book, now: float) -> None:
+        """Note again the forecasts that waited for this book's next price."""
+        if not _is_old(book, now):
+            for subject, forecast in self.awaiting_price.pop(book).items():
+                subject.forecast = forecast
+                subject.midpoint = _midpoint(book)
+                subject.changed_at = now
+                self._unstored[subject] = None
 
     def tick(self, now: float) -> None:
         rows: Counter[str] = Counter()
@@ -82,6 +93,16 @@ class NoteLog:
 
     def store_all(self, now: float) -> None:
         self.store(list(self._unstored), now)
+
+    def _midpoint_for(self, subject: Subject, book: Book, forecast: float, now: float) -> float | None:
+        if not _is_old(book, now):
+            return _midpoint(book)
+        self.awaiting_price.setdefault(book, {})[subject] = forecast
+        return None
+
+
+def _is_old(book: Book, now: float) -> bool:
+    return book.coarse is not None and now > max(book.coarse.bids_until, book.coarse.asks_until)
 
 
 def _midpoint(book: Book) -> float | None:

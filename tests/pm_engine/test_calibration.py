@@ -6,12 +6,15 @@ import attrs
 import pytest
 import trio
 
-from pm_engine import Note, Strategy
+import pm_engine
+from pm_engine import Note, Strategy, Wake
 from pm_engine.adapters.store.folder import reading
 from pm_engine.adapters.store.forecasts import Forecast, read_forecasts
+from pm_engine.engine.records.coarse import Detail
 from pm_engine.lifecycle import closures
 from pm_engine.research.calibration import calibrations
 from pm_engine.testing import make_event
+from tests.kit import coarse
 from tests.kit.payloads import event_row, market_row
 from tests.kit.public_venue import PublicVenue
 from tests.kit.rig import Rig
@@ -96,7 +99,7 @@ def test_a_wide_book_gives_no_price_and_the_same_forecast_is_stored_again_once_i
         stage.ask(Note(stage.yes(), fair=0.5))
         stage.wait(6)
     assert forecasts_in(saved(stage, tmp_path)) == [(0.5, None, None), (0.5, 0.35, None)]
-    assert "no close bid and ask: 1 note" in Page(tmp_path).part("calibration")
+    assert "no close and current bid and ask: 1 note" in Page(tmp_path).part("calibration")
 
 
 class Forecaster(Strategy):
@@ -121,3 +124,22 @@ async def test_a_later_run_looks_up_the_results_of_forecast_events_in_turn(
     assert forecasts_in(rig.file.data_dir) == [(0.7, 0.41, None), (0.7, 0.41, 1)]
     asked = [request.url.params for request in venue.requests]
     assert [query["id"] for query in asked if query.get("closed") == "true"] == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(("noted_at", "midpoints"), [(2, [0.3]), (1800, [None, 0.8]), (9000, [None])])
+def test_a_forecast_between_coarse_points_is_scored_against_the_next_and_never_an_old_one(
+    tmp_path, noted_at, midpoints
+):
+    class Informed(Strategy):
+        def on_market(self, ctx):
+            if not ctx.state:
+                ctx.state["begun"] = True
+                yield Wake(after=noted_at)
+
+        def on_timer(self, ctx, tag):
+            yield Note(ctx.outcomes[0], fair=0.8)
+
+    points = coarse.prices({0: 0.3, 3600: 0.8, 7200: 0.9})
+    coarse.write(tmp_path, Detail.PRICES, [*points, (20_000, coarse.payout(1))])
+    pm_engine.backtest(Informed, tmp_path).save(tmp_path / "saved")
+    assert forecasts_in(tmp_path / "saved") == [(0.8, midpoint, 1) for midpoint in midpoints]
