@@ -138,7 +138,8 @@ def _counts(health: HealthSnapshot) -> Iterator[Metric]:
     for count, meaning in COUNTS.items():
         yield _counter(count, meaning, counts.get(count, 0))
     failures = {task: counts.get(name, 0) for task, name in FAILURES.items()}
-    resyncs = {fault.name.lower(): counts.get(f"resyncs_{fault.name.lower()}", 0) for fault in BookFault}
+    causes = (fault.name.lower() for fault in BookFault if fault is not BookFault.NO_PRICE_YET)  # only a replay has it
+    resyncs = {cause: counts.get(f"resyncs_{cause}", 0) for cause in causes}
     yield _counters("failures", "Reads and calls that failed", "task", failures)
     yield _counters("book_resyncs", "Gaps in a book's evidence that took a new snapshot", "cause", resyncs)
     yield _counter("commits", "Writes to the store", health.commits)
