@@ -1,5 +1,6 @@
 """Finds which events a history lists, without reading its books or trades."""
 
+import functools
 from collections.abc import Iterable, Iterator
 
 from pm_engine.adapters.history.tape import Tape
@@ -22,3 +23,9 @@ def listed_events(tapes: Iterable[Tape]) -> Iterator[Event]:
             awaited.difference_update(market.id for market in event.markets)
             if tape.label.market_ids and not awaited:
                 break
+
+
+@functools.lru_cache(4)
+def open_markets(recording: Tape) -> frozenset[str]:
+    """The markets that it lists as open. Unlike an import's label, a recording's does not name them."""
+    return frozenset(market.id for event in recording.listings() for market in event.markets if not market.closed)

@@ -1,6 +1,5 @@
 """Joins tapes into unbroken stretches of time. Between two stretches, nothing is known."""
 
-import functools
 import heapq
 import itertools
 import math
@@ -11,11 +10,12 @@ import attrs
 
 from pm_engine.adapters.history.codec import ReadFrames
 from pm_engine.adapters.history.finest import JOIN_WITHIN_SECONDS, FinestData, TapeEntry
+from pm_engine.adapters.history.listings import open_markets
 from pm_engine.adapters.history.tape import Tape
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.events import EventListed, TimedEvent
 from pm_engine.engine.records.coarse import DEFAULT_RULES, CoarseRules, Detail
-from pm_engine.engine.records.markets import full_condition_id
+from pm_engine.engine.records.markets import Event, Market, full_condition_id
 
 SPARSE_JOIN_SECONDS = 86_400  # imports of one market's prices or trades that are no further apart are one series
 
@@ -29,6 +29,7 @@ class TapeGroup:
     data_until: Mapping[str, float] = attrs.Factory(dict)  # for each imported market, over the whole history
     event_ids: Mapping[str, str] = attrs.Factory(dict)  # those to replace, over the whole history
     recordings: Sequence[Tape] = ()  # those of the whole history
+    imports: Sequence[Tape] = ()  # likewise
 
     @property
     def start(self) -> float:
@@ -73,33 +74,60 @@ class TapeGroup:
     def _checked(self, entries: Iterable[TimedEvent], tape: Tape, holders: dict[str, Tape]) -> Iterator[TimedEvent]:
         coarse_ids = {each.market_id for each in tape.label.coarse}
         real_ids = set(tape.label.market_ids) - coarse_ids if coarse_ids else None
+        latest: dict[str, Event] = {}
         for timed in entries:
             if type(listed := timed[1]) is EventListed:
                 if self._too_early(listed, tape, coarse_ids if timed[0] < tape.end else ()):
                     continue
                 _refuse_doubles(listed, tape, real_ids, holders)
                 if event_id := self.event_ids.get(listed.event.id):
-                    timed = timed[0], EventListed(attrs.evolve(listed.event, id=event_id), listed.enterable)
+                    listed = EventListed(attrs.evolve(listed.event, id=event_id), listed.enterable)
+                    timed = timed[0], listed
+                latest[listed.event.id] = listed.event
             yield timed
+        if tape.label.kind == "imported":
+            for event in self._with_earlier_results(latest.values(), tape):
+                yield tape.end, EventListed(event, enterable=False)
+
+    def _with_earlier_results(self, events: Iterable[Event], tape: Tape) -> Iterator[Event]:
+        """The events whose data ends with this import, and whose results only an earlier one has, with those results.
+
+        There they were `_too_early`.
+        """
+        ended = [
+            event
+            for event in events
+            if not all(market.payouts for market in event.markets) and not self._imported_after(event.markets, tape)
+        ]
+        market_ids = {market.id for event in ended for market in event.markets}
+        earlier = (each for each in self.imports if each.end < tape.end) if ended else ()
+        holders = (each for each in earlier if not market_ids.isdisjoint(each.label.market_ids))
+        listed = (market for each in holders for event in each.listings() for market in event.markets)
+        results = {market.id: market.payouts for market in listed if market.payouts}
+        for event in ended:
+            markets = tuple(
+                market.resolved(results[market.id]) if market.id in results and not market.payouts else market
+                for market in event.markets
+            )
+            if markets != event.markets and not self._recorded_after(markets, tape):
+                yield attrs.evolve(event, markets=markets)
 
     def _too_early(self, listed: EventListed, tape: Tape, on_time: Container[str]) -> bool:
         """Whether an import lists a market as closed although a later tape still holds trading in it.
 
         An import that does not know when a market closed pays it out at its own end. Those `on_time` come before that.
         """
-        closed = [market.id for market in listed.event.markets if market.closed and market.id not in on_time]
+        closed = [market for market in listed.event.markets if market.closed and market.id not in on_time]
         if not closed or tape.label.kind != "imported":
             return False
-        if any(self.data_until.get(market_id, 0) > tape.end for market_id in closed):
-            return True
-        next_recording = next((each for each in self.recordings if each.end > tape.end), None)
-        return next_recording is not None and not _open_markets(next_recording).isdisjoint(closed)
+        return self._imported_after(closed, tape) or self._recorded_after(closed, tape)
 
+    def _imported_after(self, markets: Iterable[Market], tape: Tape) -> bool:
+        return any(self.data_until.get(market.id, 0) > tape.end for market in markets)
 
-@functools.lru_cache(4)
-def _open_markets(recording: Tape) -> frozenset[str]:
-    """The markets that it lists as open. Unlike an import's label, a recording's does not name them."""
-    return frozenset(market.id for event in recording.listings() for market in event.markets if not market.closed)
+    def _recorded_after(self, markets: Iterable[Market], tape: Tape) -> bool:
+        following = next((each for each in self.recordings if each.end > tape.end), None)
+        return following is not None and not open_markets(following).isdisjoint(market.id for market in markets)
 
 
 def _with_tapes(lane: Iterable[tuple[Tape, Iterator[TimedEvent]]]) -> Iterator[TapeEntry]:
@@ -116,12 +144,13 @@ def stretches(tapes: Sequence[Tape]) -> list[TapeGroup]:
     # tapes take that name too: the market stays in one event, and the old tape keeps its digest, which depends on it.
     event_ids = {full_condition_id(short_id): short_id for tape in tapes for short_id in tape.short_ids}
     recordings = [tape for tape in tapes if tape.label.kind == "recorded"]
+    imports = [tape for tape in tapes if tape.label.kind == "imported"]
     for tape in tapes:
         if found and _joins(found[-1], tape):
             found[-1].tapes.append(tape)
             found[-1].end = max(found[-1].end, tape.end)
         else:
-            found.append(TapeGroup([tape], tape.end, data_until, event_ids, recordings))
+            found.append(TapeGroup([tape], tape.end, data_until, event_ids, recordings, imports))
     return found
 
 

@@ -148,6 +148,10 @@ class Market:
     def no_token(self) -> str:
         return self.token_ids[self.outcome_names[0] != "No"]
 
+    def resolved(self, payouts: tuple[float, float]) -> "Market":
+        """The market as it is listed once it has this result."""
+        return attrs.evolve(self, closed=True, accepting_orders=False, payouts=payouts)
+
     def label(self, token_id: str) -> str:
         return f"{self.outcome_names[self.token_ids.index(token_id)]} · {self.question}"
 

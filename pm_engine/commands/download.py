@@ -125,7 +125,7 @@ class _Download:
         if request.books is False or not (eras := self._usable_eras()):
             return [], 0
         if not (plan := plan_hours(self.cache, events, request.period, eras)):
-            _say("Books: the history has them already, or a recording of that time")
+            _say("Books: the history has them already")
             return [], 0
         for author, licence in dict.fromkeys((era.author, era.licence) for work in plan for era in work.eras):
             use = "Credit the author if you pass them on" if licence.commercial else "Not for commercial use"

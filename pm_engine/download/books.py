@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import attrs
 
+from pm_engine.adapters.history.listings import open_markets
 from pm_engine.adapters.history.tape import tapes_in
 from pm_engine.adapters.polymarket.archives.filtering import ImportFilter
 from pm_engine.adapters.polymarket.archives.parquet import row_groups_to_read
@@ -42,13 +43,13 @@ def plan_hours(
     cache: Cache, events: Sequence[PastEvent], period: Span, eras: Mapping[int, Sequence[Era]]
 ) -> list[HourWork]:
     """`eras` are by hour. What a recording or an import holds is left out, so that no trade counts twice."""
-    recorded, imported = _held_elsewhere(cache)
+    elsewhere = _held_elsewhere(cache, period)
     hours: dict[int, Wanted] = defaultdict(lambda: defaultdict(dict))
     for event in events:
         for market in event.markets_during(*period):
             opened, closed = life_of(market, period)
             whole_hours = max(opened - opened % HOUR, period[0]), min(closed + -closed % HOUR, period[1])
-            held = [*cache.held(market.id, "books", whole_hours), *recorded, *imported[market.id]]
+            held = [*cache.held(market.id, "books", whole_hours), *elsewhere[market.id]]
             for lacking in missing(whole_hours, held):
                 for hour, span in by_hour(lacking):
                     if eras.get(hour):
@@ -62,19 +63,16 @@ def by_hour(span: Span) -> Iterator[tuple[int, Span]]:
     return ((hour, (max(start, hour), min(end, hour + HOUR))) for hour in range(start - start % HOUR, end, HOUR))
 
 
-def _held_elsewhere(cache: Cache) -> tuple[list[Span], dict[str, list[Span]]]:
-    """The spans of recordings, whose labels name no markets, and by market those of imported books."""
-    recorded = []
-    imported = defaultdict(list)
+def _held_elsewhere(cache: Cache, period: Span) -> dict[str, list[Span]]:
+    """By market, the spans of the recordings and the imported books that touch the period."""
+    held = defaultdict(list)
     for tape in tapes_in(cache.history):
         span = int(tape.label.start) - SEAM_SECONDS, math.ceil(tape.end) + SEAM_SECONDS
-        if tape.label.kind == "recorded":
-            recorded.append(span)
-        elif tape.path.name not in cache.book_tapes:
-            for market_id, detail in tape.label.details.items():
-                if detail >= Detail.CHANGES:
-                    imported[market_id].append(span)
-    return recorded, imported
+        if span[0] < period[1] and span[1] > period[0] and tape.path.name not in cache.book_tapes:
+            imported = (market_id for market_id, detail in tape.label.details.items() if detail >= Detail.CHANGES)
+            for market_id in open_markets(tape) if tape.label.kind == "recorded" else imported:
+                held[market_id].append(span)
+    return held
 
 
 @attrs.define

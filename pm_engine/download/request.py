@@ -88,7 +88,7 @@ def selection_of(
     if universe.min_volume_24h or universe.min_liquidity:
         print(
             "The venue keeps no past volume or liquidity, so this download ignores universe.min_volume_24h and "
-            "min_liquidity. Remove them for a backtest, or no event will pass.",
+            "min_liquidity. A backtest of it needs them set to 0.",
             file=sys.stderr,
         )
     return Selection(UniverseFilter(tags=universe.tags, slug_parts=universe.slug_parts, series=universe.series))

@@ -1,7 +1,7 @@
 """Runs a setup's strategies over its history, into a store of their own."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from pm_engine.adapters.history.tape import Tape
 from pm_engine.adapters.polymarket.frames import read_frames
 from pm_engine.adapters.store.buffered import BufferedStore
 from pm_engine.adapters.store.digest import read_digest, read_worst
@@ -25,6 +26,7 @@ from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
 from pm_engine.engine.shards import Shard
 from pm_engine.engine.strategy import StrategySpec
+from pm_engine.formatting.display import counted
 from pm_engine.formatting.times import text_of
 from pm_engine.research.coarse_note import coarse_notes
 from pm_engine.research.inputs_seen import InputsSeen
@@ -48,6 +50,7 @@ def run_setup(
 
     If `strict`, a strategy's first exception ends the backtest, and is raised here with its own traceback.
     """
+    setup.check_figures()
     try:
         return _Run(setup, progress, log, strict).run(folder)
     except _StrategyRaised as raised:
@@ -160,5 +163,15 @@ class _Run:
         notes += self._inputs_seen.notes(specs)
         if len(played) > 1:
             notes.append("Each gap in the history was played as a restart.")
-        assumed = dict.fromkeys(text for stretch in played for tape in stretch.tapes for text in tape.label.assumed)
-        return [*(f"Assumed on import: {text}" for text in assumed), *notes]
+        return [*_assumptions(tape for stretch in played for tape in stretch.tapes), *notes]
+
+
+def _assumptions(tapes: Iterable[Tape]) -> Iterator[str]:
+    """Each kind once, as a download has a tape for every day and hour. What follows a text's colon is its cases."""
+    kinds = defaultdict[str, list[str]](list)
+    for tape in tapes:
+        for text in tape.label.assumed:
+            kinds[text.partition(": ")[0]].append(text)
+    for first, *others in kinds.values():
+        more = f". Likewise in {counted(len(others), 'other tape')}" if set(others) - {first} else ""
+        yield f"Assumed on import: {first}{more}"

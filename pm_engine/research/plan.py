@@ -65,7 +65,7 @@ def range_of(start: Time, end: Time, dashes: str = "") -> tuple[float, float]:
 
 def plan_of(history: Path, start: float = -math.inf, end: float = math.inf, dashes: str = "--") -> Plan:
     if not (found := stretches(tapes_in(history.absolute()))):
-        raise RefusedError(f"{history} holds no history. Make one with `pm-engine record` or `pm-engine import`.")
+        raise RefusedError(f"{history} holds no history. Make one with `pm-engine download`, `record` or `import`.")
     if start >= end:
         raise RefusedError(f"{dashes}start must be before {dashes}end.")
     if not (plan := Plan(found, start, end)).played:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import attrs
 import msgspec
 
+from pm_engine.adapters.history.listings import listed_events
 from pm_engine.config.loader import Origin, built_ins
 from pm_engine.config.settings import RetentionTable, Settings, StrategyTable
 from pm_engine.config.settings_file import SettingsFile, parse_settings, suggest
@@ -84,6 +85,19 @@ class Setup:
     def passes_universe(self, event: Event) -> bool:
         return not self.names_universe or self.settings.universe.filter.passes_names(event)
 
+    def check_figures(self) -> None:
+        """Refuses a filter on volume or liquidity where the history has neither, as it would drop events unseen."""
+        universe = self.settings.universe
+        if not (keys := [f"universe.{key}" for key in ("min_volume_24h", "min_liquidity") if getattr(universe, key)]):
+            return
+        imports = (tape for stretch in self.plan.played for tape in stretch.tapes if tape.label.kind == "imported")
+        for event in listed_events(imports):
+            if self.passes_universe(event) and not (event.volume_24h or event.liquidity):
+                raise RefusedError(
+                    f"{' and '.join(keys)} cannot be applied: a download or an import has no past volume or liquidity. "
+                    f"To take every event, set 0, as with {' '.join(f'-p {key}=0' for key in keys)}."
+                )
+
     def with_values(self, values: Mapping[str, Any], strategy: str | None = None) -> Self:
         """A name such as `paper.latency_ms` or `risk.max_order` is a setting. Any other is a parameter."""
         tables: dict[str, dict[str, Any]] = {}
@@ -118,6 +132,8 @@ class Setup:
             if not isinstance(table, Mapping):
                 raise RefusedError(f"{name} must be a dict of its settings, not a {type(table).__name__}.")
             given = {str(key).lower().replace("-", "_"): plain_value(value) for key, value in table.items()}
+            if name == "universe" and not self.names_universe:
+                given.setdefault("tags", [])  # or any other filter would bring with it the default tags of a run
             try:
                 parsed = parse_settings({name: msgspec.structs.asdict(getattr(self.settings, name)) | given})
             except ValueError as error:

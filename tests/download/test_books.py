@@ -3,16 +3,20 @@
 import io
 import sys
 
+import attrs
 import httpx
 import pyarrow.parquet as pq
 import pytest
 
+from pm_engine.adapters.history.codec import encode
 from pm_engine.adapters.history.tape import Label, TapeWriter, tapes_in
 from pm_engine.adapters.polymarket.past import archive
 from pm_engine.commands import download as command
 from pm_engine.engine.errors import RefusedError
+from pm_engine.engine.events import EventListed
 from pm_engine.history import History
 from tests.download.rig import HOUR, NOW, at, contents, listings, slug_of
+from tests.kit.coarse import listing
 
 IN_JUNE = at("2026-06-20T12:00")
 MICRO = 10**6
@@ -138,20 +142,25 @@ async def test_only_missing_hours_are_fetched_and_a_late_one_is_added(start_venu
     assert contents(venue.history) == before
 
 
-async def test_books_that_another_tape_holds_are_left_out(start_venue, autojump_clock):
+@pytest.mark.parametrize("recorded_own", [True, False])
+async def test_books_are_left_out_only_for_markets_that_another_tape_holds(start_venue, autojump_clock, recorded_own):
     venue, markets, start = await busy_hours(start_venue)
     venue.history.mkdir()
     market_ids = tuple(each.listing.condition_id for each in markets)
+    recorded = [listing(number).event.markets[0] for number in range(len(markets))]
+    if recorded_own:
+        recorded = [attrs.evolve(market, id=own) for market, own in zip(recorded, market_ids, strict=True)]
+    listed = encode(start + 300, EventListed(attrs.evolve(listing().event, markets=tuple(recorded))))
     for label in (
         Label(kind="recorded", start=start),
         Label(kind="imported", start=start + 300, market_ids=market_ids),
     ):
         with (venue.history / f"{label.kind}.tape").open("wb") as file:
             writer = TapeWriter(file, label)
-            writer.append([], label.start + 290, 0)
+            writer.append([listed], label.start + 300, 0)
             writer.finish()
     await venue.download(start, start + 600, slugs=[slug_of(markets)], books=True)
-    assert venue.wire.asked("archive") == []
+    assert (venue.wire.asked("archive") == []) == recorded_own
 
 
 @pytest.mark.parametrize(

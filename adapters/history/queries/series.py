@@ -210,10 +210,8 @@ class Series:
             return iter(())
         near = (tape for tape in stretch.tapes if tape.label.start < end / MICRO + JOIN_WITHIN_SECONDS)
         tapes = [tape if tape.name in needed else attrs.evolve(tape, batches=0) for tape in near]
-        entries = attrs.evolve(stretch, tapes=tapes).entries(
-            self._reader_of(token_ids), (start - 1) / MICRO, self.rules
-        )
-        return _before(end, entries)
+        stretch = attrs.evolve(stretch, tapes=tapes, imports=())  # so that no earlier import is read for its results
+        return _before(end, stretch.entries(self._reader_of(token_ids), (start - 1) / MICRO, self.rules))
 
     def _holding(self, tapes: Iterable[Tape], end: int) -> list[Tape]:
         begun = (tape for tape in tapes if micros(tape.label.start) < end)

@@ -117,12 +117,7 @@ class Composer:
 
     def _pay(self, payout: PlannedPayout) -> None:
         event = self._events[payout.event_id]
-        markets = tuple(
-            attrs.evolve(m, closed=True, accepting_orders=False, payouts=payout.payouts)
-            if m.id == payout.market_id
-            else m
-            for m in event.markets
-        )
+        markets = tuple(m.resolved(payout.payouts) if m.id == payout.market_id else m for m in event.markets)
         self._events[event.id] = attrs.evolve(event, markets=markets)
 
     def _first_listings(self, token_ids: Iterable[str], end: int) -> list[TimedEvent]:

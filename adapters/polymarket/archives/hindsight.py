@@ -11,11 +11,12 @@ _TELLING_KEY = re.compile(
     r"outcomePrices|best(Bid|Ask)|lastTradePrice|\w+PriceChange|spread|competitive|openInterest"
     r"|closed\w*|acceptingOrders|uma(End|Resolution)\w+|resolutionStatus|automaticallyResolved|updatedAt"
     r"|orderPriceMinTickSize|eventMetadata|live|ended|score|period|elapsed|gameStatus|finishedTimestamp"
+    r"|(volume|liquidity)\w*|commentCount"  # how much was traded in the end tells which outcome won
 )
 
 
 def without_hindsight(raw_json: str) -> str:
-    """A raw row, less its prices, its result and the state of its game."""
+    """A raw row, less its prices, its volume and liquidity, its result and the state of its game."""
     fields = msgspec.json.decode(raw_json, type=dict[str, msgspec.Raw])
     return msgspec.json.encode({key: each for key, each in fields.items() if not _TELLING_KEY.fullmatch(key)}).decode()
 

@@ -155,6 +155,8 @@ class ImportPlan:
             no_price=None,
             verdict="",
             payouts=None,
+            volume_24h=0,
+            liquidity=0,
             raw_json=without_hindsight(market.raw_json),
         )
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,8 +24,6 @@ LATEST_WINDOW_CLOSE_SECONDS = 3600
 NEVER = 2**40  # when a market that is still open closes
 OPEN_THEN_CLOSED = ("false", "true")  # in this order, so that an event that closes meanwhile is not missed
 
-# How much was traded in the end tells which outcome won.
-_LATER_FIGURE = re.compile(r"(volume|liquidity)\w*|commentCount")
 _RESULT_KEYS = ("closed", "closedTime", "umaEndDate", "umaResolutionStatus", "resolutionStatus", "outcomePrices")
 
 
@@ -146,9 +143,9 @@ class Listings:
 
 
 def row_for_history(event: PastEvent, stored_row: bytes, end: int, results_until: float = math.inf) -> bytes:
-    """The event's row, less its final figures, the markets that came after `end`, and results past `results_until`."""
+    """The event's row, less the markets that came after `end`, and results past `results_until`."""
     markets = {market.id: market for market in event.markets}
-    row = _without_figures(_unpacked(stored_row))
+    row = _unpacked(stored_row)
     kept = []
     for market_row in row["markets"]:
         market = markets.get(_id_of(market_row))
@@ -156,12 +153,8 @@ def row_for_history(event: PastEvent, stored_row: bytes, end: int, results_until
             continue
         if market and market.closed_at > results_until:
             market_row = {key: value for key, value in market_row.items() if key not in _RESULT_KEYS}
-        kept.append(_without_figures(market_row))
+        kept.append(market_row)
     return msgspec.json.encode({**row, "markets": kept})
-
-
-def _without_figures(row: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in row.items() if not _LATER_FIGURE.fullmatch(key)}
 
 
 def _unpacked(stored_row: bytes) -> dict[str, Any]:
