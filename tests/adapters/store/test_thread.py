@@ -2,6 +2,7 @@ import threading
 
 import pytest
 import trio
+import trio.lowlevel
 
 from pm_engine.adapters.store.thread import StoreThread
 
@@ -26,3 +27,16 @@ async def test_what_is_done_meanwhile_runs_during_the_work_and_an_error_comes_ba
     assert await thread(lambda: prepared.wait(60), prepared.set)
     with pytest.raises(ZeroDivisionError):
         await thread(lambda: 1 / 0, prepared.set)
+
+
+async def test_commits_that_follow_each_other_leave_other_tasks_their_turns(nursery):
+    thread, turns = StoreThread(), []
+
+    async def take_turns():
+        while True:
+            turns.append(None)
+            await trio.lowlevel.checkpoint()
+
+    nursery.start_soon(take_turns)
+    seen = [await thread(lambda: len(turns), lambda: None) for _ in range(60)]
+    assert len(set(seen)) >= 12
