@@ -26,7 +26,7 @@ from pm_engine.engine.account.sync import AccountSync, Steps
 from pm_engine.engine.account.transactions import advance_transactions
 from pm_engine.engine.account.wallet import read_wallet
 from pm_engine.engine.config import CoreConfig
-from pm_engine.engine.effects import Batch, CancelRequest, VenueRequest
+from pm_engine.engine.effects import Batch, CancelRequest, SubmitRequest, VenueRequest
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import (
     ActDone,
@@ -319,6 +319,9 @@ class Core:
 
     def next_request(self, now: float) -> VenueRequest | None:
         return next_request(self._state, now)
+
+    def why_not_send(self, request: SubmitRequest, since: float, now: float) -> str | None:
+        return self._manager.why_not_send(request.orders, since, now)
 
     def has_shard_request(self, number: int) -> bool:
         return self._pool.has_request(number)

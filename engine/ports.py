@@ -149,9 +149,15 @@ class Signer(Protocol):
         """The id by which the venue will know the order."""
 
 
+WhyNotSend: TypeAlias = Callable[[], str | None]  # what bars a request now, if anything does
+
+
 class Venue(Protocol):
-    def send(self, request: VenueRequest) -> Awaitable[Sequence[Report]]:
-        """The request may leave during the call, so await the result. A submit with no clear answer is reported so."""
+    def send(self, request: VenueRequest, why_not_send: WhyNotSend | None = None) -> Awaitable[Sequence[Report]]:
+        """The request may leave during the call, so await the result. A submit with no clear answer is reported so.
+
+        If it must first wait, as for a connection, `why_not_send` is asked just before it is written.
+        """
 
 
 class LiveVenue(Venue, Protocol):

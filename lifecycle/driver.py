@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import trio
 
 from pm_engine.engine.core import Core, CoreEvent
-from pm_engine.engine.effects import Batch, VenueRequest
+from pm_engine.engine.effects import Batch, SubmitRequest, VenueRequest
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import AdoptShares, AlertRaised, Committed, Counted, MarketEvent
 from pm_engine.engine.jobs import Finished, Job, JobQuery
@@ -79,6 +79,10 @@ class Driver(HookScheduler[CoreEvent]):
                 await self._until_request_before(self.snapshot.request_due)  # for those that wait for the rate limit
         finally:
             self._send = None
+
+    def why_not_send(self, request: VenueRequest, since: float) -> str | None:
+        """What bars a request that has waited for a connection since then. Nothing bars a cancel."""
+        return self._core.why_not_send(request, since, self.now()) if isinstance(request, SubmitRequest) else None
 
     async def next_shard_request(self, number: int) -> ShardRequest:
         await self.until(lambda: self._core.has_shard_request(number))

@@ -14,7 +14,9 @@ from pm_engine.lifecycle.driver import Driver
 async def send_requests(driver: Driver, venue: Venue) -> None:
     def send(request: VenueRequest) -> None:
         """It runs in whichever task made the request due, so that the request waits for no turn of the loop."""
-        nursery.start_soon(await_answer, request, venue.send(request), driver.now())
+        given_at = driver.now()
+        answer = venue.send(request, lambda: driver.why_not_send(request, given_at))
+        nursery.start_soon(await_answer, request, answer, driver.now())
 
     async def await_answer(request: VenueRequest, answer: Awaitable[Sequence[Report]], sent_at: float) -> None:
         driver.submit(RequestAnswered(request, await answer, sent_at))

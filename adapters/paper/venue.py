@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pm_engine.engine.effects import VenueRequest
 from pm_engine.engine.events import PaperRequestSent
+from pm_engine.engine.ports import WhyNotSend
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.orders import OrderSpec
 from pm_engine.engine.records.reports import Report
@@ -21,6 +22,6 @@ class PaperVenue:
     def __init__(self, submit: Callable[[PaperRequestSent], None]) -> None:
         self._submit = submit
 
-    async def send(self, request: VenueRequest) -> Sequence[Report]:
+    async def send(self, request: VenueRequest, why_not_send: WhyNotSend | None = None) -> Sequence[Report]:
         self._submit(PaperRequestSent(request))
         return ()

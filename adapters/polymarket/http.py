@@ -14,6 +14,7 @@ from pm_engine.adapters.polymarket.connections import describe_failure, open_tra
 from pm_engine.adapters.polymarket.frames import count_values
 from pm_engine.adapters.polymarket.proxy import ProxyRules
 from pm_engine.engine.errors import NotSentError, VenueError
+from pm_engine.engine.ports import WhyNotSend
 
 T = TypeVar("T")
 CONNECTIONS = 20  # more than the sender ever uses, so that a heartbeat waits for none
@@ -70,8 +71,27 @@ class Http:
     async def json(self, method: str, url: str, shape: type[T], **options: Any) -> T:
         return (await self.request(method, url, **options)).read(shape)
 
-    async def request(self, method: str, url: str, *, secret_path: bool = False, **options: Any) -> HttpReply:
-        """Make a request, and read its whole reply. With `secret_path`, no error shows any part of the path."""
+    async def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        secret_path: bool = False,
+        why_not_send: WhyNotSend | None = None,
+        **options: Any,
+    ) -> HttpReply:
+        """Make a request, and read its whole reply.
+
+        With `secret_path`, no error shows any part of the path. `why_not_send` is asked before and after connecting.
+        """
+
+        async def check_once_connected(step: str, _: object) -> None:
+            if step == "http11.send_request_headers.started":
+                raise_if_barred(why_not_send)
+
+        if why_not_send:
+            raise_if_barred(why_not_send)
+            options["extensions"] = {"trace": check_once_connected}
         try:
             request = self._client.build_request(method, url, **options)
         except httpx.InvalidURL:
@@ -109,6 +129,11 @@ class Http:
             await response.aclose()
         check_size(route, body)
         return HttpReply(route, response.status_code, response.headers, body)
+
+
+def raise_if_barred(why_not_send: WhyNotSend | None) -> None:
+    if why_not_send and (cause := why_not_send()):
+        raise NotSentError(cause)
 
 
 def route_of(method: str, host: str, path: str) -> str:

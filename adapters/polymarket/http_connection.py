@@ -6,6 +6,7 @@ request is plain text that we join ourselves: h11 would take longer over it than
 
 import select
 import socket
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,6 +16,7 @@ import httpx
 import trio
 
 from pm_engine.adapters.polymarket.connections import WOULD_BLOCK, when_ready
+from pm_engine.adapters.polymarket.http import KEEP_ALIVE_SECONDS
 
 READ_BYTES = 2**16
 USER_AGENT = f"python-httpx/{httpx.__version__}"  # as on the engine's other requests, and the SDK's
@@ -28,7 +30,7 @@ class Response(NamedTuple):
 
 class HttpConnection:
     def __init__(self, sock: socket.socket, host: str) -> None:
-        self.used_at = trio.current_time()
+        self._note_use()
         self._socket = sock
         self._host = host
         self._protocol = h11.Connection(h11.CLIENT)
@@ -37,9 +39,14 @@ class HttpConnection:
         self._readable.register(sock, select.POLLIN)
 
     @property
+    def idle_seconds(self) -> float:
+        """The loop's clock stands still during a suspend, and the wall clock can be set back, so either counts."""
+        return max(trio.current_time() - self.used_at, time.time() - self._used_by_wall)
+
+    @property
     def is_usable(self) -> bool:
-        """Whether it is between requests, and the server has neither hung up nor sent anything unasked."""
-        if self._protocol.their_state is not h11.IDLE:
+        """Whether it is between requests and was used lately, and the server has neither hung up nor spoken unasked."""
+        if self._protocol.their_state is not h11.IDLE or self.idle_seconds >= KEEP_ALIVE_SECONDS:
             return False
         if not self._readable.poll(0):
             return True
@@ -80,11 +87,15 @@ class HttpConnection:
             body += event.data
         if self._protocol.their_state is self._protocol.our_state is h11.DONE and not self._protocol.trailing_data[0]:
             self._protocol.start_next_cycle()
-        self.used_at = trio.current_time()
+        self._note_use()
         return Response(head.status_code, httpx.Headers(list(head.headers)), body)
 
     def close(self) -> None:
         self._socket.close()
+
+    def _note_use(self) -> None:
+        self.used_at = trio.current_time()
+        self._used_by_wall = time.time()
 
     def _write_some(self) -> None:
         self._unsent = self._unsent[self._socket.send(self._unsent) :]

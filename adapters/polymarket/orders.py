@@ -10,12 +10,13 @@ import msgspec
 import trio
 
 from pm_engine.adapters.polymarket.account import balance_query
-from pm_engine.adapters.polymarket.http import Http, HttpReply
+from pm_engine.adapters.polymarket.http import Http, HttpReply, raise_if_barred
 from pm_engine.adapters.polymarket.replies import NO_FUNDS, after_cancel, after_submit, rate_reports
 from pm_engine.adapters.polymarket.session import Session, raise_if_denied
 from pm_engine.adapters.polymarket.signing import SignedOrder
 from pm_engine.engine.effects import SubmitRequest, VenueRequest
 from pm_engine.engine.errors import AccessDeniedError, NotSentError, VenueError
+from pm_engine.engine.ports import WhyNotSend
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.orders import Order, OrderSpec, Side
@@ -62,16 +63,22 @@ class PolymarketOrders:
         while self._unprepared:
             _ = self._unprepared.pop().fields
 
-    def send(self, request: VenueRequest) -> Awaitable[Sequence[Report]]:
+    def send(self, request: VenueRequest, why_not_send: WhyNotSend | None = None) -> Awaitable[Sequence[Report]]:
         """Send a submit or a cancel. On a warm connection, it has left when this returns."""
         session = self._session
-        reply = self._begin(request) if session.is_ready else session.once_ready(lambda: self._begin(request))
-        return self._reports_of(request, reply)
+        if session.is_ready:
+            return self._reports_of(request, self._begin(request, why_not_send))
+
+        def begin_late() -> Awaitable[HttpReply]:
+            raise_if_barred(why_not_send)
+            return self._begin(request, why_not_send)
+
+        return self._reports_of(request, session.once_ready(begin_late))
 
     async def keep_warm(self) -> None:
         await self._http.keep_warm(f"{self._session.url}/time")
 
-    def _begin(self, request: VenueRequest) -> Awaitable[HttpReply]:
+    def _begin(self, request: VenueRequest, why_not_send: WhyNotSend | None) -> Awaitable[HttpReply]:
         orders = request.orders
         alone = len(orders) == 1
         if isinstance(request, SubmitRequest):
@@ -81,7 +88,8 @@ class PolymarketOrders:
         else:
             method = "DELETE"
             body = {"orderID": orders[0].id} if alone else [order.id for order in orders]
-        return self._session.request(method, "/order" if alone else "/orders", body, http=self._http)
+        path = "/order" if alone else "/orders"
+        return self._session.request(method, path, body, http=self._http, why_not_send=why_not_send)
 
     async def _reports_of(self, request: VenueRequest, coming: Awaitable[HttpReply]) -> Sequence[Report]:
         """A failure comes back as reports too: only what certainly never left is rejected."""

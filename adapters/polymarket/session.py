@@ -110,7 +110,7 @@ class Session:
         return raise_if_denied(await self.request("GET", path, params=params)).read(shape)
 
     def request(
-        self, method: str, path: str, body: object = None, *, params: Any = None, http: Http | None = None
+        self, method: str, path: str, body: object = None, *, http: Http | None = None, **options: Any
     ) -> Awaitable[HttpReply]:
         """Make a signed request. If the session `is_ready` and `http` is warm, it has left when this returns."""
         content = b"" if body is None else msgspec.json.encode(body)
@@ -119,9 +119,7 @@ class Session:
             if not (self._credentials and self.is_ready):
                 return self.once_ready(attempt)
             headers = self._l2_headers(self._credentials, method, path, content)
-            return (http or self._http).request(
-                method, self.url + path, content=content, params=params, headers=headers
-            )
+            return (http or self._http).request(method, self.url + path, content=content, headers=headers, **options)
 
         return self._mend_401(attempt(), attempt, self.clock_offset, submit=method == "POST" and path in SUBMITS)
 

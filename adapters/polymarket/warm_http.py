@@ -15,15 +15,16 @@ import trio
 from pm_engine.adapters.polymarket.connections import can_open_socket, describe_failure, open_socket
 from pm_engine.adapters.polymarket.http import (
     CONNECT_DEADLINE_SECONDS,
-    KEEP_ALIVE_SECONDS,
     LARGEST_REPLY_BYTES,
     Http,
     HttpReply,
     check_size,
+    raise_if_barred,
     route_of,
 )
 from pm_engine.adapters.polymarket.http_connection import HttpConnection
 from pm_engine.engine.errors import NotSentError, VenueError
+from pm_engine.engine.ports import WhyNotSend
 
 SPARE_CONNECTIONS = 6  # for a burst of cancels, with the orders that replace them and a heartbeat
 LONGEST_IDLE_SECONDS = 20
@@ -61,7 +62,7 @@ class WarmHttp(Http):
         if not "".join(headers.values()).isprintable():
             raise ValueError("a header's value is not one line of text")
         if (connection := self._take_idle()) is None:
-            return self._connect_and_request(method, target, headers, content)
+            return self._connect_and_request(method, target, headers, content, options.get("why_not_send"))
         connection.write(method, target, headers, content)
         return self._finish(connection, method, target)
 
@@ -75,14 +76,14 @@ class WarmHttp(Http):
     def _take_idle(self) -> HttpConnection | None:
         while self._idle:
             connection = self._idle.pop()
-            if connection.is_usable and trio.current_time() - connection.used_at < KEEP_ALIVE_SECONDS:
+            if connection.is_usable:
                 return connection
             connection.close()
         return None
 
     async def _top_up(self, target: str) -> None:
         for connection in list(self._idle):
-            long_idle = trio.current_time() - connection.used_at >= LONGEST_IDLE_SECONDS
+            long_idle = connection.idle_seconds >= LONGEST_IDLE_SECONDS
             if connection not in self._idle or (connection.is_usable and not long_idle):
                 continue
             self._idle.remove(connection)
@@ -95,9 +96,11 @@ class WarmHttp(Http):
             self._idle.insert(0, await self._connect("GET", target))
 
     async def _connect_and_request(
-        self, method: str, target: str, headers: Mapping[str, str], content: bytes
+        self, method: str, target: str, headers: Mapping[str, str], content: bytes, why_not_send: WhyNotSend | None
     ) -> HttpReply:
-        connection = await self._connect(method, target)
+        self._idle.append(await self._connect(method, target))  # if this request is barred, it serves the next
+        raise_if_barred(why_not_send)
+        connection = self._idle.pop()
         connection.write(method, target, headers, content)
         return await self._finish(connection, method, target)
 

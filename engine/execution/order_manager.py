@@ -221,6 +221,13 @@ class OrderManager:
     def next_request(self, now: float) -> VenueRequest | None:
         return self.order_queue.pop(now, self._may_leave)
 
+    def why_not_send(self, orders: Iterable[Order], since: float, now: float) -> str | None:
+        """The last check again, for orders that `next_request` gave out at `since` and that have yet to be written."""
+        for order in orders:
+            if refusal := self.gate.check(order, now):
+                return refusal.detail
+        return "it waited too long for a connection" if now - since > MAX_WAIT_TO_SEND_SECONDS else None
+
     def halt(self, kind: HaltKind, text: str, now: float, cause: Cause = Cause.OPERATOR) -> bool:
         """Set a halt, and cancel the open buys. Returns False if it was in force for that cause already."""
         changed = self.gate.set(kind, cause, text, now)

@@ -26,9 +26,11 @@ class Meddler:
             await self.troubles.pop(0)()
         await self._reconcile()
 
-    async def send(self, request):
+    async def send(self, request, why_not_send):
         self.sent.append(request)
-        return () if self.lose_cancels and isinstance(request, CancelRequest) else await self.venue.send(request)
+        if self.lose_cancels and isinstance(request, CancelRequest):
+            return ()
+        return await self.venue.send(request, why_not_send)
 
 
 async def test_a_run_goes_through_every_phase_and_logs_one_line_for_each_thing(autojump_clock, rig, log):

@@ -72,9 +72,9 @@ async def test_a_cancel_is_sent_before_the_hooks_that_are_queued_behind_it(autoj
         def __init__(self, venue):
             self.venue = venue
 
-        def send(self, request):
+        def send(self, request, why_not_send):
             calls.append((type(request).__name__, len(request.orders)))
-            return self.venue.send(request)
+            return self.venue.send(request, why_not_send)
 
     rig = await make_rig(*[Script()] * 3)
     async with rig.running(Puller(), ports=lambda ports: attrs.evolve(ports, venue=Watched(ports.venue))):

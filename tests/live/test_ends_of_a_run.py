@@ -41,9 +41,9 @@ async def test_an_order_that_is_accepted_during_a_shutdowns_last_look_counts_as_
         def __init__(self, venue):
             self.venue = venue
 
-        async def send(self, request):
+        async def send(self, request, why_not_send):
             await (listed.wait() if isinstance(request, SubmitRequest) else trio.sleep(2))
-            return await self.venue.send(request)
+            return await self.venue.send(request)  # it has left, and is slow on its way
 
     async def list_before_it_arrives(wallet):
         orders = await open_orders(wallet)

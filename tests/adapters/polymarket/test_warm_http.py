@@ -2,6 +2,7 @@
 
 import select
 import socket
+import time
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -10,7 +11,7 @@ import pytest
 import trio
 import trio.testing
 
-from pm_engine.adapters.polymarket.http import LARGEST_REPLY_BYTES
+from pm_engine.adapters.polymarket.http import LARGEST_REPLY_BYTES, Http
 from pm_engine.adapters.polymarket.warm_http import LONGEST_IDLE_SECONDS, SPARE_CONNECTIONS, WarmHttp
 from pm_engine.engine.errors import NotSentError, VenueError
 from tests.kit.network import HOST, STREAM_ERRORS, Authority, closed_port
@@ -179,3 +180,26 @@ async def test_silence_on_one_connection_ends_those_that_have_been_idle_longer(s
     with trio.move_on_after(0.05):
         await http.request("POST", f"{server.url}/v1/heartbeats", content=b"{}")
     await until(lambda: not server.open)
+
+
+async def test_after_a_suspend_no_request_is_written_to_a_connection_from_before_it(server, http, monkeypatch):
+    await http.request("GET", f"{server.url}/time")
+    woken_at = time.time() + 3600  # the loop's own clock stands still meanwhile
+    monkeypatch.setattr(time, "time", lambda: woken_at)
+    await http.request("POST", f"{server.url}/order", content=b"{}")
+    assert [number for number, _, _ in server.requests] == [0, 1]
+
+
+@pytest.mark.parametrize("kind", [WarmHttp, Http])
+async def test_a_request_that_is_barred_while_it_connects_is_not_sent(server, kind):
+    causes = []
+    async with aclosing(kind(deadline=DEADLINE_SECONDS)) as http, trio.open_nursery() as nursery:
+
+        async def halt():
+            causes.append("a halt is set")
+
+        nursery.start_soon(halt)
+        with pytest.raises(NotSentError, match="a halt is set"):
+            await http.request("POST", f"{server.url}/order", content=b"{}", why_not_send=lambda: "".join(causes))
+        assert (await http.request("GET", f"{server.url}/time", why_not_send=lambda: None)).status == 200
+    assert [head.method for _, head, _ in server.requests] == [b"GET"]
