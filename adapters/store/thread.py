@@ -24,9 +24,7 @@ class RunsStoreWork(Protocol):
 class StoreThread:
     def __init__(self) -> None:
         self._disk_is_quick = True  # by the latest work that an order waited for
-        self._woken: trio.Event | None = (
-            None  # the latest work's. The loop sets it, so it shows that the loop has turned
-        )
+        self._woken: trio.Event | None = None  # set once the loop has turned after the latest work
 
     async def __call__(self, work: Callable[[], Any], meanwhile: Callable[[], None] | None = None) -> Any:
         if self._woken is not None and not self._woken.is_set():  # a chain of commits must let the loop turn
