@@ -71,7 +71,15 @@ from pm_engine.engine.strategy.skips import SkipLog
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.views import ShardState, Trade
 from pm_engine.engine.util.throttle import Throttle
-from pm_engine.engine.util.timed import NEVER, NEXT_TICK, TimedPart, TimedParts, after_changes, each_tick_while
+from pm_engine.engine.util.timed import (
+    NEVER,
+    NEXT_TICK,
+    TimedPart,
+    TimedParts,
+    after_changes,
+    asked_once,
+    each_tick_while,
+)
 
 CANCEL_BUYS_AFTER_SECONDS = 3  # without a trusted book
 SLOW_HOOK_ALERT_SECONDS = 1
@@ -341,9 +349,9 @@ class Shard:
         paper, driver, notes = self._paper, self.driver, self._services.notes
         return TimedParts(
             TimedPart(paper.advance, after_changes),  # `due` has its timers
-            TimedPart(paper.expire, paper.expiry_due),
-            TimedPart(self._sample_rewards, paper.rewards_due, paper.skip_sample),
-            TimedPart(self.stops.tick, self.stops.due, self.stops.skip_tick),
+            asked_once(TimedPart(paper.expire, paper.expiry_due)),
+            asked_once(TimedPart(self._sample_rewards, paper.rewards_due, paper.skip_sample)),
+            asked_once(TimedPart(self.stops.tick, self.stops.due, self.stops.skip_tick)),
             TimedPart(lambda _: driver.save_states(), each_tick_while(driver.has_unsaved_state)),
             TimedPart(self._cancel_without_book, self._cancel_without_book_due),
             TimedPart(lambda _: self._notifier.tick(), each_tick_while(self._notifier.has_retries)),

@@ -28,6 +28,24 @@ def each_tick_while(busy: Callable[[], object]) -> Callable[[float], float]:
     return lambda ticked_at: NEXT_TICK if busy() else NEVER
 
 
+def asked_once(part: TimedPart) -> TimedPart:
+    """The part, with its `due` kept until it next runs. It is for one that a hook cannot change without some output."""
+    kept: float | None = None
+
+    def run(now: float) -> None:
+        nonlocal kept
+        kept = None
+        part.run(now)
+
+    def due(ticked_at: float) -> float:
+        nonlocal kept
+        if kept is None:
+            kept = part.due(ticked_at)
+        return kept
+
+    return TimedPart(run, due, part.skip)
+
+
 class TimedParts:
     """Parts that run in this order. Together they can be one part of a larger tick."""
 
