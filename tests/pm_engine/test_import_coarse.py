@@ -146,6 +146,43 @@ def test_listed_trades_name_their_market_and_are_put_oldest_first(run):
     assert run.tape.label.details == {"0x1": Detail.TRADES}
 
 
+def matched(number, at, price, **more):
+    return listed_trade(at, price, transaction_hash=f"0x{number:064x}", **more)
+
+
+@pytest.mark.parametrize("polled", [False, True])
+def test_pages_that_overlap_count_each_trade_once(run, polled):
+    trades = [matched(4, 9, 0.45), matched(3, 5, 0.44), matched(2, 5, 0.44), matched(1, 0, 0.4)]
+    pages = [{"data": trades[1:]}, {"data": trades[:3]}]
+    if polled:
+        pages = [
+            [row | {"received_at": T + at} for row in page["data"]] for page, at in zip(pages, (20, 80), strict=True)
+        ]
+    assert "repeated rows of a trade: 2" in run(pages)
+    times = [20.01, 20.01, 20.01, 80.01] if polled else [0.01, 5.01, 5.01, 9.01]
+    assert [(at, fact.price) for at, fact in run.facts()] == list(zip(times, [0.4, 0.44, 0.44, 0.45], strict=True))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_makers_rows_add_no_trade(run, step):
+    two_makers = [
+        matched(1, 0, 0.4, size=8),
+        matched(1, 0, 0.4, side="SELL"),
+        matched(1, 0, 0.6, token_id="11", size=5),
+    ]
+    one_maker = [matched(2, 5, 0.42), matched(2, 5, 0.42, side="SELL")]
+    run([(two_makers + one_maker)[::step]])
+    taken, unclear = (fact for _, fact in run.facts())
+    assert (taken.token_id, taken.side, taken.size) == ("12", "BUY", 8)
+    assert unclear == PriceSample("12", 0.42, traded=True)
+
+
+@pytest.mark.parametrize("placeholder", ["n/a", "0x" + "0" * 64])
+def test_trades_that_share_only_a_placeholder_for_their_hash_all_count(run, placeholder):
+    run([[listed_trade(0, 0.4, transaction_hash=placeholder, side=side) for side in ("BUY", "BUY", "SELL")]])
+    assert len(run.facts(Print)) == 3
+
+
 def test_a_trade_with_no_side_is_only_a_price(run):
     run(f"time,token,price,size\n{T},11,0.4,3\n")
     assert run.facts() == [(0.01, PriceSample("11", 0.4, traded=True))]

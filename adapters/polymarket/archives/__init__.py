@@ -6,7 +6,7 @@
                                   `tables` for rows
     Make a message of each        `columns` says what a name means, `cells` reads a value, `records` makes the message,
                                   and `naming` finds the token for a slug
-    Choose and sort the messages  `gathering`, with `filtering`, `timing`, `survey` and `spool`
+    Choose and sort the messages  `gathering`, with `filtering`, `timing`, `transactions`, `survey` and `spool`
     Make the market events        `plan` joins the survey to the Gamma rows of `catalogue`, and `composing` follows it
 
 A backtest must not see the future: a message is only ever put later, and a market is listed without its result. Each

@@ -87,6 +87,14 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name)).strip("_").lower()
 
 
+def read_transaction(cell: Cell) -> str | None:
+    """A transaction's hash. None for anything else, such as a placeholder that many trades share."""
+    if isinstance(cell, bytes) and len(cell) == BINARY_ID_BYTES:
+        return f"0x{cell.hex()}"
+    text = (read_text(cell) or "").lower()
+    return text if re.fullmatch("0x(?!0+$)[0-9a-f]{64}", text) else None
+
+
 def read_text(cell: Cell) -> str | None:
     if cell is None:
         return None

@@ -46,6 +46,7 @@ NAMES = {
         "outcomes": "outcomes",
         "question": "question title",
         "index": "outcome_index",
+        "transaction": "transaction_hash tx_hash",
         "frame": "data payload frame frames message messages msg raw raw_json raw_payload content body linha_jsonl "
         "history price_changes changes",
     }.items()
@@ -57,7 +58,7 @@ NAMEABLE = (
 CHANGE_LISTS = ("price_changes", "changes")  # the second until September 2025
 OUTCOMES = ("Yes", "No", "Up", "Down")  # those that may have columns of their own, as in `up_bid`
 LISTS = ("bids", "asks", "tokens", "outcomes")  # the fields whose values are no single cell
-TEXTS = ("kind", "market", "slug", "outcome", "question", "epoch")
+TEXTS = ("kind", "market", "slug", "outcome", "question", "epoch", "transaction")
 _OF_OUTCOME = ("token", "price", "bid", "ask", "bid_size", "ask_size", "bids", "asks")
 _FIGURES = ("price", "bid", "ask", "bids", "asks")
 _OF_TRADES = {"transaction_hash", "tx_hash", "proxy_wallet", "trade_id", "taker_side", "trade_side", "taker"}
@@ -66,6 +67,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "kind": cells.read_kind,
     "side": cells.read_side,
     "market": cells.read_market,
+    "transaction": cells.read_transaction,
     **dict.fromkeys(("token", "winner"), cells.read_token),
     **dict.fromkeys(("slug", "outcome", "question", "epoch"), cells.read_text),
     **dict.fromkeys(("price", "bid", "ask"), cells.read_price),
@@ -131,11 +133,13 @@ def layouts_of(names: Sequence[str], options: ReadingOptions) -> list[Layout]:
     shared = _shared_fields(places, options)
 
     def layout(own: Mapping[str, int], **fixed: str) -> Layout:
+        kind = options.kind or _implied_kind(own, places)
         columns = {
             field: Column(field, names[place], place, _reader(field, spelled[place], options.zone))
             for field, place in own.items()
+            if field != "transaction" or kind is Kind.TRADE  # an archive of frames has one too, and does not need it
         }
-        return Layout(columns, options.kind or _implied_kind(own, places), fixed)
+        return Layout(columns, kind, fixed)
 
     if any(field in options.columns and field in shared for field in _FIGURES):
         return [layout(shared)]

@@ -11,6 +11,7 @@ from pm_engine.adapters.polymarket.archives.reading import Reader
 from pm_engine.adapters.polymarket.archives.spool import Spool, spooling
 from pm_engine.adapters.polymarket.archives.survey import Coverage, Survey
 from pm_engine.adapters.polymarket.archives.timing import Timing
+from pm_engine.adapters.polymarket.archives.transactions import SENT, once_each
 from pm_engine.engine.market_data import Book
 from pm_engine.engine.records.feed import BookFault, BookSnapshot, PriceSample, QuoteSample, TickChange
 from pm_engine.engine.records.markets import Market
@@ -27,7 +28,7 @@ class Gatherer:
         self._reader = reader
         self._skipped = skipped
         # Whether a secondary message is needed is known only at the end. Early ones serve to build the first books.
-        self.spool, self._secondary, self._early = spools
+        self.spool, self._secondary, self._transactions, self._early = spools
         self.timing = Timing()
         self.survey = Survey()
         self.read_messages = 0  # with those that the filter left out
@@ -45,6 +46,8 @@ class Gatherer:
 
     def finish(self) -> None:
         self._open_books()
+        for message in once_each(self._transactions.sorted(), self._skipped):
+            self._secondary.add(message)
         finer = self.survey.by_market()
         for message in self._secondary.sorted():
             if reason := _why_needless(message, finer):
@@ -71,7 +74,7 @@ class Gatherer:
             if message.secondary:
                 # A bucket's price is seen at its end, but belongs to the period in which the bucket began.
                 if start <= (message.at if message.received else message.sent) < end:
-                    self._secondary.add(message)
+                    (self._transactions if message.transaction else self._secondary).add(message)
             elif start <= message.at < end:
                 note(message)
                 add(message)
@@ -106,8 +109,8 @@ class Gatherer:
 
 @contextmanager
 def gathering(reader: Reader, skipped: Counter[str]) -> Iterator[Gatherer]:
-    with spooling() as kept, spooling() as secondary, spooling() as early:
-        yield Gatherer(reader, (kept, secondary, early), skipped)
+    with spooling() as kept, spooling() as secondary, spooling(SENT) as transactions, spooling() as early:
+        yield Gatherer(reader, (kept, secondary, transactions, early), skipped)
 
 
 def _why_needless(message: Message, finer: dict[str, Coverage]) -> str | None:

@@ -23,6 +23,7 @@ class Message(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     secondary: bool = False  # whether it is a price, a quote or a listed trade, which finer data would repeat
     mirrored: bool = False  # whether its file leaves out the same message about the market's other token
     old_tick: float | None = None
+    transaction: str = ""  # the hash of a listed trade
 
     @property
     def token_ids(self) -> Sequence[str]:

@@ -64,6 +64,7 @@ class Record(msgspec.Struct, gc=False):
     outcomes: Any = None
     question: str | None = None
     index: int | None = None
+    transaction: str | None = None
 
 
 class FieldError(ValueError):
@@ -120,6 +121,8 @@ class RecordReader:
             message.bulletin = bulletin
             message.secondary = kind in _SECONDARY or isinstance(bulletin, PriceSample)
             message.old_tick = record.old_tick if kind is Kind.TICK else None
+            if kind is Kind.TRADE and record.time and isinstance(bulletin, Print):
+                message.transaction = record.transaction or ""
             if kind is Kind.PRICE and record.time and record.width:
                 message.at = max(at, record.time + round(record.width * SECOND))
         message.market_id = record.market or ""

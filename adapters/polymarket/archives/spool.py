@@ -6,9 +6,10 @@ order of their first times: all that is earlier than the next block's first time
 
 import bisect
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from operator import attrgetter
+from typing import TypeAlias
 
 import msgspec
 import zstandard
@@ -28,9 +29,12 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Message]).decode
 _decode_bulletin = [msgspec.msgpack.Decoder(each).decode for each in _BULLETINS]
 
+TimeOf: TypeAlias = Callable[[Message], int]
+
 
 class Spool:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, time_of: TimeOf) -> None:
+        self._time_of = time_of
         self._db = db
         self._run: list[Message] = []
         self._run_bytes = 0
@@ -60,13 +64,13 @@ class Spool:
                 yield message
 
     def _store_run(self) -> None:
-        run = sorted(self._run, key=_AT)
+        run = sorted(self._run, key=self._time_of)
         self._run = []
         self._run_bytes = 0
         compress = zstandard.ZstdCompressor(level=1).compress
         blocks = (run[start : start + BLOCK_MESSAGES] for start in range(0, len(run), BLOCK_MESSAGES))
         self._db.executemany(
-            "insert into blocks values (?, ?)", ((each[0].at, compress(_encode(each))) for each in blocks)
+            "insert into blocks values (?, ?)", ((self._time_of(each[0]), compress(_encode(each))) for each in blocks)
         )
 
     def _sorted_lists(self) -> Iterable[list[Message]]:
@@ -77,30 +81,30 @@ class Spool:
         most_held = LOADED_BLOCKS
         for number, first, data in cursor:
             if len(held) >= most_held:
-                yield _take_before(held, first, number)
+                yield _take_before(held, first, number, self._time_of)
                 most_held = LOADED_BLOCKS + len(held) * 5 // 4  # each taking looks at them all, so it must not be often
             held[number] = _decode(decompress(data))
-        yield _take_before(held, 2**63, 0)
+        yield _take_before(held, 2**63, 0, self._time_of)
 
 
-def _take_before(held: dict[int, list[Message]], at: int, next_number: int) -> list[Message]:
+def _take_before(held: dict[int, list[Message]], at: int, next_number: int, time_of: TimeOf) -> list[Message]:
     """Removes and sorts the held messages that go before the next block, which has this first time and number."""
     taken: list[Message] = []
     for number in sorted(held):
         block = held[number]
-        count = bisect.bisect_left(block, at + (number < next_number), key=_AT)
+        count = bisect.bisect_left(block, at + (number < next_number), key=time_of)
         taken += block[:count]
         del block[:count]
         if not block:
             del held[number]
-    return sorted(taken, key=_AT)
+    return sorted(taken, key=time_of)
 
 
 @contextmanager
-def spooling() -> Iterator[Spool]:
+def spooling(time_of: TimeOf = _AT) -> Iterator[Spool]:
     try:
         with closing(sqlite3.connect("")) as db:  # a file with no name, which even a kill leaves nothing of
-            yield Spool(db)
+            yield Spool(db, time_of)
     except sqlite3.OperationalError as error:
         error_type = DiskError if is_disk_fault(error) else RefusedError
         raise error_type(f"The import cannot be sorted: {error}. Point TMPDIR at a disk with room.") from None
