@@ -14,6 +14,7 @@ import httpx
 import trio
 from httpcore._backends.trio import TrioStream
 
+from pm_engine.adapters.polymarket.byte_streams import TcpStream, TlsStream
 from pm_engine.adapters.polymarket.proxy import ProxyRules
 from pm_engine.engine.errors import RefusedError
 
@@ -40,10 +41,11 @@ def open_transport(limits: httpx.Limits) -> httpx.AsyncBaseTransport:
 async def open_stream(url: httpx.URL) -> trio.abc.Stream:
     """A stream for a WebSocket. Where a proxy applies, a failure is an httpx.ProxyError."""
     proxy = ProxyRules().choose(url)
+    host, port = url.raw_host.decode(), _port(url)
     if proxy is None:
-        return await _connect(url)
+        return await _for_websocket(await trio.open_tcp_stream(host, port), url)
     try:
-        return await _with_tls(await _open_tunnel(proxy, url.raw_host.decode(), _port(url)), url)
+        return await _for_websocket(await _open_tunnel(proxy, host, port), url)
     except (_TunnelError, trio.BrokenResourceError) as error:
         raise _proxy_error(proxy, describe_failure(error)) from None
 
@@ -162,7 +164,7 @@ def _proxy_error(proxy: httpx.Proxy, cause: str) -> httpx.ProxyError:
 async def _open_tunnel(proxy: httpx.Proxy, host: str, port: int) -> trio.abc.Stream:
     try:
         with trio.fail_after(TUNNEL_DEADLINE_SECONDS):
-            stream = await _connect(proxy.url)
+            stream = await _connect_to_proxy(proxy.url)
             try:
                 await _ask_for_tunnel(stream, proxy, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
             except BaseException:
@@ -194,19 +196,27 @@ def _refusal(status: int) -> str:
     return f"it answered HTTP {status}"
 
 
-async def _connect(url: httpx.URL) -> trio.abc.Stream:
-    return await _with_tls(await trio.open_tcp_stream(url.raw_host.decode(), _port(url)), url)
-
-
-async def _with_tls(stream: trio.abc.Stream, url: httpx.URL) -> trio.abc.Stream:
-    """The stream as it is, if the URL's scheme has no TLS."""
-    if url.scheme not in ("https", "wss"):
+async def _connect_to_proxy(url: httpx.URL) -> trio.abc.Stream:
+    host = url.raw_host.decode()
+    stream = await trio.open_tcp_stream(host, _port(url))
+    if url.scheme != "https":
         return stream
-    secure = trio.SSLStream(stream, _tls_context(), server_hostname=url.raw_host.decode(), https_compatible=True)
+    return await _after_handshake(trio.SSLStream(stream, _tls_context(), server_hostname=host, https_compatible=True))
+
+
+async def _for_websocket(stream: trio.abc.Stream, url: httpx.URL) -> trio.abc.Stream:
+    if isinstance(stream, trio.SocketStream):
+        stream = TcpStream(stream)
+    if url.scheme != "wss":
+        return stream
+    return await _after_handshake(TlsStream(stream, _tls_context(), url.raw_host.decode()))
+
+
+async def _after_handshake(secure: "TlsStream | trio.SSLStream[trio.SocketStream]") -> trio.abc.Stream:
     try:
         await secure.do_handshake()
     except BaseException:
-        await trio.aclose_forcefully(stream)
+        await trio.aclose_forcefully(secure)
         raise
     return secure
 

@@ -19,12 +19,14 @@ from pm_engine.adapters.polymarket.websocket import (
     CONNECT_DEADLINE_SECONDS,
     LARGEST_MESSAGE_BYTES,
     READ_BYTES,
+    SOCKET_FAILURES,
     Dial,
     WebSocket,
     as_venue_error,
     dialled,
     handshake_request,
     quoted,
+    venue_error,
 )
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.feed import Payload
@@ -47,7 +49,10 @@ class _BatchingSocket:
         self._stream = stream
         self._protocol = protocol
         self._sending = trio.StrictFIFOLock()
-        self._unread = bytearray()
+        self._uncut = b""  # what came along with the handshake
+        self._partial = bytearray()  # the start of a frame
+        self._partial_size = 0  # of that whole frame, if its header has come
+        self._refusal = ""  # why no more is read, once the messages before a bad frame have been handed over
         self._fragments: bytearray | None = None
         self._owes_pong = False
 
@@ -56,12 +61,12 @@ class _BatchingSocket:
         protocol.send_request(handshake_request(protocol))
         await self._flush()
         while protocol.state is State.CONNECTING and not protocol.handshake_exc:
-            if self._unread:  # a line at a time, so that the library gets none of the frames that follow
-                end = self._unread.find(b"\n") + 1 or len(self._unread)
-                protocol.receive_data(bytes(self._unread[:end]))
-                del self._unread[:end]
+            if data := self._uncut or await self._stream.receive_some(READ_BYTES):
+                # A line at a time, so that the library gets none of the frames that follow.
+                line, newline, self._uncut = bytes(data).partition(b"\n")
+                protocol.receive_data(line + newline)
             else:
-                await self._read()
+                protocol.receive_eof()
         replies = [event for event in protocol.events_received() if isinstance(event, Response)]
         if protocol.handshake_exc:
             waits = [wait for reply in replies for wait in reply.headers.get_all("Retry-After")]
@@ -74,51 +79,63 @@ class _BatchingSocket:
 
     async def receive(self) -> list[Payload]:
         """All the messages of one network read. The list is empty when the read completed none."""
-        with as_venue_error():
-            if not (messages := self._cut_messages()) and not self._owes_pong:
-                if self._protocol.state is not State.OPEN:
-                    raise VenueError(f"closed: {quoted(self._protocol.close_rcvd or self._protocol.parser_exc)}")
-                await self._read()
-                messages = self._cut_messages()
+        try:
+            if self._refusal:
+                raise VenueError(self._refusal)
+            if self._protocol.state is not State.OPEN:
+                raise VenueError(f"closed: {quoted(self._protocol.close_rcvd or self._protocol.parser_exc)}")
+            if not (data := self._uncut or await self._stream.receive_some(READ_BYTES)):
+                self._protocol.receive_eof()
+            self._uncut = b""
+            messages = self._cut_messages(data)
             if self._owes_pong:
                 self._owes_pong = False
                 await self._flush()
-            return messages
+        except SOCKET_FAILURES as error:  # as `as_venue_error`, which would cost a microsecond a read
+            raise venue_error(error) from None
+        return messages
 
-    def _cut_messages(self) -> list[Payload]:
-        """Take every complete frame out of the buffer, and return the messages.
+    def _cut_messages(self, data: bytes | bytearray) -> list[Payload]:
+        """The messages that these bytes complete. The start of a frame is kept until its end has come.
 
         A frame's second byte is its length, or 126 or 127 if the length follows in 2 or 8 bytes, or more if the frame
         is masked, which a server's may not be (RFC 6455, section 5.2).
         """
-        data = self._unread
-        at = 0
-        end = len(self._unread)
+        if self._partial:
+            self._partial += data
+            if len(self._partial) < self._partial_size:
+                return []
+            data = bytes(self._partial)
+        at = stop = 0
+        end = len(data)
+        plain = None if self._fragments is not None else WHOLE_TEXT  # the first byte of a frame that needs no library
         messages: list[Payload] = []
         while at + 1 < end:
             size = data[at + 1]
-            start = at + 2
             if size == 126:
-                if (start := start + 2) > end:
+                if (start := at + 4) > end:
                     break
-                size = data[at + 2] << 8 | data[at + 3]
-            elif size > 126:
-                if size == 127 and (start := start + 8) > end:
-                    break
-                if size > 127 or (size := int.from_bytes(data[at + 2 : start])) > LARGEST_MESSAGE_BYTES:
-                    if messages:  # they go first, and the next call ends here
-                        break
-                    raise VenueError(f"a frame was masked, or larger than {LARGEST_MESSAGE_BYTES >> 20} MB")
+                size = data[at + 2] * 256 + data[at + 3]
+            elif size < 126:
+                start = at + 2
+            elif (start := at + 10) > end and size == 127:
+                break
+            elif size > 127 or (size := int.from_bytes(data[at + 2 : start])) > LARGEST_MESSAGE_BYTES:
+                self._refusal = f"a frame was masked, or larger than {LARGEST_MESSAGE_BYTES >> 20} MB"
+                break
             if (stop := start + size) > end:
                 break
-            if data[at] == WHOLE_TEXT and self._fragments is None:
+            if data[at] == plain:
                 messages.append(data[start:stop])
             else:
                 messages += self._through_library(bytes(data[at:stop]))
+                plain = None if self._fragments is not None else WHOLE_TEXT
                 if self._protocol.state is not State.OPEN:
                     stop = end
             at = stop
-        del data[:at]
+        if at < end or self._partial:
+            self._partial = bytearray(data[at:])
+            self._partial_size = stop - at
         return messages
 
     def _through_library(self, frame: bytes) -> Iterator[Payload]:
@@ -132,12 +149,6 @@ class _BatchingSocket:
                 if event.fin:
                     yield self._fragments
                     self._fragments = None
-
-    async def _read(self) -> None:
-        if data := await self._stream.receive_some(READ_BYTES):
-            self._unread += data
-        else:
-            self._protocol.receive_eof()
 
     async def _flush(self) -> None:
         async with self._sending:

@@ -24,6 +24,7 @@ Dial: TypeAlias = Callable[[WebSocketURI], Awaitable[trio.abc.Stream]]
 CONNECT_DEADLINE_SECONDS = 10  # for the dial, and again for the handshake
 READ_BYTES = 256 * 2**10
 LARGEST_MESSAGE_BYTES = 32 * 2**20
+SOCKET_FAILURES = (trio.TooSlowError, httpx.ProxyError, OSError, trio.BrokenResourceError, WebSocketException)
 
 
 class WebSocket(Protocol):
@@ -62,9 +63,12 @@ def quoted(cause: object) -> str:
 def as_venue_error() -> Iterator[None]:
     try:
         yield
-    except trio.TooSlowError:
-        raise VenueError(f"no answer within {CONNECT_DEADLINE_SECONDS} s") from None
-    except httpx.ProxyError as error:
-        raise VenueError(str(error)) from None
-    except (OSError, trio.BrokenResourceError, WebSocketException) as error:
-        raise VenueError(describe_failure(error)) from None
+    except SOCKET_FAILURES as error:
+        raise venue_error(error) from None
+
+
+def venue_error(failure: Exception) -> VenueError:
+    """For one of SOCKET_FAILURES."""
+    if isinstance(failure, trio.TooSlowError):
+        return VenueError(f"no answer within {CONNECT_DEADLINE_SECONDS} s")
+    return VenueError(str(failure) if isinstance(failure, httpx.ProxyError) else describe_failure(failure))
