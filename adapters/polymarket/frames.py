@@ -1,8 +1,8 @@
-"""Decodes the market channel. A well-formed frame takes one typed decode; any other is decoded item by item."""
+"""Decodes the market channel. A well-formed frame is decoded straight into its type, and any other item by item."""
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, final, get_args
 
 import msgspec
 
@@ -112,7 +112,23 @@ class _BestBidAsk(_MarketFrame, tag="best_bid_ask"):
 
 
 _AnyFrame: TypeAlias = _PriceChange | _Book | _LastTrade | _TickChange | _Resolved | _BestBidAsk | _NewMarket
-_decode = msgspec.json.Decoder(_AnyFrame | list[_AnyFrame], strict=False).decode
+
+
+@final
+class _Kind(msgspec.Struct, gc=False):
+    """A frame's kind, and all of it if it is a price change.
+
+    The venue puts `event_type` last, so decoding the union would read every frame twice.
+    """
+
+    event_type: str
+    price_changes: list[LevelChange] | None = None
+
+
+_decode_kind = msgspec.json.Decoder(_Kind | list[_AnyFrame], strict=False).decode
+_DECODERS = {
+    kind.__struct_config__.tag: msgspec.json.Decoder(kind, strict=False).decode for kind in get_args(_AnyFrame)
+}
 _decode_book = msgspec.json.Decoder(_Book, strict=False).decode
 
 
@@ -120,15 +136,16 @@ def read_frames(payloads: Iterable[Payload]) -> list[Fact]:
     facts: list[Fact] = []
     for payload in payloads:
         try:
-            frame = _decode(payload)
-        except (ValueError, RecursionError):
+            frame = _decode_kind(payload)
+            if type(frame) is not _Kind:
+                for item in frame:
+                    facts += _facts_of(item)
+            elif frame.price_changes and frame.event_type == "price_change":
+                facts += frame.price_changes
+            else:
+                facts += _facts_of(_DECODERS[frame.event_type](payload))
+        except (ValueError, KeyError, RecursionError):
             facts += _read_leniently(bytes(payload))
-            continue
-        if type(frame) is _PriceChange:
-            facts += frame.price_changes
-        else:
-            for item in frame if isinstance(frame, list) else (frame,):
-                facts += _facts_of(item)
     return facts
 
 

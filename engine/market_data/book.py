@@ -84,21 +84,33 @@ class Book:
             self.seq = change.seq
         self.heard = True
         price = change.price
+        size = change.size
+        bid = self._bid
+        ask = self._ask
+        behind = False  # whether it lies behind the best price. If not, its price is the best now
         if change.side == "BUY":
             levels = self.bids
-            behind = price < self._bid
+            if price < bid:
+                behind = True
+            else:
+                bid = price
         else:
             levels = self.asks
-            behind = price > self._ask
-        if change.size:
-            levels[price] = change.size
+            if price > ask:
+                behind = True
+            else:
+                ask = price
+        if size:
+            levels[price] = size
         else:
             levels.pop(price, None)
-        if change.best_bid == self._bid and change.best_ask == self._ask and self.trusted:
-            # The best prices have not moved, so there is no need to search for them.
+        if change.best_bid == bid and change.best_ask == ask and self.trusted:
+            # The venue states the same best prices, so there is no need to search for them.
             if behind:
                 return self.watchers > 0
-            if change.size and price == (self._bid if levels is self.bids else self._ask):
+            if size and bid < ask:
+                self._bid = bid
+                self._ask = ask
                 self._update_quote()
                 return True
         self._find_top(change.best_bid, change.best_ask)
@@ -124,8 +136,8 @@ class Book:
         """
         if stated_ask == 0:  # another way to say that there is no ask
             stated_ask = 1.0
-        bid = max(self.bids, default=0.0)
-        ask = min(self.asks, default=1.0)
+        bid = max(self.bids) if self.bids else 0.0
+        ask = min(self.asks) if self.asks else 1.0
         if stated_bid is not None and bid > stated_bid:
             self.bids = {price: size for price, size in self.bids.items() if price <= stated_bid}
             bid = max(self.bids, default=0.0)

@@ -131,6 +131,15 @@ def test_the_book_agrees_with_a_naive_one_even_when_crossed_levels_vanish_unanno
         assert (yes.bid_size, yes.ask_size) == (bids.get(yes.bid), asks.get(yes.ask))
 
 
+@pytest.mark.parametrize(("side", "price", "stated"), [("BUY", 0.42, (0.42, 0.42)), ("SELL", 0.39, (0.40, 0.39))])
+def test_a_new_best_level_that_locks_or_crosses_the_book_hides_it_even_if_the_venue_states_so(side, price, stated):
+    stage = Stage()
+    stage.feed(facts(book(YES, {0.40: 5}, {0.42: 5})))
+    assert top(stage.yes()) == (0.40, 0.42)
+    stage.feed(facts(change(YES, side, price, 1, stated)))
+    assert top(stage.yes()) == (None, None)
+
+
 def test_rank_one_is_the_favourite_and_ties_keep_the_listed_order():
     stage = Stage(make_event({"a": 0.1, "b": 0.6, "c": 0.1, "d": 0.2}))
     assert [(stage.yes(n).rank, stage.no(n).rank) for n in range(4)] == [(3, 3), (1, 1), (4, 4), (2, 2)]

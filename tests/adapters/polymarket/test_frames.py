@@ -32,6 +32,14 @@ def test_a_new_kind_of_frame_is_noticed_but_blames_no_book():
     assert (fact.token_ids, "auction" in fact.cause) == ([], True)
 
 
+def test_only_a_price_change_changes_levels_and_it_must_hold_its_changes():
+    frame = change("t", "BUY", 0.4, 1)
+    assert [type(fact) for fact in facts(frame | {"event_type": "auction"})] == [Unreadable]
+    assert facts(frame | {"event_type": "best_bid_ask"}) == []
+    assert facts(frame | {"price_changes": []}) == []
+    assert [type(fact) for fact in facts({"event_type": "price_change"})] == [Unreadable]
+
+
 def test_plain_text_is_ignored_only_when_it_is_known_to_be_harmless():
     assert facts(b"PONG", b"NO NEW ASSETS", b"[]") == []
     assert facts(b"INVALID OPERATION") == [Unreadable("not JSON", "INVALID OPERATION", [])]
