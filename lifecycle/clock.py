@@ -16,7 +16,8 @@ class Clock:
 
     def __call__(self) -> float:
         steady = trio.current_time()
-        self._offset = max(self._offset, self._wall() - steady)
+        if (offset := self._wall() - steady) > self._offset:
+            self._offset = offset
         return steady + self._offset
 
     def keep_up_with(self, other: float) -> None:

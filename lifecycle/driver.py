@@ -110,8 +110,7 @@ class Driver(HookScheduler[CoreEvent]):
             while self.snapshot.request_due <= now and (request := self._core.next_request(now)):
                 self._send(request)
 
-    def _hand_over(self, event: CoreEvent) -> None:
-        now = self.now()
+    def _hand_over(self, event: CoreEvent, now: float) -> None:
         if self.recorder:
             self._record(self.recorder, event, now)
         self._core.receive(event, now)

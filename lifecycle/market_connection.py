@@ -92,10 +92,8 @@ class MarketConnection:
         return self._disconnect_cause
 
     async def _receive(self, socket: MarketSocket) -> None:
-        driver = self._driver
         while True:
-            driver.submit(await socket.receive())
-            self._heard_at = driver.now()
+            self._heard_at = self._driver.submit_read(await socket.receive(), self._feed)
 
     async def _send(self, socket: MarketSocket) -> None:
         subscribed: dict[str, None] = {}

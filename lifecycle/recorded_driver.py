@@ -15,6 +15,8 @@ LATE_SECONDS = 1  # behind, after which ticks are skipped as they are live
 class RecordedPaperDriver(Driver):
     """Nothing leaves the process, so the core need not wait for the disk. A kill loses only the latest commits."""
 
+    _every_read_makes_work = True  # its loop serves the timers as it takes a read
+
     def __init__(self, core: Core, now: Callable[[], float], recorder: Recorder) -> None:
         super().__init__(core, now, recorder)
         self._recorder = recorder
@@ -36,11 +38,11 @@ class RecordedPaperDriver(Driver):
         self._stored = self._taken
         self._pump()
 
-    def _hand_over(self, event: CoreEvent) -> None:
+    def _hand_over(self, event: CoreEvent, now: float) -> None:
         if isinstance(event, MarketEvent):
             self._play(event, self._catch_up())
         else:
-            self._core.receive(event, self.now())
+            self._core.receive(event, now)
 
     def _work(self) -> None:
         self._catch_up()

@@ -13,7 +13,8 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 import trio
 
 from pm_engine.engine.errors import VenueError
-from pm_engine.engine.events import Counted, MarketEvent, SocketRead
+from pm_engine.engine.events import Counted, MarketEvent
+from pm_engine.engine.shards import ShardFeed
 from pm_engine.lifecycle.wait_queue import WaitQueue
 
 E = TypeVar("E", contravariant=True)  # the events that it takes
@@ -62,6 +63,8 @@ class FaultLatch:
 
 
 class HookScheduler(ABC, Generic[E]):
+    _every_read_makes_work = False  # even one that changes no best price
+
     def __init__(self, machine: Steppable, now: Callable[[], float]) -> None:
         self.now = now
         self.slow_step_at = -math.inf  # when the last slow hook ended
@@ -78,8 +81,22 @@ class HookScheduler(ABC, Generic[E]):
         """Hand these over, and do the work that they cause. All market events come this way, so a recording has all."""
         with self._fault:
             for event in events:
-                self._hand_over(event)
-        self._pump(after_read=len(events) == 1 and type(events[0]) is SocketRead)
+                self._hand_over(event, self.now())
+        self._pump()
+
+    def submit_read(self, read: E, feed: ShardFeed) -> float:
+        """As `submit`, for one read of a market socket. Returns the time at which it was done with.
+
+        Most reads only change levels that nobody waits to hear of, and then there is no work to look for.
+        """
+        now = self.now()
+        reports = feed.reports
+        with self._fault:
+            self._hand_over(read, now)
+        if feed.reports == reports and not self._every_read_makes_work:
+            return now
+        self._pump(after_read=True)
+        return self.now()
 
     async def until(self, holds: Callable[[], object], *, after_reads: bool = False) -> None:
         """Wait for a condition of the machine's state, which is checked after each timer and each event.
@@ -106,7 +123,7 @@ class HookScheduler(ABC, Generic[E]):
                 await trio.sleep_forever()
 
     @abstractmethod
-    def _hand_over(self, event: E) -> None: ...
+    def _hand_over(self, event: E, now: float) -> None: ...
 
     def _pump(self, *, after_read: bool = False) -> None:
         """Do the work that is due, unless older work waits for its turn. Then wake the tasks that now have work."""

@@ -19,6 +19,7 @@ class WorkerDriver(HookScheduler[MarketEvent | Counted]):
     def __init__(self, worker: ShardWorker, clock: Clock) -> None:
         super().__init__(worker, clock)
         self.worker, self._clock = worker, clock
+        self._every_read_makes_work = worker.recording  # as it is passed on to the engine
 
     async def run(self, pipe: Pipe, market_data: MarketData, random: Random, pool_size: int) -> None:
         """Returns when the engine has gone."""
@@ -34,8 +35,8 @@ class WorkerDriver(HookScheduler[MarketEvent | Counted]):
                 self._pump()
             nursery.cancel_scope.cancel()
 
-    def _hand_over(self, event: MarketEvent | Counted) -> None:
-        self.worker.receive(event, self.now())
+    def _hand_over(self, event: MarketEvent | Counted, now: float) -> None:
+        self.worker.receive(event, now)
 
     async def _ask_for_status(self) -> None:
         while True:

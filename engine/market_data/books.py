@@ -33,6 +33,7 @@ class Books:
         self.subscriptions: dict[tuple[str, str], bool] = {}  # token pairs for the feed to add (True) or drop (False)
         self.health = BookHealth()
         self.coarse: dict[str, Detail] = {}  # by market, the coarsest data that a replay has made its books from
+        self.reports = 0  # rises whenever `on_touch` or `on_bulletin` is called
         self._on_touch = on_touch
         self._on_bulletin = on_bulletin
 
@@ -72,7 +73,8 @@ class Books:
                     touched[book] = None
             elif (found := find(fact.token_id)) is not None and found.change(fact):
                 touched[found] = None
-        self._report(touched, now)
+        if touched:
+            self._report(touched, now)
 
     def lose(self, token_ids: Iterable[str], trouble: BookFault, now: float) -> None:
         """Distrust these books. NO_SNAPSHOT means that they were just subscribed to, so a snapshot is awaited."""
@@ -107,6 +109,7 @@ class Books:
             for book in self._known([bulletin.token_id]):
                 book.tick = book.twin.tick = bulletin.tick
             return []
+        self.reports += 1
         self._on_bulletin(bulletin, now)
         if isinstance(bulletin, Unreadable):
             return self._distrust(bulletin.token_ids, BookFault.UNREADABLE)
@@ -157,6 +160,7 @@ class Books:
 
     def _report(self, books: Iterable[Book], now: float) -> None:
         """Note since when each book has been untrusted, and tell the shard that it was touched."""
+        self.reports += 1
         untrusted_since = self.health.untrusted_since
         for book in books:
             if book.trusted:

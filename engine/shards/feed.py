@@ -35,6 +35,11 @@ class ShardFeed:
     _output: list[ShardOutput]
 
     @property
+    def reports(self) -> int:
+        """A count that stands still for as long as the books have nothing to tell the shard."""
+        return self._books.reports
+
+    @property
     def has_untrusted_books(self) -> bool:
         return bool(self._books.health.untrusted_since)
 

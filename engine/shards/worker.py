@@ -12,7 +12,7 @@ from pm_engine.engine.shards.shard import Shard
 
 class ShardWorker:
     def __init__(self, shard: Shard, *, recording: bool) -> None:
-        self.shard, self._recording = shard, recording
+        self.shard, self.recording = shard, recording
         self.status_due = False  # the next reply also carries the status, and the quotes that have changed
         self._market_events: list[MarketEvent] = []
         self._answered = 0
@@ -45,7 +45,7 @@ class ShardWorker:
 
     def receive(self, event: MarketEvent | Counted, now: float) -> None:
         """Take what the worker's own sockets have brought."""
-        if self._recording and not isinstance(event, Counted):
+        if self.recording and not isinstance(event, Counted):
             # The frames of a read say all that its facts do.
             self._market_events.append(
                 SocketRead(event.frames, (), event.payloads) if isinstance(event, SocketRead) else event

@@ -34,10 +34,10 @@ def submitted(rig, kind):
     driver = rig.controls.driver
     hand_over = driver._hand_over
 
-    def note(event):
+    def note(event, now):
         if isinstance(event, kind):
             events.append(event)
-        hand_over(event)
+        hand_over(event, now)
 
     driver._hand_over = note
     return events
