@@ -33,10 +33,10 @@ def check_market_event(market_event: MarketEvent, at: float) -> None:
 
 def check_bulletin(bulletin: Bulletin) -> None:
     match bulletin:
+        case Print(side=side, price=price, size=size):
+            sound = side in ("BUY", "SELL") and LOWEST_PRICE <= price <= HIGHEST_PRICE and 0 <= size <= LARGEST_SIZE
         case BookSnapshot(_, bids, asks, tick):
             sound = _side(bids) and _side(asks) and (tick is None or _tick(tick))
-        case Print(_, side, price, size):
-            sound = side in ("BUY", "SELL") and _levels([price], [size])
         case PriceSample(_, price):
             sound = LOWEST_PRICE <= price <= HIGHEST_PRICE
         case QuoteSample(_, bid, ask, bid_size, ask_size):

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loguru import logger
-
 from pm_engine.adapters.disk import raise_if_disk_fault
 from pm_engine.adapters.store.backup import replace_backup
 from pm_engine.adapters.store.folder import database_in, reading_as_stored, stamp
@@ -37,6 +35,8 @@ def prepare_to_open(folder: Path, mode: str, wallet: str | None) -> Path | None:
             f"{path} must be backed up before it is migrated, but {backup} cannot be written: {error.strerror}. "
             "The store is unchanged."
         ) from None
+    from loguru import logger  # only here, since a backtest has no other use for it, and it is slow to import
+
     logger.info("Migrating the store from format {} to {}. The old one is kept in {}", old_format, FORMAT, backup)
     return backup
 

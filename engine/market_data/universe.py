@@ -124,6 +124,9 @@ class Universe:
         """
         markets = []
         for market in event.markets:
+            if self._claims.get(market.id) == (event.id, market.id, market.token_ids):  # as it was listed before
+                markets.append(market)
+                continue
             claim = _Claim(event.id, market.id, market.token_ids)
             keys = (market.id, *market.token_ids)
             if all(self._claims.get(key, claim) == claim for key in keys):

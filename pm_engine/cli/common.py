@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import gc
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,17 @@ def history_folder(given: Path | None, config: Path) -> Path:
     if given:
         return given
     return file.history_dir if (file := settings_if_any(config)) else Path(HistoryTable().dir)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keeps the garbage collector from searching what these imports make, which is nearly all there to stay."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def interrupt_on_sigterm() -> None:

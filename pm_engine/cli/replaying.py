@@ -9,6 +9,7 @@ from pm_engine.cli.common import (
     DEFAULT_CONFIG,
     PATH,
     history_folder,
+    importing,
     interrupt_on_sigterm,
     with_config,
     with_end,
@@ -42,8 +43,9 @@ with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past val
 @with_json
 def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_json: bool, **chosen: Any) -> int:
     """Run the strategies over a history."""
-    from pm_engine.commands.backtest import run_backtest
-    from pm_engine.commands.params import params_of
+    with importing():
+        from pm_engine.commands.backtest import run_backtest
+        from pm_engine.commands.params import params_of
 
     interrupt_on_sigterm()
     setup, whose = _setup(**chosen)
