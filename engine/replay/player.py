@@ -43,6 +43,7 @@ class HistoryPlayer:
     skips_idle: bool = True  # whether the ticks and readings that would change nothing are left out
     _discover_at: float = math.inf
     _rank_at: float = math.inf
+    _listed: set[str] = attrs.Factory(set)  # the events that this run has listed, unlike those that it restored
     _unranked: dict[str, None] = attrs.Factory(dict)
     _found: Sequence[str] = ()  # by the last whole reading
     _found_at: float = -math.inf
@@ -67,8 +68,7 @@ class HistoryPlayer:
                 if self._skips(event):
                     continue
                 if isinstance(event, EventListed):
-                    event = self._placed(event)
-                    self._prepare_listing(event.event, at)
+                    event = self._prepared(self._placed(event), at)
             if begun:
                 driver.submit(event, at)
             elif isinstance(event, PhaseEntered):
@@ -105,12 +105,22 @@ class HistoryPlayer:
         driver.core.receive(ReplayEnded(), driver.at)
         driver.submit(STOPPED, driver.at)
 
-    def _prepare_listing(self, event: Event, now: float) -> None:
-        if self.refresh_seconds:
-            self._unranked[event.id] = None
-            self._rank_at = min(self._rank_at, now + FIRST_RANKS_SECONDS)
-        if self.driver.core.snapshot.event(event.id) is None:
+    def _prepared(self, listed: EventListed, now: float) -> EventListed:
+        """Each import lists its events anew, with no prices. The ranks then stay, as they would within one import."""
+        event = listed.event
+        known = self.driver.core.snapshot.event(event.id)
+        if known is None:
             self.driver.core.receive(StatesLoaded(self.states([event.id])), now)
+        if not self.refresh_seconds:
+            return listed
+        if known and event.id in self._listed and _only_repeats(event, known):
+            pairs = zip(event.markets, known.markets, strict=True)
+            markets = tuple(attrs.evolve(market, no_price=before.no_price) for market, before in pairs)
+            return attrs.evolve(listed, event=attrs.evolve(event, markets=markets))
+        self._listed.add(event.id)
+        self._unranked[event.id] = None
+        self._rank_at = min(self._rank_at, now + FIRST_RANKS_SECONDS)
+        return listed
 
     def _renew(self, now: float, before: float) -> bool:
         """Stand in for the readings from now until `before` or the core's next work. False if one is needed now."""
@@ -161,3 +171,11 @@ class HistoryPlayer:
                 price = round(middle if token_id == no else 1 - middle, 6)
                 return market if price == market.no_price else attrs.evolve(market, no_price=price)
         return market
+
+
+def _only_repeats(event: Event, known: Event) -> bool:
+    """Whether it has the same markets, with no price and no new result."""
+    return len(event.markets) == len(known.markets) and all(
+        market.id == before.id and market.no_price is None and market.payouts in (None, before.payouts)
+        for market, before in zip(event.markets, known.markets, strict=True)
+    )

@@ -1,10 +1,12 @@
 """What a backtest gets of the Gamma rows that imports were given, and when."""
 
+import random
+
 import pytest
 
 import pm_engine
 from pm_engine import Buy, RefusedError, Strategy
-from tests.kit.importing import Importer, book, event_row, market_row, resolved_row
+from tests.kit.importing import Importer, T, book, event_row, market_row, resolved_row
 
 
 class Holder(Strategy):
@@ -66,3 +68,28 @@ def test_one_filter_brings_no_default_tags_with_it(run):
     run([book(0), book(5)], markets=[[event_row(market_row()) | {"tags": [{"id": "1", "slug": "nba"}]}]])
     assert len(pm_engine.backtest(Holder, run.history, universe={"slug_contains": ["seven"]}).fills) == 1
     assert pm_engine.backtest(Holder, run.history, universe={"tags": ["nhl"]}).fills.empty
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_strategy_sees_the_same_in_two_imports_as_in_one(run, seed):
+    dice = random.Random(seed)
+    points = [
+        {"t": T + 25 * step, "token_id": f"{step % 2 + 1}1", "p": dice.choice([0.3, 0.3, 0.5, 0.6])}
+        for step in range(30)
+    ]
+    rows = [event_row(resolved_row(1), resolved_row(2) | {"outcomePrices": ["0", "1"]})]
+    cut = dice.randrange(8, 22)
+    run(points[:cut], markets=[rows])
+    run(points[cut:], markets=[rows])
+    (together := run.another())(points, markets=[rows])
+    calls = []
+
+    class Watcher(Strategy):
+        def on_market(self, ctx):
+            calls[-1].append((ctx.now, [(each.bid, each.rank) for each in ctx.changed]))
+
+    for each in run, together:
+        calls.append([])
+        pm_engine.backtest(Watcher, each.history)
+    assert calls[0] == calls[1]
+    assert any(rank for _, changed in calls[0] for _, rank in changed)
