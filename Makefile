@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test install lint bench binary simulate troubles
+.PHONY: demo test install lint bench versus luck binary simulate troubles
 
 demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
@@ -20,16 +20,23 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: install
-	for extra in nothing recording harvester depth; do echo "With $$extra:"; $(BIN)/python ops/bench/flood.py --with $$extra || exit; done
-	$(BIN)/python ops/bench/shards.py
-	$(BIN)/python ops/bench/streams.py
-	$(BIN)/python ops/bench/portfolio.py
-	$(BIN)/python ops/bench/venue.py
-	$(BIN)/python ops/bench/history.py
-	$(BIN)/python ops/bench/store.py
-	$(BIN)/python ops/bench/quoting.py
-	$(BIN)/python ops/bench/commands.py
+# Some benchmarks drive the tests' rigs. Every script in ops/bench runs, but for the slow counts of `make luck`.
+BENCH := PYTHONPATH=. $(BIN)/python
+OTHER_BENCHES := $(filter-out %/versus.py %/flood.py %luck.py,$(sort $(wildcard ops/bench/*.py)))
+bench: versus
+	for extra in nothing recording harvester depth; do echo "With $$extra:"; $(BENCH) ops/bench/flood.py --with $$extra || exit; done
+	for script in $(OTHER_BENCHES); do echo "$$script:"; $(BENCH) $$script || exit; done
+
+# NautilusTrader has a venv of its own. OPTIONS are those of versus.py, such as OPTIONS="--jobs latency --runs 1".
+PEER_VERSION := 2.0.0rc6
+PEER := .venv/nautilus-$(PEER_VERSION)
+PEER_PYTHONS ?= $(PYTHON) python3.12 python3.13 python3.14
+versus: .venv/.test $(PEER)/.installed
+	$(BENCH) ops/bench/versus.py $$(test -e $(PEER)/.installed && echo --peer $(PEER)/bin/python) $(OPTIONS)
+
+luck: .venv/.test
+	$(BENCH) ops/bench/luck.py
+	for way in optimiser grid walk-forward no-holdout; do $(BENCH) ops/bench/sweep_luck.py $$way || exit; done
 
 binary: .venv/.binary
 	$(BIN)/python ops/binary/build.py
@@ -61,3 +68,13 @@ $(BIN)/python:
 	@echo "Installing the $* tools into .venv ..."
 	@$(PIP) --editable '.[$*]'
 	@touch $@ .venv/.install .venv/.demo
+
+$(PEER)/.installed: | $(BIN)/python
+	@for python in $(PEER_PYTHONS); do \
+		$$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null || continue; \
+		echo "Installing NautilusTrader into $(PEER) ..."; \
+		$$python -m venv $(PEER) && $(PEER)/bin/python -m pip install --quiet --disable-pip-version-check \
+			--only-binary :all: nautilus_trader==$(PEER_VERSION) && touch $@; \
+		exit; \
+	done; \
+	echo "NautilusTrader needs Python 3.12 or newer, so pm-engine is timed alone. PEER_PYTHONS can name one."

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from commands import timed
-from flood import Market
+from kit.traffic import Market
 
 HOUR_MILLISECONDS = 3_600_000
 START_MILLISECONDS = 1_780_002_000_000

@@ -1,22 +1,26 @@
 """Times each command that reads or writes much, as a whole process, at a usual size and at ten times that."""
 
 import argparse
-import json
-import os
 import random
 import sqlite3
-import subprocess
-import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
-from flood import SHAPES, STRATEGY, Market
+from kit.processes import ENGINE, Cost, run_to_end
+from kit.traffic import MIXES, history_clock, make_markets, write_capture
 
 from pm_engine.adapters.store.folder import database_in
 
-FRAMES_A_SECOND = 1000
+LOOK = """
+from pm_engine import Strategy
+
+class Look(Strategy):
+    def on_market(self, ctx):
+        for outcome in ctx.changed:
+            if outcome.bid_size and outcome.bid_size >= 1e7:
+                print(outcome.token_id)
+"""
 CHURN = """
 import attrs
 from pm_engine import Buy, Sell, Strategy
@@ -44,25 +48,13 @@ strategy = [{ use = "churn.py" }]
 def write_history(folder: Path, frames: int, shape: str, seed: int) -> str:
     """Returns the id of one of its tokens."""
     rng = random.Random(seed)
-    markets = [Market(number, 40, rng) for number in range(100)]
-    events = [{"id": start, "markets": [m.row() for m in markets[start : start + 10]]} for start in range(0, 100, 10)]
-    (folder / "events.json").write_text(json.dumps(events))
-    with (folder / "frames.jsonl").open("w") as file:
-        for number in range(frames):
-            frame = markets[number // 2].book(number % 2) if number < 200 else rng.choice(markets).next(*SHAPES[shape])
-            print(json.dumps({"ts": 1.8e9 + number / FRAMES_A_SECOND, "data": frame}, separators=",:"), file=file)
+    markets = make_markets(100, 40, rng, history_clock())
+    write_capture(folder, markets, (rng.choice(markets).next(MIXES[shape]) for _ in range(frames - 2 * len(markets))))
     return markets[0].tokens[0]
 
 
-def cost_of(folder: Path, command: str) -> tuple[float, float, float]:
-    """The command's seconds, the CPU seconds of all its processes, and the megabytes of the largest."""
-    began = time.perf_counter()
-    arguments = [sys.executable, "-m", "pm_engine", *command.split()]
-    with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        errors, (_, status, usage) = process.stderr.read(), os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed: {errors.decode()}")
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+def cost_of(folder: Path, command: str) -> Cost:
+    return run_to_end([*ENGINE, *command.split()], folder)
 
 
 def timed(folder: Path, command: str) -> str:
@@ -72,7 +64,7 @@ def timed(folder: Path, command: str) -> str:
 
 def measure(folder: Path, args: argparse.Namespace, times: int) -> dict[str, str]:
     token_id = write_history(folder, args.frames * times, args.shape, args.seed)
-    (folder / "watch.py").write_text(STRATEGY)
+    (folder / "watch.py").write_text(LOOK)
     (folder / "watch.toml").write_text('strategy = [{ use = "watch.py" }]')
     (folder / "churn.py").write_text(CHURN)
     (folder / "pm-engine.toml").write_text(CHURNING)
@@ -107,7 +99,7 @@ def adopt(results: Path, data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=100_000)
-    parser.add_argument("--shape", choices=SHAPES, default="busy")
+    parser.add_argument("--shape", choices=MIXES, default="busy")
     parser.add_argument("--seed", type=int, default=1)
     args, columns = parser.parse_args(), []
     for times in (1, 10):

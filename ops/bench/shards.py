@@ -5,9 +5,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from flood import Market, StandIn, wire
+from kit.engine import on_paper
+from kit.servers import send, wire
+from kit.stand_in import StandIn
+from kit.traffic import Market, Mix, make_markets
 
 SECONDS, FRAMES_A_SECOND, MARKETS = 8, 5000, 400
+BURSTS_A_SECOND = 100
+ALL_AT_BEST = Mix(books=0, at_best=1)
 STRATEGY = """
 import os, time
 from pm_engine import Strategy
@@ -21,32 +26,26 @@ class Slow(Strategy):
 """
 
 
+def burst_for(markets: list[Market], rng: random.Random) -> bytes:
+    count = len(markets) * FRAMES_A_SECOND // BURSTS_A_SECOND // MARKETS
+    return b"".join(wire(rng.choice(markets).next(ALL_AT_BEST)) for _ in range(count))
+
+
 def calls_a_second(folder: Path, shards: int) -> float:
     rng = random.Random(1)
-    venue = StandIn([Market(number, 20, rng) for number in range(MARKETS)])
-    (folder / "pm-engine.toml").write_text(f"shards = {shards}\n{venue.settings()}")
-    (folder / "watch.py").write_text(STRATEGY)
-    with (folder / "calls").open("a") as calls, venue.serving(folder, calls):
+    venue = StandIn(make_markets(MARKETS, 20, rng))
+    with (folder / "calls").open("a") as calls, on_paper(venue, folder, STRATEGY, {"shards": shards}, output=calls):
         bursts = [
-            [
-                (
-                    line,
-                    b"".join(
-                        wire(rng.choice(own).next(0, 1)) for _ in range(len(own) * FRAMES_A_SECOND // 100 // MARKETS)
-                    ),
-                )
-                for line, own in venue.sockets.items()
-            ]
-            for _ in range(SECONDS * 100)
+            {connection: burst_for(own, rng) for connection, own in venue.sockets.items()}
+            for _ in range(SECONDS * BURSTS_A_SECOND)
         ]
         began = time.time()
         for number, burst in enumerate(bursts):
-            time.sleep(max(began + number / 100 - time.time(), 0))
-            for line, data in burst:
-                line.socket.sendall(data)
-    return sum(began + 1 <= float(at) < began + SECONDS for at in (folder / "calls").read_text().split()) / (
-        SECONDS - 1
-    )
+            time.sleep(max(began + number / BURSTS_A_SECOND - time.time(), 0))
+            for connection, frames in burst.items():
+                send(connection, frames)
+    times = map(float, (folder / "calls").read_text().split())
+    return sum(began + 1 <= at < began + SECONDS for at in times) / (SECONDS - 1)
 
 
 if __name__ == "__main__":

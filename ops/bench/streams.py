@@ -11,9 +11,14 @@ import statistics
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from flood import HUGE, Market, StandIn, wire
+from flood import HUGE
+from kit.engine import on_paper
+from kit.servers import send, wire
+from kit.stand_in import StandIn
+from kit.traffic import make_markets
 
 PAUSE_SECONDS = 0.06  # between triggers, so that each order and its cancel stay inside the rate limit
 STRATEGY = """
@@ -46,26 +51,26 @@ class Watch(Strategy):
 
 
 def measure(args: argparse.Namespace, shards: int, folder: Path) -> dict[str, list[float]]:
-    rng = random.Random(1)
-    markets = [Market(number, 10, rng) for number in range(args.markets)]
-    venue = StandIn(markets)
+    venue = StandIn(make_markets(args.markets, 10, random.Random(1)))
+    settings = {"shards": shards, "paper": {"latency_ms": 0}}
     times: dict[str, list[float]] = {"frame": [], "value": []}
     with socket.create_server(("127.0.0.1", 0)) as server:
-        (folder / "pm-engine.toml").write_text(f"shards = {shards}\n[paper]\nlatency_ms = 0\n{venue.settings()}")
-        (folder / "watch.py").write_text(STRATEGY.format(port=server.getsockname()[1], huge=HUGE))
-        with venue.serving(folder, subprocess.PIPE) as engine, server.accept()[0] as stream:
-            assert engine.stdout
+        strategy = STRATEGY.format(port=server.getsockname()[1], huge=HUGE)
+        with (
+            on_paper(venue, folder, strategy, settings, output=subprocess.PIPE) as engine,
+            server.accept()[0] as stream,
+        ):
             stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection, (market, *_) = next(iter(venue.sockets.items()))
             time.sleep(1)  # for the warm-up
             for number in range(args.orders):
                 frame = wire(market.change("BUY", 0, str(HUGE + number)))
-                for kind, target, trigger in (("frame", connection.socket, frame), ("value", stream, b"1\n")):
+                triggers = {"frame": partial(send, connection, frame), "value": partial(stream.sendall, b"1\n")}
+                for kind, trigger in triggers.items():
                     time.sleep(PAUSE_SECONDS)
                     began = time.time()
-                    target.sendall(trigger)
+                    trigger()
                     times[kind].append(float(engine.stdout.readline()) - began)
-                    venue.keep_alive()
     return times
 
 
