@@ -103,12 +103,12 @@ def _book_shortfall(sync: AccountSync, position: Position, read_at: float) -> St
 def _may_be_operation(sync: AccountSync, market: Market, token_id: str) -> Steps[bool]:
     """Whether missing shares may have gone in a merge or a convert that the index has yet to list.
 
-    A merge takes both outcomes, and brings cash. A convert may take one No alone, and bring none.
+    A merge needs both outcomes, and brings cash. A convert may take one No alone, and bring none.
     """
-    holdings = sync.state.order_manager.holdings
+    positions, outside = sync.state.ledger.positions, sync.state.order_manager.holdings.outside.shares
     if market.neg_risk and token_id == market.no_token:
         return True
-    if all(holdings.short_for(each, sync.now) for each in market.token_ids):
+    if all(each in positions or each in outside for each in market.token_ids):
         return True
     yield from read_cash(sync)
     return sync.state.ledger.account.awaiting_cause >= CENT

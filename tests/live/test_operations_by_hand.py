@@ -103,6 +103,22 @@ async def test_a_merge_in_a_market_that_has_resolved_is_not_taken_for_its_payout
     assert (rig.status()["realized_pnl"], entries(rig), set(rig.alerts()) - {"empty_universe"}) == ("20", [], set())
 
 
+async def test_a_merge_whose_cash_is_spent_and_whose_no_is_still_traded_is_not_written_down(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    rig.outsider.rest(rig.no_id, "SELL", 0.51, 100)
+    async with rig.running():
+        rig.faults.data_api_lag = 55
+        await trio.sleep(15)
+        await rig.do(Buy(rig.no, price=0.51, shares=5))
+        rig.wallet.merge(rig.market, 400)
+        rig.wallet.withdraw(400)
+        for _ in range(8):
+            await rig.do(Buy(rig.no, price=0.51, shares=5), wait=8)
+        await trio.sleep(200)
+    assert rig.query("select * from disposals") == []
+    assert rig.query("select shares / 1e6 from movements") == [-400, -400]
+
+
 async def test_while_the_index_is_down_merged_shares_are_not_written_down(autojump_clock, make_rig):
     rig = await holder(make_rig, "v1", PAIRS)
     down = rig.faults.request("GET", "*/activity", rate=1).answer(500, {})

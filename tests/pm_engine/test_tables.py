@@ -62,6 +62,6 @@ def test_a_bad_path_is_refused(tmp_path, name, cause):
 
 def test_parquet_without_its_extra_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(RefusedError, match=r"pm-engine\[parquet\]"):
+    with pytest.raises(RefusedError, match=r"pip install '\.\[parquet\]'"):
         write_table(tmp_path / "a.parquet", COLUMNS, ROWS)
     assert list(tmp_path.iterdir()) == []
