@@ -1,7 +1,7 @@
 """HTTP for orders and cancels: connections that are open before they are needed, and a write that waits for nothing.
 
-A TCP and a TLS handshake take two or three round trips, which is far more than all else that an order costs. So a few
-spare connections stay open. Each is used often enough that no server or router drops it for being idle.
+A TCP and a TLS handshake take two or three round trips, which is far more than all else that an order costs. So
+connections stay open. Each is used often enough that no server or router drops it for being idle.
 """
 
 from collections.abc import Coroutine, Mapping
@@ -26,7 +26,7 @@ from pm_engine.adapters.polymarket.http_connection import HttpConnection
 from pm_engine.engine.errors import NotSentError, VenueError
 from pm_engine.engine.ports import WhyNotSend
 
-SPARE_CONNECTIONS = 6  # for a burst of cancels, with the orders that replace them and a heartbeat
+WARM_CONNECTIONS = 14  # for all the orders and cancels that can be under way at once, with a stop and a heartbeat
 LONGEST_IDLE_SECONDS = 20
 LOOK_EVERY_SECONDS = 1
 PAUSE_AFTER_FAILURE_SECONDS = 5
@@ -40,13 +40,14 @@ class WarmHttp(Http):
         self._url = httpx.URL()
         self._origin: str | None = None  # the server's URL, with a slash for its path. Empty if httpx must be used
         self._idle: list[HttpConnection] = []  # the last to be used comes last
+        self._busy = 0  # connections that wait for a reply
 
     async def aclose(self) -> None:
         self._close_idle()
         await super().aclose()
 
     async def keep_warm(self, url: str) -> None:
-        """Keep spare connections to this URL's server until cancelled, and GET the URL on any that is long idle."""
+        """Keep connections open to this URL's server until cancelled, and GET the URL on any that is long idle."""
         while target := self._target_of(url):
             with suppress(VenueError):  # the heartbeat reports a venue that cannot be reached
                 while True:
@@ -87,12 +88,12 @@ class WarmHttp(Http):
             if connection not in self._idle or (connection.is_usable and not long_idle):
                 continue
             self._idle.remove(connection)
-            if connection.is_usable and len(self._idle) < SPARE_CONNECTIONS:
+            if connection.is_usable and len(self._idle) + self._busy < WARM_CONNECTIONS:
                 connection.write("GET", target, {}, b"")
                 await self._finish(connection, "GET", target)
             else:
                 connection.close()
-        for _ in range(SPARE_CONNECTIONS - len(self._idle)):
+        for _ in range(WARM_CONNECTIONS - len(self._idle) - self._busy):
             self._idle.insert(0, await self._connect("GET", target))
 
     async def _connect_and_request(
@@ -115,6 +116,7 @@ class WarmHttp(Http):
 
     async def _finish(self, connection: HttpConnection, method: str, target: str) -> HttpReply:
         route = route_of(method, self._url.host, target)
+        self._busy += 1
         try:
             with trio.fail_after(self._deadline):
                 response = await connection.finish(LARGEST_REPLY_BYTES)
@@ -126,6 +128,8 @@ class WarmHttp(Http):
             if isinstance(error, OSError | h11.ProtocolError):
                 raise VenueError(f"{route}: {type(error).__name__}") from None
             raise
+        finally:
+            self._busy -= 1
         if connection.is_usable:
             self._idle.append(connection)
         else:

@@ -12,7 +12,7 @@ import trio
 import trio.testing
 
 from pm_engine.adapters.polymarket.http import LARGEST_REPLY_BYTES, Http
-from pm_engine.adapters.polymarket.warm_http import LONGEST_IDLE_SECONDS, SPARE_CONNECTIONS, WarmHttp
+from pm_engine.adapters.polymarket.warm_http import LONGEST_IDLE_SECONDS, WARM_CONNECTIONS, WarmHttp
 from pm_engine.engine.errors import NotSentError, VenueError
 from tests.kit.network import HOST, STREAM_ERRORS, Authority, closed_port
 
@@ -152,22 +152,22 @@ async def test_no_connection_counts_as_not_sent_and_a_header_stays_one_line(serv
 
 async def test_after_minutes_of_quiet_a_burst_needs_no_handshake(server, http, nursery, clock):
     nursery.start_soon(http.keep_warm, f"{server.url}/time")
-    await until(lambda: server.open == SPARE_CONNECTIONS)
+    await until(lambda: server.open == WARM_CONNECTIONS)
     for rounds in range(1, 7):
         await trio.testing.wait_all_tasks_blocked(0.02)
         clock.jump(LONGEST_IDLE_SECONDS)
-        await until(lambda: len(server.requests) == rounds * SPARE_CONNECTIONS)  # noqa: B023
-    for reply in [http.request("DELETE", f"{server.url}/order") for _ in range(SPARE_CONNECTIONS - 1)]:
+        await until(lambda: len(server.requests) == rounds * WARM_CONNECTIONS)  # noqa: B023
+    for reply in [http.request("DELETE", f"{server.url}/order") for _ in range(WARM_CONNECTIONS - 1)]:
         await reply
-    assert len(server.streams) == SPARE_CONNECTIONS
+    assert len(server.streams) == WARM_CONNECTIONS
 
 
 async def test_connections_that_the_server_closes_are_replaced_and_never_written_to(server, http, nursery, clock):
     nursery.start_soon(http.keep_warm, f"{server.url}/time")
-    await until(lambda: server.open == SPARE_CONNECTIONS)
+    await until(lambda: server.open == WARM_CONNECTIONS)
     for stream in server.streams:
         await stream.aclose()
-    await until(lambda: len(server.streams) == 2 * SPARE_CONNECTIONS, clock)
+    await until(lambda: len(server.streams) == 2 * WARM_CONNECTIONS, clock)
     assert (await http.request("POST", f"{server.url}/order", content=b"{}")).status == 200
 
 
