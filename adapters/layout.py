@@ -102,26 +102,28 @@ class KeyedBy:
 
 
 Field = str | tuple[str, Conversion]  # an attribute's name, with its conversion if it needs one
+_Default = Callable[[], Any] | None  # makes an attribute's default, if it has one
 
 
 class Layout(Generic[T]):
-    """How one attrs class is stored: each stored name, with the field that it stands for.
+    """How one attrs class or struct is stored: each stored name, with the field that it stands for.
 
     A stored name that the layout lacks is an error on reading. One that the data lacks takes the attribute's default.
     """
 
     def __init__(self, record_type: type[T], fields: Mapping[str, Field]) -> None:
         self.record_type = record_type
-        names, self._conversions = _split(record_type, fields)
+        names, self._conversions = _split(fields)
+        defaults = _defaults_of(record_type)
+        if differing := names.keys() ^ defaults.keys():
+            raise TypeError(f"{record_type.__name__} and its layout differ in the fields {sorted(differing)}")
         hints = get_type_hints(record_type, include_extras=True)
-        declared = attrs.fields(cast(Any, record_type))
         # A struct's fields must have those with no default first.
-        declared = sorted(declared, key=lambda field: field.default is not attrs.NOTHING)
-        attributes = [field.name for field in declared]
+        attributes = sorted(defaults, key=lambda attribute: defaults[attribute] is not None)
         self.names = tuple(names[attribute] for attribute in attributes)
         self.stored_type: Any = msgspec.defstruct(
             record_type.__name__,
-            [_struct_field(field, hints[field.name], self._conversions.get(field.name)) for field in declared],
+            [_struct_field(name, hints[name], defaults[name], self._conversions.get(name)) for name in attributes],
             rename=names,
             forbid_unknown_fields=True,
         )
@@ -162,7 +164,7 @@ class Layout(Generic[T]):
         return self.load(msgspec.convert(columns, self.stored_type, strict=False))
 
 
-def _split(record_type: Any, fields: Mapping[str, Field]) -> tuple[dict[str, str], dict[str, Conversion]]:
+def _split(fields: Mapping[str, Field]) -> tuple[dict[str, str], dict[str, Conversion]]:
     """The stored names and the conversions, each by attribute."""
     names = {}
     conversions = {}
@@ -172,27 +174,38 @@ def _split(record_type: Any, fields: Mapping[str, Field]) -> tuple[dict[str, str
         else:
             names[field[0]] = name
             conversions[field[0]] = field[1]
-    if differing := names.keys() ^ attrs.fields_dict(record_type).keys():
-        raise TypeError(f"{record_type.__name__} and its layout differ in the fields {sorted(differing)}")
     return names, conversions
 
 
-def _struct_field(field: "attrs.Attribute[Any]", hint: Any, conversion: Conversion | None) -> tuple[str, Any, Any]:
+def _defaults_of(record_type: Any) -> dict[str, _Default]:
+    """By attribute, in the order in which they are declared."""
+    if attrs.has(record_type):
+        return {
+            each.name: _maker(each.default, getattr(each.default, "factory", None))
+            for each in attrs.fields(record_type)
+        }
+    return {each.name: _maker(each.default, each.default_factory) for each in msgspec.structs.fields(record_type)}
+
+
+def _maker(default: Any, factory: Any) -> _Default:
+    if callable(factory):
+        return cast(_Default, factory)
+    return None if default is attrs.NOTHING or default is msgspec.NODEFAULT else lambda: default
+
+
+def _struct_field(name: str, hint: Any, default: _Default, conversion: Conversion | None) -> tuple[str, Any, Any]:
     """Its name, stored type and default, as `msgspec.defstruct` takes them."""
     if conversion is None and _holds_names(hint):
-        raise TypeError(f"{field.name} holds a record or a choice of values, so it needs a conversion")
-
-    def stored_default() -> Any:
-        default: Any = field.default
-        value = default.factory() if hasattr(default, "factory") else default
-        return conversion.dump(value) if conversion else value
-
-    default = msgspec.NODEFAULT if field.default is attrs.NOTHING else msgspec.field(default_factory=stored_default)
-    return field.name, conversion.stored_type if conversion else hint, default
+        raise TypeError(f"{name} holds a record or a choice of values, so it needs a conversion")
+    stored_type = conversion.stored_type if conversion else hint
+    if default is None:
+        return name, stored_type, msgspec.NODEFAULT
+    stored_default = (lambda: conversion.dump(default())) if conversion else default
+    return name, stored_type, msgspec.field(default_factory=stored_default)
 
 
 def _holds_names(hint: Any) -> bool:
     """Whether msgspec, left to itself, would store a value of this type under names that come from the code."""
-    if get_origin(hint) is Literal or (isinstance(hint, type) and (attrs.has(hint) or issubclass(hint, Enum))):
+    if isinstance(hint, type) and (attrs.has(hint) or issubclass(hint, Enum | msgspec.Struct)):
         return True
-    return any(map(_holds_names, get_args(hint)))
+    return get_origin(hint) is Literal or any(map(_holds_names, get_args(hint)))

@@ -30,6 +30,7 @@ from pm_engine.engine.records.operations import Operation, OperationState
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.transactions import Attempt, PendingNonce
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.util.structs import replace
 
 MOST_CALLS = 10  # in one transaction, which keeps its gas well inside a block's
 MOST_OUTBIDS = 4  # of an EOA's one call
@@ -109,7 +110,7 @@ def _ready(state: TradingState, now: float) -> list[Operation]:
         if operation.calls_done or operation.kind == "redeem" or now >= state.transactions.allowed_at():
             ready.append(operation)
         elif operation.detail != OUT_OF_ALLOWANCE:
-            state.ledger.put_operation(attrs.evolve(operation, detail=OUT_OF_ALLOWANCE), now)
+            state.ledger.put_operation(replace(operation, detail=OUT_OF_ALLOWANCE), now)
     return sorted(ready, key=lambda operation: not operation.calls_done)
 
 
@@ -156,7 +157,7 @@ def _held_in_wallet(sync: AccountSync, batch: Batch) -> Steps[list[Operation]]:
             continue
         elif lacking > 0 and not operation.calls_done:
             shares = operation.shares - lacking
-            cut = attrs.evolve(operation, shares=shares, reserved_shares=dict.fromkeys(reserved, shares))
+            cut = replace(operation, shares=shares, reserved_shares=dict.fromkeys(reserved, shares))
             operation = ledger.put_operation(cut, sync.now)
         left |= {token_id: left[token_id] - shares for token_id, shares in operation.reserved_shares.items()}
         held.append(operation)

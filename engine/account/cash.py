@@ -4,11 +4,10 @@ The ledger books every fill and payout itself, so a difference from the wallet h
 looks for. That holds only if no fill settles while the balance is being read, as the balance may or may not show it.
 """
 
-import attrs
-
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.jobs import AwaitReconcile, GetVenueBalance
 from pm_engine.engine.portfolio.cash_entries import CashReconciler
+from pm_engine.engine.util.structs import replace
 
 MOST_READINGS = 3  # while fills keep settling. After that, the next `check_cash` finds the difference
 
@@ -48,6 +47,6 @@ def _set_unless_moved(sync: AccountSync, balance: int, flow_before: int) -> bool
         balance -= min(max(balance - ledger.settled_cash, 0), proceeds)
         state.cash.take_balance(balance, outside_shares, at_rest=not (ledger.unsettled or state.transactions.in_flight))
     else:
-        ledger.set_account(attrs.evolve(ledger.account, opening_cash=balance - ledger.settled_flow))
+        ledger.set_account(replace(ledger.account, opening_cash=balance - ledger.settled_flow))
         state.cash = CashReconciler.opened(state.journal, ledger, outside_shares)
     return True

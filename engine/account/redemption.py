@@ -15,8 +15,6 @@ So a crash at any point pays once, and a redemption by the venue or by hand is b
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-import attrs
-
 from pm_engine.engine.account.by_hand import book_by_hand
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
@@ -48,6 +46,7 @@ from pm_engine.engine.records.wallet import is_paid
 from pm_engine.engine.trading.listings import close_market
 from pm_engine.engine.trading.requests import take_failure
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.util.structs import replace
 
 
 def check_payouts(sync: AccountSync) -> Steps[None]:
@@ -194,9 +193,7 @@ def _redeem(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> S
 def _redemption(state: TradingState, market: Market, shares: Mapping[str, int], now: float) -> Operation:
     position = state.ledger.positions[next(iter(shares))]
     return Operation(
-        **attrs.evolve(position, signal_id=operation_id(f"{market.id} {now}"), label=market.question).fields_of(
-            Lineage
-        ),
+        **replace(position, signal_id=operation_id(f"{market.id} {now}"), label=market.question).fields_of(Lineage),
         kind="redeem",
         market_ids=(market.id,),
         shares=max(shares.values()),

@@ -22,8 +22,6 @@ are signed under it only one can run. Each round of the job does the first of th
 from collections.abc import Sequence
 from contextlib import suppress
 
-import attrs
-
 from pm_engine.engine.account.batching import Batch, choose_batch
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.redemption import redemption_failed
@@ -42,6 +40,7 @@ from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.records.transactions import Attempt, PendingNonce
 from pm_engine.engine.trading.requests import take_failure
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.util.structs import replace
 
 REQUEST_DEADLINE_SECONDS = 60
 PAUSE_AFTER_ERROR_SECONDS = 5
@@ -100,7 +99,7 @@ def _settle(
         if ran and operation.id in ran.calls:
             continue
         if not operation.failures and (operation.kind != "redeem" or len(operations) > 1):
-            state.ledger.put_operation(attrs.evolve(operation.after("requeued", cause), failures=1), sync.now)
+            state.ledger.put_operation(replace(operation.after("requeued", cause), failures=1), sync.now)
         else:
             state.operations.failed(operation, cause, sync.now)
             if operation.kind == "redeem":

@@ -39,6 +39,7 @@ from pm_engine.engine.risk.limits import check_limits
 from pm_engine.engine.risk.pairing import only_pairs
 from pm_engine.engine.risk.position_cap import PositionCap
 from pm_engine.engine.risk.warmup import WarmUp
+from pm_engine.engine.util.structs import replace
 from pm_engine.engine.util.throttle import Throttle
 
 RECORD_REFUSALS_EVERY_SECONDS = 60  # for each outcome and reason; the funnel counts them all
@@ -189,7 +190,7 @@ class Admission:
         market = self.held.universe.market(sell.event_id, sell.market_id)
         if shares == sell.shares or shares < least_shares(market, sell.order_type):
             return sell
-        return attrs.evolve(sell, shares=shares, cash=worth(shares, sell.price))
+        return replace(sell, shares=shares, cash=worth(shares, sell.price))
 
     def _check(self, signal: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
         check_side = self.check_entry if signal.side is Side.BUY else self._check_exit

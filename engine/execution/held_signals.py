@@ -18,6 +18,7 @@ from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.terms import RawTerms, fit_terms
 from pm_engine.engine.risk.pairing import other_token
 from pm_engine.engine.strategy.signals import MIN_LIFETIME_SECONDS
+from pm_engine.engine.util.structs import asdict, replace
 from pm_engine.engine.util.timed import NEXT_TICK
 
 LONGEST_WAIT_SECONDS = 15  # for a cancel to be confirmed
@@ -117,7 +118,7 @@ class HeldSignals:
             expires_at = max(expires_at, now + MIN_LIFETIME_SECONDS)
         elif expires_at:
             expires_at = expires_at + now - signal.created_at
-        signal = attrs.evolve(signal, created_at=now, expires_at=expires_at)
+        signal = replace(signal, created_at=now, expires_at=expires_at)
         if shares == signal.shares:
             return signal
         raw_terms = RawTerms(
@@ -131,7 +132,7 @@ class HeldSignals:
         terms = fit_terms(raw_terms, market, FINEST_TICK, signal.seen_ask)  # the price is on its tick already
         if isinstance(terms, Refusal):
             return signal.refused(Refusal(terms.reason, f"fills during the cancel left {plain(max(shares, 0))} shares"))
-        return attrs.evolve(signal, **attrs.asdict(terms))
+        return replace(signal, **asdict(terms))
 
     def _shares_still_wanted(self, signal: Signal, now: float) -> int:
         """For a stop, the shares that are free. For any other, its own less the fills that it had not seen."""

@@ -35,6 +35,7 @@ from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.risk.gate import ENTRY
 from pm_engine.engine.util.backoff import backoff_seconds
+from pm_engine.engine.util.structs import replace
 from pm_engine.engine.util.throttle import Throttle
 from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
@@ -161,7 +162,7 @@ class OperationManager:
         operation = self.book(operation, moves, transaction, now, fee=fee)
         reserved = {token_id: operation.reserved_shares.get(token_id, 0) + n for token_id, n in moves.shares.items()}
         reserved = {token_id: n for token_id, n in {**operation.reserved_shares, **reserved}.items() if n > 0}
-        self.advance(attrs.evolve(operation, reserved_shares=reserved), len(calls), transaction, now)
+        self.advance(replace(operation, reserved_shares=reserved), len(calls), transaction, now)
         self._backoffs.pop((operation.kind, operation.market_id), None)
         if operation.id not in self._ledger.operations:
             self.counts[DONE_COUNTS[operation.kind]] += 1
@@ -170,9 +171,7 @@ class OperationManager:
         """Record that so many more of its calls have run."""
         finished = calls == len(self.calls_left(operation))
         transactions = (*operation.transactions, transaction) if transaction else ()
-        operation = attrs.evolve(
-            operation, calls_done=operation.calls_done + calls, failures=0, transactions=transactions
-        )
+        operation = replace(operation, calls_done=operation.calls_done + calls, failures=0, transactions=transactions)
         self._ledger.put_operation(operation.after("ran" if finished else "requeued"), now)
 
     def book(self, operation: Operation, moves: Moves, transaction: str, now: float, *, fee: int = 0) -> Operation:

@@ -5,8 +5,6 @@ A wallet has one `OrderManager`, however many shards there are, so one place see
 
 from collections.abc import Callable, Iterable, Sequence
 
-import attrs
-
 from pm_engine.engine.amounts import MICRO, dollars
 from pm_engine.engine.effects import VenueRequest
 from pm_engine.engine.execution.admission import Admission
@@ -57,6 +55,7 @@ from pm_engine.engine.risk.own_bids import WithoutOwnBids
 from pm_engine.engine.risk.pairing import other_token, unpaired_buys, unpaired_exposure
 from pm_engine.engine.risk.position_cap import PositionCap
 from pm_engine.engine.risk.warmup import WarmUp
+from pm_engine.engine.util.structs import replace
 from pm_engine.engine.util.timed import TimedPart, TimedParts, after_changes, each_tick_while
 
 MAX_WAIT_TO_SEND_SECONDS = 5  # after that, an order's price may no longer be what its strategy wants
@@ -181,9 +180,9 @@ class OrderManager:
         The cancel waits for no commit: it can only lower risk, and a restart finds out how it went.
         """
         for leg in self.order_queue.dequeue(order):
-            self.ledger.move(attrs.evolve(leg, cancel_reason=reason), "cancelled", reason, now)
+            self.ledger.move(replace(leg, cancel_reason=reason), "cancelled", reason, now)
         if (current := self.ledger.open_orders.get(order.id)) and not current.cancel_reason:
-            self.order_queue.retry_cancel(self.ledger.put(attrs.evolve(current, cancel_reason=reason), now), now)
+            self.order_queue.retry_cancel(self.ledger.put(replace(current, cancel_reason=reason), now), now)
         self.requotes.note_change(order.market_id)
 
     def cancel_signal(self, signal_id: str, reason: str, now: float) -> Signal | None:

@@ -34,6 +34,7 @@ from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.reports import ListedOrder, OrderMoved, OrderSeen, OrderTraded
+from pm_engine.engine.util.structs import replace
 
 LOOKBACK_SECONDS = 600  # by which each reading of trades overlaps the last
 QUIET_PERIOD_SECONDS = 30  # after a submit, on top of the market's delay, in which the order may show nowhere
@@ -99,7 +100,7 @@ class OrderReconciler:
         outside_orders = [row for row in listing if not self.tracker.known(row.order_id)]
         outside_trades = [trade for trade in trades if not self.tracker.known(trade.order_id)]
         self.holdings.note_outside(outside_orders, outside_trades, now)
-        self.ledger.set_account(attrs.evolve(self.ledger.account, swept_at=began, trades_read_to=venue_began))
+        self.ledger.set_account(replace(self.ledger.account, swept_at=began, trades_read_to=venue_began))
         self._note_slow_settlement(now)
         self._note_missing({row.order_id for row in listing}, began, now)
         return self._ready_to_judge(began)

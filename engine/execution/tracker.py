@@ -18,7 +18,7 @@ from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.order_states import after
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.reports import OrderEnded, OrderMoved, OrderReport, OrderSeen, OrderTraded, TradeStatus
-from pm_engine.engine.util.copying import quick_evolve
+from pm_engine.engine.util.structs import replace
 
 MOST_STRAYS = 10_000
 EXPIRY_SLACK_SECONDS = 5  # an order that ends this shortly before its expiry counts as expired
@@ -90,7 +90,7 @@ class OrderTracker:
     def _accept(self, order: Order, resting: bool, now: float) -> Order:
         """Record that the venue has the order, and whether it has reached the book."""
         if resting and order.open and not order.rested:
-            return self.ledger.put(quick_evolve(order, state=after(order.state, "accepted"), rested=True), now)
+            return self.ledger.put(replace(order, state=after(order.state, "accepted"), rested=True), now)
         return self.ledger.move(order, "accepted", "", now)
 
     def _end(self, order: Order, report: OrderEnded, now: float) -> Order:
@@ -104,12 +104,12 @@ class OrderTracker:
         final = report.matched is not None and self._plausible(order, report.matched) and not doubtful
         if order.ending and (order.claim_is_final or not final):
             return order
-        ended = quick_evolve(order, ending=report.ending, claim_is_final=final, detail=report.detail or order.detail)
+        ended = replace(order, ending=report.ending, claim_is_final=final, detail=report.detail or order.detail)
         return self.ledger.put(ended, now)
 
     def _raise_claim(self, order: Order, matched: int, now: float) -> Order:
         if order.open and matched > max(order.claimed, order.filled) and self._plausible(order, matched):
-            return self.ledger.put(quick_evolve(order, claimed=matched), now)
+            return self.ledger.put(replace(order, claimed=matched), now)
         return order
 
     def _plausible(self, order: Order, matched: int) -> bool:

@@ -21,6 +21,7 @@ from pm_engine.engine.records.reports import TradeStatus
 from pm_engine.engine.records.wallet import WalletReading
 from pm_engine.engine.trading.listings import follow_as_owner
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.util.structs import replace
 
 GIVE_A_PRICE = "Name it alone and give --price"
 
@@ -152,7 +153,7 @@ def _book(state: TradingState, offer: AdoptionOffer, reading: WalletReading, who
     market = event.market_of(token_id)
     assert market
     if position := state.ledger.positions.get(token_id):
-        lineage, position_id = attrs.evolve(position, strategy=offer.strategy).fields_of(Lineage), position.id
+        lineage, position_id = replace(position, strategy=offer.strategy).fields_of(Lineage), position.id
     else:
         digest = hashlib.sha256(f"{token_id} {now}".encode()).hexdigest()[:16]
         signal = _signal(f"adopt-{digest}", offer, event, market, who, now)

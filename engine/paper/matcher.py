@@ -23,8 +23,6 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-import attrs
-
 from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
@@ -38,6 +36,7 @@ from pm_engine.engine.records.orders import Order, Side
 from pm_engine.engine.records.paper import PaperRules
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded, Rejection, TradeStatus
 from pm_engine.engine.records.shard_output import PaperReport
+from pm_engine.engine.util.structs import replace
 
 BOOK_WAIT_SECONDS = 5  # for which an order waits for a trusted book
 BOOK_POLL_SECONDS = 0.05  # between two looks at the book meanwhile
@@ -163,7 +162,7 @@ class Matcher:
     def _report(self, report: PaperReport, now: float) -> None:
         self._on_report(report)
         if isinstance(report, OrderTraded) and report.settlement is TradeStatus.MATCHED:
-            confirmed = attrs.evolve(report, settlement=TradeStatus.CONFIRMED)
+            confirmed = replace(report, settlement=TradeStatus.CONFIRMED)
             self._schedule(now + self._rules.settlement, partial(self._report, confirmed))
 
     def _paper_market(self, market: Market) -> PaperMarket:

@@ -5,15 +5,15 @@ Shares are held at average cost. Unconfirmed buys stay out of that average, so t
 
 from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.engine.records.orders import Side
-from pm_engine.engine.util.copying import quick_evolve
+from pm_engine.engine.util.structs import replace
 
 
 def matched(position: Position, fill: Fill) -> Position:
     """Book a fill that has yet to settle."""
     if fill.side is Side.BUY:
         owner = fill.strategy if position.dust else position.strategy  # dust goes to whoever buys next
-        return _add_unsettled(quick_evolve(position, strategy=owner), fill.shares, -fill.flow)
-    return quick_evolve(disposed(position, fill.shares, fill.flow), selling=position.selling + fill.shares)
+        return _add_unsettled(replace(position, strategy=owner), fill.shares, -fill.flow)
+    return replace(disposed(position, fill.shares, fill.flow), selling=position.selling + fill.shares)
 
 
 def confirmed(position: Position, fill: Fill) -> Position:
@@ -21,15 +21,15 @@ def confirmed(position: Position, fill: Fill) -> Position:
     if fill.side is Side.BUY:
         unsettled = position.unsettled - fill.shares
         unsettled_cost = position.unsettled_cost + fill.flow  # a buy's flow is negative
-        return quick_evolve(position, unsettled=unsettled, unsettled_cost=unsettled_cost)
-    return quick_evolve(position, selling=position.selling - fill.shares)
+        return replace(position, unsettled=unsettled, unsettled_cost=unsettled_cost)
+    return replace(position, selling=position.selling - fill.shares)
 
 
 def failed(position: Position, fill: Fill) -> Position:
     """Reverse a matched fill. A sale's shares come back at the cost with which they left."""
     if fill.side is Side.BUY:
         return _add_unsettled(position, -fill.shares, fill.flow)
-    return quick_evolve(
+    return replace(
         position,
         shares=position.shares + fill.shares,
         selling=position.selling - fill.shares,
@@ -44,7 +44,7 @@ def disposed(position: Position, shares: int, proceeds: int) -> Position:
     Shares can go below zero: a failed sale may confirm after its shares were sold again.
     """
     basis = cost_of(position, shares)
-    return quick_evolve(
+    return replace(
         position,
         shares=position.shares - shares,
         cost=position.cost - basis,
@@ -54,7 +54,7 @@ def disposed(position: Position, shares: int, proceeds: int) -> Position:
 
 def acquired(position: Position, shares: int, cost: int, strategy: str) -> Position:
     """Add shares that are settled from the start."""
-    return quick_evolve(position, strategy=strategy, shares=position.shares + shares, cost=position.cost + cost)
+    return replace(position, strategy=strategy, shares=position.shares + shares, cost=position.cost + cost)
 
 
 def cost_of(position: Position, shares: int) -> int:
@@ -68,12 +68,12 @@ def cost_of(position: Position, shares: int) -> int:
 def stamped(position: Position, now: float) -> Position:
     """Set the time of a change, and close a position with no shares and no unsettled fill. Any cost left is a loss."""
     if position.shares or position.unsettled or position.selling:
-        return quick_evolve(position, changed_at=now)
-    return quick_evolve(position, changed_at=now, closed_at=now, cost=0, realized=position.realized - position.cost)
+        return replace(position, changed_at=now)
+    return replace(position, changed_at=now, closed_at=now, cost=0, realized=position.realized - position.cost)
 
 
 def _add_unsettled(position: Position, shares: int, cost: int) -> Position:
-    return quick_evolve(
+    return replace(
         position,
         shares=position.shares + shares,
         cost=position.cost + cost,

@@ -30,6 +30,7 @@ from pm_engine.engine.portfolio.outside_cash import OutsideActivity
 from pm_engine.engine.records.cash import INCOME_KINDS, CashCheck, CashEntry, CashKind, Difference, Payment, RecentEntry
 from pm_engine.engine.records.chain import Activity
 from pm_engine.engine.records.stored import Recovered
+from pm_engine.engine.util.structs import replace
 
 LASTING_SECONDS = 600
 CORRECTABLE_SECONDS = 7 * 86_400
@@ -47,7 +48,7 @@ def set_paper_cash(ledger: Ledger, cash: int, now: float) -> None:
     """`paper.cash` opens a new store. A later change of it is a deposit or a withdrawal."""
     account = ledger.account
     if not (account.opening_cash or account.entries):
-        ledger.set_account(attrs.evolve(account, opening_cash=cash))
+        ledger.set_account(replace(account, opening_cash=cash))
     elif change := cash - account.capital:
         ledger.enter(CashEntry(id=account.entries + 1, kind=transfer_kind(change), cash=change, at=now))
 
@@ -180,7 +181,7 @@ class CashReconciler:
         """All of the cash is explained, but for rounding."""
         ledger = self._ledger
         now = _venue_time(ledger)
-        ledger.set_account(attrs.evolve(ledger.account, rounding=ledger.account.unexplained))
+        ledger.set_account(replace(ledger.account, rounding=ledger.account.unexplained))
         recent = tuple(each for each in self.check.recent if now - each.entry.at < CORRECTABLE_SECONDS)
         self._keep(attrs.evolve(_agreement(ledger, outside_shares), recent=recent))
 

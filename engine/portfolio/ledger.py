@@ -28,8 +28,6 @@ import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
 
-import attrs
-
 from pm_engine.engine.amounts import MICRO, worth
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.portfolio import arithmetic
@@ -41,7 +39,7 @@ from pm_engine.engine.records.order_states import Move, after
 from pm_engine.engine.records.orders import Lineage, Order, Side, signal_without_order
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 from pm_engine.engine.records.stored import Recovered
-from pm_engine.engine.util.copying import quick_evolve
+from pm_engine.engine.util.structs import replace
 
 REMEMBER_FINISHED_SECONDS = 900  # for a later report, the order has to be fetched from the store
 
@@ -147,7 +145,7 @@ class Ledger:
 
     def put(self, order: Order, now: float) -> Order:
         """Record a new or changed order."""
-        order = quick_evolve(order, updated_at=now)
+        order = replace(order, updated_at=now)
         self._keep_order(order, now)
         self._journal.publish(order)
         return order
@@ -157,7 +155,7 @@ class Ledger:
         state = after(order.state, move)
         if state is order.state:
             return order
-        return self.put(quick_evolve(order, state=state, detail=detail), now)
+        return self.put(replace(order, state=state, detail=detail), now)
 
     def book(self, order: Order, trade: OrderTraded, fees: FeeSchedule, now: float) -> Fill | None:
         """Book a fill, or the next step of its settlement. Returns the fill, or None if the report changed nothing."""
@@ -195,12 +193,12 @@ class Ledger:
         )
         position = arithmetic.acquired(before, adoption.shares, adoption.cash, adoption.strategy)
         self._change(position, now, flow=-adoption.cash)
-        self.set_account(quick_evolve(self.account, opening_cash=self.account.opening_cash + adoption.cash))
+        self.set_account(replace(self.account, opening_cash=self.account.opening_cash + adoption.cash))
         self._journal.publish(adoption)
 
     def put_operation(self, operation: Operation, now: float) -> Operation:
         """Record a new or changed operation."""
-        operation = attrs.evolve(operation, updated_at=now)
+        operation = replace(operation, updated_at=now)
         self._keep_operation(operation)
         self._journal.publish(operation)
         return operation
@@ -219,19 +217,19 @@ class Ledger:
             position = arithmetic.acquired(before, movement.shares, -movement.cash, movement.strategy)
         position = self._change(position, now, flow=movement.cash, fee=movement.fee)
         self._take_from_unexplained(movement.cash)
-        movement = attrs.evolve(movement, position_id=position.id, realized=position.realized - before.realized)
+        movement = replace(movement, position_id=position.id, realized=position.realized - before.realized)
         self._journal.publish(movement)
         return movement
 
     def rehome(self, position: Position, market_id: str, label: str, now: float) -> None:
         """Give a position the market that its token has turned out to belong to."""
-        self._change(quick_evolve(position, market_id=market_id, label=label), now)
+        self._change(replace(position, market_id=market_id, label=label), now)
 
     def mark(self, prices: Mapping[str, int]) -> None:
         for token_id, price in prices.items():
             position = self.positions[token_id]
             if position.mark != price:
-                self.positions[token_id] = quick_evolve(position, mark=price)
+                self.positions[token_id] = replace(position, mark=price)
                 self.changed_positions[token_id] = None
 
     def set_cash(self, balance: int) -> None:
@@ -244,7 +242,7 @@ class Ledger:
         entered[entry.kind] += entry.cash
         if replacing:
             entered[replacing.kind] -= replacing.cash
-        self.set_account(quick_evolve(self.account, entered=dict(entered), entries=max(self.account.entries, entry.id)))
+        self.set_account(replace(self.account, entered=dict(entered), entries=max(self.account.entries, entry.id)))
         self._journal.publish(entry)
 
     def explain(self, entry: CashEntry, replacing: CashEntry | None = None) -> None:
@@ -279,15 +277,15 @@ class Ledger:
         self._add_unexplained(-max(min(proceeds, self.account.awaiting_cause), 0))
 
     def _add_unexplained(self, cash: int) -> None:
-        self.set_account(quick_evolve(self.account, unexplained=self.account.unexplained + cash))
+        self.set_account(replace(self.account, unexplained=self.account.unexplained + cash))
 
     def _new_fill(self, order: Order, trade: OrderTraded, fees: FeeSchedule, now: float) -> Fill:
         """Add a trade to its order's totals, and return the fill, which is not yet booked to a position."""
         shares = sum(shares for _, shares in trade.legs)
         cash = sum(worth(shares, price) for price, shares in trade.legs)
         fee = sum(fees.charge(price, shares, maker=trade.maker) for price, shares in trade.legs)
-        order = quick_evolve(order, filled=order.filled + shares, traded=order.traded + cash, fees=order.fees + fee)
-        self.put(quick_evolve(order, state=after(order.state, "filled" if order.complete else "part_filled")), now)
+        order = replace(order, filled=order.filled + shares, traded=order.traded + cash, fees=order.fees + fee)
+        self.put(replace(order, state=after(order.state, "filled" if order.complete else "part_filled")), now)
         return Fill(
             **order.fields_of(Lineage),
             trade_id=trade.trade_id,
@@ -313,19 +311,19 @@ class Ledger:
         )
         position = self._change(arithmetic.matched(before, fill), now, flow=fill.flow, fee=fill.fee, fills=1)
         realized = position.realized - before.realized
-        fill = quick_evolve(fill, position_id=position.id, realized=realized, settlement=TradeStatus.MATCHED)
+        fill = replace(fill, position_id=position.id, realized=realized, settlement=TradeStatus.MATCHED)
         return self._put_fill(fill)
 
     def _confirm(self, fill: Fill, now: float) -> Fill:
         if fill.settlement is TradeStatus.FAILED:  # it was reversed, so it is first booked again
             fill = self._match(fill, now)
         self._change(arithmetic.confirmed(self.positions[fill.token_id], fill), now)
-        return self._put_fill(quick_evolve(fill, settlement=TradeStatus.CONFIRMED))
+        return self._put_fill(replace(fill, settlement=TradeStatus.CONFIRMED))
 
     def _reverse(self, fill: Fill, now: float) -> Fill:
         position = arithmetic.failed(self.positions[fill.token_id], fill)
         self._change(position, now, flow=-fill.flow, fee=-fill.fee, fills=-1)
-        return self._put_fill(quick_evolve(fill, settlement=TradeStatus.FAILED, realized=0))
+        return self._put_fill(replace(fill, settlement=TradeStatus.FAILED, realized=0))
 
     def _change(self, position: Position, now: float, *, flow: int = 0, fee: int = 0, fills: int = 0) -> Position:
         """Record a changed position, and add its change in realized profit and these amounts to the account."""
@@ -336,7 +334,7 @@ class Ledger:
         self._journal.publish(position)
         gain = position.realized - (before.realized if before else 0)
         owner = position.strategy
-        changed = quick_evolve(
+        changed = replace(
             account,
             cash_flow=account.cash_flow + flow,
             realized=account.realized + gain,

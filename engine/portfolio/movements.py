@@ -11,8 +11,6 @@ So realized profit, less the cost of the positions, changes by exactly the cash 
 
 from collections.abc import Callable, Iterable, Mapping
 
-import attrs
-
 from pm_engine.engine.amounts import MICRO, apportion, micros
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio import arithmetic
@@ -21,6 +19,7 @@ from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.operations import Movement, Operation, PricedOutcome
+from pm_engine.engine.util.structs import replace
 
 
 def priced_outcomes(
@@ -70,7 +69,7 @@ def book_moves(
             at=now,
         )
         realized += ledger.book_movement(movement, prices.get(token_id, 0)).realized
-    return attrs.evolve(
+    return replace(
         operation,
         cash=operation.cash + moves.cash,
         fee=operation.fee + fee,

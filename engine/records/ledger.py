@@ -8,10 +8,10 @@ from pm_engine.engine.amounts import CENT, MICRO, worth
 from pm_engine.engine.records.cash import INCOME_KINDS, CashKind
 from pm_engine.engine.records.orders import Lineage, Side
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
+from pm_engine.engine.util.structs import Struct, field
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Fill(Lineage):
+class Fill(Lineage, frozen=True, kw_only=True):
     """One order's part in one trade, as it is booked."""
 
     trade_id: str
@@ -41,8 +41,7 @@ class Fill(Lineage):
         )
 
 
-@attrs.frozen(kw_only=True)
-class Disposal(Lineage):
+class Disposal(Lineage, frozen=True, kw_only=True):
     """Shares that left a position by no order of ours."""
 
     position_id: str
@@ -53,8 +52,7 @@ class Disposal(Lineage):
     at: float
 
 
-@attrs.frozen(kw_only=True)
-class Adoption(Lineage):
+class Adoption(Lineage, frozen=True, kw_only=True):
     """Shares of the wallet that the operator put into a position."""
 
     position_id: str
@@ -78,8 +76,7 @@ class IndexedHolding:
     price: int
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Position(Lineage):
+class Position(Lineage, frozen=True, kw_only=True):
     """One holding, from its first share to its last, at average cost. Its lineage is that of its first shares."""
 
     id: str
@@ -113,19 +110,18 @@ class Position(Lineage):
         return worth(self.shares, self.mark) - self.cost
 
 
-@attrs.frozen(slots=False)
-class Account:
+class Account(Struct, frozen=True):
     """Running totals, stored so that a restart never sums history."""
 
     opening_cash: int = 0  # as first read, and the cost of adopted shares
     cash_flow: int = 0  # the net cash of fills, disposals and adoptions
     realized: int = 0
-    realized_by: Mapping[str, int] = attrs.Factory(dict)  # by strategy
+    realized_by: Mapping[str, int] = field(default_factory=dict)  # by strategy
     fees: int = 0
     fills: int = 0
     swept_at: float | None = None  # when the last whole reconciliation of the orders began
     trades_read_to: float | None = None  # the same moment in the venue's time, as our clock may be reset between runs
-    entered: Mapping[CashKind, int] = attrs.Factory(dict)  # the net cash of the `CashEntry`s of each kind
+    entered: Mapping[CashKind, int] = field(default_factory=dict)  # the net cash of the `CashEntry`s of each kind
     entries: int = 0
     unexplained: int = 0  # the wallet's cash beyond all of the above
     rounding: int = 0  # the part of that which came in steps of under a cent

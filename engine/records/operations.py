@@ -25,6 +25,7 @@ from pm_engine.engine.amounts import plain
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.orders import Lineage
 from pm_engine.engine.records.refusals import Reason, Refusal
+from pm_engine.engine.util.structs import replace
 
 OperationKind: TypeAlias = Literal["split", "merge", "convert", "redeem"]
 OperationMove: TypeAlias = Literal["admitted", "refused", "signed", "requeued", "ran", "failed", "withdrawn"]
@@ -73,8 +74,7 @@ class PricedOutcome:
     price: int
 
 
-@attrs.frozen(kw_only=True)
-class Operation(Lineage):
+class Operation(Lineage, frozen=True, kw_only=True):
     """Its lineage names the first outcome that it takes or, for a split, brings. Amounts are in millionths."""
 
     kind: OperationKind
@@ -121,22 +121,21 @@ class Operation(Lineage):
     def stakes(self) -> list[Lineage]:
         """Its lineage in each of its outcomes."""
         own = Lineage(**self.fields_of(Lineage))
-        return [attrs.evolve(own, market_id=each.market_id, token_id=each.token_id) for each in self.outcomes]
+        return [replace(own, market_id=each.market_id, token_id=each.token_id) for each in self.outcomes]
 
     def after(self, move: OperationMove, detail: str = "") -> "Operation":
         state = MOVES[self.state][move]
         reserved_shares = self.reserved_shares if state in MOVES else {}
-        return attrs.evolve(self, state=state, detail=detail, reserved_shares=reserved_shares)
+        return replace(self, state=state, detail=detail, reserved_shares=reserved_shares)
 
     def refused(self, refusal: Refusal) -> "Operation":
-        return attrs.evolve(self.after("refused", refusal.detail), refusal=refusal.reason)
+        return replace(self.after("refused", refusal.detail), refusal=refusal.reason)
 
     def describe(self) -> str:
         return f"{self.kind} {plain(self.shares)}"
 
 
-@attrs.frozen(kw_only=True)
-class Movement(Lineage):
+class Movement(Lineage, frozen=True, kw_only=True):
     """What one transaction of an operation did to one position. Its `signal_id` is the operation's id.
 
     It is booked as a sale or a purchase would be: shares leave for `cash`, or come at a cost of `-cash`. Cost that a

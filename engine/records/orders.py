@@ -1,14 +1,12 @@
 """A signal is what a strategy asked for, and why. An order is a signal that was admitted."""
 
 from enum import StrEnum
-from functools import cache
 from typing import Any, TypeAlias
-
-import attrs
 
 from pm_engine.engine.amounts import CENT, MICRO, plain
 from pm_engine.engine.records.order_states import OPEN, Ending, State
 from pm_engine.engine.records.refusals import Reason, Refusal
+from pm_engine.engine.util.structs import Struct, replace
 
 
 class Side(StrEnum):
@@ -57,8 +55,7 @@ def is_quote_tag(tag: str) -> bool:
     return tag.startswith(_QUOTE_TAG)
 
 
-@attrs.frozen(kw_only=True, slots=False)  # no slots, here or in what the ledger copies: see `util/copying.py`
-class Lineage:
+class Lineage(Struct, frozen=True, kw_only=True, gc=False):
     """Where a record came from. A signal passes it to its order, fills and position, so nothing is joined by time."""
 
     signal_id: str
@@ -69,18 +66,12 @@ class Lineage:
     token_id: str
     label: str
 
-    def fields_of(self, base: type) -> dict[str, Any]:
+    def fields_of(self, base: type["Lineage"]) -> dict[str, Any]:
         """The values of the fields that this has from `base`, to build another record from."""
-        return {name: getattr(self, name) for name in _field_names(base)}
+        return {name: getattr(self, name) for name in base.__struct_fields__}
 
 
-@cache
-def _field_names(record_type: type) -> tuple[str, ...]:
-    return tuple(attrs.fields_dict(record_type))
-
-
-@attrs.frozen(kw_only=True, slots=False)
-class OrderSpec(Lineage):
+class OrderSpec(Lineage, frozen=True, kw_only=True):
     """The terms that a signal and its order share."""
 
     role: Role
@@ -117,8 +108,7 @@ class OrderSpec(Lineage):
         return f"{self.side} {plain(self.shares)} @ {plain(self.price)} {self.order_type}"
 
 
-@attrs.frozen(kw_only=True)
-class Signal(OrderSpec):
+class Signal(OrderSpec, frozen=True, kw_only=True):
     """An order that is asked for, with the quote and rank that were seen, and its refusal if it has one."""
 
     hook: str
@@ -143,7 +133,7 @@ class Signal(OrderSpec):
         return self.refusal is Reason.SUPERSEDED and (bool(self.replaces) or self.is_quote)
 
     def refused(self, refusal: Refusal) -> "Signal":
-        return attrs.evolve(self, refusal=refusal.reason, detail=refusal.detail)
+        return replace(self, refusal=refusal.reason, detail=refusal.detail)
 
 
 def signal_without_order(lineage: Lineage, shares: int, cash: int, hook: str, reason: str, now: float) -> Signal:
@@ -172,8 +162,7 @@ def signal_without_order(lineage: Lineage, shares: int, cash: int, hook: str, re
     )
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Order(OrderSpec):
+class Order(OrderSpec, frozen=True, kw_only=True):
     id: str
     state: State = State.NEW
     filled: int = 0

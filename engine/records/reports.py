@@ -8,6 +8,7 @@ import attrs
 
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.order_states import Ending, Move
+from pm_engine.engine.util.structs import Struct
 
 
 class TradeStatus(StrEnum):
@@ -25,8 +26,7 @@ class Rejection(Enum):
     OTHER = auto()
 
 
-@attrs.frozen
-class OrderMoved:
+class OrderMoved(Struct, frozen=True):
     """A move that needs no more evidence."""
 
     order_id: str
@@ -57,8 +57,7 @@ class OrderEnded:
     detail: str = ""
 
 
-@attrs.frozen(kw_only=True)
-class OrderTraded:
+class OrderTraded(Struct, frozen=True, kw_only=True):
     """One order's part in one trade. It is reported again as its settlement advances."""
 
     order_id: str

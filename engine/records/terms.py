@@ -5,26 +5,23 @@ from collections.abc import Mapping
 from functools import cache
 from itertools import takewhile
 
-import attrs
-
 from pm_engine.engine.amounts import CENT, LARGEST, MICRO, ceil_to, dollars, floor_to, micros, plain, worth
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.orders import OrderSpec, OrderType, Side
 from pm_engine.engine.records.refusals import Reason, Refusal
+from pm_engine.engine.util.structs import Struct, replace
 
 MIN_MARKETABLE_BUY = MICRO  # one dollar
 
 
-@attrs.frozen
-class Terms:
+class Terms(Struct, frozen=True):
     price: int
     shares: int
     cash: int
     max_fee: int = 0
 
 
-@attrs.frozen(kw_only=True)
-class RawTerms:
+class RawTerms(Struct, frozen=True, kw_only=True):
     """An order's form before rounding. Its size is in shares, or for a buy in cash."""
 
     side: Side
@@ -54,7 +51,7 @@ def fit_terms(
     if not (0 < raw_terms.price < MICRO and tick <= price <= MICRO - tick):
         bounds = f"{plain(tick)} to {plain(MICRO - tick)}"
         return Refusal(Reason.BAD_PRICE, f"{plain(raw_terms.price)} is outside this market's {bounds}")
-    asked = attrs.evolve(raw_terms, price=price).as_asked()
+    asked = replace(raw_terms, price=price).as_asked()
 
     if raw_terms.side is Side.BUY and not raw_terms.order_type.rests:
         # The venue spends all of such an order's cash, at whatever prices it finds up to the limit.

@@ -7,8 +7,6 @@ retry.
 
 from collections.abc import Iterable, Sequence
 
-import attrs
-
 from pm_engine.engine.amounts import CENT
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.operations import Operation, OperationState
@@ -17,6 +15,7 @@ from pm_engine.engine.records.refusals import PASSING, Reason, Refusal
 from pm_engine.engine.strategy.driver import StrategyDriver
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.views import view_operation, view_order
+from pm_engine.engine.util.structs import replace
 from pm_engine.engine.util.throttle import Throttle
 
 REPEAT_REFUSAL_SECONDS = 1  # on_order hears of the same refusal at most this often
@@ -37,7 +36,7 @@ class StrategyNotifier:
             if order.is_quote or not order.filled:
                 self._market_retries[binding] = None
         elif before and before.cancelling:  # the core may not have seen the request to cancel yet
-            binding.state.orders[order.signal_id] = attrs.evolve(view, cancelling=True)
+            binding.state.orders[order.signal_id] = replace(view, cancelling=True)
         else:
             binding.state.orders[order.signal_id] = view
         binding.instance.proposer.cancel_offers_if_raising(binding)

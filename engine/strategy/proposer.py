@@ -47,6 +47,7 @@ from pm_engine.engine.strategy.views import (
     hinders_stop,
     view_order,
 )
+from pm_engine.engine.util.structs import replace
 
 CROSSED = Refusal(Reason.BAD_PRICE, "it would trade with another of these quotes")
 
@@ -134,7 +135,7 @@ class Proposer(Generic[B]):
             buy_refusal=self._buy_refusal(binding),
         )
         if links:
-            signal = attrs.evolve(signal, **links)
+            signal = replace(signal, **links)
         if self.raising and not signal.refusal and _would_rest(signal):
             detail = f"no sell may rest until {' and '.join(sorted(self.raising))} has run without an error"
             signal = signal.refused(Refusal(Reason.STRATEGY_FAILED, detail))
@@ -152,7 +153,7 @@ class Proposer(Generic[B]):
     def cancel(self, binding: Binding, signal_id: str, reason: str) -> None:
         """Ask for an order to be cancelled, unless it has ended or that was already asked."""
         if (order := binding.state.orders.get(signal_id)) and not order.cancelling:
-            binding.state.orders[signal_id] = attrs.evolve(order, cancelling=True)
+            binding.state.orders[signal_id] = replace(order, cancelling=True)
             self._output.append(CancelWanted(signal_id, reason))
 
     def cancel_buys(self, binding: Binding, reason: str) -> None:

@@ -26,6 +26,7 @@ from pm_engine.engine.records.terms import onto_tick
 from pm_engine.engine.strategy.intents import Buy, Quotes, Sell
 from pm_engine.engine.strategy.signals import raw_terms_of
 from pm_engine.engine.strategy.views import OrderView, Outcome
+from pm_engine.engine.util.structs import replace
 
 
 class Wanted(NamedTuple):
@@ -187,7 +188,7 @@ def _wanted(intent: Buy | Sell) -> Wanted:
     price = onto_tick(raw_terms.price, micros(outcome.tick), raw_terms.side)
     shares = raw_terms.shares
     if shares is None:
-        shares = attrs.evolve(raw_terms, price=price).as_asked().shares
+        shares = replace(raw_terms, price=price).as_asked().shares
     bid = Bid.of(outcome.market, outcome.token_id, raw_terms.side, price)
     return Wanted(intent, raw_terms.side, price, floor_to(shares, CENT), bid)
 

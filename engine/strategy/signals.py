@@ -5,8 +5,6 @@ A signal also records the hook that made it and the quote that the hook saw, for
 
 from datetime import datetime, timedelta
 
-import attrs
-
 from pm_engine.engine.amounts import micros, parse_micros
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.records.orders import OrderType, Role, Side, Signal
@@ -15,6 +13,7 @@ from pm_engine.engine.records.stops import StopRule, default_exit_floor
 from pm_engine.engine.records.terms import RawTerms, Terms, fit_terms
 from pm_engine.engine.strategy.intents import Buy, Exit, Sell, Stop, storable
 from pm_engine.engine.strategy.views import EventState
+from pm_engine.engine.util.structs import asdict
 
 # The venue wants an expiry three minutes off, and ends the order one minute before it.
 MIN_LIFETIME_SECONDS = 120
@@ -61,7 +60,7 @@ def make_signal(
         side=raw_terms.side,
         order_type=raw_terms.order_type,
         post_only=raw_terms.post_only,
-        **attrs.asdict(terms),
+        **asdict(terms),
         created_at=now,
         expires_at=None if lifetime is None or refusal else now + lifetime,
         hook=hook,

@@ -20,6 +20,7 @@ from pm_engine.engine.records.orders import STOP, Order, OrderType, Role, Side, 
 from pm_engine.engine.records.refusals import Refusal
 from pm_engine.engine.records.stops import OFFER_TAG, StopRule
 from pm_engine.engine.strategy.account import AccountState
+from pm_engine.engine.util.structs import Struct
 
 
 @attrs.define
@@ -318,8 +319,7 @@ def _priced_shares(price: Number, shares: Number) -> PricedShares:
     return parse_micros(price) / MICRO, parse_micros(shares) / MICRO
 
 
-@attrs.frozen(kw_only=True)
-class OrderView:
+class OrderView(Struct, frozen=True, kw_only=True):
     """One of the strategy's orders, as it stood at one moment. Read `outcome.orders` again for the latest.
 
     `price` is in dollars a share, and `shares` and `filled` are shares. `state` is one of these:
@@ -332,7 +332,7 @@ class OrderView:
     - "REFUSED", "REJECTED": turned down by the engine, or by the venue. `reason` says why.
     """
 
-    signal_id: str = attrs.field(repr=False)
+    signal_id: str
     id: str | None  # the venue's, once admitted
     outcome: Outcome
     side: Side
@@ -351,7 +351,11 @@ class OrderView:
     lifetime: float | None  # seconds, for a GTD order
     # For the engine: the signal whose order a Replace of this one must cancel, and that order's fill in millionths.
     # It is this order's own, unless this is itself a replacement that is still pending.
-    replace_target: tuple[str, int] = attrs.field(repr=False)
+    replace_target: tuple[str, int]
+
+    def __repr__(self) -> str:
+        shown = (name for name in self.__struct_fields__ if name not in ("signal_id", "replace_target"))
+        return f"OrderView({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     @property
     def remaining(self) -> float:

@@ -11,6 +11,7 @@ from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.orders import OrderSpec, OrderType, Role, Side
 from pm_engine.engine.records.terms import RawTerms, Terms, fit_terms
 from pm_engine.engine.strategy import MIN_LIFETIME_SECONDS
+from pm_engine.engine.util.structs import asdict
 from pm_engine.formatting.display import printable
 
 LEAST_BEST_BID_MICROS = MICRO // 2
@@ -44,7 +45,7 @@ class OrderPlan:
             side=Side.BUY,
             order_type=OrderType.GTD,
             post_only=True,
-            **attrs.asdict(self.terms),
+            **asdict(self.terms),
             created_at=now,
             expires_at=now + MIN_LIFETIME_SECONDS,
         )

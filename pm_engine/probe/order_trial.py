@@ -7,7 +7,6 @@ import math
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 
-import attrs
 import trio
 
 from pm_engine.adapters.polymarket.orders import PolymarketOrders
@@ -15,6 +14,7 @@ from pm_engine.engine.amounts import plain
 from pm_engine.engine.effects import CancelRequest, SubmitRequest
 from pm_engine.engine.records.orders import Order, OrderSpec
 from pm_engine.engine.records.reports import ListedOrder, OrderEnded, OrderMoved, OrderSeen, OrderTraded, Report
+from pm_engine.engine.util.structs import replace
 from pm_engine.probe import order_checks
 from pm_engine.probe.account_checks import ProbeAccount
 from pm_engine.probe.context import Probe
@@ -181,7 +181,7 @@ class OrderTrial:
         replies = []
         for attempt in range(CANCEL_ATTEMPTS):
             await trio.sleep(attempt * PAUSE_SECONDS)
-            orders = tuple(attrs.evolve(self._order, id=each) for each in self._ids if each not in cancelled)
+            orders = tuple(replace(self._order, id=each) for each in self._ids if each not in cancelled)
             reports, reply = await self._send(CancelRequest(orders))
             replies.append(reply)
             cancelled.update(report.order_id for report in reports if isinstance(report, OrderEnded))

@@ -59,6 +59,7 @@ from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.orders import Order, OrderSpec, OrderType, Role, Side
 from pm_engine.engine.records.terms import RawTerms, fit_terms
 from pm_engine.engine.records.universe import UniverseFilter
+from pm_engine.engine.util.structs import asdict
 from pm_engine.sim import Script, scripted, serve
 from tests.conformance.recording import Frame, recording
 from tests.kit.live import WALLETS
@@ -138,7 +139,7 @@ class Adapter(Client):
         fields = {
             **dict.fromkeys(["signal_id", "strategy", "event_id", "market_id", "label", "tag", "reason"], ""),
             **form,
-            **attrs.asdict(terms),
+            **asdict(terms),
             "revision": 0,
             "token_id": self.tokens[place],
             "role": Role.DCA,

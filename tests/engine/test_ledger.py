@@ -1,11 +1,11 @@
 import random
 
-import attrs
 import pytest
 
 from pm_engine import Buy, Cancel, Sell
 from pm_engine.engine.records.ledger import Fill
 from pm_engine.engine.records.reports import OrderMoved, TradeStatus
+from pm_engine.engine.util.structs import replace
 from pm_engine.testing import make_event
 from tests.kit.stage import Stage
 
@@ -41,7 +41,7 @@ def test_a_finished_order_still_books_a_late_fill():
     stage.do(Buy(stage.yes(), price=0.42, shares=20))
     stage.do(Cancel(*stage.yes().orders))
     fill = next(news for news in stage.published if isinstance(news, Fill))
-    stage.state.order_manager.report([attrs.evolve(fill.as_report(TradeStatus.CONFIRMED), trade_id="late")], stage.now)
+    stage.state.order_manager.report([replace(fill.as_report(TradeStatus.CONFIRMED), trade_id="late")], stage.now)
     stage.wait(1)
     assert (stage.yes().held, stage.last.state, stage.last.filled, stage.cash) == (10, "CANCELLED", 10, 9995.8)
 

@@ -9,6 +9,7 @@ from pm_engine import Buy, Event, Market, Replace, Strategy
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Order, OrderSpec, OrderType, Role, Side, Signal
+from pm_engine.engine.util.structs import replace
 from pm_engine.sim import Script
 from tests.kit.live import LiveRig
 
@@ -86,7 +87,7 @@ def requotes(markets, start=0.0, seed=0):
             {"ending": "cancelled", "claim_is_final": True},
             {"state": State.CANCELLED, "detail": "it is being replaced"},
         ):
-            news.append(attrs.evolve(news[-1], **change, updated_at=news[-1].updated_at + random.random() / 10))
+            news.append(replace(news[-1], **change, updated_at=news[-1].updated_at + random.random() / 10))
         yield Batch([*rows, *news], news, news[-1].updated_at)
         rows, replaces = [], signal.signal_id
 

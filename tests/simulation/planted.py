@@ -36,6 +36,7 @@ from pm_engine.engine.stops import pricing
 from pm_engine.engine.stops.seller import StopSeller
 from pm_engine.engine.strategy.instance import Instance
 from pm_engine.engine.trading.following import Following
+from pm_engine.engine.util.structs import replace
 from pm_engine.lifecycle import scheduler
 from pm_engine.lifecycle.stream_queue import StreamQueue
 from tests.simulation.operation_checks import AT_MOST_ONCE, BOOKED_IF_RUN, INCOME_ONCE
@@ -120,7 +121,7 @@ def an_unknown_orders_reserve_is_freed(real, order):
 
 @bug_in(Ledger.book, "each fill once")
 def a_fill_is_booked_anew_at_each_status(real, ledger, order, trade, *args):
-    return real(ledger, order, attrs.evolve(trade, trade_id=f"{trade.trade_id} {trade.settlement}"), *args)
+    return real(ledger, order, replace(trade, trade_id=f"{trade.trade_id} {trade.settlement}"), *args)
 
 
 @bug_in(Ledger.remember, "each fill once", ends=CRASHES)
@@ -167,7 +168,7 @@ def a_restart_forgets_the_halts(real, store):
 
 @bug_in(arithmetic.failed, "cash and fees agree", faults=("trade failed",), fault_rate=0.3, orders=200)
 def a_failed_sale_keeps_its_profit(real, position, fill):
-    return attrs.evolve(real(position, fill), realized=position.realized)
+    return replace(real(position, fill), realized=position.realized)
 
 
 @bug_in(Ledger.book, "fills agree", "within the limits", faults=("trade revived",), fault_rate=0.3)

@@ -4,7 +4,6 @@ import dataclasses
 from decimal import Decimal
 from random import Random
 
-import attrs
 import pytest
 from eth_account import Account
 from hypothesis import given, settings
@@ -24,6 +23,7 @@ from pm_engine.adapters.polymarket.wallets import wallets_of
 from pm_engine.engine.records import orders as our_orders
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.terms import RawTerms, fit_terms
+from pm_engine.engine.util.structs import asdict
 
 SDK_NAMES = {"eoa": "EOA", "proxy": "POLY_PROXY", "safe": "GNOSIS_SAFE", "deposit": "DEPOSIT_WALLET"}
 KEYS = st.integers(1, 2**255).map(lambda number: number.to_bytes(32))
@@ -71,7 +71,7 @@ def test_orders_equal_both_sdks_byte_for_byte(wallet_type, version, neg_risk, ke
     blanks = dict.fromkeys(["signal_id", "strategy", "event_id", "market_id", "label", "tag", "reason"], "")
     order_spec = our_orders.OrderSpec(
         **blanks,
-        **attrs.asdict(terms_of(raw_terms, tick)),
+        **asdict(terms_of(raw_terms, tick)),
         revision=0,
         token_id=token_id,
         role=our_orders.Role.DCA,

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 from enum import Enum
-from typing import Literal, get_args
+from typing import Literal, get_args, get_type_hints
 
 import attrs
 import pytest
@@ -45,8 +45,8 @@ def test_every_kind_of_entry_and_bulletin_has_a_layout_on_tape():
 
 def any_value(hint):
     """Every field is drawn, also those that have a default."""
-    if attrs.has(hint):
-        return st.builds(hint, **{field.name: any_value(field.type) for field in attrs.fields(hint)})
+    if attrs.has(hint) or hasattr(hint, "__struct_fields__"):
+        return st.builds(hint, **{name: any_value(each) for name, each in get_type_hints(hint).items()})
     arguments, origin = get_args(hint), getattr(hint, "__origin__", None)
     if type(None) in arguments:
         return st.one_of(*map(any_value, arguments))

@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import closing
 from random import Random
 
-import attrs
 import pytest
 import trio
 
@@ -24,6 +23,7 @@ from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 from pm_engine.engine.records.stored import Prune
+from pm_engine.engine.util.structs import replace
 from tests.kit.maker import Requoter, open_rig, requotes
 
 
@@ -152,11 +152,11 @@ def test_in_any_course_of_packing_unpacking_and_pruning_only_old_unfilled_orders
         for now in range(10, 130, 10):
             for batch in itertools.islice(batches, random.choice([1, 70, 140])):
                 # Some rested for long, so orders do not end in the order in which they began.
-                order = attrs.evolve(batch.published[-1], updated_at=now + random.choice([0] * 30 + [25]))
+                order = replace(batch.published[-1], updated_at=now + random.choice([0] * 30 + [25]))
                 store.commit(Batch([*batch.rows[:-1], order], [*batch.published[:-1], order], order.updated_at))
                 made[order.id] = order
             for order in store.load(random.sample(sorted(made), random.randint(0, 1)), []).orders:
-                made[order.id] = late = attrs.evolve(order, filled=5)
+                made[order.id] = late = replace(order, filled=5)
                 store.commit(Batch([late], [late], now))
                 filled.add(order.id)
             cutoff = max(cutoff, now + random.choice([-100, -100, -15, 5]))

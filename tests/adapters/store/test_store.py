@@ -5,7 +5,6 @@ import sys
 import threading
 from contextlib import closing
 
-import attrs
 import pytest
 import trio
 
@@ -21,6 +20,7 @@ from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.halts import Halt, HaltKind
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.stored import Prune
+from pm_engine.engine.util.structs import replace
 from tests.kit.public_venue import PublicVenue
 from tests.kit.rig import BuyOnce, Rig
 from tests.kit.stage import Stage
@@ -84,7 +84,7 @@ async def test_a_batch_is_stored_whole_or_not_at_all_and_holds_one_stop_to_an_ou
     stage.do(Buy(stage.yes(), price=0.42, shares=10))
     stage.do(Sell(stage.yes(), price=0.9, role="stop_exit"))
     signal, stop = ([news for news in stage.published if type(news) is kind][-1] for kind in (Signal, Order))
-    twins = [attrs.evolve(signal, signal_id="twin"), attrs.evolve(stop, signal_id="twin", id="twin")]
+    twins = [replace(signal, signal_id="twin"), replace(stop, signal_id="twin", id="twin")]
     halt, alert = Halt(HaltKind.DRAIN, True, "a test", 0), Alert("code", "text", 0)
 
     with open_store(tmp_path, "paper") as store:
