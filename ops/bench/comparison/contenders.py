@@ -14,12 +14,13 @@ from pm_engine.adapters.store.result_rows import ORDER_COLUMNS, order_rows
 HERE = Path(__file__).parent.absolute()
 AMPLE = 10**7  # dollars, so that no limit refuses an order
 RISK = dict.fromkeys(("max_order", "max_market", "max_total", "max_loss"), AMPLE)
+Terms = tuple[str, float, float]  # an order's token, price and shares
 
 
 class Backtest(NamedTuple):
     load_seconds: float
     run_seconds: float
-    orders: list[tuple[float, float]]  # the price and shares of each
+    orders: list[Terms]
     filled: float  # shares
 
 
@@ -45,7 +46,7 @@ class Ours:
         run = run_to_end([*ENGINE, "backtest", "--save", "saved"], folder)
         with reading(folder / "saved") as store:
             orders = [dict(zip(ORDER_COLUMNS, row, strict=True)) for row in order_rows(store)]
-        terms = [(order["price"], order["shares"]) for order in orders]
+        terms = [(order["token_id"], order["price"], order["shares"]) for order in orders]
         return Backtest(loading.seconds, run.seconds, terms, sum(order["filled"] for order in orders))
 
 

@@ -1,5 +1,6 @@
 """What is timed. A job runs one engine once, checks its result, and returns figures by the titles of their rows."""
 
+import math
 import random
 import sqlite3
 import statistics
@@ -17,7 +18,7 @@ from kit.servers import send_at_once, wire
 from kit.stand_in import StandIn
 from kit.traffic import MIXES, Json, Market, Mix, history_clock, make_markets, write_capture
 
-from comparison.contenders import Backtest, Contender, Ours
+from comparison.contenders import Backtest, Contender, Ours, Terms
 from comparison.cues import ORDER_CUE, RESTING_PRICE, TAKEN_SHARES, limit_for, shares_for
 from comparison.session import CUE_GAP_SECONDS, Session, live_session
 
@@ -26,6 +27,8 @@ TRADES = 1 / 50  # the share of frames
 REMOVALS = 0.1  # the share of changes
 CHECKED_BOOKS = 10  # after a flood, and in a backtest that only looks
 FLUSHES = 25
+WINDOW_FRAMES = 11  # `import` gathers frames in windows of 10 ms
+FILL_TOLERANCE = 0.02  # pm-engine's immediate buy spends a sum, so it gets other shares if the ask has moved meanwhile
 LAST_FRAMES = 2000  # two seconds of history with no trade, in which the last orders arrive
 
 
@@ -105,7 +108,7 @@ def looking(trial: Trial) -> Figures:
             yield rng.choice(markets).next(trial.shape.mix)
         cued = rng.sample(markets, min(CHECKED_BOOKS, len(markets) // 2))
         for market in cued:
-            due.append((RESTING_PRICE, shares_for(market.ask_size)))
+            due.append((market.tokens[0], RESTING_PRICE, shares_for(market.ask_size)))
             yield market.change("BUY", 0, str(ORDER_CUE))
         yield from _last_frames(trial, [market for market in markets if market not in cued], rng)
 
@@ -118,15 +121,20 @@ def looking(trial: Trial) -> Figures:
 
 
 def trading(trial: Trial) -> Figures:
-    """A backtest that buys after every public trade."""
+    """A backtest that buys after every public trade.
+
+    pm-engine shows a trade at the end of its window. The asks hold still until then, so both engines see the same.
+    """
     due = []
 
     def frames(markets: list[Market], rng: random.Random) -> Iterator[Json]:
-        for _ in range(trial.frames):
-            market = rng.choice(markets)
-            frame = market.next(trial.shape.mix)
+        steady_until = dict.fromkeys(markets, 0)
+        for number, market in enumerate(rng.choices(markets, k=trial.frames)):
+            steady = number < steady_until[market]
+            frame = market.change("BUY", 1, market.random_size()) if steady else market.next(trial.shape.mix)
             if frame["event_type"] == "last_trade_price":
-                due.append((limit_for(market.ask), TAKEN_SHARES))
+                due.append((market.tokens[0], limit_for(market.ask), TAKEN_SHARES))
+                steady_until[market] = number + WINDOW_FRAMES
             yield frame
         yield from _last_frames(trial, markets, rng)
 
@@ -145,11 +153,11 @@ JOBS: dict[str, Callable[[Trial], Figures]] = {
 }
 
 
-def check_backtest(result: Backtest, due: list[tuple[float, float]], filled: float) -> None:
+def check_backtest(result: Backtest, due: list[Terms], filled: float) -> None:
     if Counter(result.orders) != Counter(due):
         wrong = (Counter(result.orders) - Counter(due)).total()
         raise BenchmarkError(f"{len(due)} orders were due. {len(result.orders)} came, {wrong} from a wrong book.")
-    if round(result.filled, 2) != filled:
+    if not math.isclose(result.filled, filled, rel_tol=FILL_TOLERANCE):
         raise BenchmarkError(f"{result.filled:g} shares were filled, not {filled:g}.")
 
 

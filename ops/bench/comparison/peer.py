@@ -44,7 +44,7 @@ class BookKeeper(Strategy):
     def __init__(self) -> None:
         super().__init__()
         self.books = {each: model.OrderBook(each, model.BookType.L2_MBP) for each in INSTRUMENT_IDS.values()}
-        self.sent: list[tuple[float, int]] = []  # the price and shares of each order
+        self.sent: list[tuple[InstrumentId, float, int]] = []  # with the price and shares of each order
         self.filled = 0.0
 
     def on_start(self) -> None:
@@ -59,7 +59,7 @@ class BookKeeper(Strategy):
         terms = Quantity(shares, SIZE_DIGITS), Price(price, PRICE_DIGITS)
         order = self.order_factory.limit(instrument_id, OrderSide.BUY, *terms, time_in_force=lasts)
         self.submit_order(order)
-        self.sent.append((price, shares))
+        self.sent.append((instrument_id, price, shares))
         return order.client_order_id
 
 
@@ -140,7 +140,9 @@ def run_backtest(strategy: BookKeeper) -> None:
     loaded = time.perf_counter()
     engine.run()
     seconds = {"load_seconds": loaded - began, "run_seconds": time.perf_counter() - loaded}
-    print(json.dumps({**seconds, "orders": strategy.sent, "filled": strategy.filled}))
+    tokens = {instrument_id: token for token, instrument_id in INSTRUMENT_IDS.items()}
+    orders = [(tokens[instrument_id], price, shares) for instrument_id, price, shares in strategy.sent]
+    print(json.dumps({**seconds, "orders": orders, "filled": strategy.filled}))
 
 
 def binary_option(token: str, instrument_id: InstrumentId, currency: model.Currency) -> model.BinaryOption:

@@ -57,7 +57,8 @@ class Account:
         """Serve one socket of the user channel."""
         for _ in messages(connection):
             if connection not in self._listeners:
-                self._listeners.append(connection)
+                self._listeners = [*self._listeners, connection]
+        self._listeners = [each for each in self._listeners if each is not connection]
 
     def answer(self, request: Request) -> object:
         """The reply, or None if the route is not the account's."""

@@ -34,7 +34,7 @@ def wire(frame: object) -> bytes:
 
 def send(connection: ServerConnection, frames: bytes) -> None:
     """Write frames that `wire` made. Framing them here, one at a time, could not keep up with a flood."""
-    with connection.protocol_mutex, suppress(OSError):
+    with connection.protocol_mutex:
         connection.socket.sendall(frames)
 
 
