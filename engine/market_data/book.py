@@ -87,7 +87,7 @@ class Book:
         size = change.size
         bid = self._bid
         ask = self._ask
-        behind = False  # whether it lies behind the best price. If not, its price is the best now
+        behind = False  # whether it lies behind the best price. If not, it moves or changes the best level
         if change.side == "BUY":
             levels = self.bids
             if price < bid:
@@ -104,11 +104,15 @@ class Book:
             levels[price] = size
         else:
             levels.pop(price, None)
+            if not behind and levels is self.bids:
+                bid = max(levels, default=0.0)
+            elif not behind:
+                ask = min(levels, default=1.0)
         if change.best_bid == bid and change.best_ask == ask and self.trusted:
-            # The venue states the same best prices, so there is no need to search for them.
+            # The venue states the same best prices, so there is no need to search the whole book for them.
             if behind:
                 return self.watchers > 0
-            if size and bid < ask:
+            if bid < ask:
                 self._bid = bid
                 self._ask = ask
                 self._update_quote()
@@ -136,8 +140,8 @@ class Book:
         """
         if stated_ask == 0:  # another way to say that there is no ask
             stated_ask = 1.0
-        bid = max(self.bids) if self.bids else 0.0
-        ask = min(self.asks) if self.asks else 1.0
+        bid = max(self.bids, default=0.0)
+        ask = min(self.asks, default=1.0)
         if stated_bid is not None and bid > stated_bid:
             self.bids = {price: size for price, size in self.bids.items() if price <= stated_bid}
             bid = max(self.bids, default=0.0)

@@ -7,7 +7,7 @@ import trio
 
 from pm_engine import Buy, Strategy
 from pm_engine.lifecycle.clock import Clock
-from tests.kit.payloads import event_row
+from tests.kit.payloads import change, event_row
 from tests.kit.rig import EPOCH
 
 
@@ -56,6 +56,35 @@ async def test_under_endless_market_data_the_tick_keeps_its_period_and_no_event_
     assert all(len(set(served[start : start + 30])) == 30 for start in range(len(served) - 30))
     filled_at = rig.query("select at from fills")[0] - EPOCH
     assert next(at for hook, at, _ in calls if hook == "on_position") - filled_at < 0.3  # a backlog is 1.5 s
+
+
+@pytest.mark.parametrize(
+    ("frame", "deep", "hooks"),
+    [
+        (change("yesa", "BUY", 0.40, 7, (0.40, 0.42)), False, ["on_market"]),
+        (change("yesa", "BUY", 0.30, 7, (0.40, 0.42)), False, []),
+        (change("yesa", "BUY", 0.30, 7, (0.40, 0.42)), True, ["on_market"]),
+        ({"event_type": "last_trade_price", "asset_id": "yesa", "side": "BUY", "price": "0.42"}, False, ["on_trade"]),
+    ],
+)
+async def test_a_frame_that_comes_alone_calls_its_hook_at_once(rig, venue, autojump_clock, frame, deep, hooks):
+    calls = []
+
+    class Listener(Strategy):
+        depth = deep
+
+        def on_market(self, ctx):
+            calls.append("on_market")
+
+        def on_trade(self, ctx, trade):
+            calls.append("on_trade")
+
+    async with rig.engine(Listener()):
+        await trio.sleep(2.5)
+        calls.clear()
+        venue.publish("yesa", frame)
+        await trio.sleep(0.0001)
+        assert calls == hooks
 
 
 async def test_missed_ticks_are_counted_and_never_made_up(rig, venue, autojump_clock, log):
