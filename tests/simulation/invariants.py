@@ -180,11 +180,15 @@ class InvariantChecker:
             self._broken("one owner for an outcome", f"{order_id} of {strategy} left beside {sorted(owners)}")
 
     def _only_pairs(self, buy):
-        """Whether the store holds enough settled shares of the other outcome, beyond those paired already."""
+        """Whether the store holds enough settled shares of the other outcome, beyond those paired already.
+
+        Shares that an operation is taking need no pair.
+        """
         asset = self._exchange.assets[buy.token_id]
         (other,) = (each.id for each in asset.listing.assets if each is not asset)
         settled = "select ifnull(sum(shares - unsettled), 0) from positions where token_id = ? and closed_at is null"
         theirs, own = (self._disk.execute(settled, [token_id]).fetchone()[0] for token_id in (other, asset.id))
+        own -= sum(each.reserved_shares.get(asset.id, 0) for each in self.operations.admitted.values() if each.open)
         return own + int(buy.taker_amount) - theirs < CENT
 
     def _on_venue_record(self, record):

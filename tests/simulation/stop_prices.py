@@ -42,7 +42,8 @@ class StopPrices:
         self._count()
         self._halted = HaltKind.LIFECYCLE in halts
         for record in records:
-            if isinstance(record, StopRule) and record.latched and record.active:
+            # One that crossed with the operator's exit is stored only as it ends, but its order has its own terms.
+            if isinstance(record, StopRule) and record.latched and (record.active or record.token_id in self._fired):
                 fired = self._fired.setdefault(record.token_id, _Fired(self._seconds))
                 fired.slippage = max(fired.slippage, record.slippage)
                 fired.floor = min(fired.floor, record.floor)
