@@ -6,11 +6,21 @@ from pathlib import Path
 API = "/api/local"
 ACTS = f"{API}/acts"
 OFFERS = f"{API}/offers"
+KEY_HEADER = "X-Command-Key"
 
 
 def token_in(folder: Path) -> str:
-    """The API's token. It is made on first use, in a file that only its owner can read."""
-    path = folder / "token"
+    """The API's token, which every request needs and the dashboard's link holds."""
+    return _secret_in(folder / "token")
+
+
+def command_key_in(folder: Path) -> str:
+    """The secret that is in no link, by which the API knows a command on the engine's own machine."""
+    return _secret_in(folder / "command-key")
+
+
+def _secret_in(path: Path) -> str:
+    """It is made on first use, in a file that only its owner can read."""
     path.touch(0o600)
     path.chmod(0o600)  # a copy of the folder may have lost it
     if not path.read_text().strip():

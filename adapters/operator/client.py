@@ -6,7 +6,7 @@ from typing import TypeVar
 import httpx
 import msgspec
 
-from pm_engine.adapters.operator.access import ACTS, OFFERS, token_in, url_file_in
+from pm_engine.adapters.operator.access import ACTS, KEY_HEADER, OFFERS, command_key_in, token_in, url_file_in
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
@@ -41,7 +41,7 @@ def _post(folder: Path, route: str, asked: ActRequest) -> httpx.Response:
         return httpx.post(
             url_file_in(folder).read_text() + route,
             content=msgspec.json.encode(asked),
-            headers={"Authorization": f"Bearer {token_in(folder)}"},
+            headers={"Authorization": f"Bearer {token_in(folder)}", KEY_HEADER: command_key_in(folder)},
             timeout=DEADLINE_SECONDS,
             trust_env=False,  # a proxy must never see the token
         )

@@ -8,6 +8,9 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
+from pm_engine.adapters.operator.access import KEY_HEADER
+from pm_engine.adapters.operator.site import ApiContext
+
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -39,6 +42,18 @@ def check_host_and_origin(headers: Headers, hosts: Iterable[str]) -> None:
 def check_token(headers: Headers, token: str) -> None:
     if not hmac.compare_digest(headers.get("Authorization", "").encode(), f"Bearer {token}".encode()):
         raise HTTPException(401, "the token is missing or wrong. `pm-engine dashboard` prints a link that holds it")
+
+
+def is_trusted(headers: Headers, site: ApiContext) -> bool:
+    """Whether the request may do what a leaked link must not: buy, name a sale's price, or change the settings."""
+    return site.trust_link or hmac.compare_digest(headers.get(KEY_HEADER, "").encode(), site.command_key.encode())
+
+
+def check_trusted(headers: Headers, site: ApiContext, action: str) -> None:
+    """Refuses a request that is not trusted. `action` completes "the link may not ..."."""
+    if not is_trusted(headers, site):
+        fix = "set trust_link = true under [operator] in the settings file, and restart the engine"
+        raise HTTPException(403, f"the dashboard's link may not {action}. To allow it, {fix}")
 
 
 def _name(url: str) -> str:

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from pm_engine.adapters.operator import ladders
+from pm_engine.adapters.operator import guard, ladders
 from pm_engine.adapters.operator.site import ApiContext
 from pm_engine.adapters.operator.stream import Stream
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
@@ -38,9 +38,11 @@ class Routes:
         return [*posts, *(Route(f"/{read.__name__}", read) for read in reads)]
 
     async def seed(self, request: Request) -> Response:
+        trusted = guard.is_trusted(request.headers, self._site)
+
         def read() -> Response:
             cursor, records = self._site.stored.seed()
-            reply = as_json({**self._site.about, "cursor": cursor, "records": records})
+            reply = as_json({**self._site.about, "trusted": trusted, "cursor": cursor, "records": records})
             if "gzip" not in request.headers.get("Accept-Encoding", ""):
                 return reply
             return Response(gzip.compress(reply.body, 1), 200, {"Content-Encoding": "gzip"}, reply.media_type)

@@ -7,7 +7,7 @@ from pathlib import Path
 import trio
 from loguru import logger
 
-from pm_engine.adapters.operator.access import token_in, url_file_in
+from pm_engine.adapters.operator.access import command_key_in, token_in, url_file_in
 from pm_engine.adapters.operator.site import ApiContext
 
 MOST_CONNECTIONS = 64
@@ -17,6 +17,7 @@ ConnectionHandler = Callable[[trio.SocketStream], Awaitable[None]]
 def bind(listen: str, folder: Path) -> socket.socket:
     host, _, port = listen.rpartition(":")
     token_in(folder)
+    command_key_in(folder)
     family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
     listener = socket.create_server((host.strip("[]"), int(port)), family=family)
     reachable = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)

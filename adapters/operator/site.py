@@ -34,6 +34,8 @@ class ApiContext:
     explain: Callable[[str], tuple[bool, list[str]]]
     about: Mapping[str, str]  # what never changes in a run
     token: str = attrs.field(repr=False)
+    command_key: str = attrs.field(repr=False)
+    trust_link: bool = False  # the token alone may do all that a command may
     hosts: Sequence[str] = ()
     _readers: trio.CapacityLimiter = attrs.Factory(lambda: trio.CapacityLimiter(READER_THREADS))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 OWN_FILES = (
     "pm-engine.db*",
     "token",
+    "command-key",
     "lock",
     "last-run",
     "operator-url",

@@ -8,7 +8,7 @@ from loguru import logger
 
 from pm_engine.adapters.disk import raise_if_disk_fault
 from pm_engine.adapters.operator import server
-from pm_engine.adapters.operator.access import token_in
+from pm_engine.adapters.operator.access import command_key_in, token_in
 from pm_engine.adapters.operator.site import ApiContext
 from pm_engine.adapters.store.overview import Overview
 from pm_engine.commands.explain import explanation_of
@@ -35,6 +35,8 @@ async def serve_operator(file: SettingsFile, listener: socket.socket, control: C
         about={"mode": file.settings.mode, "venue": urlsplit(file.url("clob_url")).hostname or ""}
         | ({"badge": "demo"} if file.demo else {}),
         token=token_in(folder),
+        command_key=command_key_in(folder),
+        trust_link=operator.trust_link,
         hosts=[*operator.hosts, operator.listen],
     )
     if file.settings.strategy:

@@ -173,6 +173,7 @@ class OperatorTable(SettingsTable):
     listen: Listen = "127.0.0.1:31342"
     metrics_listen: Listen = "127.0.0.1:31340"
     hosts: Annotated[list[Slug], Meta(description='a list of host names, such as ["trader.example.com"]')] = []
+    trust_link: Annotated[bool, Meta(description="true or false")] = False
 
 
 class StrategyTable(SettingsTable):
