@@ -1,5 +1,6 @@
 """Writes batches, recovers from them, and packs and prunes what is old."""
 
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,6 +44,7 @@ MARK_FORECAST = "update markets set has_forecast = 1 where id = ? and not has_fo
 AWAITING_RESULTS = "select distinct event_id from markets where has_forecast and payout is null order by event_id"
 LATEST_FILLS = 20  # of each open position
 MOST_PACKS_A_STEP = 8
+OUTBOX_ROWS_A_STATEMENT = 32  # each count up to this is a statement that the connection keeps
 WAL_KEPT_BYTES = 16 * 2**20  # the log grows for as long as a report or a backup reads, and would never shrink by itself
 
 
@@ -89,6 +91,13 @@ class SqliteStore:
         self._set_meta("mode", mode)
         if wallet and not stamp(connection, "wallet"):
             self._set_meta("wallet", wallet)
+
+    @contextmanager
+    def unshared(self) -> Iterator[None]:
+        """Meanwhile each page is written once, with no log. Nothing else may read the store, and a kill may ruin it."""
+        self._connection.execute("pragma journal_mode = memory").fetchall()
+        yield
+        self._connection.execute("pragma journal_mode = wal").fetchall()
 
     def keep_notes(self, notes: Sequence[str]) -> None:
         self._set_meta("notes", notes)
@@ -154,10 +163,15 @@ class SqliteStore:
         with self._transaction():
             for row in rows:
                 self._write(row)
-            self._connection.executemany(
-                "insert into outbox (at, kind, signal_id, body) values (?, ?, ?, ?)",
-                [(at, *codec.to_outbox(outbox_event)) for at, outbox_event in outbox],
-            )
+            self._append_to_outbox([(at, *codec.to_outbox(outbox_event)) for at, outbox_event in outbox])
+
+    def _append_to_outbox(self, rows: list[tuple[float, str, str | None, str]]) -> None:
+        """Many rows share a statement, as SQLite reads and writes the outbox's counter once for each."""
+        for start in range(0, len(rows), OUTBOX_ROWS_A_STATEMENT):
+            part = rows[start : start + OUTBOX_ROWS_A_STATEMENT]
+            places = ", ".join(["(?, ?, ?, ?)"] * len(part))
+            insert = f"insert into outbox (at, kind, signal_id, body) values {places}"
+            self._connection.execute(insert, list(itertools.chain.from_iterable(part)))
 
     def commit_with_upkeep(self, batch: Batch) -> None:
         self.commit(batch)

@@ -92,6 +92,7 @@ class _Run:
         supplier = self.plan.supplied and Supplier(self.plan.supplied, specs)
         with (
             open_store(folder, MODE, durable=False) as store,
+            store.unshared(),
             strategy_logging(specs, lambda line: self.log(self._now(), line), self._now),
         ):
             buffered = BufferedStore(store)

@@ -75,7 +75,9 @@ def test_every_field_of_every_row_is_stored_and_comes_back(record_type, tmp_path
             (row,) = connection.execute(f"{sql} returning *", values).fetchall()
             connection.rollback()
             if record_type in codec.TABLES:
-                assert codec.TABLES[record_type].load(dict(row)) == record
+                columns = dict(row)
+                columns.pop("has_forecast", None)  # the store sets it in `markets`, from the notes
+                assert codec.TABLES[record_type].load(columns) == record
 
     with closing(sqlite3.connect(database_in(tmp_path))) as connection:
         connection.row_factory = sqlite3.Row
