@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import TypeAlias
 
 MICRO = 1_000_000  # one dollar, or one share
@@ -14,13 +15,18 @@ Number: TypeAlias = int | float | str | Decimal
 
 def parse_micros(value: Number) -> int:
     """Convert a user's number by its decimal spelling, so that 16.9 never becomes 16.899999."""
+    if (amount := _micros_of_text(str(value))) is None:
+        raise ValueError(f"expected a number no larger than {LARGEST:,}, got {value!r}")
+    return amount
+
+
+@lru_cache(maxsize=4096)  # a strategy gives the same few prices and sizes again and again
+def _micros_of_text(text: str) -> int | None:
     try:
-        number = Decimal(str(value))
-        if abs(number) <= LARGEST:
-            return round(number * MICRO)
+        number = Decimal(text)
+        return round(number * MICRO) if abs(number) <= LARGEST else None
     except ArithmeticError:
-        pass
-    raise ValueError(f"expected a number no larger than {LARGEST:,}, got {value!r}")
+        return None
 
 
 def micros(value: float) -> int:

@@ -388,7 +388,7 @@ class Core:
         state = self._state
         state.journal.written()
         state.timings.commit.add(now - batch.at)
-        state.deepest_queues |= state.queue_depths()
+        state.note_queue_depths()
         show_stored(state, batch.published, now)
         state.pnl_sampler.stored(batch.published)
         for record in batch.published:

@@ -23,6 +23,7 @@ from pm_engine.engine.records.reports import Report
 from pm_engine.engine.records.risk import Limits
 from pm_engine.engine.records.strategies import StrategyState
 from pm_engine.engine.records.wallet import WalletReading
+from pm_engine.engine.util.structs import Struct
 
 
 @attrs.define
@@ -137,22 +138,19 @@ MarketEvent: TypeAlias = (
 TimedEvent: TypeAlias = tuple[float, MarketEvent]
 
 
-@attrs.frozen
-class Committed:
+class Committed(Struct, frozen=True):
     """The batch is on disk."""
 
     batch: Batch
 
 
-@attrs.frozen
-class RequestAnswered:
+class RequestAnswered(Struct, frozen=True):
     request: VenueRequest
     reports: Sequence[Report]
     sent_at: float | None = None  # for the metrics of delays. None where time is only simulated
 
 
-@attrs.frozen
-class PaperRequestSent:
+class PaperRequestSent(Struct, frozen=True):
     """The request goes to the paper venue, which is part of the shards and reports from there."""
 
     request: VenueRequest

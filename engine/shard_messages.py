@@ -16,6 +16,7 @@ from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.risk import AccountTotals
 from pm_engine.engine.records.shard_output import ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopConditions, StopRule
+from pm_engine.engine.util.structs import Struct
 
 
 @attrs.frozen
@@ -54,15 +55,13 @@ class ReleaseEvent:
     event_id: str
 
 
-@attrs.frozen
-class ShowRecords:
+class ShowRecords(Struct, frozen=True):
     """These are stored, or are operations that were refused, so strategies may hear of them."""
 
     records: Sequence[Order | Position | Operation]
 
 
-@attrs.frozen
-class ShowAccount:
+class ShowAccount(Struct, frozen=True):
     """The account's totals, and what else has changed since the last of these."""
 
     totals: AccountTotals
@@ -148,8 +147,7 @@ class TakeOverStop:
     rule: StopRule
 
 
-@attrs.frozen
-class SendOnPaper:
+class SendOnPaper(Struct, frozen=True):
     order: Order
     cancel: bool
 

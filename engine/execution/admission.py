@@ -75,6 +75,8 @@ class Admission:
         # A new replacement or stop supersedes the signal that is held for its slot.
         wanted = {new.slot for new in signals if not new.refusal and (new.takes_turns or new.role.urgency == STOP)}
         candidates = [*self.held.release(wanted, now), *signals]
+        if not candidates and not self.held.blocked:
+            return []
         latest = {signal.slot: signal for signal in candidates if not signal.refusal}
         new_ids = {signal.signal_id for signal in signals}
         refused = []
@@ -116,6 +118,8 @@ class Admission:
 
     def _batches_in_order(self, signals: Sequence[Signal]) -> list[list[Signal]]:
         """The legs of each batch, most urgent batch first. A signal without a batch is a single leg."""
+        if len(signals) == 1:
+            return [[*signals]]
         batches: dict[str, list[Signal]] = {}
         for signal in signals:
             batches.setdefault(signal.batch or signal.signal_id, []).append(signal)

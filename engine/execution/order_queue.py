@@ -127,8 +127,9 @@ class OrderQueue:
 
     def expect(self, legs: tuple[Order, ...]) -> None:
         """Note orders that were just admitted. They are queued only when `stored` reports their commit."""
-        self._unsent |= {order.id: legs for order in legs}
-        self._unsent_by_urgency.update(order.role.urgency for order in legs)
+        for order in legs:
+            self._unsent[order.id] = legs
+            self._unsent_by_urgency[order.role.urgency] += 1
 
     def dequeue(self, order: Order) -> tuple[Order, ...]:
         """Take back an order that has never left. Its other legs come back with it."""
@@ -180,6 +181,8 @@ class OrderQueue:
 
     def pop(self, now: float, may_leave: MayLeave) -> VenueRequest | None:
         """The most urgent request that may leave now. Orders that `may_leave` turns down are dropped."""
+        if self.due == math.inf:
+            return None
         request = (
             self._pop_cancels("stop", now)
             or self._pop_submits("stop", now, may_leave)

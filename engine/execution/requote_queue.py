@@ -151,6 +151,8 @@ class RequoteQueue:
 
     def take_dangerous(self) -> list[Order]:
         """The orders that must not rest while their replacements wait."""
+        if not self._changed:
+            return []
         queues = [self._markets[market_id] for market_id in sorted(self._changed) if market_id in self._markets]
         self._changed.clear()
         return [order for queue in queues for order in self._dangerous_in(queue)]

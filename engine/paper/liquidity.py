@@ -4,8 +4,7 @@ A market's two books show the same orders: an offer of one outcome at p is a bid
 venue treats every order as a bid for one of the two outcomes. Prices and shares are in millionths.
 """
 
-from collections import Counter, deque
-from itertools import takewhile
+from collections import deque
 
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.market_data.book import Book
@@ -43,7 +42,9 @@ class Liquidity:
     """
 
     def __init__(self) -> None:
-        self._taken: Counter[Bid] = Counter()
+        self._taken: dict[Bid, int] = {}
+        # The same as a book holds it: the side of the market, the price as a bid and as an ask, and the shares.
+        self._as_floats: dict[Bid, tuple[int, float, float, float]] = {}
         self._refills: deque[tuple[float, int, int]] = deque()  # when, the side of the market, and the shares
         self._missing = [0, 0]  # the sums of those shares, by side
 
@@ -59,17 +60,20 @@ class Liquidity:
             self.mark_taken(level, shares)
 
     def mark_taken(self, level: Bid, shares: int) -> None:
-        self._taken[level] += shares
+        self._set_taken(level, self._taken.get(level, 0) + shares)
 
     def against(self, book: Book, bid: Bid) -> list[tuple[Bid, int]]:
         """The levels that `bid` would trade with, best first, and the shares left in each."""
         outcome, lowest_price = bid.counterpart
-        if book.market.token_ids[outcome] == book.token_id:
-            prices = map(micros, sorted(book.bids, reverse=True))
-        else:
-            prices = map(_complement, sorted(book.asks))
-        levels = [Bid(outcome, price) for price in takewhile(lambda price: price >= lowest_price, prices)]
-        found = [(level, left) for level in levels if (left := real_shares(book, level) - self._taken[level]) > 0]
+        as_bids = book.market.token_ids[outcome] == book.token_id
+        found = []
+        for shown_price in sorted(book.bids, reverse=True) if as_bids else sorted(book.asks):
+            price = micros(shown_price) if as_bids else MICRO - micros(shown_price)
+            if price < lowest_price:
+                break
+            level = Bid(outcome, price)
+            if (left := real_shares(book, level) - self._taken.get(level, 0)) > 0:
+                found.append((level, left))
         return _less_the_best(found, self._missing[outcome]) if book.coarse else found
 
     def follow(self, book: Book, now: float) -> None:
@@ -80,14 +84,26 @@ class Liquidity:
         while self._refills and self._refills[0][0] <= now:
             _, outcome, shares = self._refills.popleft()
             self._missing[outcome] -= shares
-        for level, taken in self._taken.items():  # this runs at every change of the book, and seldom finds one
-            if real_shares(book, level) < taken:
-                self._taken = +Counter({each: min(n, real_shares(book, each)) for each, n in self._taken.items()})
-                return
+        for level, taken in list(self._taken.items()):
+            if (shown := real_shares(book, level)) < taken:
+                self._set_taken(level, shown)
 
+    def still_shown_by(self, book: Book) -> bool:
+        """Whether shares are taken, and `follow` would change nothing. It is asked at every change of the book."""
+        if self._refills or not self._taken:
+            return False
+        token_ids = book.market.token_ids
+        for outcome, as_bid, as_ask, shares in self._as_floats.values():
+            shown = book.bids.get(as_bid, 0) if token_ids[outcome] == book.token_id else book.asks.get(as_ask, 0)
+            if shown < shares:
+                return False
+        return True
 
-def _complement(price: float) -> int:
-    return MICRO - micros(price)
+    def _set_taken(self, level: Bid, shares: int) -> None:
+        self._taken[level] = shares
+        self._as_floats[level] = level.outcome, level.price / MICRO, (MICRO - level.price) / MICRO, shares / MICRO
+        if not shares:
+            del self._taken[level], self._as_floats[level]
 
 
 def _less_the_best(levels: list[tuple[Bid, int]], missing: int) -> list[tuple[Bid, int]]:

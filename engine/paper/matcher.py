@@ -116,6 +116,8 @@ class Matcher:
 
     def book_moved(self, book: Book, now: float) -> None:
         if book.trusted and (paper_market := self._markets.get(book.market.id)):
+            if not paper_market.resting and paper_market.liquidity.still_shown_by(book):
+                return
             paper_market.book_moved(book, now)
             if paper_market.idle:
                 self.drop(book.market, now)
@@ -134,10 +136,13 @@ class Matcher:
 
     def _arrive(self, order: Order, now: float) -> None:
         book = self._books.by_token[order.token_id]
-        bid = bid_in(book, order.side, order.price)
-        takes = not book.trusted or bool(self._paper_market(book.market).liquidity.against(book, bid))
-        delay = book.market.delay if takes and not order.post_only else 0
+        delayed = book.market.delay and not order.post_only and self._may_take(order, book)
+        delay = book.market.delay if delayed else 0
         self._schedule(now + delay, partial(self._match, order, now + delay + BOOK_WAIT_SECONDS))
+
+    def _may_take(self, order: Order, book: Book) -> bool:
+        bid = bid_in(book, order.side, order.price)
+        return not book.trusted or bool(self._paper_market(book.market).liquidity.against(book, bid))
 
     def _match(self, order: Order, give_up_at: float, now: float) -> None:
         book = self._books.by_token[order.token_id]

@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal
+from functools import lru_cache
 
 import attrs
 
@@ -38,5 +39,12 @@ class FeeSchedule:
     def _exact(self, price: int, shares: int, maker: bool) -> Decimal:
         if not self.rate or (maker and self.taker_only):
             return Decimal(0)
-        odds = Decimal(price * (MICRO - price)) / MICRO**2
-        return shares * Decimal(str(self.rate)) * odds ** Decimal(str(self.exponent))
+        rate, curve = _factors(self.rate, self.exponent, price)
+        return shares * rate * curve
+
+
+@lru_cache(maxsize=4096)
+def _factors(rate: float, exponent: float, price: int) -> tuple[Decimal, Decimal]:
+    """The rate, and the part of the fee that depends on the price."""
+    odds = Decimal(price * (MICRO - price)) / MICRO**2
+    return Decimal(str(rate)), odds ** Decimal(str(exponent))

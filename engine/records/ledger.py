@@ -136,7 +136,7 @@ class Account(Struct, frozen=True):
 
     @property
     def income(self) -> int:
-        return sum(self.income_by_kind.values())
+        return sum(self.income_by_kind.values()) if self.entered else 0
 
     @property
     def booked_profit(self) -> int:

@@ -5,6 +5,7 @@ from enum import StrEnum
 import attrs
 
 from pm_engine.engine.records.quotes import QuoteCounts
+from pm_engine.engine.util.structs import Struct
 
 
 @attrs.frozen
@@ -18,8 +19,7 @@ class Sample:
     broken_books: int  # those that wait for a snapshot
 
 
-@attrs.frozen
-class Markout:
+class Markout(Struct, frozen=True):
     """The midpoint of a fill's outcome, some seconds after it."""
 
     order_id: str

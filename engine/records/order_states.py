@@ -8,6 +8,7 @@ what became of it. No move reopens a closed order, though a late fill can still 
 """
 
 from enum import StrEnum
+from functools import cache
 from typing import Literal, TypeAlias, assert_never
 
 
@@ -31,6 +32,7 @@ Move: TypeAlias = Literal["accepted", "rejected", "no_reply", "absent", "part_fi
 _ENDINGS: dict[Move, State] = {"filled": State.FILLED, "cancelled": State.CANCELLED, "expired": State.EXPIRED}
 
 
+@cache
 def after(state: State, move: Move) -> State:
     """The state after a move. Reports come late, twice and out of order, so an unlisted move changes nothing."""
     moves: dict[Move, State]

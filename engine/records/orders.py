@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from pm_engine.engine.amounts import CENT, MICRO, plain
 from pm_engine.engine.records.order_states import OPEN, Ending, State
 from pm_engine.engine.records.refusals import Reason, Refusal
-from pm_engine.engine.util.structs import Struct, replace
+from pm_engine.engine.util.structs import Struct, astuple, replace
 
 
 class Side(StrEnum):
@@ -22,7 +22,7 @@ class OrderType(StrEnum):
 
     @property
     def rests(self) -> bool:
-        return self in (OrderType.GTC, OrderType.GTD)
+        return self in _RESTING
 
 
 class Role(StrEnum):
@@ -35,12 +35,18 @@ class Role(StrEnum):
     @property
     def urgency(self) -> int:
         """Lower is admitted and sent first."""
-        if self in (Role.INITIAL_ENTRY, Role.DCA):
-            return ENTRY
-        return TARGET if self is Role.TARGET_EXIT else STOP
+        return _URGENCIES[self]
 
 
 STOP, TARGET, ENTRY = range(3)  # the urgencies
+_URGENCIES = {
+    Role.INITIAL_ENTRY: ENTRY,
+    Role.DCA: ENTRY,
+    Role.TARGET_EXIT: TARGET,
+    Role.STOP_EXIT: STOP,
+    Role.RANK_EXIT: STOP,
+}
+_RESTING = frozenset({OrderType.GTC, OrderType.GTD})
 CASH_DUST_MICROS = 100  # an immediate buy with less than this left unspent is complete
 Slot: TypeAlias = tuple[str, str, int, str]  # token, strategy, urgency and tag
 _QUOTE_TAG = "(quote "
@@ -68,7 +74,7 @@ class Lineage(Struct, frozen=True, kw_only=True, gc=False):
 
     def fields_of(self, base: type["Lineage"]) -> dict[str, Any]:
         """The values of the fields that this has from `base`, to build another record from."""
-        return {name: getattr(self, name) for name in base.__struct_fields__}
+        return dict(zip(base.__struct_fields__, astuple(self), strict=False))  # those of a base come first
 
 
 class OrderSpec(Lineage, frozen=True, kw_only=True):

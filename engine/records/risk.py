@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 
 import attrs
 
+from pm_engine.engine.util.structs import Struct, field
+
 
 @attrs.frozen
 class Baseline:
@@ -71,13 +73,12 @@ class Limits:
     budgets: Mapping[str, int] = attrs.Factory(dict)  # by strategy
 
 
-@attrs.frozen(kw_only=True)
-class AccountTotals:
+class AccountTotals(Struct, frozen=True, kw_only=True):
     """The figures of the whole account that strategies are shown."""
 
     limits: Limits | None = None  # None until the core has said
     free_cash: int = 0
     exposure: int = 0
-    strategy_exposure: Mapping[str, int] = attrs.Factory(dict)
+    strategy_exposure: Mapping[str, int] = field(default_factory=dict)
     equity: int = 0
     profit_today: int = 0

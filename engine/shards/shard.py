@@ -396,7 +396,8 @@ class Shard:
     def _book_touched(self, book: Book, now: float) -> None:
         if book.watchers:
             self._paper.book_moved(book, now)
-            self.stops.book_moved(book, now)
+            if self.stops.active_stops:
+                self.stops.book_moved(book, now)
         moved, book.shown = book.quote != book.shown, book.quote
         bindings = self._bindings[book.token_id]
         for binding in bindings:

@@ -20,6 +20,10 @@ MAX_TEXT_CHARACTERS = 500
 
 Figure: TypeAlias = float | str | None
 
+_ORDER_TYPES = dict(OrderType.__members__)
+_BUY_ROLES = [role for role in Role if role.urgency == ENTRY]
+_SELL_ROLES = [role for role in Role if role.urgency != ENTRY]
+
 
 # Intents mark each field `kw_only`: before attrs 25.4, marking the class would make `outcome` keyword-only too.
 @attrs.frozen
@@ -40,9 +44,9 @@ class Placement:
         """The order type, with its default filled in: GTD if `expires` is given, and otherwise GTC."""
         if self.order_type is None:
             return OrderType.GTC if self.expires is None else OrderType.GTD
-        if (name := str(self.order_type).upper()) not in OrderType.__members__:
+        if (kind := _ORDER_TYPES.get(str(self.order_type).upper())) is None:
             raise ValueError(f"order_type must be one of {', '.join(OrderType)}, not {self.order_type!r}")
-        return OrderType(name)
+        return kind
 
     def _validate(self, role: str, roles: list[Role], **numbers: Number | None) -> None:
         if not isinstance(self.outcome, Outcome):
@@ -51,7 +55,8 @@ class Placement:
             raise ValueError("price is None: bid and ask are None while a side is empty or untrusted")
         for name, value in {"price": self.price, "shares": self.shares, **numbers}.items():
             try:
-                parse_micros(0 if value is None else value)
+                if value is not None:
+                    parse_micros(value)
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
         if role not in roles:
@@ -91,7 +96,7 @@ class Buy(Placement):
     role: Role | str = attrs.field(kw_only=True, default=Role.INITIAL_ENTRY)
 
     def __attrs_post_init__(self) -> None:
-        self._validate(self.role, [role for role in Role if role.urgency == ENTRY], cash=self.cash)
+        self._validate(self.role, _BUY_ROLES, cash=self.cash)
         if (self.shares is None) == (self.cash is None):
             raise ValueError("give a Buy either shares= or cash=")
 
@@ -109,7 +114,7 @@ class Sell(Placement):
     role: Role | str = attrs.field(kw_only=True, default=Role.TARGET_EXIT)
 
     def __attrs_post_init__(self) -> None:
-        self._validate(self.role, [role for role in Role if role.urgency != ENTRY])
+        self._validate(self.role, _SELL_ROLES)
 
 
 @attrs.frozen

@@ -388,7 +388,7 @@ def view_order(order_spec: Signal | Order, outcome: Outcome) -> OrderView:
     if isinstance(order_spec, Order):
         order = order_spec
         refusal = None
-        state: str = order.state.value
+        state = str(order.state)
         replace_target = order.signal_id, order.filled
     else:
         order = None

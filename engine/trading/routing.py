@@ -13,7 +13,7 @@ from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import STOP, Order, Side, Signal
 from pm_engine.engine.records.paper import RewardSample
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
-from pm_engine.engine.records.shard_output import CancelWanted, Closure, FillHandled, Follows, ShardOutput
+from pm_engine.engine.records.shard_output import CancelWanted, Closure, FillHandled, Follows, PaperReport, ShardOutput
 from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyState
 from pm_engine.engine.shard_messages import HoldBack, ShowRecords, ShowRefusal, WorkerDied
@@ -26,26 +26,52 @@ from pm_engine.engine.trading.unlisted import follow_unlisted
 MOST_ANNOUNCED = 5000  # markets; the rest wait for the next whole reading of the listings
 
 
+class _SortedOutput:
+    """A shard's output by kind, each in the order in which it came."""
+
+    def __init__(self, output: Iterable[ShardOutput]) -> None:
+        self.paper_reports: list[PaperReport] = []
+        self.signals: list[Signal] = []
+        self.operations: list[Operation] = []
+        self.cancels: list[CancelWanted] = []
+        self.follows: list[Follows] = []
+        self.records: list[ShardOutput] = []  # all the rest
+        self.alerts = 0  # among those
+        for item in output:
+            if type(item) is Signal:
+                self.signals.append(item)
+            elif type(item) is OrderMoved or type(item) is OrderTraded:
+                self.paper_reports.append(item)
+            elif type(item) is CancelWanted:
+                self.cancels.append(item)
+            elif type(item) is Follows:
+                self.follows.append(item)
+            elif type(item) is Operation:
+                self.operations.append(item)
+            else:
+                self.records.append(item)
+                self.alerts += type(item) is Alert
+
+
 def take_shard_output(state: TradingState, now: float) -> bool:
     """Decide on all that waits, in an order that does not depend on which shard had what. False if nothing did."""
     shard, manager = state.shard, state.order_manager
     manager.admission.blind = shard.blind  # also with no output, as a queued split may be waiting for it
     if not (shard.output or manager.refused or manager.admission.held.release_due or manager.requotes.due <= now):
         return False
-    output = shard.output.copy()
-    shard.output.clear()
-    if not output or not all(isinstance(item, Alert) for item in output):  # a stuck stop alerts at every tick
+    output = _SortedOutput(shard.output)
+    if not shard.output or output.alerts < len(shard.output):  # a stuck stop alerts at every tick
         state.changes += 1
-    paper_reports = [item for item in output if isinstance(item, OrderMoved | OrderTraded)]
-    signals = [item for item in output if isinstance(item, Signal)]
-    cancels = [item for item in output if isinstance(item, CancelWanted)]
+    shard.output.clear()
+    signals, operations = output.signals, output.operations
 
-    manager.report(sorted(paper_reports, key=attrgetter("order_id")), now)
-    manager.admission.held.unseen_fills.note(item for item in output if isinstance(item, Follows))
+    if output.paper_reports:
+        manager.report(sorted(output.paper_reports, key=attrgetter("order_id")), now)
+    if output.follows:
+        manager.admission.held.unseen_fills.note(output.follows)
     refused = manager.admission.decide(signals, now)
-    operations = [item for item in output if isinstance(item, Operation)]
-    refused_operations = state.operations.decide(operations, now)
-    for cancel in sorted(cancels, key=attrgetter("signal_id")):
+    refused_operations = state.operations.decide(operations, now) if operations else []
+    for cancel in sorted(output.cancels, key=attrgetter("signal_id")):
         state.operations.withdraw(cancel.signal_id, cancel.reason, now)
         if withdrawn := manager.cancel_signal(cancel.signal_id, cancel.reason, now):
             refused.append(withdrawn)
@@ -59,7 +85,7 @@ def take_shard_output(state: TradingState, now: float) -> bool:
         shard.receive(ShowRefusal(signal), now)
     if refused_operations:
         shard.receive(ShowRecords(refused_operations), now)
-    for item in output:
+    for item in output.records:
         _take_record(state, item, now)
     turned_down = {each.signal_id for each in (*refused, *refused_operations)}
     show_account(state, now, [each.signal_id for each in (*signals, *operations) if each.signal_id not in turned_down])
@@ -125,9 +151,9 @@ def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: 
 
 def _is_shown(record: object) -> TypeGuard[Order | Position | Operation]:
     """A strategy is told of a refusal at once, and of a redemption by its positions."""
-    if isinstance(record, Operation):
+    if type(record) is Operation:
         return not record.refusal and record.kind != "redeem"
-    return isinstance(record, Order | Position)
+    return type(record) is Order or type(record) is Position
 
 
 def _take_record(state: TradingState, item: ShardOutput, now: float) -> None:

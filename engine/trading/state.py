@@ -94,7 +94,7 @@ class TradingState:
         self.slow_hook_at = -math.inf  # when the last one ended
         self.counts: Counter[str] = Counter()
         self.timings = Timings()
-        self.deepest_queues: Counter[str] = Counter()
+        self.deepest_queues: dict[str, int] = {}
 
     @property
     def warm(self) -> bool:
@@ -104,9 +104,16 @@ class TradingState:
         """Those in which there is an order, a position or a signal that waits."""
         return {stake.event_id for stake in (*self.ledger.stakes(), *self.order_manager.admission.held.signals)}
 
-    def queue_depths(self) -> Counter[str]:
-        return Counter(
-            rows=len(self.journal.pending.rows),
-            requests=self.order_manager.order_queue.waiting,
-            hooks=self.shard.waiting_hooks,
-        )
+    def queue_depths(self) -> dict[str, int]:
+        return {
+            "rows": len(self.journal.pending.rows),
+            "requests": self.order_manager.order_queue.waiting,
+            "hooks": self.shard.waiting_hooks,
+        }
+
+    def note_queue_depths(self) -> None:
+        if self.replaying:
+            return
+        for queue, depth in self.queue_depths().items():
+            if depth > self.deepest_queues.get(queue, 0):
+                self.deepest_queues[queue] = depth

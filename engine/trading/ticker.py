@@ -62,7 +62,7 @@ class Ticker:
             state.counts[Count.TICKS_SKIPPED] += missed
         if not state.replaying:
             state.timings.tick_delay.add(now - self.due)
-            state.deepest_queues |= state.queue_depths()
+        state.note_queue_depths()
         self.due += (missed + 1) * TICK_SECONDS
         self._parts.run(now)
         if not state.replaying and now - self._saved_at >= SAVE_COUNTERS_SECONDS:

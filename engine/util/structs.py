@@ -7,11 +7,11 @@ engine takes from msgspec: encoding is for the adapters.
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 if TYPE_CHECKING:
     from dataclasses import replace  # so that the names and types of the changes are checked
 else:
     from msgspec.structs import replace
 
-__all__ = ["Struct", "asdict", "field", "replace"]
+__all__ = ["Struct", "asdict", "astuple", "field", "replace"]
