@@ -3,8 +3,8 @@
     peer.py live URLS_AS_JSON
     peer.py backtest STRATEGY
 
-The peer is given its fastest set-up that we know: it logs only errors, analyses nothing after a backtest, and its
-strategies keep their own books, because a book that is read from its cache is copied.
+The peer is given its fastest set-up that we know: it logs only errors, caches no past trades, and analyses nothing
+after a backtest. Its strategies keep their own books, because a book that is read from its cache is copied.
 """
 
 import json
@@ -20,7 +20,7 @@ from cues import CANCEL_CUE, ORDER_CUE, RESTING_PRICE, TAKEN_SHARES, limit_for, 
 from nautilus_trader import model
 from nautilus_trader.adapters import polymarket
 from nautilus_trader.backtest import BacktestEngine, BacktestEngineConfig
-from nautilus_trader.common import Environment, LoggerConfig, LogLevel
+from nautilus_trader.common import CacheConfig, Environment, LoggerConfig, LogLevel
 from nautilus_trader.live import LiveNode
 from nautilus_trader.model import BookAction, InstrumentId, OrderBookDelta, OrderSide, Price, Quantity
 from nautilus_trader.trading import Strategy
@@ -32,6 +32,7 @@ LAST_FLAG = 128  # on the last delta of a frame
 SNAPSHOT_FLAG = 32
 SIDES = {"BUY": OrderSide.BUY, "SELL": OrderSide.SELL}
 ERRORS_ONLY = LoggerConfig(stdout_level=LogLevel.ERROR)
+SMALL_CACHE = CacheConfig(tick_capacity=1)  # by default, each instrument sets room aside for 10,000 trades
 INSTRUMENT_IDS = {
     token: InstrumentId.from_str(f"{market['conditionId']}-{token}.POLYMARKET")
     for event in json.loads(Path("events.json").read_text())
@@ -114,6 +115,7 @@ def run_live(urls: dict[str, str]) -> None:
         passphrase=os.environ["POLYMARKET_API_PASSPHRASE"],
     )
     builder = LiveNode.builder("PEER", model.TraderId("PEER-1"), Environment.LIVE).with_logging(ERRORS_ONLY)
+    builder = builder.with_cache_config(SMALL_CACHE)
     builder = builder.add_data_client(None, polymarket.PolymarketDataClientFactory(), data)
     node = builder.add_exec_client(None, polymarket.PolymarketExecutionClientFactory(), execution).build()
     node.add_strategy(Cued())
@@ -123,7 +125,7 @@ def run_live(urls: dict[str, str]) -> None:
 def run_backtest(strategy: BookKeeper) -> None:
     """Prints the seconds of the loading and of the run, and what was traded."""
     usdc = model.Currency.from_str("USDC")
-    engine = BacktestEngine(BacktestEngineConfig(logging=ERRORS_ONLY, run_analysis=False))
+    engine = BacktestEngine(BacktestEngineConfig(logging=ERRORS_ONLY, cache=SMALL_CACHE, run_analysis=False))
     engine.add_venue(
         venue=model.Venue("POLYMARKET"),
         oms_type=model.OmsType.NETTING,

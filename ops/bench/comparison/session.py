@@ -66,7 +66,7 @@ class Session:
         for turn, market in enumerate(markets, start=1):
             for number in range(round((turn - 1) * gap * rate), round(turn * gap * rate)):
                 other = self.rng.choice(uncued)
-                script.append((number / rate, other, wire(other.next(self.mix))))
+                script.append(((number + 0.5) / rate, other, wire(other.next(self.mix))))
             uncued.remove(market)
             script.append((turn * gap, market, wire(self.cue(action, market))))
         last_sent_at = {}
