@@ -529,6 +529,8 @@ SEEN_MARKET = Layout(
         "shown_to": "shown_to",
         "at": "at",
         "payout": "payout",
+        "yes_name": "yes_name",
+        "no_name": "no_name",
     },
 )
 CURSOR = Layout(Cursor, {"name": "name", "since": "since", "key": "key"})

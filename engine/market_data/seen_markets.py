@@ -15,4 +15,5 @@ def seen_markets(before: Event | None, event: Event, shown_to: str, now: float) 
 
 def seen_market(event_id: str, market: Market, shown_to: str, now: float) -> SeenMarket:
     names = market.id, event_id, market.slug, market.question, *market.token_ids
-    return SeenMarket(*names, market.state, shown_to, now, market.payouts[0] if market.payouts else None)
+    payout = market.payouts[0] if market.payouts else None
+    return SeenMarket(*names, market.state, shown_to, now, payout, *market.outcome_names)

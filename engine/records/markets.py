@@ -285,6 +285,8 @@ class SeenMarket:
     shown_to: str  # the strategies whose filters take its event
     at: float
     payout: float | None = None  # dollars a share of `yes_token`, its first outcome, once it is resolved
+    yes_name: str = ""  # that outcome's name
+    no_name: str = ""
 
 
 @attrs.frozen

@@ -28,6 +28,7 @@ from pm_engine.adapters.store.migrations import (
     format_12,
     format_13,
     format_14,
+    format_15,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -57,6 +58,7 @@ STEPS: list[MigrationStep] = [
     format_12,
     format_13,
     format_14,
+    format_15,
 ]
 FORMAT = len(STEPS)
 
