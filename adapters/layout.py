@@ -85,6 +85,15 @@ class Each:
 
 
 @attrs.frozen
+class AsJson:
+    """A value that is stored as JSON text, so that it fits in one column."""
+
+    dump: Callable[[Any], str]
+    load: Callable[[str], Any]
+    stored_type = str
+
+
+@attrs.frozen
 class KeyedBy:
     """A mapping from the values of a `Choice` to integers."""
 

@@ -4,12 +4,13 @@ In each mapping the stored name is on the left, and the engine's own on the righ
 the right side. A change on the left is a new format: see docs/formats.md.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from pm_engine.adapters.layout import AsText, Choice, Each, Field, KeyedBy, Layout, OrNone
+from pm_engine.adapters.layout import AsJson, AsText, Choice, Each, Field, KeyedBy, Layout, OrNone
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.cash import CashCheck, CashEntry, CashKind, Difference, IncomeCursor, Payment, RecentEntry
 from pm_engine.engine.records.chain import SignedTransaction
@@ -346,7 +347,8 @@ TRANSACTIONS = Layout(
 )
 BOOKED_TRANSACTION = Layout(BookedTransaction, {"hash": "hash", "at": "at"})
 BY_HAND = Layout(ByHandCursor, {"since": "since"})
-STOP = Layout(
+_INNER_STOP = AsJson(lambda rule: STOP.to_json(rule), lambda text: STOP.from_json(text))
+STOP: Layout[StopRule] = Layout(
     StopRule,
     {
         "token_id": "token_id",
@@ -363,6 +365,9 @@ STOP = Layout(
         "min_price": "min_price",
         "waited": "waited",
         "latched": "latched",
+        "operator": "operator",
+        "keep": "keep",
+        "set_aside": ("set_aside", OrNone(_INNER_STOP)),
         "active": "active",
     },
 )
@@ -407,7 +412,18 @@ RISK = Layout(
 SOUND_MARKS = Layout(SoundMarks, {"marks": "marks", "proven": "proven"})
 PHASE_CHANGE = Layout(PhaseChange, {"phase": ("phase", PHASE), "at": "at"})
 ALERT = Layout(Alert, {"code": ("code", AsText()), "text": "text", "at": "at", "subject": "subject"})
-ACT = Layout(Act, {"who": "who", "what": "what", "done": "done", "result": "result", "at": "at"})
+ACT = Layout(
+    Act,
+    {
+        "who": "who",
+        "what": "what",
+        "done": "done",
+        "result": "result",
+        "at": "at",
+        "subjects": ("subjects", AsJson(json.dumps, lambda text: tuple(json.loads(text)))),
+        "request_id": "request_id",
+    },
+)
 ACCOUNT = Layout(
     Account,
     {

@@ -89,3 +89,5 @@ class Act:
     done: bool
     result: str
     at: float
+    subjects: tuple[str, ...] = ()  # the ids of the orders, signals, operations, positions and tokens that it touched
+    request_id: str = ""  # chosen by whoever asked, so that a repeat of the request is known

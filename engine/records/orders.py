@@ -50,6 +50,7 @@ _RESTING = frozenset({OrderType.GTC, OrderType.GTD})
 CASH_DUST_MICROS = 100  # an immediate buy with less than this left unspent is complete
 Slot: TypeAlias = tuple[str, str, int, str]  # token, strategy, urgency and tag
 _QUOTE_TAG = "(quote "
+OPERATOR = "(operator)"  # stands for a strategy in what the operator buys, and is no name that one could have
 
 
 def quote_tag(number: int) -> str:

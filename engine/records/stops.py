@@ -31,6 +31,9 @@ class StopRule:
     waited: int = 0  # seconds, since it fired, in which buyers could have had the shares and did not
     latched: str = ""  # why, once it is decided and no longer depends on its trigger
     active: bool = True
+    operator: str = ""  # who asked, if it is the operator's exit. Only such a one has the next two
+    keep: float = 0  # the shares that it does not sell
+    set_aside: "StopRule | None" = None  # the strategy's own stop, which comes back when the exit ends
 
     def is_armed_by(self, bid: float | None) -> bool:
         return bid is None or bid <= self.below

@@ -29,6 +29,7 @@ from pm_engine.adapters.store.migrations import (
     format_13,
     format_14,
     format_15,
+    format_16,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -59,6 +60,7 @@ STEPS: list[MigrationStep] = [
     format_13,
     format_14,
     format_15,
+    format_16,
 ]
 FORMAT = len(STEPS)
 

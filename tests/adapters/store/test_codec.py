@@ -43,13 +43,14 @@ def test_every_kind_of_entry_and_bulletin_has_a_layout_on_tape():
     assert bulletins == {each.__name__ for each in Bulletin.__subclasses__()} - {DeepChanges.__name__}
 
 
-def any_value(hint):
-    """Every field is drawn, also those that have a default."""
+def any_value(hint, outer=None):
+    """Every field is drawn, also those that have a default. A record that may hold its own type goes one deep."""
     if attrs.has(hint) or hasattr(hint, "__struct_fields__"):
-        return st.builds(hint, **{name: any_value(each) for name, each in get_type_hints(hint).items()})
+        hints = {name: each for name, each in get_type_hints(hint).items() if each != outer}
+        return st.builds(hint, **{name: any_value(each) for name, each in hints.items()})
     arguments, origin = get_args(hint), getattr(hint, "__origin__", None)
     if type(None) in arguments:
-        return st.one_of(*map(any_value, arguments))
+        return st.one_of(*(any_value(each, outer=hint) for each in arguments))
     if origin is tuple and arguments[-1] is ...:
         return st.lists(any_value(arguments[0]), max_size=2).map(tuple)
     if origin is tuple:
@@ -97,6 +98,9 @@ def test_each_record_is_written_as_release_0_1_0_wrote_it(tmp_path):
                 assert written[-1].pop("booked") == 0  # added in format 4
             if kind == "stoprule":
                 assert (written[-1].pop("min_price"), written[-1].pop("waited")) == (None, 0)  # added in format 6
+                assert [written[-1].pop(key) for key in ("operator", "keep", "set_aside")] == ["", 0, None]  # in 16
+            if kind == "act":
+                assert (written[-1].pop("subjects"), written[-1].pop("request_id")) == ("[]", "")  # in 16
             assert written == parsed(kind, signal_id, body)
         for event_id, listing in store.execute("select * from events"):
             written_id, written = parsed(*codec.to_statement(codec.EVENT.from_json(listing))[1])
