@@ -31,11 +31,13 @@ from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import (
     ActDone,
     AdoptShares,
+    AlertCleared,
     AlertRaised,
     BooksLost,
     ClosureCheckBegan,
     Committed,
     Counted,
+    DeliveryTried,
     DiscoveryEnded,
     DiskSpace,
     EventListed,
@@ -43,6 +45,7 @@ from pm_engine.engine.events import (
     FeedChecked,
     GameRead,
     HoldingsUnread,
+    InputFailed,
     InputRead,
     ListingsUnchanged,
     MarketEvent,
@@ -84,9 +87,10 @@ from pm_engine.engine.jobs import (
 from pm_engine.engine.operator.acts import perform
 from pm_engine.engine.paper.downtime import after_downtime
 from pm_engine.engine.ports import Signer
-from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.instructions import Act, Instruction
+from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.shard_messages import (
@@ -101,7 +105,7 @@ from pm_engine.engine.shards.port import ShardPort
 from pm_engine.engine.snapshot import Snapshot
 from pm_engine.engine.trading.disk_space import judge_disk_space
 from pm_engine.engine.trading.listings import end_discovery, follow_as_owner, renew_listings, take_listing
-from pm_engine.engine.trading.outages import check_feeds, note_outages
+from pm_engine.engine.trading.own_feeds import check_feeds, note_rtds
 from pm_engine.engine.trading.requests import next_request, take_answer, take_failure
 from pm_engine.engine.trading.routing import has_urgent_intent, replace_worker, show_stored, take_shard_output
 from pm_engine.engine.trading.run import begin_replay, end_replay, enter_phase, recover, reload_settings
@@ -124,6 +128,9 @@ _Change: TypeAlias = (
     | FeedCheckDue
     | FeedChecked
     | AlertRaised
+    | AlertCleared
+    | InputFailed
+    | DeliveryTried
     | Counted
     | SettingsReloaded
     | ActDone
@@ -209,7 +216,7 @@ class Core:
                 take_shard_output(state, now)  # a signal that waits puts money in its market
                 state.wallet_fills.take(event, state.clock_offset, now, warm=state.warm)
             case RtdsRead(prints):
-                state.rtds_up = prints is not None
+                note_rtds(state, up=prints is not None)
                 state.shard.receive(event, now)
             case StatesLoaded(states):
                 state.following.note_stored_states(states)
@@ -232,11 +239,21 @@ class Core:
             case FeedCheckDue(has_rtds):
                 check_feeds(state, now, has_rtds=has_rtds)
             case FeedChecked(feed, outages):
-                note_outages(state, feed, outages, now)
+                state.outages.note(feed, outages, now)
             case DiskSpace():
                 judge_disk_space(event, self._manager, state.journal, now)
             case AlertRaised(code, text, subject):
                 state.journal.alert(Alert(code, text, now, subject))
+            case AlertCleared(code):
+                state.journal.clear(code)
+            case InputFailed():
+                state.counts[Count.INPUT_FAILURES] += 1
+                state.input_health.failed(event, now)
+                state.journal.alert(Alert(event.code, event.text, now, event.subject))
+            case DeliveryTried(destination, delivered):
+                state.delivery_failures[destination] += not delivered
+                if delivered:
+                    state.journal.clear(AlertCode.ALERTS_UNDELIVERED, subject=destination)
             case Counted(count, times):
                 state.counts[count] += times
             case SettingsReloaded():

@@ -222,6 +222,33 @@ class AlertRaised:
 
 
 @attrs.frozen
+class AlertCleared:
+    """What raised the alerts with this code has since succeeded."""
+
+    code: AlertCode
+
+
+@attrs.frozen
+class InputFailed:
+    """A fetch or a stream has failed, hung or gone quiet, in one event or in all."""
+
+    strategy: str
+    name: str
+    event_id: str | None
+    code: AlertCode
+    text: str
+    subject: str
+
+
+@attrs.frozen
+class DeliveryTried:
+    """A batch of alerts was sent to a destination."""
+
+    destination: str
+    delivered: bool
+
+
+@attrs.frozen
 class Counted:
     count: Count
     times: int = 1

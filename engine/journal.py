@@ -1,8 +1,10 @@
 """Collects what must be stored. Nothing in a batch takes effect outside the core until it is on disk."""
 
 from pm_engine.engine.effects import Batch
-from pm_engine.engine.records.alerts import Alert
+from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.stored import OutboxEvent, StoredRecord
+from pm_engine.engine.records.trouble_kinds import LASTING
+from pm_engine.engine.records.troubles import RaisedAlert
 from pm_engine.engine.util.throttle import Throttle
 
 BACKLOG_SECONDS = 2
@@ -13,6 +15,7 @@ class Journal:
     def __init__(self) -> None:
         self.pending = Batch()
         self.commits = 0
+        self.raised: dict[tuple[AlertCode, str], RaisedAlert] = {}  # by code and subject, until their cause has gone
         self._writing_since: float | None = None
         self._alerts = Throttle(REPEAT_ALERTS_SECONDS)
 
@@ -40,8 +43,19 @@ class Journal:
         self.pending.published.append(record)
 
     def alert(self, alert: Alert) -> None:
-        if self._alerts.allows((alert.code, alert.subject), alert.at):
+        key = alert.code, alert.subject
+        if raised := self.raised.get(key):
+            raised.latest = alert
+            raised.times += 1
+        elif alert.code in LASTING:
+            self.raised[key] = RaisedAlert(alert, since=alert.at)
+        if self._alerts.allows(key, alert.at):
             self.publish(alert)
+
+    def clear(self, *codes: AlertCode, subject: str | None = None) -> None:
+        """The cause of the alerts with these codes has gone: of all of them, or of those with this subject."""
+        for key in [key for key in self.raised if key[0] in codes and subject in (None, key[1])]:
+            del self.raised[key]
 
     def repeat_due(self, now: float) -> float:
         """When an alert that is raised at every tick would next be published."""

@@ -7,6 +7,7 @@ import attrs
 from pm_engine.engine.account.sync import AccountSync
 from pm_engine.engine.market_data.verdicts import markets_to_ask_about, with_verdicts
 from pm_engine.engine.operator.adoption import make_offers
+from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.health import HealthSnapshot
@@ -70,6 +71,9 @@ class Snapshot:
 
     def health(self, now: float) -> HealthSnapshot:
         return health(self._state, now)
+
+    def is_raised(self, code: AlertCode) -> bool:
+        return any(raised == code for raised, _ in self._state.journal.raised)
 
     @property
     def changes(self) -> int:

@@ -28,7 +28,7 @@ class ClosureWatcher:
         self._discovery, self._driver, self._store = discovery, discovery.driver, store
         self._forecasts_due = -math.inf
         self._last_forecast_event = ""  # the id after which the next turn begins
-        self._passes_seen = self._failures = 0
+        self._passes_seen = 0
         self._checked_at = self._retry_at = -math.inf
 
     async def keep_watching(self) -> None:
@@ -48,10 +48,9 @@ class ClosureWatcher:
             if found is not None and trio.current_time() >= self._forecasts_due:
                 await self._look_up_forecasts(found)
         except VenueError as error:
-            self._failures += 1
-            self._retry_at = discovery.failed(error, self._failures)
+            self._retry_at = discovery.failed("closure check", error)
         else:
-            self._failures = 0
+            discovery.succeeded("closure check")
         self._checked_at = trio.current_time()
 
     @property

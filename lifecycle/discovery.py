@@ -1,7 +1,9 @@
 """Keeps the universe in step with the venue's listings, by reading all of them again and again."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Container
+from typing import Literal
 
 import attrs
 import trio
@@ -27,6 +29,8 @@ FIRST_RETRY_SECONDS = 2
 RAW_ROWS_EVERY_PASSES = 5  # they change all the time, and would be most of a recording's listings
 MARKETS_A_TURN = 100  # of the loop
 
+Reading = Literal["pass", "closure check"]
+
 
 class Discovery:
     def __init__(self, driver: Driver, catalog: Catalog, oracle: Oracle | None, store: Store, refresh: float) -> None:
@@ -37,7 +41,7 @@ class Discovery:
         self.found: set[str] | None = None  # the events of the last, unless it failed
         self._oracle, self._store = oracle, store
         self._passed_at = self._retry_at = -math.inf
-        self._failures = 0
+        self._failures: Counter[Reading] = Counter()  # in a row
         self._announced: set[str] = set()  # events that were looked up as new since the pass began
         self._last_logged: tuple[int, int] | None = None
 
@@ -52,21 +56,26 @@ class Discovery:
         try:
             self.found = await self._read_all()
         except VenueError as error:
-            self._failures += 1
-            self._retry_at = self.failed(error, self._failures)
+            self._retry_at = self.failed("pass", error)
         else:
-            self._failures = 0
+            self.succeeded("pass")
         finally:
             self.busy = False
             self.passes += 1
             self.driver.wake_waiters()
 
-    def failed(self, error: VenueError, failures: int) -> float:
+    def failed(self, reading: Reading, error: VenueError) -> float:
         """Report it. Returns when to try again."""
+        self._failures[reading] += 1
         self.driver.submit(VenueFailed(AlertCode.DISCOVERY_FAILED, "The listings are incomplete", error))
         return trio.current_time() + max(
-            backoff_seconds(FIRST_RETRY_SECONDS, self.refresh, failures), error.retry_after
+            backoff_seconds(FIRST_RETRY_SECONDS, self.refresh, self._failures[reading]), error.retry_after
         )
+
+    def succeeded(self, reading: Reading) -> None:
+        del self._failures[reading]
+        if not self._failures:
+            self.driver.clear(AlertCode.DISCOVERY_FAILED)
 
     async def take_announced(self, reading: CatalogReading) -> None:
         """A pass that began before these were listed must not release them.
@@ -132,6 +141,10 @@ class Discovery:
         kept = sorted(event_ids.union(reading.unreadable_events, self._announced))
         self._passed_at = trio.current_time()
         self.driver.submit(DiscoveryEnded(kept if listed_any else None), Counted(Count.DISCOVERY_PASSES))
+        if reading.events:
+            self.driver.clear(AlertCode.EMPTY_UNIVERSE)
+        if not reading.unreadable:
+            self.driver.clear(AlertCode.UNREADABLE_LISTING)
         self._log(reading)
         return event_ids
 

@@ -9,7 +9,7 @@ import trio
 from pm_engine.engine.core import Core, CoreEvent
 from pm_engine.engine.effects import Batch, SubmitRequest, VenueRequest
 from pm_engine.engine.errors import VenueError
-from pm_engine.engine.events import AdoptShares, AlertRaised, Committed, Counted, MarketEvent
+from pm_engine.engine.events import AdoptShares, AlertCleared, AlertRaised, Committed, Counted, MarketEvent
 from pm_engine.engine.jobs import Finished, Job, JobQuery
 from pm_engine.engine.ports import Recorder
 from pm_engine.engine.records.alerts import AlertCode
@@ -31,6 +31,11 @@ class Driver(HookScheduler[CoreEvent]):
 
     def alert(self, code: AlertCode, text: str, subject: str = "") -> None:
         self.submit(AlertRaised(code, text, subject))
+
+    def clear(self, code: AlertCode) -> None:
+        """What raises this alert has succeeded, so its trouble is over."""
+        if self.snapshot.is_raised(code):
+            self.submit(AlertCleared(code))
 
     def count(self, count: Count) -> None:
         self.submit(Counted(count))

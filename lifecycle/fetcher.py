@@ -63,20 +63,20 @@ class Fetcher:
             self._hangs[key] += 1
             self._try_again(key, self._hangs[key] - 1)
             late = f"has not returned in {self._declared.timeout:g} s, and will be tried again"
-            self._context.report(AlertCode.INPUT_HUNG, f"{late}. Give its request a timeout")
+            self._context.report(AlertCode.INPUT_HUNG, key, f"{late}. Give its request a timeout")
 
     def _start(self, key: str | None, event: Event | None) -> InputThread[tuple[str, str]] | None:
         threads = self._context.threads
         if not (thread := threads.start(partial(self._call, event), HUNG_SHARE if self._hangs[key] else 1)):
             problem = f"gets no more threads, as {threads.running} fetches hang"
-            self._context.report(AlertCode.INPUT_HUNG, f"{problem}. Give its request a timeout, and restart")
+            self._context.report(AlertCode.INPUT_HUNG, key, f"{problem}. Give its request a timeout, and restart")
         return thread
 
     def _finish(self, key: str | None, text: str, problem: str) -> None:
         context = self._context
         del self._hangs[key]
         if problem:
-            context.report(AlertCode.INPUT_FAILED, problem)
+            context.report(AlertCode.INPUT_FAILED, key, problem)
             self._try_again(key)
         else:
             context.driver.submit(InputRead(context.strategy, context.name, key, text, context.driver.now()))

@@ -1,11 +1,14 @@
 """Checks the order connection, and tells the venue that the engine is alive for as long as the core says so."""
 
+from collections.abc import Sequence
+
 import trio
 
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import VenueFailed, VenueReported
 from pm_engine.engine.ports import LiveVenue
 from pm_engine.engine.records.alerts import AlertCode
+from pm_engine.engine.records.reports import Report, VenueNotice
 from pm_engine.lifecycle.driver import Driver
 
 HEARTBEAT_SECONDS = 3
@@ -24,6 +27,15 @@ async def send_heartbeats(driver: Driver, venue: LiveVenue, heartbeat_on: bool) 
             if waiting.cancelled_caught:
                 raise VenueError(f"no answer within {period} s")
             driver.submit(VenueReported(reports))
+            _clear_alerts(driver, reports)
         except VenueError as error:
             driver.submit(VenueFailed(AlertCode.HEARTBEAT_FAILED, "The order connection is in trouble", error))
         await trio.sleep_until(next_at)
+
+
+def _clear_alerts(driver: Driver, reports: Sequence[Report]) -> None:
+    """A heartbeat that succeeds repeats each of its notices for as long as that is true."""
+    noticed = {report.code for report in reports if isinstance(report, VenueNotice)}
+    for code in (AlertCode.HEARTBEAT_FAILED, AlertCode.CLOCK_OFFSET, AlertCode.HEARTBEAT_SHARED):
+        if code not in noticed:
+            driver.clear(code)

@@ -5,9 +5,9 @@ from typing import Any
 
 import attrs
 
+from pm_engine.engine.events import InputFailed
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.markets import Event
-from pm_engine.engine.records.measures import Count
 from pm_engine.engine.strategy import place_of, storable
 from pm_engine.lifecycle.driver import Driver
 from pm_engine.lifecycle.input_threads import InputThreads
@@ -35,10 +35,10 @@ class InputContext:
             return {None: None}
         return {event.id: event for event in self.driver.snapshot.events_of(self.strategy)}
 
-    def report(self, code: AlertCode, what: str) -> None:
+    def report(self, code: AlertCode, event_id: str | None, what: str) -> None:
         """`what` is the rest of a sentence about the input."""
-        self.driver.count(Count.INPUT_FAILURES)
-        self.driver.alert(code, storable(f"{self.subject} {what}."), self.subject)
+        text = storable(f"{self.subject} {what}.")
+        self.driver.submit(InputFailed(self.strategy, self.name, event_id, code, text, self.subject))
 
 
 def failure_of(error: BaseException) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import trio
 
-from pm_engine.engine.events import BooksLost
+from pm_engine.engine.events import BooksLost, Counted
 from pm_engine.engine.ports import MarketData, MarketSocket
 from pm_engine.engine.records.feed import BookFault
+from pm_engine.engine.records.measures import Count
 from pm_engine.engine.shards import ShardFeed
 from pm_engine.lifecycle.reconnect import PING_SECONDS, SILENCE_SECONDS, Reconnector
 from pm_engine.lifecycle.scheduler import ShardDriver
@@ -23,6 +24,7 @@ class MarketConnection:
         self._lifetime = trio.CancelScope()
         self._connected: trio.CancelScope | None = None
         self._disconnect_cause = ""
+        self._had_socket = False  # the last attempt to connect succeeded
         self._sender = WaitQueue()
         self._to_subscribe: dict[str, None] = {}  # afresh, if they are subscribed already
         self._to_unsubscribe = self._ping_due = False
@@ -78,7 +80,11 @@ class MarketConnection:
             await reconnector.keep_connected("A market socket", self._connect)
 
     async def _connect(self) -> str:
+        if self._had_socket:  # counted only now, as one that a shutdown closes is not lost
+            self._had_socket = False
+            self._driver.submit(Counted(Count.MARKET_SOCKETS_LOST))
         async with self._market_data.connect() as socket:
+            self._had_socket = True
             try:
                 async with trio.open_nursery() as nursery:
                     self._connected = nursery.cancel_scope

@@ -203,6 +203,7 @@ class Lifecycle:
             what = "Nothing trades until our orders can be checked with the venue"
             self.driver.submit(VenueFailed(AlertCode.RECONCILE_FAILED, what, error))
             await trio.sleep(pause)
+        self.driver.clear(AlertCode.RECONCILE_FAILED)
         await self.driver.stored()
 
     async def _discover_at_start(self, discovery: Discovery, closures: ClosureWatcher) -> None:
@@ -221,6 +222,7 @@ class Lifecycle:
             with trio.move_on_after(self.deadlines.holdings) as deadline:
                 try:
                     await jobs.run(CheckHoldings(thorough=not in_doubt))
+                    self.driver.clear(AlertCode.HOLDINGS_UNCHECKED)
                 except VenueError as error:
                     self.driver.submit(HoldingsUnread(str(error)))
             if deadline.cancelled_caught:

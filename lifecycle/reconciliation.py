@@ -34,6 +34,7 @@ async def keep_reconciling_orders(jobs: JobRunner) -> None:
         await _until_reconcile_due(jobs.driver)
         try:
             await jobs.reconcile_orders()
+            jobs.driver.clear(AlertCode.SWEEP_FAILED)
         except VenueError as error:
             jobs.driver.submit(VenueFailed(AlertCode.SWEEP_FAILED, "Could not check our orders with the venue", error))
             await trio.sleep(max(error.retry_after, ORDERS_IN_DOUBT_SECONDS))
@@ -55,6 +56,7 @@ async def keep_checking_cash(jobs: JobRunner) -> None:
         await trio.sleep(CASH_EVERY_SECONDS)
         try:
             await jobs.run(CheckCash())
+            jobs.driver.clear(AlertCode.CASH_UNREAD)
         except VenueError as error:
             jobs.driver.submit(VenueFailed(AlertCode.CASH_UNREAD, "Could not read the wallet's cash", error))
 
@@ -65,6 +67,7 @@ async def keep_explaining_cash(jobs: JobRunner) -> None:
         await trio.sleep(CASH_EVERY_SECONDS)
         try:
             await jobs.run(ExplainCash())
+            jobs.driver.clear(AlertCode.INCOME_UNREAD)
         except VenueError as error:
             what = "Could not look for income, or for why the wallet's cash has changed"
             jobs.driver.submit(VenueFailed(AlertCode.INCOME_UNREAD, what, error))

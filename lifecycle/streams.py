@@ -28,7 +28,7 @@ BACKLOG_REST = 3  # with values still waiting, the loop is left free for this ma
 async def follow_stream(context: InputContext, declared: Stream, read_source: SourceReader) -> None:
     per_event, rests = declared.per_event, trio.StrictFIFOLock()
     runs: dict[str | None, _Run] = {}
-    left_out = 0
+    left_out: set[str | None] = set()
     async with trio.open_nursery() as nursery:
         while True:
             wanted = context.events(per_event=per_event)
@@ -40,10 +40,10 @@ async def follow_stream(context: InputContext, declared: Stream, read_source: So
                 elif len(runs) < MOST_EVENTS:
                     runs[key] = _Run(context, declared, read_source, event, rests, runs.__len__)
                     nursery.start_soon(runs[key].run)
-            if len(wanted) - len(runs) > left_out:
+            for key in [key for key in wanted if key not in runs and key not in left_out]:
                 problem = f"runs for only {MOST_EVENTS} of its {len(wanted)} events"
-                context.report(AlertCode.INPUT_HUNG, f"{problem}. Follow fewer, or use one stream for them all")
-            left_out = len(wanted) - len(runs)
+                context.report(AlertCode.INPUT_HUNG, key, f"{problem}. Follow fewer, or use one stream for them all")
+            left_out = wanted.keys() - runs.keys()
             await trio.sleep(POLL_SECONDS if per_event else math.inf)
 
 
@@ -58,6 +58,10 @@ class _Run:
     _rests: trio.StrictFIFOLock  # taken in turn, so that many backlogs take no more of the loop than one
     _count_runs: Callable[[], int]
     scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
+
+    @property
+    def _event_id(self) -> str | None:
+        return self.event.id if self.event else None
 
     @property
     def _where(self) -> str:
@@ -79,7 +83,7 @@ class _Run:
             short_runs = 1 if trio.current_time() - began >= HEALTHY_AFTER_SECONDS else short_runs + 1
             pause = backoff_seconds(FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, short_runs)
             if problem:
-                context.report(AlertCode.INPUT_FAILED, f"{problem}, and will be started again")
+                context.report(AlertCode.INPUT_FAILED, self._event_id, f"{problem}, and will be started again")
             what = problem or "has ended"
             logger.warning("{}{} {}; starting it again in {:g} s", context.subject, self._where, what, pause)
             await trio.sleep(pause)
@@ -101,14 +105,14 @@ class _Run:
             await queue.wait()
         if not queue.waiting:
             quiet = f"has yielded nothing{self._where} in {self._declared.quiet_after:g} s"
-            context.report(AlertCode.INPUT_QUIET, f"{quiet}. Its last value stays")
+            context.report(AlertCode.INPUT_QUIET, self._event_id, f"{quiet}. Its last value stays")
             await queue.wait()
             logger.info("{}{} is back after {:.0f} s", context.subject, self._where, trio.current_time() - began)
 
     def _deliver(self, taken: Taken) -> None:
-        context, event_id = self._context, self.event.id if self.event else None
+        context, event_id = self._context, self._event_id
         if taken.problem:
-            context.report(AlertCode.INPUT_FAILED, f"{taken.problem}. That value was skipped")
+            context.report(AlertCode.INPUT_FAILED, event_id, f"{taken.problem}. That value was skipped")
         if taken.missed:
             context.driver.submit(Counted(Count.INPUTS_DROPPED, taken.missed))
         offset = context.driver.now() - trio.current_time()

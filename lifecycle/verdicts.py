@@ -29,6 +29,8 @@ async def read_verdicts(driver: Driver, oracle: Oracle | None, events: Sequence[
                 answered += MARKETS_A_REQUEST
         if market_ids and not answered:
             raise VenueError(f"no answer within {DEADLINE_SECONDS} s")
+        if market_ids:
+            driver.clear(AlertCode.VERDICTS_UNREAD)
     except VenueError as error:
         what = "Could not read which results are proposed or disputed"
         driver.submit(VenueFailed(AlertCode.VERDICTS_UNREAD, what, error))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
-from pm_engine.adapters.alerts.codes import DEFAULT_RULE, HALT_ADVICE, REMIND_AFTER_SECONDS, RULES
+from pm_engine.adapters.alerts.codes import DEFAULT_RULE, REMIND_AFTER_SECONDS, RULES, severity_of
 from pm_engine.adapters.alerts.message import AlertMessage, Severity
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.records.alerts import Alert
@@ -12,6 +12,7 @@ from pm_engine.engine.records.halts import Halt, HaltKind
 from pm_engine.engine.records.ledger import Disposal, Fill
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.reports import TradeStatus
+from pm_engine.engine.records.trouble_kinds import HALT_CODES, LASTING
 
 MOST_IN_A_FLOOD = 200
 FLOOD_SECONDS = 600
@@ -95,7 +96,7 @@ class AlertQueue:
             self.left_out += len(chosen)
 
     def _add_alert(self, alert: Alert) -> None:
-        rule = RULES.get(alert.code, DEFAULT_RULE)
+        rule, severity = RULES.get(alert.code, DEFAULT_RULE), severity_of(alert.code)
         key = f"{alert.code} {alert.subject} {alert.text[:200] if rule.each else ''}"
         streak = self.streaks.pop(key, Streak())
         self.streaks[key] = streak  # now the most recent
@@ -103,18 +104,16 @@ class AlertQueue:
             del self.streaks[next(iter(self.streaks))]
         streak.times = streak.times + 1 if alert.at - streak.last_at <= rule.gap else 1
         streak.last_at = alert.at
-        told_lately = (
-            streak.told_at is not None and 0 <= alert.at - streak.told_at < REMIND_AFTER_SECONDS[rule.severity]
-        )
+        told_lately = streak.told_at is not None and 0 <= alert.at - streak.told_at < REMIND_AFTER_SECONDS[severity]
         if streak.times >= rule.times and not told_lately:
             streak.told_at = alert.at
-            self.waiting.append(AlertMessage(rule.severity, alert.code, alert.text, alert.at, alert.subject))
+            self.waiting.append(AlertMessage(severity, alert.code, alert.text, alert.at, alert.subject))
 
     def _add_halt(self, halt: Halt) -> None:
         was_halted = self.halted.get(halt.kind)
         self.halted[halt.kind] = halt.active
         severity, change = (Severity.CRITICAL, "set") if halt.active else (Severity.INFO, "lifted")
-        advice = f". {HALT_ADVICE[halt.kind]}" if halt.active else ""
+        advice = f". {LASTING[HALT_CODES[halt.kind]].advice}" if halt.active else ""
         message = AlertMessage(severity, f"halt_{change}", f"{halt.kind} is {change}: {halt.cause}{advice}", halt.at)
         if halt.kind is HaltKind.EXCHANGE_ACCESS:  # it can lift itself within minutes, and so can flap
             if halt.active and was_halted:  # for one more cause

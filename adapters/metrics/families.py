@@ -1,5 +1,6 @@
 """A `HealthSnapshot` as Prometheus metrics. Every label's values come from a fixed list or from the settings."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
@@ -12,6 +13,7 @@ from pm_engine.engine.records.health import BOUNDS_SECONDS, Feed, HealthSnapshot
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.refusals import Reason
+from pm_engine.engine.records.trouble_kinds import LASTING
 
 NAMESPACE = "pm_engine"
 QUEUES = ("rows", "requests", "hooks")
@@ -20,6 +22,7 @@ COUNTS = {
     Count.FEED_VALUES_DROPPED: "Prices, fills and scores that were garbage, or from another source than was asked for",
     Count.FRAMES: "Frames read from the market feed",
     Count.RECONNECTS: "Sockets dialled again",
+    Count.MARKET_SOCKETS_LOST: "Market sockets that were connected, and then dropped or fell silent",
     Count.BOOKS_MENDED: "Times that stale levels were dropped from a book",
     Count.DISCOVERY_PASSES: "Full listings of the universe",
     Count.LISTINGS_LEFT_TO_A_PASS: "New markets that had to wait for a full listing",
@@ -60,7 +63,7 @@ FAILURES = {  # the task, and its count
 
 def families(health: HealthSnapshot, mode: str) -> Iterator[Metric]:
     yield _gauges("info", "Whether it trades on paper or live", "mode", {mode: 1})
-    for part in (_state, _money, _funnel, _counts, _timings):
+    for part in (_state, _troubles, _inputs, _money, _funnel, _counts, _timings):
         yield from part(health)
 
 
@@ -88,6 +91,28 @@ def _state(health: HealthSnapshot) -> Iterator[Metric]:
     yield _gauge("events", "Events followed", health.events)
     yield _gauge("books", "Books followed", health.books)
     yield _gauge("trusted_books", "Books that can be traded on", health.trusted_books)
+
+
+def _troubles(health: HealthSnapshot) -> Iterator[Metric]:
+    holding = Counter[str](dict.fromkeys(LASTING, 0))
+    for trouble in health.troubles:
+        holding[trouble.code] += 1 + trouble.more
+    gaps = {str(feed): count for feed, count in health.evidence_gaps.items()}
+    yield _gauges("troubles", "The troubles that hold now", "code", holding)
+    yield _counters("evidence_gaps", "Times that books, our orders or trades may have been missed", "feed", gaps)
+    yield _gauge("discovery_age_seconds", "Since the last full listing ended", health.at - health.listings_read_at)
+    yield _counters("alert_delivery_failures", "Sends of alerts that failed", "destination", health.delivery_failures)
+
+
+def _inputs(health: HealthSnapshot) -> Iterator[Metric]:
+    labels = ["strategy", "input"]
+    ages = GaugeMetricFamily(f"{NAMESPACE}_input_age_seconds", "Of its newest value, once it has one", labels=labels)
+    down = GaugeMetricFamily(f"{NAMESPACE}_input_down", "1 while it fails or is silent", labels=labels)
+    for each in health.inputs:
+        down.add_metric([each.strategy, each.name], each.down_since is not None)
+        if each.value_at is not None:
+            ages.add_metric([each.strategy, each.name], health.at - each.value_at)
+    yield from (ages, down)
 
 
 def _money(health: HealthSnapshot) -> Iterator[Metric]:

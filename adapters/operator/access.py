@@ -5,6 +5,7 @@ from pathlib import Path
 
 API = "/api/local"
 ACTS = f"{API}/acts"
+HEALTH = f"{API}/health"
 OFFERS = f"{API}/offers"
 KEY_HEADER = "X-Command-Key"
 

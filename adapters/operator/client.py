@@ -1,18 +1,19 @@
 """Sends an operator's command to the running engine, through its API."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx
 import msgspec
 
-from pm_engine.adapters.operator.access import ACTS, KEY_HEADER, OFFERS, command_key_in, token_in, url_file_in
+from pm_engine.adapters.operator.access import ACTS, HEALTH, KEY_HEADER, OFFERS, command_key_in, token_in, url_file_in
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
 
 T = TypeVar("T")
 DEADLINE_SECONDS = 60
+HEALTH_DEADLINE_SECONDS = 3
 
 
 class _Offers(msgspec.Struct):
@@ -30,6 +31,11 @@ def ask_engine(folder: Path, instruction: Instruction | Adopt, who: str) -> Act:
     return _read(reply, Act)
 
 
+def ask_for_health(folder: Path) -> dict[str, Any]:
+    """The running engine's `HealthSnapshot`, as JSON. The deadline is short, as the engine may be stuck."""
+    return _read(_request(folder, "GET", HEALTH, b"", HEALTH_DEADLINE_SECONDS), dict[str, Any])
+
+
 def _read(reply: httpx.Response, shape: type[T]) -> T:
     if not reply.is_success:
         raise VenueError(f"the engine refused: {reply.text[:200]}")
@@ -38,12 +44,20 @@ def _read(reply: httpx.Response, shape: type[T]) -> T:
 
 def _post(folder: Path, route: str, asked: ActRequest) -> httpx.Response:
     try:
-        return httpx.post(
+        return _request(folder, "POST", route, msgspec.json.encode(asked), DEADLINE_SECONDS)
+    except VenueError as error:
+        raise VenueError(f"{error}. See `pm-engine status`, then try again.") from None
+
+
+def _request(folder: Path, method: str, route: str, body: bytes, seconds: float) -> httpx.Response:
+    try:
+        return httpx.request(
+            method,
             url_file_in(folder).read_text() + route,
-            content=msgspec.json.encode(asked),
+            content=body,
             headers={"Authorization": f"Bearer {token_in(folder)}", KEY_HEADER: command_key_in(folder)},
-            timeout=DEADLINE_SECONDS,
+            timeout=seconds,
             trust_env=False,  # a proxy must never see the token
         )
     except (OSError, httpx.HTTPError) as error:
-        raise VenueError(f"the engine did not answer ({error}). See `pm-engine status`, then try again.") from None
+        raise VenueError(f"the engine did not answer ({error})") from None

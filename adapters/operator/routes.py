@@ -19,6 +19,7 @@ from pm_engine.adapters.operator.stream import Stream
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import RefusedError, VenueError
 from pm_engine.engine.records.instructions import Adopt, Instruction, Resolve, fingerprint
+from pm_engine.engine.records.trouble_kinds import PAST
 
 LARGEST_REQUEST_BYTES = 4096
 LONGEST_SUBJECT_CHARS = 500
@@ -33,7 +34,7 @@ class Routes:
         self._confirmations: dict[str, tuple[Resolve, float]] = {}  # by confirmation, with its deadline
 
     def all(self) -> list[Route]:
-        reads = (self.seed, self.stream, self.curve, self.events, self.ladders, self.explain)
+        reads = (self.seed, self.stream, self.health, self.curve, self.events, self.ladders, self.explain)
         posts = [Route("/acts", self.act, methods=["POST"]), Route("/offers", self.offers, methods=["POST"])]
         return [*posts, *(Route(f"/{read.__name__}", read) for read in reads)]
 
@@ -42,7 +43,9 @@ class Routes:
 
         def read() -> Response:
             cursor, records = self._site.stored.seed()
-            reply = as_json({**self._site.about, "trusted": trusted, "cursor": cursor, "records": records})
+            reply = as_json(
+                {**self._site.about, "trusted": trusted, "past_alerts": PAST, "cursor": cursor, "records": records}
+            )
             if "gzip" not in request.headers.get("Accept-Encoding", ""):
                 return reply
             return Response(gzip.compress(reply.body, 1), 200, {"Content-Encoding": "gzip"}, reply.media_type)
@@ -51,6 +54,9 @@ class Routes:
 
     async def stream(self, request: Request) -> Response:
         return _EventStreamResponse(self._stream, request.headers.get("Last-Event-ID", ""))
+
+    async def health(self, request: Request) -> Response:
+        return as_json(self._site.control.health())
 
     async def curve(self, request: Request) -> Response:
         if not re.fullmatch(r"\d{1,12}", since := request.query_params.get("since", "0")):

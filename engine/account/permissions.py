@@ -7,6 +7,7 @@ from contextlib import suppress
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.jobs import GetMayOpenPositions, GetRateTier, GetUnapprovedExchanges
+from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.markets import Exchange
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.shard_messages import ShowQuotesAgain
@@ -43,6 +44,8 @@ def _take_approvals(state: TradingState, missing: Collection[Exchange], now: flo
     approvals = state.order_manager.admission.approvals
     newly_granted = any(exchange not in missing for exchange in approvals.missing)
     approvals.missing, approvals.in_doubt, approvals.awaited_until = missing, False, -math.inf
+    if newly_granted:
+        state.journal.clear(AlertCode.APPROVAL_MISSING)
     for order in list(state.ledger.open_orders.values()):
         if order.side is Side.BUY and (refusal := approvals.check(order, now)):
             state.order_manager.cancel(order, refusal.detail, now)

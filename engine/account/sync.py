@@ -9,6 +9,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from pm_engine.engine.jobs import JobQuery
+from pm_engine.engine.records.health import Feed
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.reports import Report
 from pm_engine.engine.trading.state import TradingState
@@ -73,6 +74,7 @@ class AccountSync:
         if up:
             self._feed_up_since, self._feed_down_since = now, math.inf
         else:
+            self.state.evidence_gaps[Feed.USER] += self._feed_up_since < math.inf
             self._feed_up_since, self._feed_down_since = math.inf, min(self._feed_down_since, now)
             self._forget_orders()
 

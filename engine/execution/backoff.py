@@ -81,6 +81,11 @@ class Backoff:
             if streak.order.role.urgency == STOP and streak.refusals
         }
 
+    def refused_sells(self, token_id: str) -> int:
+        """How many sells of this token the venue has turned down in a row, in any one slot."""
+        sells = (streak for streak in self._streaks.values() if streak.order.side is Side.SELL)
+        return max((streak.refusals for streak in sells if streak.order.token_id == token_id), default=0)
+
     def forget_old(self, now: float) -> None:
         streaks = self._streaks.items()
         self._streaks = {

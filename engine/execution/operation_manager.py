@@ -64,7 +64,7 @@ class OperationManager:
         self._ledger = orders.ledger
         self._paper_seconds = paper_seconds
         self._backoffs: dict[tuple[str, str], _Backoff] = {}  # by kind and market
-        self._leaving: set[str] = set()  # the tokens whose stop has fired
+        self.leaving: set[str] = set()  # the tokens whose stop has fired
         self._recorded = Throttle(RECORD_REFUSALS_EVERY_SECONDS)
         self.due = self._next_paper_time()  # when `run_on_paper` next has one to book
 
@@ -113,9 +113,9 @@ class OperationManager:
 
     def note_stop(self, rule: StopRule) -> None:
         if rule.active and rule.latched:
-            self._leaving.add(rule.token_id)
+            self.leaving.add(rule.token_id)
         else:
-            self._leaving.discard(rule.token_id)
+            self.leaving.discard(rule.token_id)
 
     def hinders_stop(self, operation: Operation) -> bool:
         """Whether it takes shares that a fired stop is to sell. A convert that is half done has to go on.
@@ -124,7 +124,7 @@ class OperationManager:
         """
         if operation.kind == "redeem" or operation.calls_done:
             return False
-        return not self._leaving.isdisjoint(operation.reserved_shares)
+        return not self.leaving.isdisjoint(operation.reserved_shares)
 
     def tick(self, now: float) -> None:
         """Withdraw what a halt or a ban now bars, as buys are cancelled. A redemption or a half-done convert waits."""

@@ -279,6 +279,10 @@ class OrderManager:
             if order.cancel_reason or order.ending or order.state not in resting or not order.order_type.rests
         ]
 
+    def keeps_refusing_exit(self, token_id: str) -> bool:
+        """Whether the venue has turned down the latest sells of this token, often enough for an alert."""
+        return self.admission.backoff.refused_sells(token_id) >= TRIES_BEFORE_ALERT
+
     def _timed_parts(self) -> TimedParts:
         held, backoff = self.admission.held, self.admission.backoff
         while_signals_wait = each_tick_while(lambda: self.requotes.waiting)
@@ -362,6 +366,8 @@ class OrderManager:
             self.admission.backoff.went_through(order)
             if order.side is Side.BUY and before.state is State.NEW:
                 self.access.buy_accepted()
+                if self._journal.raised:
+                    self._journal.clear(AlertCode.NO_FUNDS, AlertCode.ORDERS_REFUSED, AlertCode.APPROVAL_MISSING)
         elif order.state is State.AMBIGUOUS_SUBMIT and before.state is State.NEW and order.side is Side.SELL:
             # An exit cannot wait to be reconciled, so it is sent again. The same signed bytes can be only one order.
             self.order_queue.submit(order)

@@ -18,8 +18,8 @@ The opposite can happen too: the venue lists an order that we took for ended. Th
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -48,6 +48,13 @@ SLOW_TRADE_SECONDS = 120
 CLOCK_JUMP_SECONDS = 2  # a smaller step is rounding, as the venue tells its time to the second
 
 
+class _Doubt(NamedTuple):
+    """The judgements of one order that were inconclusive."""
+
+    attempts: int = 0
+    cause: str = ""  # of the latest
+
+
 @attrs.define(kw_only=True)
 class OrderReconciler:
     journal: Journal
@@ -59,7 +66,7 @@ class OrderReconciler:
     blind_before: float = -math.inf  # orders older than this may rest though no listing shows them
     _missing_since: dict[str, float] = attrs.Factory(dict)  # the open orders that the listing lacks
     _ended: set[str] = attrs.Factory(set)  # the open orders that had ended, as of the last reading
-    _attempts: Counter[str] = attrs.Factory(Counter)  # by order, the judgements that were inconclusive
+    _doubts: dict[str, _Doubt] = attrs.Factory(dict)  # by order
     work: WorkBudget
     _old_trades: Backlog = attrs.Factory(
         lambda self: self.work.backlog("old trades", OLD_TRADES_PER_READING), takes_self=True
@@ -75,6 +82,14 @@ class OrderReconciler:
         return bool(self._missing_since) or any(
             order.unknown or order.ending or not order.fills_known for order in orders
         )
+
+    def needs_operator(self, order: Order) -> bool:
+        """Whether so many readings have left this order undecided that more are unlikely to help."""
+        return self._doubts.get(order.id, _Doubt()).attempts >= ATTEMPTS_BEFORE_ALERT
+
+    def doubt_about(self, order: Order) -> str:
+        """Why an order is unknown: what kept the latest reading from deciding, or else how it came to be so."""
+        return self._doubts.get(order.id, _Doubt()).cause or order.detail
 
     def trades_wanted(self, venue_now: float, now: float) -> tuple[float, list[str]]:
         """The venue's time from which to read all trades, and some older ones that are still unconfirmed."""
@@ -153,7 +168,7 @@ class OrderReconciler:
     def _note_missing(self, listed: set[str], began: float, now: float) -> None:
         """Record since when each open order has been missing, of those that this listing should have shown."""
         open_orders = self.ledger.open_orders
-        self._attempts = Counter({order_id: n for order_id, n in self._attempts.items() if order_id in open_orders})
+        self._doubts = {order_id: doubt for order_id, doubt in self._doubts.items() if order_id in open_orders}
         # An order can trade until it ends, so the wait for its last trades starts again then.
         ended = {order.id for order in open_orders.values() if order.ending}
         self._missing_since |= dict.fromkeys(sorted(ended - self._ended), now)
@@ -201,8 +216,8 @@ class OrderReconciler:
     def _inconclusive(self, order: Order, cause: str, now: float) -> None:
         """Leave the order open, as unknown, and ask the operator once this has happened often enough."""
         self.tracker.apply(OrderMoved(order.id, "cancel_unclear", cause), now)
-        self._attempts[order.id] += 1
-        if self._attempts[order.id] >= ATTEMPTS_BEFORE_ALERT:
+        self._doubts[order.id] = _Doubt(self._doubts.get(order.id, _Doubt()).attempts + 1, cause)
+        if self.needs_operator(order):
             text = (
                 f"{order.describe()} {order.label} needs a person: {cause}. Its money stays reserved. "
                 "Look it up on the venue. If it filled, wait. If not, add gone or live to: "

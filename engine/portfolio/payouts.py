@@ -159,6 +159,19 @@ class PayoutManager:
         """The seconds since shares of this market were first found missing. The first call starts that count."""
         return now - self._gone_since.setdefault(market.id, now)
 
+    def misses_shares(self, market_id: str) -> bool:
+        """Whether shares of this market have been found missing, and are not yet booked."""
+        return market_id in self._gone_since
+
+    def waits_for_venue(self, market_id: str, now: float) -> bool:
+        """Whether the engine cannot redeem this market, and the venue's auto-redeem may still come."""
+        return now - self._left_to_venue_since.get(market_id, -math.inf) < AUTO_REDEEM_WAIT_SECONDS
+
+    def failed_before(self, record: Redemption, time: float) -> bool:
+        """Whether its last attempt was made before that time, and has ended with no transaction."""
+        under_way = any(each.market_id == record.market_id for each in self._ledger.operations.values())
+        return record.attempts > 0 and record.at < time and not (record.transactions or under_way)
+
     def receipts_needed(self, market: Market) -> int:
         """The cash that the market's receipts must show in all, with what has been booked of them already."""
         record = self.redemptions.get(market.id)
@@ -402,8 +415,8 @@ class PayoutManager:
         if obstacle == record.obstacle:
             return
         if left_to_venue:
-            since = self._left_to_venue_since.setdefault(record.market_id, now)
-            if now - since < AUTO_REDEEM_WAIT_SECONDS:
+            self._left_to_venue_since.setdefault(record.market_id, now)
+            if self.waits_for_venue(record.market_id, now):
                 waiting = f"it waits for Polymarket's auto-redeem, as {obstacle}"
                 if waiting != record.obstacle:
                     self._put(attrs.evolve(record, obstacle=waiting))

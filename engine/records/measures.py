@@ -65,6 +65,7 @@ class Count(StrEnum):
     LATE_TRADES = "late_trades"
     LISTING_LOOKUPS_FAILED = "listing_lookups_failed"
     LISTINGS_LEFT_TO_A_PASS = "listings_left_to_a_pass"
+    MARKET_SOCKETS_LOST = "market_sockets_lost"
     MERGES = "merges"
     OPERATION_FAILURES = "operation_failures"
     RECONCILE_FAILED = "reconcile_failed"

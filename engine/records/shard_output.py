@@ -77,3 +77,4 @@ class ShardCounters:
     stops: int = 0
     outage_since: float | None = None  # since when some books have had no socket
     failed: Mapping[str, int] = attrs.Factory(dict)  # by strategy, the events in which it has raised an error
+    failures: Mapping[str, Alert] = attrs.Factory(dict)  # by strategy, the first error of those events

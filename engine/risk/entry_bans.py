@@ -19,6 +19,10 @@ class EntryBans:
     def count(self) -> int:
         return len(self._bans)
 
+    @property
+    def all(self) -> list[EntryBan]:
+        return list(self._bans.values())
+
     def add(self, position: Lineage, cause: str, now: float) -> None:
         ban = EntryBan(position.token_id, position.label, active=True, cause=cause, at=now)
         self._bans[position.token_id] = ban

@@ -72,6 +72,10 @@ class OrderGate:
     def restrict(self, restriction: Restricted, now: float) -> None:
         self._restriction = restriction, now + restriction.seconds
 
+    def latest_restriction(self, since: float) -> Restricted | None:
+        """The venue's latest restriction, unless it had ended by that time."""
+        return self._restriction[0] if self._restriction and self._restriction[1] > since else None
+
     def check_halts(self, side: Side) -> Refusal | None:
         """Whether a shutdown or a halt bars this side. It is all that a merge, convert or redemption must pass."""
         if self.stopping:

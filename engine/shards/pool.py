@@ -381,4 +381,5 @@ def _total(parts: Sequence[ShardCounters]) -> ShardCounters:
         stops=sum(part.stops for part in parts),
         outage_since=min((part.outage_since for part in parts if part.outage_since is not None), default=None),
         failed=failed,
+        failures={name: alert for part in parts for name, alert in part.failures.items()},
     )

@@ -167,6 +167,7 @@ class Shard:
             stops=len(self.stops.active_stops),
             outage_since=health.outage_since,
             failed=Counter(each.name for each in self._services.failed),
+            failures={each.name: alert for each, alert in reversed(self._services.failed.items())},
         )
         return ShardStatus(*self.coverage, self.broken_books, self.waiting_hooks, counters)
 

@@ -24,6 +24,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import attrs
 
 from pm_engine.engine.market_data.books import Books
+from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.shard_output import UNFOLLOWED, ShardOutput
 from pm_engine.engine.records.stops import StopRule
@@ -82,7 +83,8 @@ class ShardServices:
     remind: Callable[[Iterable["OutcomeBinding"]], None]  # has on_position called again for what is held
     running: memoryview  # the mark of the hook that is running
     timers: Timers["Instance"] = attrs.Factory(Timers)
-    failed: set["Proposer[OutcomeBinding]"] = attrs.Factory(set)  # those that raised an error, and may not buy
+    # Those that raised an error, and may not buy, each with the alert of its first.
+    failed: dict["Proposer[OutcomeBinding]", Alert] = attrs.Factory(dict)
     held_back: set[str] = attrs.Factory(set)  # the strategies that hung or crashed, none of whose code may run
 
 
@@ -144,7 +146,7 @@ class Instance:
         if CONSTRUCTOR in self._raising:
             self.remake(self._spec)
         else:
-            self._services.failed.discard(self.proposer)
+            self._services.failed.pop(self.proposer, None)
             self._raising.clear()
 
     def bind(self, event_state: EventState, books: Books) -> list[OutcomeBinding]:
@@ -186,7 +188,7 @@ class Instance:
             return
         self.save_state()
         self._services.notes.store([self._notes], self.shard_state.now)
-        self._services.failed.discard(self.proposer)
+        self._services.failed.pop(self.proposer, None)
         self._timers.target = None
         self.retired = True
 
@@ -243,7 +245,7 @@ class Instance:
     def _make(self, spec: StrategySpec) -> None:
         """Construct the strategy's object and find its hooks. It has none if it is held back, or if this raises."""
         self._spec = spec
-        self._services.failed.discard(self.proposer)
+        self._services.failed.pop(self.proposer, None)
         self._raising.clear()
         self._timers.target = None
         self._timers = TimerOwner(self)
@@ -333,7 +335,6 @@ class Instance:
 
     def _fail(self, where: str, error: BaseException) -> None:
         """Mark the instance as failed and raising, cancel its buys and resting sells, and alert the operator."""
-        self._services.failed.add(self.proposer)
         self._raising.add(where)
         for binding in self.bindings.values():
             self.proposer.cancel_buys(binding, "the strategy raised an error")
@@ -345,4 +346,6 @@ class Instance:
             f"Its orders in {place} are cancelled, but for a stop's. "
             "It may still sell there, and buys again after `pm-engine resume`."
         )
-        self._output.append(failure_alert(self.name, where, error, advice, self.shard_state.now))
+        alert = failure_alert(self.name, where, error, advice, self.shard_state.now)
+        self._services.failed.setdefault(self.proposer, alert)
+        self._output.append(alert)

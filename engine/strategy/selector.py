@@ -16,6 +16,7 @@ class Selector:
     def __init__(self, spec: StrategySpec, running: memoryview) -> None:
         """`running` is the memory in which it marks that the strategy's code runs."""
         self.chosen: frozenset[str] = frozenset()  # event ids
+        self.failure: Alert | None = None  # of the last choice
         self._running = running
         self.remake(spec)
 
@@ -43,8 +44,11 @@ class Selector:
                 raise TypeError(f"select must return events that it was given, not {reprlib.repr(strange[0])}")
         except (Exception, SystemExit) as error:
             spec.on_error(error, SELECT)
-            return failure_alert(spec.name, SELECT, error, "It goes on with the events that it chose before.", now)
+            advice = "It goes on with the events that it chose before."
+            self.failure = failure_alert(spec.name, SELECT, error, advice, now)
+            return self.failure
         finally:
             self._running[0] = 0
         self.chosen = frozenset(event.id for event in chosen)
+        self.failure = None
         return None

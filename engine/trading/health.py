@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.halts import Cause
-from pm_engine.engine.records.health import HealthSnapshot
+from pm_engine.engine.records.health import Feed, HealthSnapshot
 from pm_engine.engine.records.measures import Count, RunCounters
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.trading.troubles.summary import activity, troubles
 
 
 def run_counters(state: TradingState) -> RunCounters:
@@ -26,11 +28,14 @@ def run_counters(state: TradingState) -> RunCounters:
 
 def health(state: TradingState, now: float) -> HealthSnapshot:
     manager, ledger, gate, counters = state.order_manager, state.ledger, state.gate, run_counters(state)
-    losses = manager.losses.losses()
+    losses, holding = manager.losses.losses(), troubles(state, now)
     return HealthSnapshot(
         at=now,
         started_at=state.started_at,
         phase=state.phase,
+        activity=activity(state, holding),
+        troubles=holding,
+        inputs=list(state.input_health.statuses(now)),
         warm=manager.warmup.ready,
         halts=list(gate.halts.values()),
         limits=manager.admission.limits,
@@ -63,7 +68,10 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         books=counters.books,
         trusted_books=counters.trusted_books,
         account_known=now <= gate.account_known_until,
-        feeds_down=dict(state.feeds_down),
+        feeds_down=dict(state.outages.since),
+        evidence_gaps=_evidence_gaps(state, counters),
+        listings_read_at=state.listings_read_at,
+        delivery_failures=dict(state.delivery_failures),
         funnel=counters.funnel,
         counts=counters.counts,
         commits=state.journal.commits,
@@ -71,3 +79,10 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         deepest_queues=dict(state.deepest_queues),
         timings=state.timings,
     )
+
+
+def _evidence_gaps(state: TradingState, counters: RunCounters) -> dict[Feed, int]:
+    """The market feed has one for each socket that was lost, and for each book that needed a new snapshot."""
+    names = [Count.MARKET_SOCKETS_LOST, *(f"resyncs_{fault.name.lower()}" for fault in BookFault)]
+    market = sum(counters.counts.get(name, 0) for name in names)
+    return {Feed.MARKET: market, Feed.USER: 0, Feed.RTDS: 0, **state.evidence_gaps}

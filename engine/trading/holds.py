@@ -22,6 +22,10 @@ class HeldStrategies:
         self._journal, self._state = journal, stored
 
     @property
+    def held(self) -> Sequence[StrategyHold]:
+        return self._state.held
+
+    @property
     def names(self) -> frozenset[str]:
         return frozenset(hold.strategy for hold in self._state.held)
 

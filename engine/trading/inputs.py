@@ -90,6 +90,21 @@ class InputRouter:
             for strategy, name in self._score_readers:
                 self._shard.receive(ShowInput(strategy, name, event_id, game, now, "pushed"), now)
 
+    def latest_read(self, strategy: str, name: str, event_id: str | None) -> InputRead | None:
+        return self._latest.get(event_id, {}).get((strategy, name))
+
+    def newest_read_at(self, strategy: str, name: str) -> float | None:
+        """When a fetch or a stream last gave a value, in any event."""
+        reads = (self.latest_read(strategy, name, event_id) for event_id in self._latest)
+        return max((read.fetched_at for read in reads if read), default=None)
+
+    def newest_price_at(self, series: PriceSeries) -> float | None:
+        return points[-1].at if (points := self._prices[series].points) else None
+
+    @property
+    def newest_score_at(self) -> float | None:
+        return max((at for _, at in self._games.values()), default=None)
+
     def restate(self) -> Iterator[MarketEvent]:
         """The market events that would rebuild the latest values."""
         for reads in self._latest.values():

@@ -37,6 +37,7 @@ def end_discovery(state: TradingState, found: Iterable[str] | None, now: float) 
     """A whole reading has ended. `found` is None if it listed nothing, which proves nothing."""
     state.order_manager.warmup.discovered = True
     state.listings_read = True
+    state.listings_read_at = now
     if found is not None:
         _release_unlisted(state, found, now)
     state.following.select(state.holds.names, now)

@@ -15,7 +15,7 @@ from pm_engine.engine.portfolio.cash_entries import CashReconciler, set_paper_ca
 from pm_engine.engine.portfolio.payouts import PayoutManager
 from pm_engine.engine.portfolio.transactions import WalletTransactions
 from pm_engine.engine.ports import Signer
-from pm_engine.engine.records.health import Timings
+from pm_engine.engine.records.health import Feed, Timings
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.risk import AccountTotals
 from pm_engine.engine.records.stored import Recovered
@@ -24,8 +24,10 @@ from pm_engine.engine.strategy.running_hook import blank_mark
 from pm_engine.engine.strategy.selector import Selector
 from pm_engine.engine.trading.following import Following
 from pm_engine.engine.trading.holds import HeldStrategies
+from pm_engine.engine.trading.input_health import InputHealth
 from pm_engine.engine.trading.inputs import InputRouter
 from pm_engine.engine.trading.leases import Leases
+from pm_engine.engine.trading.outages import FeedOutages
 from pm_engine.engine.trading.pnl_sampler import PnlSampler
 from pm_engine.engine.trading.wallet_fills import WalletFills
 
@@ -78,6 +80,8 @@ class TradingState:
         )
         self.leases = Leases(self.following, config.on_demand)
         self.wallet_fills = WalletFills(self.following, self.leases, self.holds, recovered.fills_told, now)
+        self.outages = FeedOutages(journal)
+        self.input_health = InputHealth(self.following, self.wallet_fills, self.outages)
 
         self.phase = Phase.STARTING
         self.started_at = now
@@ -87,10 +91,12 @@ class TradingState:
         self.clock_offset = 0.0  # seconds: the venue's time less ours. Only live trading measures it
         self.announced: dict[str, None] = {}  # new markets that wait to be looked up
         self.listings_read = False  # whether any whole reading has ended
+        self.listings_read_at = now  # when the last one did, or else the start
         self.account_shown = AccountTotals()  # what the shards were last told
         self.in_flight: Counter[Lane] = Counter()  # requests that wait for the venue's answer
         self.rtds_up = False
-        self.feeds_down: dict[str, float] = {}  # since when, by the outage's name
+        self.evidence_gaps: Counter[Feed] = Counter()  # the shards count those of the market feed
+        self.delivery_failures: Counter[str] = Counter()  # by each destination of alerts that has been tried
         self.slow_hook_at = -math.inf  # when the last one ended
         self.counts: Counter[str] = Counter()
         self.timings = Timings()

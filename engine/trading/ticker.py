@@ -19,6 +19,7 @@ from pm_engine.engine.trading.health import run_counters
 from pm_engine.engine.trading.listings import next_lapse
 from pm_engine.engine.trading.routing import take_shard_output
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.trading.troubles.raised import forget_ended
 from pm_engine.engine.util.timed import NEVER, NEXT_TICK, TimedPart, TimedParts, after_changes
 
 TICK_SECONDS = 1
@@ -65,8 +66,10 @@ class Ticker:
         state.note_queue_depths()
         self.due += (missed + 1) * TICK_SECONDS
         self._parts.run(now)
-        if not state.replaying and now - self._saved_at >= SAVE_COUNTERS_SECONDS:
-            self.save_counters(now)
+        if not state.replaying:
+            forget_ended(state, now)
+            if now - self._saved_at >= SAVE_COUNTERS_SECONDS:
+                self.save_counters(now)
 
     def idle_until(self) -> float:
         """The time before which a tick would at most call `on_tick`, if nothing happens meanwhile."""

@@ -70,6 +70,7 @@ class WalletFills:
         now: float,
     ) -> None:
         self.funnel: Counter[str] = Counter()
+        self.heard_at: dict[tuple[str, str], float] = {}  # when the last new fill came, by strategy and input
         self._unlisted: dict[str, None] = {}  # the markets whose queued fills wait for a listing
         self._following = following
         self._leases = leases
@@ -115,6 +116,7 @@ class WalletFills:
                 told = self._told[strategy]
                 known = fill.at < told.up_to or fill.id in told.times or (strategy, fill.id) in self._unfinished
                 if fill.wallet in feed.addresses and not known and strategy not in held_back:
+                    self.heard_at[strategy, name] = now
                     made_at = fill.at - clock_offset
                     delivery = _Delivery(strategy, name, fill, made_at + feed.old_after, made_at, now)
                     self._unfinished[strategy, fill.id] = delivery

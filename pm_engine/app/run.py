@@ -144,7 +144,8 @@ async def _supervise(
                 nursery.start_soon(watch_disk_space, engine.driver, partial(in_thread, keep_reserve, file.data_dir))
             nursery.start_soon(serve_operator, file, listener, controls)
             nursery.start_soon(serve_metrics, file, controls)
-            nursery.start_soon(send_alerts, file, os.environ, Reporting(engine.driver.alert, engine.driver.count))
+            reporting = Reporting(engine.driver.alert, engine.driver.count, engine.driver.submit)
+            nursery.start_soon(send_alerts, file, os.environ, reporting)
             if file.settings.analytics.clickhouse_url:
                 nursery.start_soon(ship_events, file)
             await trio.lowlevel.checkpoint()  # a new destination hears only of what is stored after its task began

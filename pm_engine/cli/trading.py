@@ -38,12 +38,12 @@ def run(config: Path, seconds: float | None, json_logs: bool, position_limit: in
 @with_json
 def status(config: Path, as_json: bool) -> None:
     """Show positions, orders and profit, running or not."""
-    from pm_engine.commands.status import process_of, status_of
+    from pm_engine.commands.status import present_of, status_of
     from pm_engine.config.settings_file import read_settings
     from pm_engine.formatting.display import describe_status
 
     file = read_settings(config)
-    state = status_of(file) | {"process": process_of(file)}
+    state = status_of(file) | present_of(file)
     print(json.dumps(state) if as_json else "\n".join(describe_status(state)))
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pm_engine.engine.amounts import dollars, parse_micros
+from pm_engine.formatting.times import text_of
 
 FINISHED_SHOWN = 10
+TOLD_BY_THE_STORE = {"halted", "kill_switch", "access_denied", "drained", "entry_bans"}
 UNKNOWN = {"AMBIGUOUS_SUBMIT": "UNKNOWN", "AMBIGUOUS_CANCEL": "CANCEL UNKNOWN"}
 
 
@@ -53,6 +55,8 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         yield f"Halted by {kind}: {printable(cause)}. `pm-engine resume {kind}` lifts it."
     for ban in status["entry_bans"]:
         yield f"Not buying {printable(ban['label'])}: {printable(ban['cause'])}. `pm-engine resume` allows it again."
+    if status.get("process"):
+        yield from _troubles(status["troubles"])
     yield f"Cash {money['cash']}, of which {money['reserved']} is reserved"
     yield (
         f"Profit {money['realized_pnl']} realized and {money['unrealized_pnl']} open, "
@@ -119,6 +123,19 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
     if alerts := [alert for alert in status["alerts"] if unknown or alert["code"] != "order_needs_operator"]:
         yield "\nLatest alerts"
         yield from (f"  {alert['at']}  {printable(alert['text'])}" for alert in alerts)
+
+
+def _troubles(troubles: list[dict[str, Any]] | None) -> Iterator[str]:
+    """Those of the running engine, but for halts and bans, which the store has too."""
+    if troubles is None:
+        yield "The engine does not answer, so its present troubles are not known. It may be starting, or stuck."
+    for trouble in troubles or ():
+        if trouble["code"] not in TOLD_BY_THE_STORE:
+            since = f", since {text_of(trouble['since'])}" if trouble["since"] else ""
+            more = f" (and {trouble['more']:,} more like it)" if trouble["more"] else ""
+            yield f"{trouble['severity'].upper()}: {trouble['title']}{since}{more}"
+            yield f"  {printable(trouble['cause'])}"
+            yield f"  {trouble['advice']}"
 
 
 def _operation(operation: dict[str, Any]) -> list[str]:

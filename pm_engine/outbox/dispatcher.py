@@ -21,6 +21,7 @@ from pm_engine.adapters.threads import in_thread
 from pm_engine.commands.status import status_of
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.amounts import MICRO, dollars, parse_micros
+from pm_engine.engine.events import DeliveryTried
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.measures import Count
 from pm_engine.formatting.display import counted
@@ -40,6 +41,7 @@ class Reporting:
 
     alert: Callable[[AlertCode, str, str], None]  # takes a code, a text and a subject
     count: Callable[[Count], None]
+    tried: Callable[[DeliveryTried], None]
 
 
 class AlertDispatcher:
@@ -89,6 +91,7 @@ class AlertDispatcher:
             self._suspects = max(self._suspects - 1, 0)
             del self._queue.waiting[:done]
             await in_thread(self._save)
+        self._reporting.tried(DeliveryTried(self._destination.key, delivered=self._outage is None))
 
     async def _send_batch(self) -> int:
         """Sends the first messages of the queue, and returns how many of them need no further try."""

@@ -20,8 +20,8 @@ class Setup:
         self.folder, self.table = folder, {"telegram_chat": 42, "telegram_url": bot.url, "webhook": True}
         self.environment = {"TELEGRAM_BOT_TOKEN": TOKEN, "ALERT_WEBHOOK_URL": hook.url + HOOK}
         self._store, self.raised = None, []
-        self.counted = []
-        self.reporting = Reporting(lambda *alert: self.raised.append(alert), self.counted.append)
+        self.counted, self.tries = [], []
+        self.reporting = Reporting(lambda *alert: self.raised.append(alert), self.counted.append, self.tries.append)
         self.publish()
 
     @property

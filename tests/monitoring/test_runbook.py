@@ -3,11 +3,14 @@
 import re
 from pathlib import Path
 
-from pm_engine.adapters.alerts.codes import RULES
+from pm_engine.adapters.alerts.codes import DEFAULT_RULE, RULES, severity_of
 from pm_engine.adapters.metrics.families import COUNTS, FAILURES
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.measures import Count
+from pm_engine.engine.records.trouble_kinds import LASTING, PAST
+from pm_engine.engine.records.troubles import StateCode
+from pm_engine.engine.trading.troubles import raised, read
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,14 +21,21 @@ def rows(*headings):
     return {name: cells.split(" | ") for name, cells in re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", text)}
 
 
-def test_every_code_has_a_rule():
-    assert RULES.keys() == set(AlertCode)
+def test_every_code_is_either_a_past_event_or_a_lasting_trouble_with_a_rule_for_when_it_holds():
+    assert sorted([*LASTING, *PAST]) == sorted([*AlertCode, *StateCode])
+    assert {*raised.RULES, *(code for codes in read.READERS.values() for code in codes)} == LASTING.keys()
+
+
+def test_troubles_are_listed_by_severity():
+    severities = [severity_of(code) for code in LASTING]
+    assert severities == sorted(severities, reverse=True)
 
 
 def test_the_runbook_gives_each_code_with_its_severity_and_patience():
     at_once = {code: (cells[0], 1) for code, cells in rows("Alerts").items()}
     lasting = {code: (cells[0], int(cells[1])) for code, cells in rows("Trouble").items()}
-    assert at_once | lasting == {code: (rule.severity.name.lower(), rule.times) for code, rule in RULES.items()}
+    rules = {code: (severity_of(code).name.lower(), RULES.get(code, DEFAULT_RULE).times) for code in AlertCode}
+    assert at_once | lasting == rules
 
 
 def test_the_runbook_gives_each_halt_and_each_prometheus_rule():
@@ -36,10 +46,3 @@ def test_the_runbook_gives_each_halt_and_each_prometheus_rule():
 
 def test_every_count_has_a_metric():
     assert {*COUNTS, *FAILURES.values()} == set(Count)
-
-
-def test_the_dashboard_shows_each_critical_alert_as_grave_or_by_its_own_card():
-    script = (ROOT / "adapters/operator/page/attention.js").read_text()
-    named = set(re.findall(r'"(\w+)"', script[script.index("const GRAVE") : script.index("export function")]))
-    critical = {code for code, rule in RULES.items() if rule.severity.name == "CRITICAL"}
-    assert critical <= named <= set(AlertCode)
