@@ -25,7 +25,7 @@ from pm_engine.adapters.operator.server import ConnectionHandler
 from pm_engine.adapters.operator.site import ApiContext
 
 PAGE = Path(__file__).with_name("page")
-TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+TYPES = {".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def http_handler(site: ApiContext) -> ConnectionHandler:
@@ -44,11 +44,7 @@ def http_handler(site: ApiContext) -> ConnectionHandler:
 class _AsgiApp:
     def __init__(self, site: ApiContext) -> None:
         self._site = site
-        files = (path for path in PAGE.iterdir() if path.suffix in TYPES)
-        page = [
-            Route("/" + path.name.removesuffix("index.html"), _served(path), methods=["GET"]) for path in sorted(files)
-        ]
-        self._router = Router([Mount(API, routes=Routes(site).all()), *page], redirect_slashes=False)
+        self._router = Router([Mount(API, routes=Routes(site).all()), *_page_routes()], redirect_slashes=False)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -79,6 +75,16 @@ class _AsgiApp:
         return None
 
 
-def _served(path: Path) -> Response:
-    """A file of the page. It is read once, so that the page matches the running engine even after an upgrade."""
-    return Response(path.read_bytes(), media_type=TYPES[path.suffix])
+def _page_routes() -> list[Route]:
+    """The page's files. They are read once, so that the page matches the running engine even after an upgrade.
+
+    The style sheets are joined into one, with those of `base/` first, so that the others can override them.
+    """
+    files = sorted(PAGE.rglob("*.*"), key=lambda path: (path.parent.name != "base", path))
+    styles = b"\n".join(path.read_bytes() for path in files if path.suffix == ".css")
+    served = {"page.css": Response(styles, media_type="text/css")}
+    for path in files:
+        if path.suffix in TYPES:
+            address = path.relative_to(PAGE).as_posix().removesuffix("index.html")
+            served[address] = Response(path.read_bytes(), media_type=TYPES[path.suffix])
+    return [Route(f"/{address}", response, methods=["GET"]) for address, response in served.items()]

@@ -7,19 +7,21 @@ import pytest
 import trio
 from playwright.sync_api import expect, sync_playwright
 
+from pm_engine.adapters.operator import stream
 from pm_engine.adapters.operator.access import link_to
 from tests.kit.operator import operated
 
-PATIENCE = 60_000  # milliseconds
+PATIENCE = int(os.environ.get("PM_ENGINE_PATIENCE", 60)) * 1000  # milliseconds; lower it while writing a test
+PULSE_SECONDS = 0.25  # so that no test waits a second for each change
 OFFLINE = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
     "--disable-sync"
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """For one module only, since Playwright keeps an asyncio loop running in this thread."""
+    """For this folder only, since Playwright keeps an asyncio loop running in this thread."""
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("PM_ENGINE_NEEDS_PROGRAMS") == "1" else pytest.skip)("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE)
@@ -40,8 +42,9 @@ def page(browser):
 
 
 @pytest.fixture
-def engine(tmp_path):
+def engine(tmp_path, monkeypatch):
     """Starts an engine in another thread. `rig.do(job)` awaits `job(rig)` there."""
+    monkeypatch.setattr(stream, "INTERVAL_SECONDS", PULSE_SECONDS)
 
     async def run(started, arguments, options):
         async with operated(tmp_path, *arguments, **options) as rig:

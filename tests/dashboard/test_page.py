@@ -16,24 +16,12 @@ from pm_engine.engine.records.health import Feed, Outage
 from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.records.wallet import Redemption
 from tests.kit.operator import lose_track_of_an_order
+from tests.kit.page import PHONE, confirm, open_view, press, state
 from tests.kit.payloads import event_row, market_row
 from tests.kit.process import run, simulator, started
 from tests.kit.rig import PRIVATE_KEY, BuyOnce
 
-PHONE = {"width": 360, "height": 740}
 MARKUP = '<img src=x onerror="document.title=1"><b id=planted>bold</b>'
-
-
-def press(place, name):
-    place.get_by_role("button", name=name, exact=True).first.click()
-
-
-def confirm(page, name):
-    press(page.get_by_role("dialog"), name)
-
-
-def state(page):
-    return page.locator(".bar h1")
 
 
 def test_it_drains_the_demo_exits_a_position_and_sees_the_fill_arrive(page, tmp_path):
@@ -119,7 +107,7 @@ def test_markup_from_the_venue_stays_text_and_fits_a_phone(page, engine):
     page.goto(rig.link)
     places = {"Overview": "#attention", "Positions": "#positions", "Orders": "#fills", "Health": "#log"}
     for tab, place in (places | {"Markets": "#markets tbody"}).items():
-        press(page.get_by_role("navigation"), tab)
+        open_view(page, tab)
         expect(page.locator(place)).to_contain_text(MARKUP)
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], tab
     press(page.locator("#markets"), MARKUP)

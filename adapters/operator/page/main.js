@@ -1,21 +1,19 @@
-// Puts the panels together, and draws them whenever something changes.
+// Puts the top bar, the cards and the chosen view together, and draws them whenever something changes.
 
-import { attention, concerns } from "./attention.js";
-import { cash } from "./cash.js";
-import { h, patch } from "./dom.js";
-import { signIn, signOut } from "./engine.js";
-import * as format from "./format.js";
-import { doing, header, tabs } from "./header.js";
-import { funnel, healthPanel, log } from "./health.js";
-import { markets } from "./ladders.js";
-import { limits } from "./limits.js";
-import { operations } from "./operations.js";
-import { fills, orders } from "./orders.js";
-import { button } from "./parts.js";
-import { positions } from "./positions.js";
-import { profit } from "./profit.js";
-import { changes, state } from "./state.js";
-import { follow, refresh } from "./sync.js";
+import { closeDialog, drawDialog } from "./base/dialogs.js";
+import { h, patch } from "./base/dom.js";
+import * as format from "./base/format.js";
+import { button, empty } from "./base/parts.js";
+import { address, phone, route } from "./base/route.js";
+import { signIn, signOut } from "./engine/api.js";
+import { forgetUnused } from "./engine/polled.js";
+import { changes, state } from "./engine/state.js";
+import { follow } from "./engine/sync.js";
+import { attention, concerns } from "./shell/attention.js";
+import { header } from "./shell/header.js";
+import { signInForm } from "./shell/sign-in.js";
+import { doing } from "./shell/verdict.js";
+import { VIEWS, isPhoneTab } from "./views/index.js";
 
 const app = document.getElementById("app");
 const ready = () => state.health && state.link !== "locked";
@@ -23,45 +21,21 @@ let frame = null;
 
 function dashboard() {
   const list = concerns();
+  const { name, subject } = route();
+  const shown = Object.hasOwn(VIEWS, name) ? VIEWS[name].draw(subject) : empty("There is no such view.");
   return [
     header(list),
     h(
       "main",
       { class: state.link === "lost" && "stale" },
-      attention(list),
-      h("div.row", profit(), limits()),
-      h(
-        "div.row",
-        h("div.column", positions(), orders()),
-        h("div.column", cash(), fills(), operations(), healthPanel(), funnel()),
-      ),
-      markets(),
-      log(),
+      !(phone.matches && isPhoneTab(name)) && attention(list),
+      h("div.view", { key: address(name, subject) }, shown),
       h(
         "footer",
         button("Forget the token on this device", () => (signOut(), location.reload())),
       ),
     ),
-    tabs(list),
   ];
-}
-
-function signInForm() {
-  function onsubmit(event) {
-    event.preventDefault();
-    signIn(event.target.elements[0].value);
-    location.reload();
-  }
-  const texts = {
-    connecting: h("p", "Connecting…"),
-    lost: h("p", { role: "alert" }, "The engine does not answer. Trying again every second."),
-    locked: [
-      h("p", "Run ", h("code", "pm-engine dashboard"), " where the engine runs. Open the link, or paste it here."),
-      h("input", { type: "password", "aria-label": "Link or token", autocomplete: "off", required: "" }),
-      h("button.solid", "Open"),
-    ],
-  };
-  return h("form.sign-in", { onsubmit }, h("h1", "pm-engine"), texts[state.link]);
 }
 
 /** A hidden tab draws no frames, but its title still tells how things stand. */
@@ -77,11 +51,12 @@ function draw() {
     frame = null;
     try {
       patch(app, ready() ? dashboard() : signInForm());
+      drawDialog();
     } catch (error) {
       patch(app, h("p.lost", { role: "alert" }, "This page has failed. Reload it, or use pm-engine status."));
       throw error; // rather than leave old figures standing
     }
-    refresh();
+    forgetUnused();
   });
   document.title = title();
 }
@@ -94,7 +69,15 @@ function takeLink() {
   return true;
 }
 
-addEventListener("hashchange", () => takeLink() && location.reload());
+function navigated() {
+  if (takeLink()) return location.reload();
+  closeDialog();
+  scrollTo(0, 0);
+  draw();
+}
+
+addEventListener("hashchange", navigated);
+phone.addEventListener("change", draw);
 changes.addEventListener("state", draw);
 takeLink();
 draw();

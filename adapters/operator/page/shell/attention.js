@@ -1,11 +1,13 @@
 // What needs a person, the most severe first. All but the alerts go away by themselves when their cause does.
 
-import * as acts from "./acts.js";
-import { explain } from "./dialogs.js";
-import { grouped, h } from "./dom.js";
-import * as format from "./format.js";
-import { ago, button, paged } from "./parts.js";
-import { all, choose, halted, isUnknown, now, restricted, state, view } from "./state.js";
+import { liftEntryBans, resume } from "../acts/halts.js";
+import { redeem } from "../acts/redeem.js";
+import { resolve } from "../acts/resolve.js";
+import { grouped, h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { ago, button, paged } from "../base/parts.js";
+import { all, choose, halted, isUnknown, now, restricted, state, view } from "../engine/state.js";
+import { explain } from "../panels/explain.js";
 
 const ALERT_SHOWN_SECONDS = 86400;
 const FEED_GRACE_SECONDS = 10; // a socket that reconnects within this time is not shown as down
@@ -55,7 +57,7 @@ function* halts() {
       title,
       at,
       text: `${kind}: ${cause}.`,
-      actions: button("Resume", () => acts.resume(kind)),
+      actions: button("Resume", () => resume(kind)),
     };
   }
   const loss = state.health.loss_pause;
@@ -71,7 +73,7 @@ function* entryBans() {
     level: "warn",
     title: "What you exited is not bought again",
     text: bans.map((ban) => ban.label).join("; "),
-    actions: !halted("Drain") && button("Allow buying", acts.liftEntryBans),
+    actions: !halted("Drain") && button("Allow buying", liftEntryBans),
   };
 }
 
@@ -92,7 +94,7 @@ function* orders(about) {
         : "An order is unknown: the engine is asking the venue",
       text: `${terms} (${order.detail}).`,
       at: order.updated_at,
-      actions: [button("Explain", () => explain(order.id)), button("Resolve", () => acts.resolve(order))],
+      actions: [button("Explain", () => explain(order.id)), button("Resolve", () => resolve(order))],
     };
   }
 }
@@ -128,7 +130,7 @@ function* redemptions() {
   for (const [obstacle, jobs] of grouped(stuck, (job) => job.obstacle)) {
     const title = `Winnings are not redeemed in ${format.counted(jobs.length, "market")}`;
     const text = `${format.sentence(obstacle)}.`;
-    yield { key: obstacle, level: "warn", title, text, actions: button("Try now", acts.redeem) };
+    yield { key: obstacle, level: "warn", title, text, actions: button("Try now", redeem) };
   }
 }
 
@@ -155,10 +157,5 @@ export function attention(list) {
   const [shown, more] = paged("attention", list, 4);
   const item = ({ key, level, title, text, at, actions }) =>
     h("li", { key, class: level }, h("div", h("h3", title, at && ago(at)), h("p", text)), h("div.tools", actions));
-  const properties = {
-    id: "attention",
-    class: view.tab !== "overview" && "elsewhere",
-    "aria-label": "Needs attention",
-  };
-  return list.length > 0 && h("section", properties, h("ul", shown.map(item)), more);
+  return list.length > 0 && h("section", { id: "attention", "aria-label": "Needs attention" }, h("ul", shown.map(item)), more);
 }

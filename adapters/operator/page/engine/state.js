@@ -1,6 +1,6 @@
 // The page's copy of the engine's records, and what the reader has chosen to see.
 
-import { MICRO } from "./format.js";
+import { MICRO } from "../base/format.js";
 
 const LATEST = 100; // of each kind of finished record
 const OPEN = new Set(["NEW", "PLACED", "PARTIAL", "AMBIGUOUS_SUBMIT", "AMBIGUOUS_CANCEL"]);
@@ -35,17 +35,14 @@ export const state = {
   seed: null,
   cursor: null,
   health: null,
+  pulses: 0, // how many health snapshots have come
   restrictedAt: -Infinity, // when an order was last held back for the venue's mode
   records: {},
   prices: new Map(),
-  curve: [],
   trail: [], // the latest profits, which the stored curve may not have yet
-  events: [],
-  ladders: new Map(),
 };
 
 export const view = {
-  tab: "overview",
   range: 0,
   pointer: null,
   sort: "largest",
@@ -83,7 +80,7 @@ function takeHealth(health) {
   if (state.health && heldBack(health) > heldBack(state.health)) state.restrictedAt = health.at;
   // The engine marks on its own tick. Summed here, the total agrees with the rows even while prices jump.
   health.unrealized = all("position").reduce((sum, position) => sum + valued(position).gain, 0);
-  Object.assign(state, { health, link: "live", heardAt: Date.now() / 1000 });
+  Object.assign(state, { health, link: "live", heardAt: Date.now() / 1000, pulses: state.pulses + 1 });
   state.trail = [...state.trail.slice(-TRAIL_POINTS), [health.at, health.realized + health.unrealized]];
 }
 

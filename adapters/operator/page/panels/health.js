@@ -1,9 +1,9 @@
 // The feeds, the funnel and the log: where to look when nothing trades.
 
-import { h } from "./dom.js";
-import * as format from "./format.js";
-import { ago, empty, figure, meter, paged, panel } from "./parts.js";
-import { all, now, state } from "./state.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { ago, empty, figure, meter, paged, panel } from "../base/parts.js";
+import { all, now, state } from "../engine/state.js";
 
 const HEALTHY_SHARE_OF_BOOKS = 0.9;
 const BEHIND_SECONDS = 3;
@@ -21,7 +21,7 @@ export function healthPanel() {
   const trusted = `${format.count(trusted_books)} of ${format.count(books)}`;
   const others = Object.entries(counts).filter(([name]) => name !== "frames");
   return panel(
-    { id: "health", tab: "health", title: "Health", note: `up ${format.span(health.at - health.started_at)}` },
+    { id: "health", title: "Health", note: `up ${format.span(health.at - health.started_at)}` },
     h(
       "dl.facts",
       figure("Venue", seed.venue),
@@ -70,7 +70,7 @@ export function funnel() {
       format.count(counts[name]),
     );
   return panel(
-    { id: "funnel", tab: "health", title: "Funnel", note: "this run" },
+    { id: "funnel", title: "Funnel", note: "this run" },
     h(
       "dl.stages",
       STAGES.map((name) => figure(format.spoken(name), format.count(counts[name] ?? 0))),
@@ -89,7 +89,7 @@ export function log() {
   const item = ({ code, text, who, what, result, at }) =>
     h("li", h("div", h("b", code ? format.spoken(code) : `${who}: ${what}`), ago(at)), h("p", text ?? result));
   return panel(
-    { id: "log", tab: "health", title: "Alerts and acts" },
+    { id: "log", title: "Alerts and acts" },
     shown.length ? h("ul.feed", shown.map(item)) : empty("None so far."),
     more,
   );

@@ -1,20 +1,20 @@
 // The pieces that panels share.
 
+import { choose, now, view } from "../engine/state.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { choose, now, view } from "./state.js";
 
-/** On a phone, a panel shows only under its tab. */
-export function panel({ id, tab, title, note, tools }, ...body) {
+export function panel({ id, title, note, tools }, ...body) {
   return h(
     "section.panel",
-    { key: id, id, class: view.tab !== tab && "elsewhere", "aria-label": title },
+    { key: id, id, "aria-label": title },
     h("header", h("h2", title, note && h("span.note", note)), h("div.tools", tools)),
     body,
   );
 }
 
 export const button = (label, onclick, properties) => h("button", { type: "button", onclick, ...properties }, label);
+export const link = (label, href, properties) => h("a", { href, ...properties }, label);
 export const chip = (text, kind, title) => h("span.chip", { class: kind, title }, text);
 export const empty = (text) => h("p.empty", text);
 export const gain = (micros) => h("span", { class: format.tone(micros) }, format.profit(micros));
@@ -36,7 +36,7 @@ export function choices(setting, options) {
 
 export function searchBox(list, placeholder) {
   const oninput = ({ target }) => choose({ search: { ...view.search, [list]: target.value } });
-  return h("input", { type: "search", placeholder, "aria-label": placeholder, oninput });
+  return h("input", { type: "search", placeholder, "aria-label": placeholder, value: view.search[list], oninput });
 }
 
 export function matching(list, items, textOf) {

@@ -1,9 +1,9 @@
 // How near each limit is.
 
-import { h } from "./dom.js";
-import * as format from "./format.js";
-import { meter, panel } from "./parts.js";
-import { state } from "./state.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { meter, panel } from "../base/parts.js";
+import { state } from "../engine/state.js";
 
 const NEAR = 0.8;
 
@@ -12,7 +12,7 @@ export function limits() {
   const { loss, drawdown, daily_loss } = state.health;
   const budget = ([name, limit]) => gauge(name, "budget", strategy_exposure[name] ?? 0, limit);
   return panel(
-    { id: "limits", tab: "overview", title: "Limits", note: `${format.money(reserved)} reserved` },
+    { id: "limits", title: "Limits", note: `${format.money(reserved)} reserved` },
     h(
       "ul",
       gauge("Exposure", "max_total", exposure, limits.max_total),

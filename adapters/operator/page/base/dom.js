@@ -12,6 +12,30 @@ export function h(name, ...rest) {
   return { tag, key, properties, children: rest };
 }
 
+/**
+ * An element whose content a library draws. `mount(node)` is called once it is in the page, and returns
+ * `{ update(data), destroy() }`. `update` gets `data` at every redraw. A new `key` among the properties mounts anew.
+ */
+export const hosted = (properties, mount, data) => ({ ...h("hosted-content", properties), guest: { mount, data } });
+
+class HostedContent extends HTMLElement {
+  connectedCallback() {
+    this.mounted = this.guest.mount(this);
+    this.mounted.update(this.guest.data);
+  }
+
+  disconnectedCallback() {
+    this.mounted.destroy();
+    this.mounted = null;
+  }
+
+  show(guest) {
+    this.guest = guest;
+    this.mounted?.update(guest.data);
+  }
+}
+customElements.define("hosted-content", HostedContent);
+
 export function patch(parent, ...content) {
   const views = content.flat(Infinity).filter((view) => view?.tag || (typeof view === "string" && view));
   const spare = grouped(parent.childNodes, (node) => node.identity);
@@ -53,6 +77,7 @@ function update(node, view) {
     else node.setAttribute(name, value);
   }
   node.shown = view.properties;
-  patch(node, view.children);
+  if (view.guest) node.show(view.guest);
+  else patch(node, view.children);
   return node;
 }

@@ -1,7 +1,7 @@
 // Whether this link may buy, name a sale's price and change the settings. The engine decides; the page only says so.
 
-import { h } from "./dom.js";
-import { state } from "./state.js";
+import { h } from "../base/dom.js";
+import { state } from "../engine/state.js";
 
 export const trusted = () => state.seed.trusted;
 

@@ -1,9 +1,8 @@
 // The open positions, with their quotes, stops and profit.
 
-import * as acts from "./acts.js";
-import { explain } from "./dialogs.js";
-import { h } from "./dom.js";
-import * as format from "./format.js";
+import { exit } from "../acts/exit.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
 import {
   button,
   cell,
@@ -17,8 +16,9 @@ import {
   panel,
   searchBox,
   table,
-} from "./parts.js";
-import { holdings, view } from "./state.js";
+} from "../base/parts.js";
+import { holdings, view } from "../engine/state.js";
+import { explain } from "./explain.js";
 
 const SORTS = {
   largest: (a, b) => b.cost - a.cost,
@@ -34,7 +34,7 @@ export function positions() {
   const sorts = Object.keys(SORTS).map((name) => [name, format.sentence(name)]);
   const tools = [searchBox("positions", "Find a position"), choices("sort", sorts)];
   return panel(
-    { id: "positions", tab: "positions", title: "Positions", note: format.count(held.length), tools },
+    { id: "positions", title: "Positions", note: format.count(held.length), tools },
     shown.length ? table("rows", HEADINGS, shown.map(row)) : empty(held.length ? "None matches." : "Nothing is held."),
     more,
   );
@@ -56,7 +56,7 @@ function row(position) {
     cell("Bid", format.quote(bid)),
     cell("Ask", format.quote(ask)),
     h("td.result", gain(position.gain)),
-    h("td.action", trading && !stop?.latched && button("Exit", () => acts.exit(position))),
+    h("td.action", trading && !stop?.latched && button("Exit", () => exit(position))),
   );
 }
 

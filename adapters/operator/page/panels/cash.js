@@ -1,9 +1,9 @@
 // Cash that the engine's trading did not move: income, deposits, withdrawals and outside trading.
 
-import { h } from "./dom.js";
-import * as format from "./format.js";
-import { ago, chip, figure, paged, panel } from "./parts.js";
-import { all, state } from "./state.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { ago, chip, figure, paged, panel } from "../base/parts.js";
+import { all, state } from "../engine/state.js";
 
 const NAMES = { outside: "Outside trading" };
 const nameOf = (kind) => NAMES[kind] ?? format.spoken(kind);
@@ -23,7 +23,7 @@ export function cash() {
     5,
   );
   return panel(
-    { id: "cash", tab: "overview", title: "Income and transfers", note: "in all, and the latest" },
+    { id: "cash", title: "Income and transfers", note: "in all, and the latest" },
     h(
       "dl.totals",
       figures.map(([kind, amount]) => figure(nameOf(kind), format.profit(amount))),

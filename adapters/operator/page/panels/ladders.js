@@ -1,41 +1,44 @@
 // Each event's markets, with what we hold and offer in each.
 
-import { explain } from "./dialogs.js";
-import { grouped, h } from "./dom.js";
-import * as format from "./format.js";
-import { button, chip, empty, matching, meter, paged, panel, searchBox, table } from "./parts.js";
-import { all, holdings, isUnknown, state, stillTrades } from "./state.js";
+import { grouped, h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { button, chip, empty, matching, meter, paged, panel, searchBox, table } from "../base/parts.js";
+import { get } from "../engine/api.js";
+import { polled } from "../engine/polled.js";
+import { all, holdings, isUnknown, state, stillTrades } from "../engine/state.js";
+import { explain } from "./explain.js";
 
 const MOST_EVENTS = 24; // the API's limit for one request
 const CHIPS_A_ROW = 4;
 
+const events = polled(60, () => get("events"));
+const ladders = polled(1, (ids) => get("ladders", ids.map((id) => ["event", id])));
+
 function listing() {
   const owned = grouped([...all("position"), ...all("order")], (own) => own.event_id);
-  const found = matching("markets", [...state.events], (event) => event.title);
+  const found = matching("markets", [...(events(state.health.events).latest ?? [])], (event) => event.title);
   found.sort((a, b) => owned.has(b.id) - owned.has(a.id));
   return paged("markets", found, 4, MOST_EVENTS);
 }
 
-export const eventsShown = () => listing()[0];
-
 export function markets() {
   const [shown, more] = listing();
+  const described = (shown.length && ladders(shown.map(({ id }) => id)).latest) || [];
   const ours = grouped([...holdings(), ...all("order")], (own) => own.market_id);
   const note = `${format.counted(state.health.events, "event")}, ours first`;
   return panel(
-    { id: "markets", tab: "markets", title: "Markets", note, tools: searchBox("markets", "Find an event") },
+    { id: "markets", title: "Markets", note, tools: searchBox("markets", "Find an event") },
     shown.length
       ? h(
           "div.ladders",
-          shown.map((event) => ladder(event, ours)),
+          shown.map((event) => ladder(described.find(({ id }) => id === event.id) ?? event, ours)),
         )
       : empty("No event to show."),
     more,
   );
 }
 
-function ladder({ id, title }, ours) {
-  const { slug, markets = [] } = state.ladders.get(id) ?? {};
+function ladder({ id, title, slug, markets = [] }, ours) {
   const href = slug && `https://polymarket.com/event/${encodeURIComponent(slug)}`;
   const owned = markets.map((market) => ours.get(market.id) ?? []);
   const seconds = markets.flatMap((market, n) => owned[n].filter((own) => own.token_id === market.token_ids[1]));

@@ -1,10 +1,10 @@
 // Orders, and the fills and payouts that moved money.
 
-import { explain } from "./dialogs.js";
-import { h } from "./dom.js";
-import * as format from "./format.js";
-import { ago, cell, chip, choices, empty, gain, matching, outcome, paged, panel, searchBox, table } from "./parts.js";
-import { all, isUnknown, view } from "./state.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { ago, cell, chip, choices, empty, gain, matching, outcome, paged, panel, searchBox, table } from "../base/parts.js";
+import { all, isUnknown, view } from "../engine/state.js";
+import { explain } from "./explain.js";
 
 const STATES = {
   NEW: ["Sending"],
@@ -33,7 +33,7 @@ export function orders() {
     ]),
   ];
   return panel(
-    { id: "orders", tab: "orders", title: "Orders", note: `${format.count(open.length)} open`, tools },
+    { id: "orders", title: "Orders", note: `${format.count(open.length)} open`, tools },
     shown.length ? table("rows", HEADINGS, shown.map(order)) : empty(subject ? "None of these matches." : "None."),
     more,
     subject && h("div.more", h("button", { onclick: () => explain(subject) }, "Look it up in the whole store")),
@@ -66,7 +66,7 @@ export function fills() {
     5,
   );
   return panel(
-    { id: "fills", tab: "orders", title: "Fills", note: "and payouts, the latest" },
+    { id: "fills", title: "Fills", note: "and payouts, the latest" },
     shown.length ? h("ul.feed", shown.map(movement)) : empty("None yet."),
     more,
   );

@@ -1,10 +1,10 @@
 // Splits, merges, converts and redemptions: those under way, and the latest that have ended.
 
-import { explain } from "./dialogs.js";
-import { h } from "./dom.js";
-import * as format from "./format.js";
-import { ago, chip, gain, outcome, paged, panel } from "./parts.js";
-import { all } from "./state.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { ago, chip, gain, outcome, paged, panel } from "../base/parts.js";
+import { all } from "../engine/state.js";
+import { explain } from "./explain.js";
 
 const STATES = {
   QUEUED: ["Queued"],
@@ -20,7 +20,7 @@ export function operations() {
   if (!listed.length) return null;
   const [shown, more] = paged("operations", listed, 5);
   return panel(
-    { id: "operations", tab: "orders", title: "Operations", note: `${format.count(open.length)} under way` },
+    { id: "operations", title: "Operations", note: `${format.count(open.length)} under way` },
     h("ul.feed", shown.map(operation)),
     more,
   );

@@ -1,10 +1,12 @@
 // The profit, and its chart.
 
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { choices, figure, gain, panel } from "../base/parts.js";
+import { get } from "../engine/api.js";
+import { polled } from "../engine/polled.js";
+import { choose, now, state, view } from "../engine/state.js";
 import { totalIncome } from "./cash.js";
-import { h } from "./dom.js";
-import * as format from "./format.js";
-import { choices, figure, gain, panel } from "./parts.js";
-import { choose, state, view } from "./state.js";
 
 const RANGES = [
   [3600, "1 h"],
@@ -15,15 +17,17 @@ const RANGES = [
 const SIZE = 1000; // of the drawing, which is stretched to fit
 const LEAST_STEP_MICROS = 10000;
 
+const curve = polled(10, (range) => get("curve", { since: range && Math.floor(now() - range) }));
+
 export function profit() {
   const { realized, unrealized, fees, free_cash, estimated_rewards, at } = state.health;
   const income = totalIncome();
   const total = realized + unrealized;
-  const stored = state.curve.filter(([time]) => time < at);
+  const stored = (curve(view.range).latest ?? []).filter(([time]) => time < at);
   const points = [...stored, ...state.trail.filter(([time]) => time > (stored.at(-1)?.[0] ?? 0))];
   const range = RANGES.find(([seconds]) => seconds && seconds === view.range);
   return panel(
-    { id: "profit", tab: "overview", title: "Profit", note: income ? "from trading" : "after fees", tools: choices("range", RANGES) },
+    { id: "profit", title: "Profit", note: income ? "from trading" : "after fees", tools: choices("range", RANGES) },
     h(
       "div.summary",
       h("p.total", gain(total), range && h("small", gain(total - points[0][1]), ` in ${range[1]}`)),

@@ -1,0 +1,5 @@
+// Retrying stuck winnings.
+
+import { send } from "./send.js";
+
+export const redeem = () => send({ act: "redeem" });

@@ -1,0 +1,40 @@
+// What all acts share: asking first, sending, and telling the result.
+
+import { ask, current, tell } from "../base/dialogs.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { Refusal, act } from "../engine/api.js";
+import { state } from "../engine/state.js";
+
+/** As with `ask`, each argument may be a function, which keeps it up to date. */
+export function question(title, texts, answers) {
+  const mode = h("p.quiet", state.seed.mode === "live" ? "This engine trades live." : "This engine trades on paper.");
+  const paragraph = (text) => h("div", text);
+  return ask(title, () => [current(texts).filter(Boolean).map(paragraph), mode], answers);
+}
+
+export async function confirmed(what, title, texts, answer) {
+  if (await question(title, texts, () => [current(answer)])) await send(current(what));
+}
+
+export async function send(what) {
+  tell("Asking the engine…");
+  await act(what).then(answered, failed);
+}
+
+function answered({ done, result }) {
+  tell(result);
+  if (!done) ask("Nothing changed", h("p", result), [], "Close");
+}
+
+export function failed(error) {
+  const refused = error instanceof Refusal && error.status < 500;
+  const unsure = "It may or may not have been done. Check with “pm-engine status” on the engine's machine.";
+  tell(refused ? "The engine refused." : "No answer from the engine.");
+  ask(
+    refused ? "The engine refused" : "No answer",
+    h("p", refused ? format.sentence(error.message) : unsure),
+    [],
+    "Close",
+  );
+}

@@ -1,0 +1,34 @@
+// The whole account. A wide screen shows all its panels, and a phone those of one tab.
+
+import { h } from "../base/dom.js";
+import { phone, route } from "../base/route.js";
+import { cash } from "../panels/cash.js";
+import { funnel, healthPanel, log } from "../panels/health.js";
+import { markets } from "../panels/ladders.js";
+import { limits } from "../panels/limits.js";
+import { operations } from "../panels/operations.js";
+import { fills, orders } from "../panels/orders.js";
+import { positions } from "../panels/positions.js";
+import { profit } from "../panels/profit.js";
+
+const under = (tab, panel) => (!phone.matches || route().name === tab) && panel();
+
+export function overview() {
+  return [
+    h("div.row", under("overview", profit), under("overview", limits)),
+    h(
+      "div.row",
+      h("div.column", under("positions", positions), under("orders", orders)),
+      h(
+        "div.column",
+        under("overview", cash),
+        under("orders", fills),
+        under("orders", operations),
+        under("health", healthPanel),
+        under("health", funnel),
+      ),
+    ),
+    under("markets", markets),
+    under("health", log),
+  ];
+}
