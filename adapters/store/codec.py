@@ -16,7 +16,7 @@ from pm_engine.engine.records.cash import CashCheck, CashEntry, CashKind, Differ
 from pm_engine.engine.records.chain import SignedTransaction
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold, PassedOver
 from pm_engine.engine.records.fees import FeeSchedule
-from pm_engine.engine.records.halts import Cause, EntryBan, Halt, HaltCause, HaltKind
+from pm_engine.engine.records.halts import Cause, EntryBan, Halt, HaltCause, HaltKind, Pause, Pauses
 from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Account, Adoption, Disposal, Fill, Position
 from pm_engine.engine.records.markets import Bucket, Event, Game, Market, Rewards, SeenMarket, Verdict
@@ -33,6 +33,7 @@ from pm_engine.engine.records.risk import Baseline, RiskState, SoundMarks
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Cursor, OutboxEvent, StoredRecord
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyHold, StrategyHolds, StrategyState
+from pm_engine.engine.records.strategy_status import Diagnosis, HookTime, Standing, StrategySample, StrategyStatus
 from pm_engine.engine.records.transactions import (
     Attempt,
     BookedTransaction,
@@ -95,6 +96,7 @@ REFUSAL = Choice(
         "waited_too_long": Reason.WAITED_TOO_LONG,
         "withdrawn": Reason.WITHDRAWN,
         "halted": Reason.HALTED,
+        "paused": Reason.PAUSED,
         "loss_pause": Reason.LOSS_PAUSE,
         "operator_exit": Reason.OPERATOR_EXIT,
         "stopping": Reason.STOPPING,
@@ -150,6 +152,33 @@ CAUSE = Choice(
         "requests_denied": Cause.REQUESTS_DENIED,
         "orders_denied": Cause.ORDERS_DENIED,
         "account_denied": Cause.ACCOUNT_DENIED,
+    },
+)
+STANDING = Choice(
+    Standing,
+    {
+        "trading": Standing.TRADING,
+        "resting": Standing.RESTING,
+        "paused": Standing.PAUSED,
+        "held_back": Standing.HELD_BACK,
+        "failed": Standing.FAILED,
+        "halted": Standing.HALTED,
+        "warming_up": Standing.WARMING_UP,
+        "empty_universe": Standing.EMPTY_UNIVERSE,
+        "tags_match_nothing": Standing.TAGS_MATCH_NOTHING,
+        "slugs_match_nothing": Standing.SLUGS_MATCH_NOTHING,
+        "selects_nothing": Standing.SELECTS_NOTHING,
+        "no_events_now": Standing.NO_EVENTS_NOW,
+        "awaits_wallets": Standing.AWAITS_WALLETS,
+        "no_books": Standing.NO_BOOKS,
+        "input_missing": Standing.INPUT_MISSING,
+        "budget": Standing.BUDGET,
+        "refused": Standing.REFUSED,
+        "skips": Standing.SKIPS,
+        "yields_nothing": Standing.YIELDS_NOTHING,
+        "not_called": Standing.NOT_CALLED,
+        "by_hand": Standing.BY_HAND,
+        "removed": Standing.REMOVED,
     },
 )
 OPERATION_KIND = Choice(OperationKind, {"split": "split", "merge": "merge", "convert": "convert", "redeem": "redeem"})
@@ -394,6 +423,8 @@ HALT = Layout(Halt, {"kind": ("kind", HALT_KIND), "active": "active", "cause": "
 HALT_CAUSE = Layout(
     HaltCause, {"kind": ("kind", HALT_KIND), "cause": ("cause", CAUSE), "active": "active", "text": "text", "at": "at"}
 )
+PAUSE = Layout(Pause, {"strategy": "strategy", "cause": "cause", "at": "at"})
+PAUSES = Layout(Pauses, {"paused": ("paused", Each(PAUSE))})
 HOLD = Layout(StrategyHold, {"strategy": "strategy", "fingerprint": "fingerprint", "why": "why"})
 HOLDS = Layout(StrategyHolds, {"held": ("held", Each(HOLD)), "suspect": "suspect", "deaths": "deaths"})
 BASELINE = Layout(Baseline, {"level": "level", "doubt": "doubt", "dip": "dip", "doubted": "doubted"})
@@ -560,6 +591,37 @@ MARKOUT = Layout(
 QUOTE_COUNTS = Layout(
     QuoteCounts, {"wanted": "wanted", "resting": "resting", "waiting": "waiting", "oldest_wait": "oldest_wait"}
 )
+STRATEGY_SAMPLE = Layout(StrategySample, {"strategy": "strategy", "at": "at", "profit": "profit"})
+DIAGNOSIS = Layout(
+    Diagnosis,
+    {
+        "standing": ("standing", STANDING),
+        "title": "title",
+        "text": "text",
+        "advice": "advice",
+        "blocked": "blocked",
+        "refusal": ("refusal", OrNone(REFUSAL)),
+    },
+)
+HOOK_TIME = Layout(HookTime, {"hook": "hook", "calls": "calls", "seconds": "seconds", "worst_seconds": "worst_seconds"})
+STRATEGY_STATUS = Layout(
+    StrategyStatus,
+    {
+        "name": "name",
+        "diagnosis": ("diagnosis", DIAGNOSIS),
+        "paused": "paused",
+        "events": "events",
+        "exposure": "exposure",
+        "budget": "budget",
+        "realized": "realized",
+        "unrealized": "unrealized",
+        "funnel": "funnel",
+        "last_minute": "last_minute",
+        "errors": "errors",
+        "last_error": "last_error",
+        "hooks": ("hooks", Each(HOOK_TIME)),
+    },
+)
 RUN_COUNTERS = Layout(
     RunCounters,
     {
@@ -570,6 +632,7 @@ RUN_COUNTERS = Layout(
         "marks": "marks",
         "open_profit_for_limits": "open_profit_for_limits",
         "quotes": ("quotes", OrNone(QUOTE_COUNTS)),
+        "strategies": ("strategies", Each(STRATEGY_STATUS)),
     },
 )
 FEE_SCHEDULE = Layout(FeeSchedule, {"rate": "rate", "exponent": "exponent", "taker_only": "taker_only"})
@@ -698,6 +761,7 @@ _TABLES: list[RecordTable[Any]] = [
     RecordTable("markets", "id", SEEN_MARKET),
     RecordTable("cursors", "name", CURSOR),
     RecordTable("samples", "at", SAMPLE),
+    RecordTable("strategy_samples", "strategy, at", STRATEGY_SAMPLE),
     RecordTable("markouts", "order_id, trade_id, seconds", MARKOUT),
     RecordTable("halts", "kind", HALT),
     RecordTable("halt_causes", "kind, cause", HALT_CAUSE),
@@ -722,6 +786,7 @@ META_KEYS: dict[str, Layout[Any]] = {
     "income_cursor": INCOME_CURSOR,
     "reward_estimate": REWARD_ESTIMATE,
     "other_store": OTHER_STORE,
+    "pauses": PAUSES,
     "holds": HOLDS,
     "transactions": TRANSACTIONS,
     "by_hand": BY_HAND,

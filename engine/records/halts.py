@@ -1,4 +1,4 @@
-"""Halts and bans: what keeps orders from being placed."""
+"""Halts, pauses and bans: what keeps orders from being placed."""
 
 from enum import StrEnum, auto
 
@@ -47,6 +47,20 @@ class Halt:
     active: bool
     cause: str
     at: float
+
+
+@attrs.frozen
+class Pause:
+    """The operator's bar on one strategy's buys and splits."""
+
+    strategy: str
+    cause: str
+    at: float
+
+
+@attrs.frozen
+class Pauses:
+    paused: tuple[Pause, ...] = ()
 
 
 @attrs.frozen

@@ -5,6 +5,7 @@ from enum import StrEnum
 import attrs
 
 from pm_engine.engine.records.quotes import QuoteCounts
+from pm_engine.engine.records.strategy_status import StrategyStatus
 from pm_engine.engine.util.structs import Struct
 
 
@@ -39,6 +40,7 @@ class RunCounters:
     marks: dict[str, int]  # by position
     open_profit_for_limits: int | None = None  # by the book's depth and by sure payouts, where `marks` are best bids
     quotes: QuoteCounts | None = None
+    strategies: tuple[StrategyStatus, ...] = ()
 
 
 MARKOUT_SECONDS = (10, 60, 300)  # the seconds after a fill at which a `Markout` is taken

@@ -25,6 +25,7 @@ class Reason(StrEnum):
     WAITED_TOO_LONG = auto()
     WITHDRAWN = auto()
     HALTED = auto()
+    PAUSED = auto()
     LOSS_PAUSE = auto()
     OPERATOR_EXIT = auto()
     STOPPING = auto()

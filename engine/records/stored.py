@@ -9,7 +9,7 @@ from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.cash import CashCheck, CashEntry, IncomeCursor
 from pm_engine.engine.records.deaths import ProcessDeath
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold, PassedOver
-from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
+from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause, Pauses
 from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Account, Adoption, Disposal, Fill, Position
 from pm_engine.engine.records.markets import Event, SeenMarket
@@ -21,6 +21,7 @@ from pm_engine.engine.records.phases import PhaseChange
 from pm_engine.engine.records.risk import RiskState, SoundMarks
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyHolds, StrategyState
+from pm_engine.engine.records.strategy_status import StrategySample
 from pm_engine.engine.records.transactions import BookedTransaction, ByHandCursor, TransactionState
 from pm_engine.engine.records.wallet import Leftovers, OtherStoreState, Outside, Redemption
 
@@ -60,8 +61,8 @@ OutboxEvent: TypeAlias = (
     | Act
     | PassedOver
 )  # these also enter the outbox
-Measure: TypeAlias = Sample | Markout | RunCounters | RewardEstimate
-Risk: TypeAlias = HaltCause | StrategyHolds | RiskState | SoundMarks | OtherStoreState
+Measure: TypeAlias = Sample | StrategySample | Markout | RunCounters | RewardEstimate
+Risk: TypeAlias = HaltCause | Pauses | StrategyHolds | RiskState | SoundMarks | OtherStoreState
 StoredRecord: TypeAlias = (
     OutboxEvent
     | Measure
@@ -107,6 +108,7 @@ class Recovered:
     position_fills: Sequence[Fill] = ()  # the latest that built those positions
     halts: Sequence[Halt] = ()
     halt_causes: Sequence[HaltCause] = ()
+    pauses: Pauses = attrs.Factory(Pauses)
     holds: StrategyHolds = attrs.Factory(StrategyHolds)
     last_run: ProcessDeath | None = None  # if it died. This comes from its crash record, not from the store
     risk: RiskState = attrs.Factory(RiskState)

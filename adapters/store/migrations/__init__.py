@@ -30,6 +30,7 @@ from pm_engine.adapters.store.migrations import (
     format_14,
     format_15,
     format_16,
+    format_17,
 )
 from pm_engine.engine.errors import RefusedError
 
@@ -61,6 +62,7 @@ STEPS: list[MigrationStep] = [
     format_14,
     format_15,
     format_16,
+    format_17,
 ]
 FORMAT = len(STEPS)
 
