@@ -8,6 +8,7 @@ import msgspec
 
 from pm_engine.adapters.store.folder import reading
 from pm_engine.adapters.store.outbox import ROW_KEYS, Outbox
+from pm_engine.engine.amounts import MICRO
 
 LATEST_ROWS = 100  # of each kind of finished record
 CATCH_UP_BYTES = 500_000  # past this, a fresh seed is the cheaper way
@@ -24,15 +25,31 @@ def _latest(table: str, condition: str = "1") -> str:
     return f"select * from {table} where rowid in ({newest}) order by rowid"
 
 
+# Orders are stored as they are placed, but one may rest for days. The outbox has them in the order in which they
+# changed, as far back as it is kept.
+LATELY_FINISHED = f"""select * from (
+    select * from orders where rowid in (
+        select distinct orders.rowid from outbox cross join orders on orders.id = json_extract(body, '$.id')
+        where kind = 'order' and not open order by seq desc limit {LATEST_ROWS})
+    union select * from ({_latest("orders", "not open")})
+    order by updated_at desc limit {LATEST_ROWS}) order by updated_at"""
+# A remainder keeps a position open, so its latest buy can be long after its opening.
+BOUGHT_AT = """max(opened_at,
+    ifnull((select at from fills where position_id = positions.id and side = 'BUY' order by at desc limit 1), 0),
+    ifnull((select max(at) from movements where position_id = positions.id and shares > 0), 0),
+    ifnull((select max(at) from adoptions where position_id = positions.id), 0))"""
 OWNER = "strategy event_id market_id token_id label"
 RECORDS = {  # by the outbox's names for kinds and fields, so that a client treats both alike
     "halt": _array("kind cause at", "select * from halts where active"),
-    "position": _array(f"id {OWNER} shares cost mark opened_at", "select * from positions where closed_at is null"),
+    "position": _array(
+        f"id {OWNER} shares cost mark opened_at bought_at",
+        f"select *, {BOUGHT_AT} as bought_at from positions where closed_at is null",
+    ),
     "stoprule": _array("token_id below latched", "select * from stops where active"),
     "entryban": _array("token_id label cause at", "select * from entry_bans where active"),
     "order": _array(
         f"id {OWNER} side role order_type price shares filled state detail created_at updated_at",
-        f"select * from ({_latest('orders', 'not open')}) union all select * from orders where open",
+        f"select * from ({LATELY_FINISHED}) union all select * from orders where open",
     ),
     "fill": _array(f"order_id trade_id {OWNER} side price shares fee realized settlement at", _latest("fills")),
     "disposal": _array(f"position_id {OWNER} shares cash realized cause at", _latest("disposals")),
@@ -45,7 +62,9 @@ RECORDS = {  # by the outbox's names for kinds and fields, so that a client trea
     "alert": f"""select json_group_array(json(body)) from ({_latest("outbox", "kind = 'alert'")})""",
 }
 HEAD = f"{ROW_KEYS} order by seq desc limit 1"
-MARKS = """select json_group_object(token_id, json_array(mark, state))
+# The stored mark lags the market's state, so a resolved market gives its payout instead.
+PAYOUT = f"cast(round({MICRO} * iif(token_id = yes_token, payout, 1 - payout)) as integer)"
+MARKS = f"""select json_group_object(token_id, json_array(ifnull({PAYOUT}, mark), state))
     from positions left join markets on markets.id = market_id where closed_at is null"""
 # One look into the index for each point, so a year costs what an hour does.
 CURVE = f"""with recursive

@@ -1,3 +1,4 @@
+import math
 import os
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -6,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 import trio
 from playwright.sync_api import expect, sync_playwright
+from trio.testing import MockClock
 
 from pm_engine.adapters.operator import stream
 from pm_engine.adapters.operator.access import link_to
@@ -34,28 +36,38 @@ def page(browser):
     """Fails its test on a script error, or on anything that the page's own policy blocks."""
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
         context.set_default_timeout(PATIENCE)
-        page, errors = context.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error.stack))
-        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
-        yield page
+        errors = []
+        context.on("weberror", lambda raised: errors.append(raised.error.stack))
+        context.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        yield context.new_page()
     assert errors == []
 
 
 @pytest.fixture
 def engine(tmp_path, monkeypatch):
-    """Starts an engine in another thread. `rig.do(job)` awaits `job(rig)` there."""
+    """Starts an engine in another thread. `rig.do(job)` awaits `job(rig)` there.
+
+    Its clock keeps real time, but `rig.skip(seconds)` lets it live through so many seconds without waiting for them.
+    """
     monkeypatch.setattr(stream, "INTERVAL_SECONDS", PULSE_SECONDS)
+
+    async def skip(seconds):
+        clock = trio.lowlevel.current_clock()
+        clock.autojump_threshold = 0
+        await trio.sleep(seconds)
+        clock.autojump_threshold = math.inf
 
     async def run(started, arguments, options):
         async with operated(tmp_path, *arguments, **options) as rig:
             token, done = trio.lowlevel.current_trio_token(), trio.Event()
             rig.link = link_to(rig.file.data_dir)
             rig.do = lambda job: trio.from_thread.run(job, rig, trio_token=token)
+            rig.skip = lambda seconds: trio.from_thread.run(skip, seconds, trio_token=token)
             started.set_result((rig, lambda: token.run_sync_soon(done.set)))
             await done.wait()
 
     def start(*arguments, **options):
-        running = pool.submit(trio.run, run, started := Future(), arguments, options)
+        running = pool.submit(trio.run, run, started := Future(), arguments, options, clock=MockClock(rate=1))
         stack.callback(running.result)
         rig, stop = started.result(60)
         stack.callback(stop)

@@ -3,13 +3,14 @@
 import { closeDialog, drawDialog } from "./base/dialogs.js";
 import { h, patch } from "./base/dom.js";
 import * as format from "./base/format.js";
-import { button, empty } from "./base/parts.js";
+import { empty } from "./base/parts.js";
 import { address, phone, route } from "./base/route.js";
-import { signIn, signOut } from "./engine/api.js";
 import { forgetUnused } from "./engine/polled.js";
 import { changes, state } from "./engine/state.js";
 import { follow } from "./engine/sync.js";
+import { signIn } from "./engine/token.js";
 import { attention, concerns } from "./shell/attention.js";
+import { footer } from "./shell/footer.js";
 import { header } from "./shell/header.js";
 import { signInForm } from "./shell/sign-in.js";
 import { doing } from "./shell/verdict.js";
@@ -30,10 +31,7 @@ function dashboard() {
       { class: state.link === "lost" && "stale" },
       !(phone.matches && isPhoneTab(name)) && attention(list),
       h("div.view", { key: address(name, subject) }, shown),
-      h(
-        "footer",
-        button("Forget the token on this device", () => (signOut(), location.reload())),
-      ),
+      footer(),
     ),
   ];
 }
@@ -61,16 +59,16 @@ function draw() {
   document.title = title();
 }
 
+const isLink = () => location.hash.startsWith("#token=");
+
 /** The token leaves the address bar at once, so that it is in no screenshot and no shared link. */
 function takeLink() {
-  if (!location.hash.startsWith("#token=")) return false;
   signIn(location.hash);
   history.replaceState(null, "", location.pathname);
-  return true;
 }
 
 function navigated() {
-  if (takeLink()) return location.reload();
+  if (isLink()) return location.reload();
   closeDialog();
   scrollTo(0, 0);
   draw();
@@ -79,6 +77,6 @@ function navigated() {
 addEventListener("hashchange", navigated);
 phone.addEventListener("change", draw);
 changes.addEventListener("state", draw);
-takeLink();
+if (isLink()) takeLink();
 draw();
 follow();

@@ -2,14 +2,21 @@
 
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { act } from "../engine/api.js";
-import { confirmed, failed, question } from "./send.js";
+import { answered, failed, question, submit } from "./send.js";
 
 const CONFIRM_FIRST = 428;
 const LOOK_FIRST =
   "Look it up on Polymarket first. If it filled, press Cancel: the fill is booked once the venue lists the trade.";
+const TOO_LATE = "That question was open for too long, so nothing was changed. Check the order again.";
+const EFFECTS = {
+  gone: "Its reserve is freed. If it does rest on the venue, it can still fill, beyond your limits.",
+  live: "It counts as resting, and keeps its reserve.",
+};
 
-/** The engine itself asks twice: it answers the first request with a confirmation for the second to carry. */
+/**
+ * The engine itself asks twice: it answers the first request with a confirmation for the second to carry. If that has
+ * expired by then, it answers with a new one.
+ */
 export async function resolve(order) {
   const terms = h(
     "b",
@@ -24,14 +31,15 @@ export async function resolve(order) {
     ],
   );
   if (!outcome) return;
-  const what = { act: "resolve", order_id: order.id, outcome };
-  const effect = {
-    gone: "Its reserve is freed. If it does rest on the venue, it can still fill, beyond your limits.",
-    live: "It counts as resting, and keeps its reserve.",
-  };
-  await act(what).catch((error) => {
-    if (error.status !== CONFIRM_FIRST) return failed(error);
-    const sure = { label: `Yes, it is ${outcome}`, grave: true };
-    return confirmed({ ...what, confirm: error.body.confirm }, "Are you sure?", [terms, effect[outcome]], sure);
-  });
+  let confirm;
+  for (;;) {
+    try {
+      return answered(await submit({ act: "resolve", order_id: order.id, outcome, confirm }));
+    } catch (error) {
+      if (error.status !== CONFIRM_FIRST) return failed(error);
+      const texts = [confirm && TOO_LATE, terms, EFFECTS[outcome]];
+      if (!(await question("Are you sure?", texts, [{ label: `Yes, it is ${outcome}`, grave: true }]))) return;
+      confirm = error.body.confirm;
+    }
+  }
 }

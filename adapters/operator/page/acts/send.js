@@ -1,14 +1,20 @@
 // What all acts share: asking first, sending, and telling the result.
 
-import { ask, current, tell } from "../base/dialogs.js";
+import { ask, current, pending, tell } from "../base/dialogs.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { Refusal, act } from "../engine/api.js";
 import { state } from "../engine/state.js";
 
+const MODES = {
+  live: "This engine trades live.",
+  paper: "This engine trades on paper.",
+  demo: "This is the demo. No real money moves.",
+};
+
 /** As with `ask`, each argument may be a function, which keeps it up to date. */
 export function question(title, texts, answers) {
-  const mode = h("p.quiet", state.seed.mode === "live" ? "This engine trades live." : "This engine trades on paper.");
+  const mode = h("p.quiet", MODES[state.seed.badge ?? state.seed.mode]);
   const paragraph = (text) => h("div", text);
   return ask(title, () => [current(texts).filter(Boolean).map(paragraph), mode], answers);
 }
@@ -17,12 +23,12 @@ export async function confirmed(what, title, texts, answer) {
   if (await question(title, texts, () => [current(answer)])) await send(current(what));
 }
 
-export async function send(what) {
-  tell("Asking the engine…");
-  await act(what).then(answered, failed);
-}
+/** Sends an act, and shows that it is under way until the engine has answered. */
+export const submit = (what) => pending("Asking the engine…", act(what));
 
-function answered({ done, result }) {
+export const send = (what) => submit(what).then(answered, failed);
+
+export function answered({ done, result }) {
   tell(result);
   if (!done) ask("Nothing changed", h("p", result), [], "Close");
 }

@@ -5,6 +5,7 @@ import { h, patch } from "./dom.js";
 import { button } from "./parts.js";
 
 const ENABLE_AFTER_MS = 500; // until then the answers are disabled, so that a double tap chooses none
+const RESULT_SHOWN_MS = 10000;
 const dialog = document.getElementById("dialog");
 const toast = document.getElementById("toast");
 let asked = null; // the open question
@@ -50,10 +51,21 @@ export function drawDialog() {
   patch(dialog, h("div", h("h2", { id: "dialog-title" }, current(title)), h("div.body", current(body)), footer));
 }
 
+function note(text, className) {
+  const node = Object.assign(document.createElement("p"), { textContent: text, className });
+  toast.querySelector(".told")?.remove();
+  toast.append(node);
+  return node;
+}
+
 export function tell(text) {
-  const note = document.createElement("p");
-  note.textContent = text;
-  note.onclick = () => note.remove();
-  toast.replaceChildren(note);
-  setTimeout(note.onclick, 10000);
+  const node = note(text, "told");
+  node.onclick = () => node.remove();
+  setTimeout(node.onclick, RESULT_SHOWN_MS);
+}
+
+/** Shows a note for as long as a promise is unsettled. Returns what it settles to. */
+export function pending(text, promise) {
+  const node = note(text, "pending");
+  return promise.finally(() => node.remove());
 }

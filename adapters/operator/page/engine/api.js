@@ -1,5 +1,8 @@
 // Talks to the engine. The token goes in a header, which `EventSource` cannot send, so the stream is read by hand.
 
+import { deviceId, who } from "./device.js";
+import { currentToken } from "./token.js";
+
 export const SILENCE_MS = 6000; // the engine sends an event every second
 const REQUEST_TIMEOUT_MS = 45000; // to resolve an order, it first asks the venue
 
@@ -10,23 +13,10 @@ export class Refusal extends Error {
   }
 }
 
-/** Stores the token, which may be given alone or inside a link. */
-export function signIn(text) {
-  localStorage.setItem(
-    "token",
-    text
-      .split("#token=")
-      .pop()
-      .replace(/[^!-~]/g, ""),
-  );
-}
-
-export const signOut = () => localStorage.removeItem("token");
-
 async function request(path, { headers, ...options }) {
   const reply = await fetch(`api/local/${path}`, {
     signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
-    headers: { Authorization: `Bearer ${localStorage.getItem("token")}`, ...headers },
+    headers: { Authorization: `Bearer ${currentToken()}`, ...headers },
     ...options,
   });
   if (!reply.ok) throw new Refusal(reply.status, await reply.json().catch(() => ({})));
@@ -36,16 +26,22 @@ async function request(path, { headers, ...options }) {
 export const get = async (path, query = []) => (await request(`${path}?${new URLSearchParams(query)}`, {})).json();
 
 export async function act(what) {
-  return (await request("acts", { method: "POST", body: JSON.stringify({ who: "dashboard", ...what }) })).json();
+  const body = JSON.stringify({ who: who(), ...what });
+  return (await request("acts", { method: "POST", body, priority: "high" })).json();
 }
 
-/** Yields the events after a cursor, as many as have come at a time. Throws when the engine falls silent. */
+/**
+ * Yields the events after a cursor, as many as have come at a time. Throws when the engine falls silent.
+ * A browser opens only six connections to a server, so the engine keeps one stream open for each device. It answers the
+ * device's other tabs once, with `later` as the last event.
+ */
 export async function* stream(cursor) {
   const connection = new AbortController();
   const watch = () => setTimeout(() => connection.abort(), SILENCE_MS);
   let timer = watch();
   try {
-    const reply = await request("stream", { headers: { "Last-Event-ID": cursor }, signal: connection.signal });
+    const options = { headers: { "Last-Event-ID": cursor }, signal: connection.signal };
+    const reply = await request(`stream?device=${deviceId()}`, options);
     const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(timer);

@@ -5,7 +5,7 @@ import * as format from "../base/format.js";
 import { choices, figure, gain, panel } from "../base/parts.js";
 import { get } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
-import { choose, now, state, view } from "../engine/state.js";
+import { choose, state, view } from "../engine/state.js";
 import { totalIncome } from "./cash.js";
 
 const RANGES = [
@@ -17,20 +17,19 @@ const RANGES = [
 const SIZE = 1000; // of the drawing, which is stretched to fit
 const LEAST_STEP_MICROS = 10000;
 
-const curve = polled(10, (range) => get("curve", { since: range && Math.floor(now() - range) }));
+const curve = polled(10, (range) => get("curve", { since: range && Math.floor(state.health.at - range) }));
 
 export function profit() {
   const { realized, unrealized, fees, free_cash, estimated_rewards, at } = state.health;
   const income = totalIncome();
   const total = realized + unrealized;
-  const stored = (curve(view.range).latest ?? []).filter(([time]) => time < at);
-  const points = [...stored, ...state.trail.filter(([time]) => time > (stored.at(-1)?.[0] ?? 0))];
+  const points = history(at);
   const range = RANGES.find(([seconds]) => seconds && seconds === view.range);
   return panel(
     { id: "profit", title: "Profit", note: income ? "from trading" : "after fees", tools: choices("range", RANGES) },
     h(
       "div.summary",
-      h("p.total", gain(total), range && h("small", gain(total - points[0][1]), ` in ${range[1]}`)),
+      h("p.total", gain(total), range && points.length > 0 && h("small", gain(total - points[0][1]), ` in ${range[1]}`)),
       h(
         "dl",
         figure("Realized", gain(realized)),
@@ -41,8 +40,19 @@ export function profit() {
         figure("Free cash", format.money(free_cash)),
       ),
     ),
-    chart(points.length > 1 ? points : [[at - 1, total], ...points]),
+    chart(points.length > 1 ? points : [at - 1, at].map((time) => [time, total])),
   );
+}
+
+/** The profit over the chosen range, up to a time. There are no points until the stored ones have come. */
+function history(until) {
+  const { answer } = curve(view.range);
+  if (!answer) return [];
+  const stored = answer.filter(([time]) => time < until);
+  const points = [...stored, ...state.trail.filter(([time]) => time > (stored.at(-1)?.[0] ?? 0))];
+  // The first stored profit is taken after the first fills. Before those there was none.
+  const [[first]] = points;
+  return !view.range || first > until - view.range + 1 ? [[first - 1, 0], ...points] : points;
 }
 
 function chart(points) {
