@@ -8,6 +8,7 @@ ACTS = f"{API}/acts"
 HEALTH = f"{API}/health"
 OFFERS = f"{API}/offers"
 KEY_HEADER = "X-Command-Key"
+HOW_TO_TRUST = "set trust_link = true under [operator] in the settings file, and restart the engine"
 
 
 def token_in(folder: Path) -> str:

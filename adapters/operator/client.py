@@ -6,7 +6,17 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from pm_engine.adapters.operator.access import ACTS, HEALTH, KEY_HEADER, OFFERS, command_key_in, token_in, url_file_in
+from pm_engine.adapters.operator.access import (
+    ACTS,
+    API,
+    HEALTH,
+    KEY_HEADER,
+    OFFERS,
+    command_key_in,
+    token_in,
+    url_file_in,
+)
+from pm_engine.adapters.operator.settings_wire import ReloadRequest, RestartRequest, RunState
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
@@ -36,13 +46,25 @@ def ask_for_health(folder: Path) -> dict[str, Any]:
     return _read(_request(folder, "GET", HEALTH, b"", HEALTH_DEADLINE_SECONDS), dict[str, Any])
 
 
+def ask_to_reload(folder: Path, who: str) -> Act:
+    return _read(_post(folder, f"{API}/reload", ReloadRequest(who)), Act)
+
+
+def ask_to_restart(folder: Path, who: str, position_limit: int | None) -> Act:
+    return _read(_post(folder, f"{API}/restart", RestartRequest(who, position_limit)), Act)
+
+
+def ask_for_run_state(folder: Path) -> RunState:
+    return _read(_request(folder, "GET", f"{API}/run", b"", DEADLINE_SECONDS), RunState)
+
+
 def _read(reply: httpx.Response, shape: type[T]) -> T:
     if not reply.is_success:
         raise VenueError(f"the engine refused: {reply.text[:200]}")
     return msgspec.json.decode(reply.content, type=shape)
 
 
-def _post(folder: Path, route: str, asked: ActRequest) -> httpx.Response:
+def _post(folder: Path, route: str, asked: msgspec.Struct) -> httpx.Response:
     try:
         return _request(folder, "POST", route, msgspec.json.encode(asked), DEADLINE_SECONDS)
     except VenueError as error:

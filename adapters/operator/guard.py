@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
-from pm_engine.adapters.operator.access import KEY_HEADER
+from pm_engine.adapters.operator.access import HOW_TO_TRUST, KEY_HEADER
 from pm_engine.adapters.operator.site import ApiContext
 
 POLICY = (
@@ -52,8 +52,7 @@ def is_trusted(headers: Headers, site: ApiContext) -> bool:
 def check_trusted(headers: Headers, site: ApiContext, action: str) -> None:
     """Refuses a request that is not trusted. `action` completes "the link may not ..."."""
     if not is_trusted(headers, site):
-        fix = "set trust_link = true under [operator] in the settings file, and restart the engine"
-        raise HTTPException(403, f"the dashboard's link may not {action}. To allow it, {fix}")
+        raise HTTPException(403, f"the dashboard's link may not {action}. To allow it, {HOW_TO_TRUST}")
 
 
 def _name(url: str) -> str:

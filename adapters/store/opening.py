@@ -52,6 +52,13 @@ def refusing_failed_migration(path: Path) -> Iterator[None]:
         ) from None
 
 
+def check_store(folder: Path, mode: str, wallet: str | None) -> None:
+    """Refuses a store that `open_store` would, for its format, mode or wallet. An engine may be using it."""
+    with reading_as_stored(folder) as stored:
+        if stored:
+            _check_stamps(stored, database_in(folder), mode, wallet)
+
+
 def _check_stamps(stored: sqlite3.Connection, path: Path, mode: str, wallet: str | None) -> None:
     if (own_mode := stamp(stored, "mode")) and own_mode != mode:
         raise RefusedError(

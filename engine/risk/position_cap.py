@@ -20,6 +20,12 @@ class PositionCap:
         self._note_opened()
         return len(self._opened) >= self.limit
 
+    @property
+    def left(self) -> int:
+        """How many more positions may be opened."""
+        held = {position.id for position in self.ledger.positions.values() if not position.dust}
+        return max(self.limit - len(self._opened | (held - self._before)), 0)
+
     def exempt(self, position_id: str) -> None:
         """Leave out of the count a position that the run did not open."""
         self._before.add(position_id)

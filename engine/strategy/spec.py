@@ -26,6 +26,7 @@ class StrategySpec:
     slug_parts: Sequence[str] = ()
     budget: int | None = None  # millionths of a dollar
     maker: Callable[[Mapping[str, Any]], Callable[[], Strategy]] | None = None  # gives `make` for a set of `params`
+    strategy_class: type[Strategy] = Strategy  # whose fields are the `params`
     source: bytes | None = attrs.field(default=None, repr=False)  # of its file
     path: str = ""
     # Is given each exception of the strategy, and where it arose. A backtest from Python ends there.

@@ -58,7 +58,7 @@ def work() -> None:
         pipe = PicklePipe(trio.SocketStream(trio.socket.from_stdlib_socket(connection)))
         brief, record = await anext(pipe)
         file = brief.file
-        specs = load_strategies(file, brief.sources)
+        specs = load_strategies(file, brief.sources, tried=True)
         with logging_to(sys.stderr, as_json=brief.json_logs), logging_strategies(specs):
             driver = build_worker(file, specs, brief.run, Clock(), CrashRecord(record).begin())
             async with aclosing(Http()) as http, trio.open_nursery() as nursery:

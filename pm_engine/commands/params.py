@@ -1,9 +1,9 @@
 """Reads the `--param NAME=VALUE` options of `backtest` and `sweep`."""
 
-import tomllib
 from collections.abc import Sequence
 from typing import Any
 
+from pm_engine.config.value_text import value_of
 from pm_engine.engine.errors import RefusedError
 from pm_engine.formatting.display import printable
 
@@ -22,10 +22,4 @@ def texts_of(options: Sequence[str], example: str) -> dict[str, str]:
 
 def params_of(options: Sequence[str]) -> dict[str, Any]:
     """Each value is read as it would be in the settings file, except that text needs no quotes."""
-    params: dict[str, Any] = {}
-    for name, text in texts_of(options, "cash=5").items():
-        try:
-            params[name] = tomllib.loads(f"value = {text}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):  # a word, whose quotes a shell would have eaten
-            params[name] = text
-    return params
+    return {name: value_of(text) for name, text in texts_of(options, "cash=5").items()}

@@ -50,18 +50,20 @@ class Origin:
         return cls(file.path.parent, f"{key}.use", f"{key}.params.", "this file's folder")
 
 
-def load_strategies(file: SettingsFile, sources: Sequence[bytes | None] = ()) -> list[StrategySpec]:
+def load_strategies(
+    file: SettingsFile, sources: Sequence[bytes | None] = (), *, tried: bool = False
+) -> list[StrategySpec]:
     """Loads and checks each strategy of the settings.
 
-    A worker passes `sources`, the files' text as the engine read it. No trial instance is then made: a constructor that
-    has begun to fail must not keep the worker, and its stops, from starting.
+    `sources` is the files' text, if it has been read before. A worker passes `tried`, so that no instance is made as a
+    test: a constructor that has begun to fail must not keep the worker, and its stops, from starting.
     """
     if not file.settings.strategy:
         raise file.refusal("strategy", 'is missing. Add a [[strategy]] table with a line such as use = "dip"')
     specs: dict[str, StrategySpec] = {}
     for number, table in enumerate(file.settings.strategy, 1):
         text = sources[number - 1] if sources else None
-        spec = load_strategy(table, Origin.in_file(file, number), text, tried=bool(sources))
+        spec = load_strategy(table, Origin.in_file(file, number), text, tried=tried)
         if specs.setdefault(spec.name, spec) is not spec:
             raise name_taken(file, number, spec.name)
     return list(specs.values())
@@ -140,6 +142,7 @@ def spec_of(
         slug_parts=table.slug_contains,
         budget=parse_micros(table.budget) if table.budget else None,
         maker=maker,
+        strategy_class=strategy,
     )
 
 
@@ -263,12 +266,17 @@ def _check_scope_and_select(strategy: type[Strategy]) -> None:
         )
 
 
+def fields_of(strategy: type) -> Mapping[str, inspect.Parameter]:
+    """The constructor's parameters."""
+    try:
+        return inspect.signature(strategy, eval_str=True).parameters
+    except NameError:  # an annotation that only a type checker can resolve
+        return inspect.signature(strategy).parameters
+
+
 def read_params(strategy: type, given: dict[str, Any], prefix: str, *, whole: bool = True) -> dict[str, Any]:
     """The given values as the constructor's own types. `prefix` stands before a parameter's name in an error."""
-    try:
-        fields = inspect.signature(strategy, eval_str=True).parameters
-    except NameError:  # an annotation that only a type checker can resolve
-        fields = inspect.signature(strategy).parameters
+    fields = fields_of(strategy)
     if any(field.kind is field.VAR_KEYWORD for field in fields.values()):
         return given
     params = {}

@@ -3,7 +3,8 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ T = TypeVar("T", bound=SettingsTable)
 LARGEST_FILE_CHARS = 2**20
 MOST_DOTS = 200  # on a line; the cost of a dotted key grows with the square of its parts
 LONGEST_URL_CHARS = 2000
+BYTE_ORDER_MARK = "\ufeff"
 ANY_CASE = {"mode", "type", "tags", "slug_contains", "series"}
 
 
@@ -65,16 +67,35 @@ class SettingsFile:
         return RefusedError(f"{self.path}: {key} {problem}.")
 
 
-def read_settings(path: Path) -> SettingsFile:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_FILE_CHARS + 1)
-        if len(text) > LARGEST_FILE_CHARS:
-            raise ValueError("it is larger than 1 MB. Is it the settings file?")
+def read_settings(path: Path, text: str | None = None) -> SettingsFile:
+    """`text` stands in for the file's own, if it is given."""
+    text = read_settings_text(path) if text is None else text
+    text = text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\r", "\n")
+    with _refusing(path):
         if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
             raise ValueError(f"a line has over {MOST_DOTS} dots. Break it into shorter ones.")
         tables = tomllib.loads(text)
         return SettingsFile(path, parse_settings(tables), "universe" in map(str.lower, tables))
+
+
+def read_settings_text(path: Path) -> str:
+    """The file as it was saved, with its line ends and any byte-order mark."""
+    with _refusing(path), path.open(encoding="utf-8", newline="") as file:
+        if len(text := file.read(LARGEST_FILE_CHARS + 1)) > LARGEST_FILE_CHARS:
+            raise ValueError("it is larger than 1 MB. Is it the settings file?")
+        return text
+
+
+def key_of(spelling: str) -> str:
+    """A key may be written in any letter case, and with dashes for underscores."""
+    return spelling.lower().replace("-", "_")
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+        return
     except FileNotFoundError:
         problem = "no such file. Write one with `pm-engine init`, or name another with --config."
     except OSError as error:
@@ -89,7 +110,7 @@ def read_settings(path: Path) -> SettingsFile:
         problem = f"it is not valid TOML: {error}. {fix}."
     except ValueError as error:
         problem = str(error)
-    raise RefusedError(f"{path}: {problem}")
+    raise RefusedError(f"{path}: {problem}") from None
 
 
 def parse_settings(tables: dict[str, Any]) -> Settings:
@@ -109,7 +130,7 @@ def _read_table(shape: type[T], table: object, where: str) -> T:
     fields = {field.name: field for field in msgspec.structs.fields(shape)}
     values = {}
     for spelling, value in table.items():
-        if (key := spelling.lower().replace("-", "_")) not in fields:
+        if (key := key_of(spelling)) not in fields:
             raise ValueError(
                 f"{where}{printable(spelling[:100])} is not a setting. {_home_of(key) or suggest(key, fields)}"
             )

@@ -95,5 +95,5 @@ async def test_a_change_that_needs_a_restart_is_named_and_holds_no_limit_back(ri
 
 def test_a_worker_starts_although_the_first_parameters_no_longer_make_a_strategy(tmp_path):
     (path := tmp_path / "pm-engine.toml").write_text('[[strategy]]\nuse = "counter.py"\nparams = { limit = 50 }')
-    (spec,) = load_strategies(read_settings(path), [COUNTER.encode()])
+    (spec,) = load_strategies(read_settings(path), [COUNTER.encode()], tried=True)
     assert spec.with_params({"limit": 0.5}).make().limit == 0.5
