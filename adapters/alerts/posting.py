@@ -67,7 +67,15 @@ class Poster:
     It uses httpx's transport and not its client, which logs every URL if a strategy turns logging on.
     """
 
-    def __init__(self, open_transport: Callable[[httpx.Limits], httpx.AsyncBaseTransport]) -> None:
+    def __init__(
+        self,
+        open_transport: Callable[[httpx.Limits], httpx.AsyncBaseTransport],
+        held_seconds: float = 0,
+        largest_reply_bytes: int = LARGEST_REPLY_BYTES,
+    ) -> None:
+        """`held_seconds` is how long the server may hold a request on purpose, which is added to the deadline."""
+        self._held_seconds = held_seconds
+        self._largest_reply_bytes = largest_reply_bytes
         self._transport = open_transport(httpx.Limits(max_keepalive_connections=0))
 
     async def post(self, url: httpx.URL, body: object, user_agent: str = "pm-engine") -> PostReply:
@@ -75,11 +83,12 @@ class Poster:
         request = httpx.Request("POST", url, headers=headers, content=msgspec.json.encode(body))
         if url.userinfo:
             request = next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
+        seconds = DEADLINE_SECONDS + self._held_seconds
         try:
-            with trio.fail_after(DEADLINE_SECONDS):
+            with trio.fail_after(seconds):
                 return await self._exchange(request)
         except trio.TooSlowError:
-            raise DeliveryError(f"no answer within {DEADLINE_SECONDS} s") from None
+            raise DeliveryError(f"no answer within {seconds} s") from None
         except httpx.ProxyError as error:
             raise DeliveryError(str(error)) from None
         except httpx.ConnectError:
@@ -92,7 +101,7 @@ class Poster:
         async with aclosing(await self._transport.handle_async_request(request)) as response:
             async for chunk in response.aiter_raw():
                 body += chunk
-                if len(body) > LARGEST_REPLY_BYTES:
+                if len(body) > self._largest_reply_bytes:
                     break
         return PostReply(response.status_code, response.headers, body)
 

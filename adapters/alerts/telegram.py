@@ -12,7 +12,6 @@ from pm_engine.adapters.alerts.posting import (
     BadRequestError,
     DeliveryError,
     Poster,
-    PostReply,
     SetupError,
     rate_limited,
     utf16_length,
@@ -27,6 +26,7 @@ ABOUT_THE_CHAT = re.compile(r"chat|rights|peer|topic|user", re.IGNORECASE)
 ABOUT_THE_BOT = re.compile(r"logged out|bot has already been closed", re.IGNORECASE)
 CHECK_CHAT = "Check alerts.telegram_chat, and press Start in that chat or add the bot to it"
 CHECK_TOKEN = "Check TELEGRAM_BOT_TOKEN"
+CHECK_READERS = "Another program reads this bot's messages, or it has a webhook. Give the engine a bot of its own"
 CHECK_SERVER = "Check that alerts.telegram_url is the server that the bot now uses"
 
 
@@ -37,6 +37,7 @@ class _Parameters(msgspec.Struct):
 
 class _TelegramReply(msgspec.Struct):
     ok: bool = False
+    result: msgspec.Raw = msgspec.Raw()
     description: str = ""
     parameters: _Parameters = msgspec.field(default_factory=_Parameters)
 
@@ -65,9 +66,19 @@ class Telegram:
             "link_preview_options": {"is_disabled": True},
             "disable_notification": not any(message.is_loud for message in messages),
         }
-        url = self.api.copy_with(path=f"{self.api.path.rstrip('/')}/bot{self.token}/sendMessage")
-        if error := self._error_in(await poster.post(url, request)):
+        await self.call(poster, "sendMessage", request)
+
+    async def call(self, poster: Poster, method: str, request: object) -> msgspec.Raw:
+        """Calls a method of the Bot API, and returns its result."""
+        url = self.api.copy_with(path=f"{self.api.path.rstrip('/')}/bot{self.token}/{method}")
+        reply = await poster.post(url, request)
+        try:
+            answer = msgspec.json.decode(reply.body, type=_TelegramReply)
+        except (ValueError, RecursionError):
+            answer = _TelegramReply(description="the answer is not Telegram's")
+        if error := self._error_in(reply.status, answer):
             raise error
+        return answer.result
 
     def _text(self, messages: Sequence[AlertMessage]) -> str:
         return "\n\n".join(map(self._paragraph, messages))
@@ -79,13 +90,9 @@ class Telegram:
             lines.append(f"{name} · {market.rank_text}")
         return "\n".join(lines)
 
-    def _error_in(self, reply: PostReply) -> DeliveryError | None:
-        try:
-            answer = msgspec.json.decode(reply.body, type=_TelegramReply)
-        except (ValueError, RecursionError):
-            answer = _TelegramReply(description="the answer is not Telegram's")
-        cause = f"HTTP {reply.status}: {answer.description.replace(self.token.partition(':')[2], '***')[:200]}"
-        match reply.status:
+    def _error_in(self, status: int, answer: _TelegramReply) -> DeliveryError | None:
+        cause = f"HTTP {status}: {answer.description.replace(self.token.partition(':')[2], '***')[:200]}"
+        match status:
             case 200 if answer.ok:
                 return None
             case 429:
@@ -100,7 +107,9 @@ class Telegram:
                 return SetupError(f"{cause}. {CHECK_CHAT}")
             case 401 | 404:
                 return SetupError(f"{cause}. {CHECK_TOKEN}")
-            case status if 300 <= status < 500 and status != 408:
+            case 409:
+                return SetupError(f"{cause}. {CHECK_READERS}")
+            case _ if 300 <= status < 500 and status != 408:
                 return SetupError(f"{cause}. {CHECK_SERVER}")
         return DeliveryError(cause)
 

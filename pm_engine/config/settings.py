@@ -27,6 +27,9 @@ Chat = Annotated[
     int | Annotated[str, Meta(pattern=r"^(-?\d{1,20}|@\w{4,32})\Z")],
     Meta(description='the number of the chat, such as 123456789, or a "@channel"'),
 ]
+TelegramUsers = Annotated[
+    list[Annotated[int, Meta(ge=1)]], Meta(description="a list of users' numbers, not names, such as [123456789]")
+]
 
 PRODUCTION = {
     "clob_url": "https://clob.polymarket.com",
@@ -164,6 +167,7 @@ class AnalyticsTable(SettingsTable):
 class AlertsTable(SettingsTable):
     telegram_chat: Chat | None = None
     telegram_url: HttpUrl = "https://api.telegram.org"
+    telegram_users: TelegramUsers = []
     webhook: Annotated[bool, Meta(description="true or false. The URL is a secret, for ALERT_WEBHOOK_URL")] = False
     fills: Annotated[bool, Meta(description="true or false")] = False
     daily_summary: TimeOfDay | None = None

@@ -59,7 +59,9 @@ def destinations(file: SettingsFile, environment: Mapping[str, str]) -> list[Des
     table = file.settings.alerts
     found = list[Destination]()
     if table.telegram_chat is not None:
-        found.append(_telegram(file, read_secret(environment, BOT_TOKEN)))
+        found.append(telegram_of(file, environment))
+    elif table.telegram_users:
+        raise file.refusal("alerts.telegram_users", "needs a bot. Set telegram_chat too")
     if table.webhook:
         found.append(_webhook(file, read_secret(environment, WEBHOOK_URL)))
     if not found and (table.fills or table.daily_summary):
@@ -67,8 +69,9 @@ def destinations(file: SettingsFile, environment: Mapping[str, str]) -> list[Des
     return found
 
 
-def _telegram(file: SettingsFile, token: str) -> Telegram:
+def telegram_of(file: SettingsFile, environment: Mapping[str, str]) -> Telegram:
     table = file.settings.alerts
+    token = read_secret(environment, BOT_TOKEN)
     if not token:
         raise RefusedError(f"{BOT_TOKEN} is not set. Export the bot's token, or remove alerts.telegram_chat.")
     if not re.fullmatch(r"\d{1,20}:[\w-]{1,200}", token, re.ASCII):
