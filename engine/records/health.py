@@ -8,7 +8,7 @@ import attrs
 
 from pm_engine.engine.records.cash import CashKind
 from pm_engine.engine.records.feed import BestQuotes
-from pm_engine.engine.records.halts import Halt
+from pm_engine.engine.records.halts import Halt, HaltKind
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.quotes import QuoteCounts
@@ -76,6 +76,7 @@ class HealthSnapshot:
     inputs: Sequence[InputStatus]
     warm: bool
     halts: Sequence[Halt]
+    resume_effects: Mapping[HaltKind, Sequence[str]]  # what lifting each would do now
     limits: Limits
     free_cash: int
     reserved: int

@@ -50,6 +50,14 @@ class OrderGate:
         """The causes for which this halt is in force, oldest first."""
         return list(self._causes[kind])
 
+    def causes_to_lift(self, kind: HaltKind) -> list[Cause]:
+        """The causes that the operator ends by lifting this halt.
+
+        If the operator is one of them, only that one ends: a routine drain and resume must not forgive a limit.
+        """
+        causes = self.causes(kind)
+        return [Cause.OPERATOR] if Cause.OPERATOR in causes else causes
+
     def set(self, kind: HaltKind, cause: Cause, text: str, now: float) -> bool:
         """Set a halt for a cause. Returns False if it was in force for that cause already."""
         if cause in self._causes[kind]:

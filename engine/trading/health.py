@@ -6,6 +6,7 @@ from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.halts import Cause
 from pm_engine.engine.records.health import Feed, HealthSnapshot
 from pm_engine.engine.records.measures import Count, RunCounters
+from pm_engine.engine.trading.resume_effects import resume_effects
 from pm_engine.engine.trading.state import TradingState
 from pm_engine.engine.trading.troubles.summary import activity, troubles
 
@@ -38,6 +39,7 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         inputs=list(state.input_health.statuses(now)),
         warm=manager.warmup.ready,
         halts=list(gate.halts.values()),
+        resume_effects=resume_effects(state),
         limits=manager.admission.limits,
         free_cash=ledger.free_cash,
         reserved=ledger.reserved,

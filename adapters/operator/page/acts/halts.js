@@ -1,14 +1,7 @@
 // Setting and lifting halts.
 
+import { state } from "../engine/state.js";
 import { confirmed } from "./send.js";
-
-const LIFTING = {
-  Drain: "Strategies may buy again, also what you have exited, unless another halt is set.",
-  LifecycleHalt: "Orders leave again, stops and exits included. Another halt may still block buys.",
-  PnlKillSwitch:
-    "Strategies may buy again. Losses count afresh from now, so the whole of max_loss can be lost once more.",
-  ExchangeAccess: "The engine lifts this by itself once access is back. Lifted early, it may be turned away again.",
-};
 
 export const drain = () =>
   confirmed(
@@ -26,13 +19,12 @@ export const halt = () =>
     { label: "Halt", grave: true },
   );
 
-export const resume = (kind) =>
-  confirmed({ act: "resume", halt: kind }, `Lift ${kind}?`, [LIFTING[kind]], { label: "Resume" });
+/** The engine says what it would do now, which may change while the question is open. */
+function lift(kind, title) {
+  const effects = () => state.health.resume_effects[kind] ?? [];
+  const texts = () => (effects().length ? effects() : ["Nothing is left to lift."]);
+  return confirmed({ act: "resume", halt: kind }, title, texts, () => ({ label: "Resume", disabled: !effects().length }));
+}
 
-export const liftEntryBans = () =>
-  confirmed(
-    { act: "resume", halt: "Drain" },
-    "Allow buying again?",
-    ["Strategies may buy every outcome that you have exited."],
-    { label: "Resume" },
-  );
+export const resume = (kind) => lift(kind, `Lift ${kind}?`);
+export const liftEntryBans = () => lift("Drain", "Allow buying again?");
