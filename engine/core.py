@@ -33,6 +33,7 @@ from pm_engine.engine.events import (
     AdoptShares,
     AlertCleared,
     AlertRaised,
+    BooksAsked,
     BooksLost,
     ClosureCheckBegan,
     Committed,
@@ -132,6 +133,7 @@ _Change: TypeAlias = (
     | InputFailed
     | DeliveryTried
     | Counted
+    | BooksAsked
     | SettingsReloaded
     | ActDone
     | OwnerChosen
@@ -204,7 +206,7 @@ class Core:
                 take_failure(state, event, now)
             case HoldingsUnread(cause):
                 self._manager.holdings.not_checked(cause, now)
-            case SocketRead() | BooksLost() | SequenceRuleSet() | RestBooks() | Stalled():
+            case SocketRead() | BooksLost() | SequenceRuleSet() | RestBooks() | Stalled() | BooksAsked():
                 state.shard.receive(event, now)
             case InputRead():
                 state.inputs.take_value(event, now)

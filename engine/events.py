@@ -255,6 +255,14 @@ class Counted:
 
 
 @attrs.frozen
+class BooksAsked:
+    """Someone wants to see a market's books. The shard that has them answers with copies, in `asked_books`."""
+
+    event_id: str
+    token_ids: Sequence[str]
+
+
+@attrs.frozen
 class SettingsReloaded:
     limits: Limits
     params: Mapping[str, Mapping[str, Any]]  # of the strategies whose parameters changed

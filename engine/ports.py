@@ -1,6 +1,6 @@
 """What the engine needs from the outside. Each is implemented under `adapters/`."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeAlias
 
@@ -14,6 +14,7 @@ from pm_engine.engine.records.feeds import PriceSeries, WalletFill
 from pm_engine.engine.records.health import HealthSnapshot, Ladder
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
 from pm_engine.engine.records.ledger import IndexedHolding
+from pm_engine.engine.records.market_view import ListedMarket
 from pm_engine.engine.records.markets import Event, Exchange, Game, Market, Verdict
 from pm_engine.engine.records.orders import OrderSpec
 from pm_engine.engine.records.rates import RateTier
@@ -53,6 +54,11 @@ class Catalog(Protocol):
 class Oracle(Protocol):
     async def verdicts(self, market_ids: Sequence[str]) -> dict[str, Verdict]:
         """How far the result of each of up to 20 v2 markets has come. It may leave some out."""
+
+
+class PastPrices(Protocol):
+    async def __call__(self, token_id: str, start: int, end: int, now: int) -> list[tuple[int, float]]:
+        """The venue's record of a token's midpoint in that span: at most a few thousand times and prices."""
 
 
 class MarketSocket(Protocol):
@@ -332,3 +338,17 @@ class Control(Protocol):
 
     def events(self) -> list[Event]:
         """All that are followed."""
+
+    def now(self) -> float: ...
+
+    def market(self, market_id: str) -> ListedMarket | None:
+        """None unless it is listed. It may be named by a token's id."""
+
+    async def books(self, listed: ListedMarket) -> Mapping[str, BookSnapshot]:
+        """Copies of those of its books that are trusted, by token."""
+
+    def first_tokens(self, most: int) -> list[str]:
+        """The first outcome's token of each of so many open markets. Those with our money in them come first."""
+
+    async def past_prices(self, token_id: str, start: int, end: int) -> list[tuple[int, float]]:
+        """As `PastPrices`. It raises `VenueError`."""

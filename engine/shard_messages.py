@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from pm_engine.engine.events import Counted, MarketEvent
+from pm_engine.engine.events import BooksAsked, Counted, MarketEvent
 from pm_engine.engine.records.deaths import ProcessDeath
-from pm_engine.engine.records.feed import BestQuotes
+from pm_engine.engine.records.feed import BestQuotes, BookSnapshot
 from pm_engine.engine.records.feeds import PricePoint, PriceSeries, WalletFill
 from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.engine.records.markets import Game, Listing
@@ -153,6 +153,11 @@ class SendOnPaper(Struct, frozen=True):
 
 
 @attrs.frozen
+class StoreSkips:
+    """Have some of the skips stored that have been repeated since they last were."""
+
+
+@attrs.frozen
 class ForgetPast:
     """What came before a replay's start only built the books: it calls no hook, and is not counted."""
 
@@ -160,6 +165,7 @@ class ForgetPast:
 ShardMessage: TypeAlias = (
     MarketEvent
     | Counted
+    | BooksAsked
     | Tick
     | OpenPortfolios
     | FollowEvent
@@ -178,6 +184,7 @@ ShardMessage: TypeAlias = (
     | ForgiveFailures
     | TakeOverStop
     | SendOnPaper
+    | StoreSkips
     | ForgetPast
 )
 
@@ -212,6 +219,7 @@ class ShardReply:
     status: ShardStatus | None = None
     quotes: Mapping[str, BestQuotes] = attrs.Factory(dict)  # those that changed
     bids: Mapping[str, Mapping[float, float]] = attrs.Factory(dict)  # of held tokens: those that changed, or are gone
+    asked_books: Mapping[str, BookSnapshot] | None = None
 
 
 @attrs.frozen

@@ -1,6 +1,6 @@
 """All that can be read of a core from the outside. It is a view: it changes nothing, and always shows the present."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -8,11 +8,12 @@ from pm_engine.engine.account.sync import AccountSync
 from pm_engine.engine.market_data.verdicts import markets_to_ask_about, with_verdicts
 from pm_engine.engine.operator.adoption import make_offers
 from pm_engine.engine.records.alerts import AlertCode
-from pm_engine.engine.records.feed import BestQuotes
+from pm_engine.engine.records.feed import BestQuotes, BookSnapshot
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.health import HealthSnapshot
 from pm_engine.engine.records.instructions import Adopt, AdoptionOffer
-from pm_engine.engine.records.markets import Event, Verdict
+from pm_engine.engine.records.market_view import ListedMarket
+from pm_engine.engine.records.markets import Event, Market, Verdict
 from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.phases import Phase
@@ -198,6 +199,33 @@ class Snapshot:
 
     def quote(self, token_id: str) -> BestQuotes:
         return self._state.shard.quote(token_id)
+
+    @property
+    def asked_books(self) -> Mapping[str, BookSnapshot] | None:
+        """The answer to the last `BooksAsked`, by token. None until it has come."""
+        return self._state.shard.asked_books
+
+    def market(self, market_id: str) -> ListedMarket | None:
+        """None unless it is listed. It may be named by a token's id."""
+        if not (listing := self._state.universe.listing_of(market_id)):
+            return None
+        market = next(each for each in listing.event.markets if market_id in (each.id, *each.token_ids))
+        followers = (spec.name for spec in self.strategies)
+        following, event = self._state.following, listing.event
+        return ListedMarket(
+            event, market, tuple(name for name in followers if following.has(name, event.id, market.yes_token))
+        )
+
+    def open_markets(self) -> Iterator[Market]:
+        """Those in which we have money, and then all that are followed, so that some come twice."""
+        state = self._state
+        for market_id in state.ledger.market_exposure:
+            if (event_id := state.universe.event_of(market_id)) and (
+                market := state.universe.market(event_id, market_id)
+            ).tradable:
+                yield market
+        for followed in state.following.followed.values():
+            yield from (market for market in followed.event.markets if market.tradable)
 
     def markets_needing_verdicts(self, events: Iterable[Event], now: float) -> list[str]:
         return markets_to_ask_about(events, self._state.ledger.market_exposure, now)

@@ -1,15 +1,19 @@
 """The operator's way in, for signals, commands and the API alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import attrs
 import trio
 
 from pm_engine.engine.errors import RefusedError, VenueError
-from pm_engine.engine.records.feed import BestQuotes
+from pm_engine.engine.events import BooksAsked
+from pm_engine.engine.ports import PastPrices
+from pm_engine.engine.records.feed import BestQuotes, BookSnapshot
 from pm_engine.engine.records.health import HealthSnapshot, Ladder
 from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction, Resolve
+from pm_engine.engine.records.market_view import ListedMarket
 from pm_engine.engine.records.markets import Event
 from pm_engine.lifecycle.adoption import adopt, adoption_offers
 from pm_engine.lifecycle.driver import Driver
@@ -18,6 +22,7 @@ from pm_engine.lifecycle.phases import LiveAccount
 from pm_engine.lifecycle.reconciliation import reconcile_account
 
 ASK_VENUE_SECONDS = 20
+ASK_SHARD_SECONDS = 2
 
 
 @attrs.frozen
@@ -25,6 +30,8 @@ class OperatorControl:
     driver: Driver
     account: LiveAccount | None
     idle_strategies: Sequence[str] = ()  # those of the settings, if the engine runs without them
+    read_past_prices: PastPrices | None = None
+    _asking_for_books: trio.Lock = attrs.field(factory=trio.Lock, init=False)
 
     async def act(self, instruction: Instruction | Adopt, who: str) -> Act:
         if isinstance(instruction, Adopt):
@@ -53,6 +60,29 @@ class OperatorControl:
 
     def events(self) -> list[Event]:
         return self.driver.snapshot.followed_events()
+
+    def now(self) -> float:
+        return self.driver.now()
+
+    def market(self, market_id: str) -> ListedMarket | None:
+        return self.driver.snapshot.market(market_id)
+
+    async def books(self, listed: ListedMarket) -> Mapping[str, BookSnapshot]:
+        snapshot = self.driver.snapshot
+        with trio.move_on_after(ASK_SHARD_SECONDS):
+            async with self._asking_for_books:  # the core holds one answer
+                self.driver.submit(BooksAsked(listed.event.id, listed.market.token_ids))
+                await self.driver.until(lambda: snapshot.asked_books is not None)
+                return snapshot.asked_books or {}
+        return {}
+
+    def first_tokens(self, most: int) -> list[str]:
+        return [market.token_ids[0] for market in islice(self.driver.snapshot.open_markets(), most)]
+
+    async def past_prices(self, token_id: str, start: int, end: int) -> list[tuple[int, float]]:
+        if self.read_past_prices is None:
+            raise VenueError("venue.data_url is not set")
+        return await self.read_past_prices(token_id, start, end, int(self.now()))
 
     @property
     def _jobs(self) -> JobRunner:

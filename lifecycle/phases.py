@@ -14,7 +14,17 @@ import trio
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.events import HoldingsUnread, PhaseEntered, VenueFailed
 from pm_engine.engine.jobs import CheckHoldings
-from pm_engine.engine.ports import Catalog, LiveVenue, Oracle, PriceStream, ScoreStream, Store, TradeStream, Venue
+from pm_engine.engine.ports import (
+    Catalog,
+    LiveVenue,
+    Oracle,
+    PastPrices,
+    PriceStream,
+    ScoreStream,
+    Store,
+    TradeStream,
+    Venue,
+)
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.phases import Phase
 from pm_engine.lifecycle.closures import ClosureWatcher
@@ -88,6 +98,7 @@ class Ports:
     reconcile: Callable[[], Awaitable[None]]  # learns what became of the last run's orders
     account: LiveAccount | None  # None on paper
     store: Store
+    past_prices: PastPrices | None = None  # for the dashboard
     read_source: SourceReader = read_in_thread  # runs the generator of a `Stream`
 
 

@@ -1,6 +1,7 @@
 """The web application: the page, which holds no data and is open, and the API, which needs the token."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,8 +19,9 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
-from pm_engine.adapters.operator import guard
+from pm_engine.adapters.operator import chart_library, guard
 from pm_engine.adapters.operator.access import API
+from pm_engine.adapters.operator.markets import MarketRoutes
 from pm_engine.adapters.operator.routes import Routes, as_json
 from pm_engine.adapters.operator.server import ConnectionHandler
 from pm_engine.adapters.operator.site import ApiContext
@@ -44,7 +46,9 @@ def http_handler(site: ApiContext) -> ConnectionHandler:
 class _AsgiApp:
     def __init__(self, site: ApiContext) -> None:
         self._site = site
-        self._router = Router([Mount(API, routes=Routes(site).all()), *_page_routes()], redirect_slashes=False)
+        api = Mount(API, routes=[*Routes(site).all(), *MarketRoutes(site).all()])
+        library = Route("/plotly.js", partial(chart_library.serve, site))
+        self._router = Router([api, library, *_page_routes()], redirect_slashes=False)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -55,7 +59,9 @@ class _AsgiApp:
             nonlocal begun
             if message["type"] == "http.response.start":
                 begun = True
-                MutableHeaders(scope=message).update(guard.HEADERS)
+                sent = MutableHeaders(scope=message)
+                for name, value in guard.HEADERS.items():
+                    sent.setdefault(name, value)
             await send(message)
 
         try:

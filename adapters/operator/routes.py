@@ -74,8 +74,8 @@ class Routes:
     async def explain(self, request: Request) -> Response:
         if not 0 < len(subject := request.query_params.get("subject", "").strip()) <= LONGEST_SUBJECT_CHARS:
             raise HTTPException(400, f"give a subject, of at most {LONGEST_SUBJECT_CHARS} characters")
-        found, lines = await self._site.off_loop(self._site.explain, subject)
-        return as_json({"found": found, "lines": lines})
+        story = await self._site.off_loop(self._site.explain, subject)
+        return as_json({"found": story.found, "lines": story.printed(), "story": story.lines})
 
     async def act(self, request: Request) -> Response:
         asked, instruction = await _read_act(request)

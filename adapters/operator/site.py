@@ -7,7 +7,9 @@ import attrs
 import msgspec
 import trio
 
+from pm_engine.adapters.operator.quote_log import QuoteLog
 from pm_engine.engine.ports import Control
+from pm_engine.engine.records.market_view import ListedMarket
 
 T = TypeVar("T")
 READER_THREADS = 2
@@ -25,13 +27,33 @@ class StoreReader(Protocol):
     def curve(self, since: float) -> msgspec.Raw: ...
 
 
+class MarketReader(Protocol):
+    """What the store has on one market. Every call blocks."""
+
+    def find(self, market_id: str) -> tuple[ListedMarket, float] | None: ...
+
+    def activity(self, listed: ListedMarket, since: float) -> dict[str, object]: ...
+
+
+class Explanation(Protocol):
+    @property
+    def found(self) -> bool: ...
+
+    @property
+    def lines(self) -> Sequence[object]: ...
+
+    def printed(self) -> list[str]: ...
+
+
 @attrs.frozen(kw_only=True)
 class ApiContext:
     """What the operator API serves from: the running engine, the store, and the settings that guard access."""
 
     control: Control
     stored: StoreReader
-    explain: Callable[[str], tuple[bool, list[str]]]
+    markets: MarketReader
+    quote_log: QuoteLog
+    explain: Callable[[str], Explanation]
     about: Mapping[str, str]  # what never changes in a run
     token: str = attrs.field(repr=False)
     command_key: str = attrs.field(repr=False)

@@ -1,5 +1,6 @@
 """One binary market: a single pool of liquidity, shown on the wire as two mirrored books."""
 
+from array import array
 from collections.abc import Callable
 
 import attrs
@@ -19,6 +20,7 @@ from pm_engine.adapters.sim.wire import (
     to_text,
 )
 
+OBSERVED_AT_SECOND = 7  # of each minute, at which the price history takes the midpoint
 FINE_TICK_MICROS = CENT // 10
 FINE_TICK_ZONE_MICROS = 4 * CENT  # this close to 0 or 1, a tick of a cent becomes a tenth of a cent for good
 
@@ -63,6 +65,8 @@ class Market:
         self._changed_at = now
         self._last_price: int | None = None
         self._announced_top = (0, ONE)
+        # The midpoint of Yes, and since when it has stood. Of the changes between two observations, the last is kept.
+        self.midpoints, self.midpoint_times = array("I"), array("d")
 
     def place(self, token: Token, order: Order, now: float, *, rest: bool) -> list[Frame]:
         """Match an order that came in on `token`, given in YES terms. With `rest`, queue what is left."""
@@ -155,6 +159,7 @@ class Market:
         if top == self._announced_top:
             return []
         self._announced_top = top
+        self._note_midpoint(sum(top) // 2, now)
 
         def seen_from(token: Token) -> Json:
             bid, ask = token.top(*top)
@@ -162,6 +167,14 @@ class Market:
             return self._message("best_bid_ask", now, asset_id=token.id, **prices)
 
         return [seen_from(token) for token in self.tokens]
+
+    def _note_midpoint(self, midpoint: int, now: float) -> None:
+        times = self.midpoint_times
+        if times and (times[-1] - OBSERVED_AT_SECOND) // 60 == (now - OBSERVED_AT_SECOND) // 60:
+            self.midpoints[-1] = midpoint
+        else:
+            self.midpoints.append(midpoint)
+            times.append(now)
 
     def _refine_tick(self, now: float) -> list[Frame]:
         near_an_edge = (

@@ -34,6 +34,14 @@ class LineageReader:
     def position(self, position_id: str) -> StoredRow | None:
         return next(iter(self._rows("select * from positions where id = ?", position_id)), None)
 
+    def market(self, market_id: str) -> StoredRow | None:
+        """By its own id, or by that of one of its tokens."""
+        by_token = "select * from markets where ? in (yes_token, no_token)"  # which has no index
+        found = self._rows("select * from markets where id = ?", market_id)
+        if not found and market_id.isdecimal():
+            found = self._rows(by_token, market_id)
+        return next(iter(found), None)
+
     def markets_named(self, name: str) -> list[StoredRow]:
         """The markets with this id, token, slug or question, or else those whose question and slug hold its words."""
         if "://" in name:  # a link ends in the slug
@@ -61,10 +69,42 @@ class LineageReader:
             rows = self._connection.execute(sql, [signal_id]).fetchall()
         return [(kind, json.loads(body)) for kind, body in rows if kind in ("order", "fill", "operation", "movement")]
 
-    def orders_of_position(self, position_id: str) -> list[StoredRow]:
+    def orders_of_position(self, position: StoredRow) -> list[StoredRow]:
+        """Those that filled, and those that are open while it is."""
         filled = "select order_id from fills where position_id = ?"
-        latest = f"select * from orders where id in ({filled}) order by rowid desc limit ?"
-        return self._rows(latest, position_id, LATEST_ROWS)[::-1]
+        resting = "select id from orders where open and token_id = ?"
+        latest = f"select * from orders where id in ({filled} union {resting}) order by rowid desc limit ?"
+        token_id = None if position["closed_at"] else position["token_id"]
+        return self._rows(latest, position["id"], token_id, LATEST_ROWS)[::-1]
+
+    def order_ids_of_position(self, position_id: str, side: str) -> list[str]:
+        """The latest that filled on that side."""
+        latest = """select order_id from fills where position_id = ? and side = ?
+            group by order_id order by max(at) desc limit ?"""
+        return [row["order_id"] for row in reversed(self._rows(latest, position_id, side, LATEST_ROWS))]
+
+    def positions_of_order(self, order: StoredRow) -> list[StoredRow]:
+        """Those that its fills changed. With no fill, the one that was open when it was made."""
+        filled = "select * from positions where id in (select position_id from fills where order_id = ?)"
+        open_then = """select * from positions where market_id = ?1 and token_id = ?2
+            and opened_at <= ?3 and ifnull(closed_at > ?3, 1)"""
+        return self._rows(filled, order["id"]) or self._rows(
+            open_then, order["market_id"], order["token_id"], order["created_at"]
+        )
+
+    def acts_on(self, *subjects: str) -> list[StoredRow]:
+        """The operator's latest acts that touched any of these ids, oldest first."""
+        touched = " or ".join(["instr(subjects, json_quote(?))"] * len(subjects))
+        return self._rows(f"select * from acts where {touched} order by rowid desc limit ?", *subjects, LATEST_ROWS)[
+            ::-1
+        ]
+
+    def acts_on_position(self, position: StoredRow) -> list[StoredRow]:
+        """With those on its token, from the end of the position before it until its own."""
+        before = "select max(closed_at) as at from positions where market_id = ? and token_id = ? and closed_at <= ?"
+        earlier = self._rows(before, position["market_id"], position["token_id"], position["opened_at"])[0]["at"] or 0
+        acts = self.acts_on(position["id"], position["token_id"])
+        return [act for act in acts if earlier < act["at"] <= (position["closed_at"] or math.inf)]
 
     def adoptions(self, position_id: str) -> list[StoredRow]:
         return self._rows("select * from adoptions where position_id = ? order by rowid", position_id)
@@ -78,6 +118,10 @@ class LineageReader:
 
     def operation(self, operation_id: str) -> StoredRow | None:
         return next(iter(self._operations("id = ?", operation_id)), None)
+
+    def operations_in_transaction(self, transaction_hash: str) -> list[StoredRow]:
+        holds = "exists (select 1 from json_each(body, '$.transactions') where value = ?)"
+        return self._operations(holds, transaction_hash) if transaction_hash.startswith("0x") else []
 
     def operations_of_market(self, market: StoredRow) -> list[StoredRow]:
         """The latest that take its shares or bring them, and the latest refusal of each kind."""
@@ -93,6 +137,18 @@ class LineageReader:
     def of_market(self, table: str, market_id: str, condition: str = "1") -> list[StoredRow]:
         sql = f"select * from {table} where market_id = ? and {condition} order by rowid desc limit ?"
         return self._rows(sql, market_id, LATEST_ROWS)[::-1]
+
+    def of_strategy(self, table: str, name: str) -> list[StoredRow]:
+        return self._rows(f"select * from {table} where strategy = ? order by rowid desc limit ?", name, LATEST_ROWS)[
+            ::-1
+        ]
+
+    def knows_strategy(self, name: str) -> bool:
+        """Whether it was shown a market, has passed one over, or has asked for anything."""
+        known = """select 1 from markets where instr(', ' || shown_to || ', ', ', ' || ?1 || ', ')
+            union all select 1 from skips where strategy = ?1
+            union all select 1 from signals where strategy = ?1 limit 1"""
+        return bool(name and self._rows(known, name))
 
     def notes_before(self, signal: StoredRow) -> list[StoredRow]:
         """The last that its strategy had noted: on its outcome, on the market's other outcome, and on neither."""

@@ -14,8 +14,8 @@ from typing import Any
 
 import attrs
 
-from pm_engine.engine.events import MarketEvent, PhaseEntered
-from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes
+from pm_engine.engine.events import BooksAsked, MarketEvent, PhaseEntered
+from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes, BookSnapshot
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.operations import Operation
@@ -95,6 +95,7 @@ class ShardPool:
 
     def __init__(self, specs: Sequence[StrategySpec], size: int) -> None:
         self.output: list[ShardOutput] = []
+        self.asked_books: Mapping[str, BookSnapshot] | None = None
         self.remotes = {number: RemoteShard(number) for number in range(1, size + 1)}
         self._portfolios = [spec for spec in specs if spec.scope == "portfolio"]
         self._portfolio_states: dict[str, str] = {}
@@ -186,6 +187,11 @@ class ShardPool:
             case ShowRefusal(spec) | SendOnPaper(spec):
                 if event := self._events.get(spec.event_id):
                     event.remote.send(message)
+            case BooksAsked(event_id):
+                self.asked_books = {}
+                if (event := self._events.get(event_id)) and event.remote.up:
+                    self.asked_books = None
+                    event.remote.send(message)
             case TakeOverStop(rule):
                 self._note_stop(rule)
                 self._events[rule.event_id].remote.send(message)
@@ -232,6 +238,8 @@ class ShardPool:
                 remote.quotes.pop(token_id, None)
             else:
                 remote.quotes[token_id] = quote
+        if reply.asked_books is not None:
+            self.asked_books = reply.asked_books
         if reply.bids:
             remote.bids = {token_id: bids for token_id, bids in {**remote.bids, **reply.bids}.items() if bids}
         self.output += map(self._refused_if_left, filter(self._note_output, reply.output))

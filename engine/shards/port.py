@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from pm_engine.engine.events import MarketEvent
-from pm_engine.engine.records.feed import BestQuotes
+from pm_engine.engine.records.feed import BestQuotes, BookSnapshot
 from pm_engine.engine.records.shard_output import ShardOutput
 from pm_engine.engine.shard_messages import ShardMessage, ShardStatus
 
@@ -13,6 +13,7 @@ class ShardPort(Protocol):
     """It takes messages, and proposes in `output`. It never decides about money."""
 
     output: list[ShardOutput]
+    asked_books: Mapping[str, BookSnapshot] | None  # the trusted ones of the last `BooksAsked`, once it is answered
 
     def receive(self, message: ShardMessage, now: float) -> None: ...
 

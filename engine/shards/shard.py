@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import attrs
 
 from pm_engine.engine.events import (
+    BooksAsked,
     BooksLost,
     Counted,
     MarketEvent,
@@ -24,7 +25,16 @@ from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.market_data.books import Books
 from pm_engine.engine.paper.matcher import Matcher
 from pm_engine.engine.records.alerts import Alert, AlertCode
-from pm_engine.engine.records.feed import NO_QUOTE, Announcement, BestQuotes, Bulletin, Print, Resolution, Unreadable
+from pm_engine.engine.records.feed import (
+    NO_QUOTE,
+    Announcement,
+    BestQuotes,
+    BookSnapshot,
+    Bulletin,
+    Print,
+    Resolution,
+    Unreadable,
+)
 from pm_engine.engine.records.ledger import Fill, Position
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.measures import Count
@@ -53,6 +63,7 @@ from pm_engine.engine.shard_messages import (
     ShowQuotesAgain,
     ShowRecords,
     ShowRefusal,
+    StoreSkips,
     TakeOverStop,
     TellFill,
     Tick,
@@ -96,6 +107,7 @@ class Shard:
     ) -> None:
         """`mark` is the memory in which it notes the hook that is running."""
         self.output: list[ShardOutput] = []
+        self.asked_books: Mapping[str, BookSnapshot] | None = None
         self.state = ShardState(now, on_paper=paper.in_use)
         self.books = Books(self._book_touched, self._bulletin)
         self.driver = StrategyDriver()
@@ -127,7 +139,7 @@ class Shard:
             self._services,
             self._paper.drop,
             self._release_market,
-            on_unbound=self.stops.forget,
+            on_unbound=self._unbound,
         )
         self._bindings = self._instances.bindings
         self._inputs = InputDelivery(self._instances, self.driver, self.output)
@@ -258,6 +270,7 @@ class Shard:
                     self._paper.drain(now)
                 self.driver.save_states()
                 self._services.notes.store_all(now)
+                self._services.skips.store_all()
             case RestoreStops(stops, fills):
                 self._restore(stops, fills, now)
             case TakeOverStop(rule):
@@ -270,6 +283,11 @@ class Shard:
                 self._instances.hold_back(strategies)
             case ForgiveFailures():
                 self._instances.forgive()
+            case StoreSkips():
+                self._services.skips.store_oldest()
+            case BooksAsked(_, token_ids):
+                asked = filter(None, map(self.books.by_token.get, token_ids))
+                self.asked_books = {book.token_id: book.snapshot() for book in asked if book.trusted}
             case ForgetPast():
                 self.driver.drop_queued_calls()
                 self.books.health.forget_mending()
@@ -298,6 +316,10 @@ class Shard:
     def _all_bindings(self) -> Iterator[OutcomeBinding]:
         for bindings in self._bindings.values():
             yield from bindings
+
+    def _unbound(self, binding: OutcomeBinding) -> None:
+        self.stops.forget(binding)
+        self._services.skips.store(binding)
 
     def _release_market(self, market: Market, now: float) -> None:
         self._paper.drop(market, now)

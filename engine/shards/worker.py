@@ -22,7 +22,7 @@ class ShardWorker:
 
     @property
     def reply_due(self) -> bool:
-        return bool(self.shard.output or self._market_events or self.status_due)
+        return bool(self.shard.output or self._market_events or self.status_due) or self.shard.asked_books is not None
 
     @property
     def due(self) -> float:
@@ -63,13 +63,14 @@ class ShardWorker:
     def take_reply(self) -> ShardReply | None:
         """None if there is nothing new to say."""
         shard, last_status = self.shard, self._last_status
-        reply = ShardReply(shard.output.copy(), self._market_events, self._answered)
+        reply = ShardReply(shard.output.copy(), self._market_events, self._answered, asked_books=shard.asked_books)
         if self.status_due:
             self._last_status = shard.status()
             reply = attrs.evolve(
                 reply, status=self._last_status, quotes=self._changed_quotes(), bids=self._changed_bids()
             )
         shard.output.clear()
+        shard.asked_books = None
         self._market_events, self._answered, self.status_due = [], 0, False
         has_news = reply.output or reply.market_events or reply.answered or reply.quotes or reply.bids
         return reply if has_news or self._last_status != last_status else None

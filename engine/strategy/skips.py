@@ -1,6 +1,11 @@
-"""Counts the reasons for which strategies pass outcomes over, and now and then stores one."""
+"""Counts the reasons for which strategies pass outcomes over, and stores the latest of each outcome at a bounded rate.
+
+A new reason is stored at once, unless the outcome's last was stored within STORE_SKIP_SECONDS. Any other skip waits for
+its turn, for the end of its binding, or for the end of the run.
+"""
 
 from collections import Counter
+from itertools import islice
 
 from pm_engine.engine.records.shard_output import ShardOutput
 from pm_engine.engine.records.strategies import Skipped
@@ -8,13 +13,15 @@ from pm_engine.engine.strategy.intents import storable
 from pm_engine.engine.strategy.proposer import Binding
 
 MAX_SKIP_REASONS = 100  # further ones are counted together
-STORE_SKIP_SECONDS = 5  # an outcome's skip is stored at most this often, and only if its reason has changed
+STORE_SKIP_SECONDS = 5
+ROWS_A_TURN = 200
 
 
 class SkipLog:
     def __init__(self, output: list[ShardOutput]) -> None:
         self.counts: Counter[str] = Counter()  # by reason
         self._output = output
+        self._unstored: dict[Binding, tuple[str, float]] = {}  # the latest reason and time, longest waiting first
 
     def skip(self, binding: Binding, reason: str, now: float) -> None:
         skips = self.counts
@@ -22,12 +29,26 @@ class SkipLog:
             skips[reason] += 1
         else:
             skips["other reasons"] += 1
+        self._unstored[binding] = reason, now
         state = binding.state
         if reason != state.skipped and now - state.skipped_at >= STORE_SKIP_SECONDS:
-            state.skipped = reason
             state.skipped_at = now
-            market = binding.book.market
-            token_id = binding.book.token_id
+            self.store(binding)
+
+    def store(self, binding: Binding) -> None:
+        """Store its latest skip, if that has not been."""
+        if binding in self._unstored:
+            reason, at = self._unstored.pop(binding)
+            state, market, token_id = binding.state, binding.book.market, binding.book.token_id
+            state.skipped = reason
             self._output.append(
-                Skipped(state.strategy, market.id, token_id, market.label(token_id), storable(reason), now)
+                Skipped(state.strategy, market.id, token_id, market.label(token_id), storable(reason), at)
             )
+
+    def store_oldest(self) -> None:
+        for binding in list(islice(self._unstored, ROWS_A_TURN)):
+            self.store(binding)
+
+    def store_all(self) -> None:
+        for binding in list(self._unstored):
+            self.store(binding)

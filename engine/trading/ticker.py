@@ -13,7 +13,7 @@ from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.stops import StopConditions
 from pm_engine.engine.records.stored import Prune
 from pm_engine.engine.risk.gate import TAKING_SELL
-from pm_engine.engine.shard_messages import Tick
+from pm_engine.engine.shard_messages import StoreSkips, Tick
 from pm_engine.engine.trading.account import show_account
 from pm_engine.engine.trading.health import run_counters
 from pm_engine.engine.trading.listings import next_lapse
@@ -70,6 +70,7 @@ class Ticker:
             forget_ended(state, now)
             if now - self._saved_at >= SAVE_COUNTERS_SECONDS:
                 self.save_counters(now)
+            state.shard.receive(StoreSkips(), now)
 
     def idle_until(self) -> float:
         """The time before which a tick would at most call `on_tick`, if nothing happens meanwhile."""

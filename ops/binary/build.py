@@ -21,6 +21,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from pm_engine.adapters.operator import chart_library
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BINARY = ROOT / "dist/pm-engine"
@@ -54,6 +56,7 @@ def freeze(scratch: Path) -> Path:
         *(f"--exclude-module={name}" for name in sorted(left_out)),
         *(f"--copy-metadata={name}" for name in sorted(required)),
         *(f"--add-data={path}:{path.parent.relative_to(ROOT)}" for path in our_files()),
+        f"--add-data={chart_library.bundle_path()}:{Path(chart_library.BUNDLE).parent}",  # and no more of plotly
     ]
     environment = os.environ | {"PYINSTALLER_CONFIG_DIR": str(scratch), "PYI_LOG_LEVEL": "ERROR"}
     subprocess.run([sys.executable, "-m", "PyInstaller", *options, HERE / "entry.py"], env=environment, check=True)

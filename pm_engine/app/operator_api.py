@@ -4,16 +4,19 @@ import socket
 from functools import partial
 from urllib.parse import urlsplit
 
+import trio
 from loguru import logger
 
 from pm_engine.adapters.disk import raise_if_disk_fault
 from pm_engine.adapters.operator import server
 from pm_engine.adapters.operator.access import command_key_in, token_in
+from pm_engine.adapters.operator.quote_log import QuoteLog
 from pm_engine.adapters.operator.site import ApiContext
+from pm_engine.adapters.store.market_records import MarketRecords
 from pm_engine.adapters.store.overview import Overview
-from pm_engine.commands.explain import explanation_of
 from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.ports import Control
+from pm_engine.stories.subjects import story_of
 
 
 def listen_for_operator(file: SettingsFile) -> socket.socket:
@@ -31,7 +34,9 @@ async def serve_operator(file: SettingsFile, listener: socket.socket, control: C
     site = ApiContext(
         control=control,
         stored=Overview(folder),
-        explain=partial(explanation_of, folder),
+        markets=MarketRecords(folder),
+        quote_log=QuoteLog(control),
+        explain=partial(story_of, folder),
         about={"mode": file.settings.mode, "venue": urlsplit(file.url("clob_url")).hostname or ""}
         | ({"badge": "demo"} if file.demo else {}),
         token=token_in(folder),
@@ -41,4 +46,6 @@ async def serve_operator(file: SettingsFile, listener: socket.socket, control: C
     )
     if file.settings.strategy:
         logger.info("For the dashboard's link, run: pm-engine dashboard -c {}", file.path)
-    await server.serve(listener, site)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(site.quote_log.run)
+        await server.serve(listener, site)

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from random import Random, SystemRandom
 
 import attrs
@@ -20,6 +21,7 @@ from pm_engine.adapters.polymarket.gamma import Gamma
 from pm_engine.adapters.polymarket.http import Http
 from pm_engine.adapters.polymarket.market_data import PolymarketData
 from pm_engine.adapters.polymarket.orders import ORDER_DEADLINE_SECONDS, PolymarketOrders
+from pm_engine.adapters.polymarket.past.prices import read_outline
 from pm_engine.adapters.polymarket.polybolt import PolyBolt
 from pm_engine.adapters.polymarket.redeeming import PolymarketRedemptions
 from pm_engine.adapters.polymarket.relayer import Relayer
@@ -237,15 +239,17 @@ def build_engine(
             market_data = PolymarketData(network.reads, file.url("clob_url"), file.url("market_ws_url"), network.dial)
             await follow_books(driver, shard.feed, market_data, reconnector)
 
+    data_api = DataApi(network.reads, file.url("data_url")) if settings.venue.url("data_url") else None
     ports = Ports(
         catalog=catalog,
-        oracle=DataApi(network.reads, file.url("data_url")) if settings.venue.url("data_url") else None,
+        oracle=data_api,
         follow_books=follow_all_books,
         feeds=build_feeds(file, network, session),
         venue=venue,
         reconcile=reconcile,
         account=account,
         store=threaded,
+        past_prices=partial(read_outline, data_api) if data_api else None,
     )
     deadlines = Deadlines(
         reconcile=settings.deadlines.reconcile_seconds,

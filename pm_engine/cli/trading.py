@@ -62,7 +62,8 @@ def dashboard(config: Path) -> None:
 def explain(subject: tuple[str, ...], config: Path) -> int:
     """Tell why an order was, or was not, placed.
 
-    SUBJECT is the id of an order or a position, or a market's slug, id or words.
+    SUBJECT is the id of an order, a position or an operation, a market's slug, id or words, or a strategy's name.
+    Each id or name in the answer serves as the next SUBJECT.
     """
     from pm_engine.commands import explain
 

@@ -116,7 +116,9 @@ class Rig:
                 engine.ports = ports(engine.ports)
                 self.core, self._name = engine.driver._core, name
                 self.state = self.core._state  # for what a test must stage or see that the boundary does not offer
-                self.controls = OperatorControl(engine.driver, engine.ports.account)
+                self.controls = OperatorControl(
+                    engine.driver, engine.ports.account, read_past_prices=engine.ports.past_prices
+                )
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._run, engine, stops)
                     yield self

@@ -18,6 +18,7 @@ LONGEST_WINDOW_SECONDS = 15 * DAY
 POINTS_A_PAGE = 10_000
 # Each grain in seconds, and how long the venue promises to keep it. It often keeps a few days more.
 RETENTION = {60: 7 * DAY, 300: 60 * DAY, 1800: 90 * DAY, 10_800: 2**40}
+MOST_OUTLINE_POINTS = 2100
 MOST_EXTRA_SECONDS = 7 * DAY
 MARGIN_SECONDS = 1800  # for the time that requests wait, and for a slow clock
 
@@ -53,6 +54,20 @@ async def read_prices(api: DataApi, token_id: str, start: int, end: int, now: in
             until = since if first < since + grain else first
         points += found
     return sorted(points, key=lambda point: point.known_at)
+
+
+async def read_outline(api: DataApi, token_id: str, start: int, end: int, now: int) -> list[tuple[int, float]]:
+    """Times and prices for a chart, oldest first. They are all of one grain, so it takes one request for 15 days."""
+    grains = [
+        grain
+        for grain, kept_seconds in RETENTION.items()
+        if now - start < kept_seconds - MARGIN_SECONDS and end - start <= grain * MOST_OUTLINE_POINTS
+    ]
+    grain = min(grains, default=max(RETENTION))
+    points: list[PricePoint] = []
+    for since, before in _windows(start, end, LONGEST_WINDOW_SECONDS - grain):
+        points += await _read_window(api, token_id, since, before, grain)
+    return sorted((point.known_at, point.price) for point in points)
 
 
 def count_points(start: int, end: int, now: int) -> int:

@@ -1,4 +1,4 @@
-"""`/v2/prices-history`: a token's midpoint over time, for the markets of the past.
+"""`/v2/prices-history`: a token's midpoint over time.
 
 The venue observes a price once a minute, and keeps aggregates of several widths, each for its own time. An aggregate
 bears the time at which its bucket *starts*. Here its price is the bucket's last, which is the worst case for a client
@@ -6,18 +6,21 @@ that takes it to be known at that time.
 """
 
 import math
+from bisect import bisect_right
+from collections.abc import Mapping
 from itertools import accumulate
 
 import attrs
 
+from pm_engine.adapters.sim.clob.listing import Asset, Listing
 from pm_engine.adapters.sim.data_api.query import SortKey, invalid, page_after
+from pm_engine.adapters.sim.market import OBSERVED_AT_SECOND
 from pm_engine.adapters.sim.past.markets import Past, PastMarket
 from pm_engine.adapters.sim.rest import Request
 from pm_engine.adapters.sim.wire import ONE, Json
 
 MINUTE = 60
 DAY = 86400
-OBSERVED_AT_SECOND = 7  # of each minute
 LONGEST_WINDOW = 15 * DAY
 PAGE_ROWS = 10_000
 MOST_DEFAULT_POINTS = 2500
@@ -36,11 +39,24 @@ INTERVALS = {
 }
 
 
+class TradedMarket:
+    """A market of the exchange, read as one of the past is. Its history begins with its first quote."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self._times = listing.market.midpoint_times
+        self.listed_at = self._times[0] if self._times else math.inf
+        self.closes_at = self._times[-1] if self._times and listing.market.closed else math.inf
+
+    def price_at(self, at: float) -> int:
+        return self.listing.market.midpoints[bisect_right(self._times, at) - 1]
+
+
 @attrs.frozen
 class Series:
     """One token's observations, as of `now`."""
 
-    market: PastMarket
+    market: PastMarket | TradedMarket
     outcome: int
     now: float
 
@@ -79,7 +95,9 @@ class Series:
         return self.market.listing.assets[self.outcome].token.price(self.market.price_at(at))
 
 
-def price_history_reply(past: Past, request: Request, now: float, most_rows: int | None) -> Json:
+def price_history_reply(
+    past: Past, assets: Mapping[str, Asset], request: Request, now: float, most_rows: int | None
+) -> Json:
     """A token that is not known has an empty series."""
     if not (token_id := request.parameter("token_id")):
         raise invalid("required query param 'token_id' not provided", "token_id")
@@ -87,7 +105,7 @@ def price_history_reply(past: Past, request: Request, now: float, most_rows: int
         raise invalid("provide exactly one of 'interval', 'start' or 'as_of'", "interval")
     if "end" in request.query and "start" not in request.query:
         raise invalid("'end' requires 'start'", "end")
-    market = past.by_token.get(token_id)
+    market = past.by_token.get(token_id) or (TradedMarket(assets[token_id].listing) if token_id in assets else None)
     series = market and Series(market, int(token_id == market.listing.no), now)
     if "as_of" in request.query:
         if "bucket_seconds" in request.query:

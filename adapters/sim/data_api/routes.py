@@ -128,7 +128,9 @@ class DataApi:
         return past.listing if past else self._exchange.listings.get(condition_id)
 
     def _price_history(self, request: Request) -> Json:
-        return price_history_reply(self._past, request, self._known_by, self._faults.data_api_page_size)
+        return price_history_reply(
+            self._past, self._exchange.assets, request, self._known_by, self._faults.data_api_page_size
+        )
 
     def _trades(self, request: Request) -> Json:
         if "user" not in request.query:

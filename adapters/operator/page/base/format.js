@@ -36,6 +36,7 @@ const calendar = (options) => {
   return (seconds) => format(seconds * 1000);
 };
 export const clock = calendar({ timeStyle: "medium" });
+export const day = calendar({ month: "short", day: "numeric" });
 export const dayAndTime = calendar({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 
 /** A label is the outcome's name and its market's question. */

@@ -3,6 +3,7 @@
 import { choose, now, view } from "../engine/state.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
+import { address } from "./route.js";
 
 export function panel({ id, title, note, tools }, ...body) {
   return h(
@@ -22,10 +23,12 @@ export const ago = (at) => h("time", { title: format.dayAndTime(at) }, `${format
 export const meter = (part, kind) => h("div.meter", { class: kind, "--part": format.percent(part) });
 export const figure = (name, ...value) => h("div", h("dt", name), h("dd", value));
 
-export function outcome(label, onclick) {
+/** A record's outcome and market, which leads to the market's view, and the button for the record's own story. */
+export function outcome({ label, market_id }, explain) {
   const [name, question] = format.parts(label);
   const parts = question ? [h("b", name), " ", h("bdi", question)] : h("bdi", label); // a whole market names no outcome
-  return h("button.name", { type: "button", onclick, title: label }, parts);
+  const named = link(parts, address("market", market_id), { class: "name", title: label });
+  return h("span.named", named, button("Explain", explain));
 }
 
 export function choices(setting, options) {

@@ -2,7 +2,8 @@
 
 import { grouped, h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { button, chip, empty, matching, meter, paged, panel, searchBox, table } from "../base/parts.js";
+import { button, chip, empty, link, matching, meter, paged, panel, searchBox, table } from "../base/parts.js";
+import { address } from "../base/route.js";
 import { get } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
 import { all, holdings, isUnknown, state, stillTrades } from "../engine/state.js";
@@ -78,7 +79,7 @@ function marketRow(market, side, bar, owned) {
     h(
       "td",
       meter(bar),
-      button(market.title, () => explain(market.id), { class: "name", title: market.title }),
+      link(market.title, address("market", market.id), { class: "name", title: market.title }),
     ),
     quotes,
     h("td", owned.slice(0, CHIPS_A_ROW).map(ownChip), hidden > 0 && chip(`+${hidden}`)),

@@ -26,13 +26,13 @@ export function operations() {
   );
 }
 
-function operation({ signal_id, kind, label, shares, state, detail, hook, cash, realized, updated_at }) {
+function operation({ signal_id, kind, label, market_id, shares, state, detail, hook, cash, realized, updated_at }) {
   const what = `${format.sentence(kind)} ${format.shares(shares)}${cash ? ` for ${format.money(Math.abs(cash))}` : ""}`;
   const [text, tone] = STATES[state] ?? [hook === "by hand" && "By hand"];
   return h(
     "li",
     { key: signal_id },
     h("div", h("b", what), realized !== 0 && gain(realized), text && chip(text, tone, detail), ago(updated_at)),
-    outcome(label, () => explain(signal_id)),
+    outcome({ label, market_id }, () => explain(signal_id)),
   );
 }

@@ -34,13 +34,15 @@ export function orders() {
   ];
   return panel(
     { id: "orders", title: "Orders", note: `${format.count(open.length)} open`, tools },
-    shown.length ? table("rows", HEADINGS, shown.map(order)) : empty(subject ? "None of these matches." : "None."),
+    shown.length ? orderTable(shown) : empty(subject ? "None of these matches." : "None."),
     more,
     subject && h("div.more", h("button", { onclick: () => explain(subject) }, "Look it up in the whole store")),
   );
 }
 
-function order({ id, label, strategy, role, order_type, side, shares, price, filled, state, detail, created_at }) {
+export const orderTable = (orders) => table("rows", HEADINGS, orders.map(order));
+
+function order({ id, label, market_id, strategy, role, order_type, side, shares, price, filled, state, detail, created_at }) {
   const [text, kind] = STATES[state] ?? [format.sentence(state.toLowerCase())];
   const facts = `${strategy} · ${role.replace("_", " ")} · ${order_type} · `;
   return h(
@@ -48,7 +50,7 @@ function order({ id, label, strategy, role, order_type, side, shares, price, fil
     { key: id },
     h(
       "td.what",
-      outcome(label, () => explain(id)),
+      outcome({ label, market_id }, () => explain(id)),
       h("small", facts, ago(created_at)),
     ),
     cell("Side", format.sentence(side.toLowerCase())),
@@ -67,15 +69,18 @@ export function fills() {
   );
   return panel(
     { id: "fills", title: "Fills", note: "and payouts, the latest" },
-    shown.length ? h("ul.feed", shown.map(movement)) : empty("None yet."),
+    shown.length ? fillList(shown) : empty("None yet."),
     more,
   );
 }
+
+export const fillList = (movements) => h("ul.feed", movements.map(movement));
 
 function movement({
   order_id,
   trade_id,
   position_id,
+  market_id,
   label,
   side,
   shares,
@@ -94,6 +99,6 @@ function movement({
     "li",
     { key: `${order_id ?? position_id} ${trade_id ?? at}` },
     h("div", h("b", what), side !== "BUY" && settlement !== "FAILED" && gain(realized), note && chip(...note), ago(at)),
-    outcome(label, () => explain(order_id ?? position_id)),
+    outcome({ label, market_id }, () => explain(order_id ?? position_id)),
   );
 }

@@ -35,20 +35,22 @@ export function positions() {
   const tools = [searchBox("positions", "Find a position"), choices("sort", sorts)];
   return panel(
     { id: "positions", title: "Positions", note: format.count(held.length), tools },
-    shown.length ? table("rows", HEADINGS, shown.map(row)) : empty(held.length ? "None matches." : "Nothing is held."),
+    shown.length ? positionTable(shown) : empty(held.length ? "None matches." : "Nothing is held."),
     more,
   );
 }
 
+export const positionTable = (held) => table("rows", HEADINGS, held.map(row));
+
 function row(position) {
-  const { id, label, strategy, shares, cost, bid, ask, stop, trading } = position;
+  const { id, strategy, shares, cost, bid, ask, stop, trading } = position;
   const facts = [strategy, `cost ${format.money(cost)}`, stop?.below && `stop ${format.quote(stop.below)}`];
   return h(
     "tr",
     { key: id },
     h(
       "td.what",
-      outcome(label, () => explain(id)),
+      outcome(position, () => explain(id)),
       h("small", standing(position), facts.filter(Boolean).join(" · ")),
     ),
     cell("Shares", format.shares(shares)),

@@ -1,6 +1,7 @@
 // The views, by the name that each has in the URL. `draw` gets what follows the name, as in `#market/ID`, and returns
 // what is shown under the cards. A view with a `label` is in the menu.
 
+import { market } from "./market.js";
 import { overview } from "./overview.js";
 
 export const VIEWS = {
@@ -9,6 +10,7 @@ export const VIEWS = {
   orders: { label: "Orders", draw: overview },
   markets: { label: "Markets", draw: overview },
   health: { label: "Health", draw: overview },
+  market: { draw: market },
 };
 
 /** A phone shows the overview in parts, each under a tab. These are the tabs after the first. */
