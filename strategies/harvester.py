@@ -34,8 +34,8 @@ from pm_engine import (
 class Policy:
     """How the orders of one role are placed. The strategy decides only their time, price and size."""
 
-    order_type: Literal["GTC", "GTD", "FAK", "FOK"]
-    post_only: bool = False
+    order_type: Literal["GTC", "GTD", "FAK", "FOK"]  # GTC and GTD rest on the book; FAK and FOK do not
+    post_only: bool = False  # whether it must not take liquidity
     seconds: float = 600  # how long a GTD order rests
     max_fee: float | None = None  # as a fraction of the order's cash
 
@@ -71,24 +71,24 @@ class Harvester(Strategy):
     it has averaged in; and "held_before", the shares held when the latest such buy was sent.
     """
 
-    anchor: Literal["day_end", "day_start", "end_date"] = "day_end"
-    opens_hours: float = 45
-    closes_hours: float = 18
-    min_rank: int = 4
-    min_price: float = 0.85
-    max_price: float = 0.97
-    max_spread: float = 0.03
-    cash: float = 10
-    max_per_event: int = 2
-    reprice_seconds: float = 30
-    dca_drop: float = 0.04
-    dca_times: int = 1
-    dca_calm_seconds: float = 30
-    target_price: float = 0.99
-    target_gain: float | None = None
-    stop_drop: float = 0.20
-    slippage: float = 0.03
-    exit_rank: int = 2
+    anchor: Literal["day_end", "day_start", "end_date"] = "day_end"  # what the entry window counts back from
+    opens_hours: float = 45  # before the anchor, at which entries begin
+    closes_hours: float = 18  # before the anchor, at which entries end
+    min_rank: int = 4  # the best rank that it enters; the favourite is 1
+    min_price: float = 0.85  # the least to pay for No
+    max_price: float = 0.97  # the most to pay for No
+    max_spread: float = 0.03  # the widest book that it enters
+    cash: float = 10  # dollars for each buy
+    max_per_event: int = 2  # buckets entered in one event, those sold included
+    reprice_seconds: float = 30  # before a resting entry follows the bid up
+    dca_drop: float = 0.04  # the fall below the first entry at which it buys again
+    dca_times: int = 1  # how often it may buy again
+    dca_calm_seconds: float = 30  # with no new low, before it buys again
+    target_price: float = 0.99  # the price at which it takes its gain
+    target_gain: float | None = None  # if set, it also sells this far above its cost
+    stop_drop: float = 0.20  # how far below the first entry its stop is
+    slippage: float = 0.03  # allowed to a stop or a rank exit
+    exit_rank: int = 2  # it leaves once the bucket has this rank or a better one
     initial_entry: Policy = Policy("FAK", max_fee=0.01)
     dca: Policy = Policy("FAK", max_fee=0.01)
     target_exit: Policy = Policy("GTC")

@@ -23,11 +23,11 @@ class Maker(Strategy):
     lean: float = 0.5  # how far both quotes move at that inventory, as a share of the band's reach
     min_price: float = 0.10  # of either outcome
     min_depth: float = 3  # quotes' worth of other people's shares, on each side of the band
-    jump: float = 0.03  # dollars a share. It stays out until the midpoint has moved less than this...
-    calm_seconds: int = 60  # ...for this long
+    jump: float = 0.03  # dollars a share. It stays out until the midpoint moves less than this
+    calm_seconds: int = 60  # for which the midpoint must have moved less than `jump`
     wind_down_minutes: float = 120  # before the kick-off or the end, from when it only offers what it holds
-    sell_off_minutes: float = 15  # and from when it takes the bid
-    merges_a_day: float = attrs.field(default=70, validator=attrs.validators.ge(1))
+    sell_off_minutes: float = 15  # before the kick-off or the end, from when it takes the bid
+    merges_a_day: float = attrs.field(default=70, validator=attrs.validators.ge(1))  # the most merges in a day
 
     scope = "portfolio"
 

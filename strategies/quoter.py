@@ -18,7 +18,7 @@ class Quoter(Strategy):
     max_inventory: float = 40  # shares of either outcome
     skew: float = 0.02  # how far both quotes move at full inventory
     min_price: float = 0.15  # beyond these, one jump outweighs many spreads
-    max_price: float = 0.85
+    max_price: float = 0.85  # the highest midpoint at which it quotes
     max_spread: float = 0.15  # in a wider book, the midpoint says little about the price
     requote_seconds: float = 2  # the least time that a quote rests, which spares the rate limit
 

@@ -21,7 +21,7 @@ from pm_engine import Buy, Context, Event, Intent, Note, PriceReading, Skip, Str
 
 @attrs.define
 class UpDown(Strategy):
-    coins: tuple[str, ...] = ("btc",)
+    coins: tuple[str, ...] = ("btc",)  # whose windows it trades
     window: str = "5m"  # as in the slug: 5m, 15m, 1h, 4h or 1d
     cash: float = attrs.field(default=10, validator=ge(1))  # dollars a window
     min_edge: float = 0.05  # dollars a share, after the fee. It must also cover the model's own error

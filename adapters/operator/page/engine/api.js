@@ -25,10 +25,12 @@ async function request(path, { headers, ...options }) {
 
 export const get = async (path, query = []) => (await request(`${path}?${new URLSearchParams(query)}`, {})).json();
 
-export async function act(what) {
+export async function post(path, what) {
   const body = JSON.stringify({ who: who(), ...what });
-  return (await request("acts", { method: "POST", body, priority: "high" })).json();
+  return (await request(path, { method: "POST", body, priority: "high" })).json();
 }
+
+export const act = (what) => post("acts", what);
 
 /**
  * Yields the events after a cursor, as many as have come at a time. Throws when the engine falls silent.
