@@ -21,7 +21,7 @@ POSITIONS = "select market_id, realized, shares, mark, cost from positions"
 UNTRADED = """select id from markets where has_forecast
     or id in (select market_id from orders union select market_id from packed_markets) order by at desc, id limit ?"""
 OF_POSITIONS = "position_id in (select id from positions where market_id = ?)"
-FILLS = f"""select at, token_id, side, price, shares, maker from fills
+FILLS = f"""select at, token_id, side, price, shares, maker, strategy from fills
     where {OF_POSITIONS} and settlement != 'FAILED' order by at"""
 TRANSFERS = f"""select at, token_id, cause, -shares, cash from disposals where {OF_POSITIONS}
     union all select at, token_id, kind, shares, cash from movements where {OF_POSITIONS}
@@ -66,6 +66,7 @@ class FillPoint(NamedTuple):
     price: int
     shares: int
     maker: bool
+    strategy: str
 
 
 class Transfer(NamedTuple):
@@ -187,8 +188,8 @@ def _activity(
         orders=sorted([*_orders(connection, market_id), *_packed_orders(connection, market_id, sampled)]),
         all_orders=sampled == packs,
         fills=[
-            FillPoint(at, token_id, SIDE.load(side), price, shares, bool(maker))
-            for at, token_id, side, price, shares, maker in connection.execute(FILLS, [market_id])
+            FillPoint(at, token_id, SIDE.load(side), price, shares, bool(maker), strategy)
+            for at, token_id, side, price, shares, maker, strategy in connection.execute(FILLS, [market_id])
         ],
         transfers=sorted(map(Transfer._make, connection.execute(TRANSFERS, [market_id] * 3))),
         stops=[(at, rule) for at, rule in stops if rule.token_id in token_ids],

@@ -9,10 +9,11 @@ from typing import Any
 
 import attrs
 
-from pm_engine.adapters.store.codec import ACCOUNT, ORDER_TYPE, REWARD_ESTIMATE
+from pm_engine.adapters.store.codec import ACCOUNT, ORDER_TYPE, REWARD_ESTIMATE, STRATEGY_STATUS
 from pm_engine.engine.amounts import worth
 from pm_engine.engine.records.ledger import Account
 from pm_engine.engine.records.orders import OrderType
+from pm_engine.engine.records.strategy_status import StrategyStatus
 
 FILLS = """select strategy, event_id, count(*), sum(cash), sum(fee) from fills
     where settlement != 'FAILED' group by event_id, strategy"""
@@ -87,6 +88,7 @@ class Results:
     moves: dict[tuple[bool, int], PriceMove] = attrs.Factory(dict)
     funnel: dict[str, int] = attrs.Factory(dict)
     counts: dict[str, int] = attrs.Factory(dict)
+    strategy_statuses: list[StrategyStatus] = attrs.Factory(list)
     pruned: bool = False  # retention has deleted orders that never filled
     incidents: list[tuple[float, str]] = attrs.Factory(list)  # what kept strategies from trading, and since when
     notes: list[str] = attrs.Factory(list)  # of a backtest
@@ -107,6 +109,7 @@ def read_results(connection: sqlite3.Connection) -> Results:
         moves=_moves(connection),
         funnel=run_counters.get("funnel", {}),
         counts=run_counters.get("counts", {}),
+        strategy_statuses=list(map(STRATEGY_STATUS.from_columns, run_counters.get("strategies", ()))),
         pruned="pruned_to" in meta,
         incidents=sorted([*first_failure(connection), *map(tuple, connection.execute(HALTS))]),
         notes=backtest_notes(connection),

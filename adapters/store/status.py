@@ -30,7 +30,7 @@ ROWS_NEEDED = {
     "positions": "rowid in (select rowid from positions where closed_at is null)",
     **dict.fromkeys(UNREAD_TABLES, "false"),
     **dict.fromkeys(("packs", "packed_markets", "packed_orders", "packed_entries"), "false"),
-    **dict.fromkeys(("notes", "fills_told", "movements", "booked_transactions"), "false"),
+    **dict.fromkeys(("notes", "fills_told", "movements", "booked_transactions", "strategy_samples"), "false"),
 }
 
 QUERIES = {
@@ -59,6 +59,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
     run_counters = meta.get("vitals", {})
     leftovers = meta.get("leftovers", {}).get("shares", {})
     for_limits = run_counters.get("open_profit_for_limits")
+    paused = {pause["strategy"]: pause["cause"] for pause in meta.get("pauses", {}).get("paused", ())}
     phase = meta.get("phasechange", {}).get("phase", "stopped")
     if not engine_runs_in(folder):
         phase = "stopped"
@@ -70,6 +71,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "halts": [halt["kind"] for halt in rows["halts"]],
         "halt_causes": {halt["kind"]: halt["cause"] for halt in rows["halts"]},
         "entry_bans": [{key: ban[key] for key in ("token_id", "label", "cause")} for ban in rows["entry_bans"]],
+        "paused": paused,
         **_cash({"opening_cash": opening_cash} | account),
         "cash_entries": [_cash_entry(row) for row in reversed(rows["cash_entries"])],
         "estimated_rewards": None if mode == "live" else plain(_estimated_rewards(meta)),
@@ -80,6 +82,9 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "fees": plain(account.get("fees", 0)),
         "fills": account.get("fills", 0),
         "strategies": _strategies(account.get("realized_by", {}), rows["positions"]),
+        "strategy_status": {
+            each["name"]: _strategy_status(each, paused) for each in run_counters.get("strategies", ())
+        },
         "positions": [_position(row, leftovers) for row in rows["positions"]],
         "orders": [_order(row) for row in rows["orders"]],
         "operations": list(map(_operation, operations)),
@@ -133,6 +138,17 @@ def _strategies(realized: dict[str, int], positions: list[sqlite3.Row]) -> dict[
             "cost": plain(sum(row["cost"] for row in positions if row["strategy"] == name)),
         }
         for name, amount in realized.items()
+    }
+
+
+def _strategy_status(stored: dict[str, Any], paused: dict[str, str]) -> dict[str, Any]:
+    """As the engine last stored it, but for the pause, which a command may have changed since."""
+    return {
+        **stored["diagnosis"],
+        "paused": stored["name"] in paused,
+        "exposure": plain(stored["exposure"]),
+        "budget": stored["budget"] and plain(stored["budget"]),
+        **{key: stored[key] for key in ("events", "funnel", "last_minute", "hooks", "errors", "last_error")},
     }
 
 

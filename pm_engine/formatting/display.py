@@ -55,6 +55,8 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
         yield f"Halted by {kind}: {printable(cause)}. `pm-engine resume {kind}` lifts it."
     for ban in status["entry_bans"]:
         yield f"Not buying {printable(ban['label'])}: {printable(ban['cause'])}. `pm-engine resume` allows it again."
+    for name, cause in status["paused"].items():
+        yield f"{name} is paused: {printable(cause)}. `pm-engine resume --strategy {name}` lets it buy again."
     if status.get("process"):
         yield from _troubles(status["troubles"])
     yield f"Cash {money['cash']}, of which {money['reserved']} is reserved"
@@ -120,6 +122,8 @@ def describe_status(status: dict[str, Any]) -> Iterator[str]:
             if quotes := status["quotes"]:
                 waiting = f"{quotes['waiting']} waiting, the oldest for {quotes['oldest_wait']:g} s"
                 yield f"  Quotes: {quotes['resting']} of {quotes['wanted']} resting; {waiting}"
+    for name, own in status["strategy_status"].items():
+        yield from _strategy(name, own, running=status["phase"] != "stopped", alone=len(status["strategy_status"]) == 1)
     if alerts := [alert for alert in status["alerts"] if unknown or alert["code"] != "order_needs_operator"]:
         yield "\nLatest alerts"
         yield from (f"  {alert['at']}  {printable(alert['text'])}" for alert in alerts)
@@ -136,6 +140,23 @@ def _troubles(troubles: list[dict[str, Any]] | None) -> Iterator[str]:
             yield f"{trouble['severity'].upper()}: {trouble['title']}{since}{more}"
             yield f"  {printable(trouble['cause'])}"
             yield f"  {trouble['advice']}"
+
+
+def _strategy(name: str, own: dict[str, Any], *, running: bool, alone: bool) -> Iterator[str]:
+    """Whether it trades or why not, with its own counts. If it is `alone`, its funnel is that of the run."""
+    yield printable(f"  {name}: {own['title']}. {own['text']} {own['advice']}".rstrip())
+    if running:
+        budget = f" of its budget of {_money(own['budget'])}" if own["budget"] else ""
+        yield f"    Follows {counted(own['events'], 'event')}, with {_money(own['exposure'])} at stake{budget}"
+    if running and own["last_minute"]:
+        yield f"    Last minute: {_counts(own['last_minute'])}"
+    if any(own["funnel"].values()) and not alone:
+        yield f"    In all: {_counts(own['funnel'])}"
+    for hook in own["hooks"]:
+        times = f"{hook['seconds'] / hook['calls'] * 1000:.3f} ms each, worst {hook['worst_seconds'] * 1000:.3f} ms"
+        yield f"    {hook['hook']}: {counted(hook['calls'], 'call')}, {times}"
+    if own["errors"]:
+        yield f"    {counted(own['errors'], 'error')}. The latest: {printable(own['last_error'])}"
 
 
 def _operation(operation: dict[str, Any]) -> list[str]:

@@ -100,7 +100,8 @@ class Marker:
     def _fill_words(self, fill: FillPoint) -> str:
         verb = "Bought" if fill.side is Side.BUY else "Sold"
         role = "maker" if fill.maker else "taker"
-        return f"{verb} {self._shares(fill.shares, fill.token_id)} at {plain(fill.price)}, as {role}"
+        shares = self._shares(fill.shares, fill.token_id)
+        return f"{verb} {shares} at {plain(fill.price)}, as {role}, for {fill.strategy}"
 
     def _stop_words(self, rule: StopRule) -> str:
         name = self._name(rule.token_id)

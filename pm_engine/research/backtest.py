@@ -1,7 +1,7 @@
 """Runs a setup's strategies over its history, into a store of their own."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -32,6 +32,7 @@ from pm_engine.research.coarse_note import coarse_notes
 from pm_engine.research.inputs_seen import InputsSeen
 from pm_engine.research.plan import Plan
 from pm_engine.research.setup import Setup
+from pm_engine.research.stretches import total_counters
 from pm_engine.research.supplied import Supplier
 
 MODE = "backtest"
@@ -86,7 +87,7 @@ class _Run:
         settings, specs = self.setup.settings, self.setup.specs()
         if self.strict:
             specs = [attrs.evolve(spec, on_error=partial(self._raise, spec.name)) for spec in specs]
-        funnel, counts = Counter[str](), Counter[str]()
+        counters: list[RunCounters] = []  # of each stretch
         rules = CoarseRules(settings.paper.spread, settings.paper.depth)
         coarse: dict[str, Detail] = {}
         supplier = self.plan.supplied and Supplier(self.plan.supplied, specs)
@@ -114,10 +115,10 @@ class _Run:
                     self.plan.end if self.plan.end <= stretch.end else math.inf,
                 )
                 buffered.flush()
-                funnel.update((run_counters := core.snapshot.counters()).funnel)
-                counts.update(run_counters.counts)
+                counters.append(core.snapshot.counters())
                 coarse |= shard.books.coarse
-            store.commit(Batch([RunCounters(0, 0, dict(funnel), dict(counts), {})]))
+            total = total_counters(counters)
+            store.commit(Batch([total]))
             notes = coarse_notes(coarse, rules) + self._notes(specs)
             store.keep_notes(notes)
             store.keep_history(self.plan.played[0].tapes[0].path.parent, rules)
@@ -125,7 +126,7 @@ class _Run:
         return read_status(folder, MODE, 0) | {
             "start": text_of(self.plan.spans[0][0]),
             "end": text_of(self.plan.spans[-1][1]),
-            "frames": counts["frames"],
+            "frames": total.counts["frames"],
             "max_drawdown": plain(drawdown),
             "digest": read_digest(folder),
             "failure": failure,

@@ -84,10 +84,10 @@ def test_a_saved_backtest_finds_its_history_and_draws_all_that_was_done_on_the_p
     assert [words.partition(":")[0] for words in drawing.words] == [
         "trader noted on Yes",
         "Stop on Yes set at 0.35",
-        "Bought 10 Yes at 0.52, as taker",
+        "Bought 10 Yes at 0.52, as taker, for trader",
         "GTC order to sell 10 Yes at 0.7, not filled",
         "Stop on Yes fired",
-        "Sold 10 Yes at 0.3, as taker",
+        "Sold 10 Yes at 0.3, as taker, for trader",
     ]
 
 
@@ -147,7 +147,7 @@ def test_what_was_done_in_the_other_outcome_is_drawn_where_it_stands_in_the_shar
         [0.6], [0.58], [0.8], [0.55]
     ]  # fmt: skip
     assert drawing.prices("dash sell-order")[-1] == 0.7
-    assert "Bought 10 Yes at 0.42, as taker" in drawing.words
+    assert "Bought 10 Yes at 0.42, as taker, for puppet" in drawing.words
 
 
 def test_the_report_draws_the_best_markets_and_the_worst(tmp_path):
@@ -202,7 +202,7 @@ def test_a_markets_names_and_a_strategys_notes_stay_text(tmp_path):
     stage.do(Sell(stage.yes(), price=0.9))
     for page in (render_report(saved(stage, tmp_path)), render_market(tmp_path, "market-0")):
         assert not re.search(r'<script|<link|src="|href=|url\(|@import', page)
-        assert f"Bought 10 {name} at 0.42, as taker" in Drawing(page).words
+        assert f"Bought 10 {name} at 0.42, as taker, for puppet" in Drawing(page).words
 
 
 @pytest.mark.parametrize(
