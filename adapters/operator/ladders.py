@@ -3,7 +3,13 @@
 import math
 
 from pm_engine.engine.records.health import Ladder
-from pm_engine.engine.records.markets import Market
+from pm_engine.engine.records.markets import Event, Market
+
+
+def list_entry(event: Event) -> dict[str, object]:
+    """What the page needs to search among events and their markets."""
+    titles = [_title(market) for market in event.markets if market.active]
+    return {"id": event.id, "title": event.title, "market_titles": titles}
 
 
 def describe(ladder: Ladder) -> dict[str, object]:
@@ -14,7 +20,7 @@ def describe(ladder: Ladder) -> dict[str, object]:
     rows = [
         {
             "id": market.id,
-            "title": market.title or market.question,
+            "title": _title(market),
             "state": market.state,
             "token_ids": market.token_ids,
             "outcomes": market.outcome_names,
@@ -24,6 +30,10 @@ def describe(ladder: Ladder) -> dict[str, object]:
         for market in markets
     ]
     return {"id": event.id, "title": event.title, "slug": event.slug, "markets": rows}
+
+
+def _title(market: Market) -> str:
+    return market.title or market.question
 
 
 def _lower_bound(market: Market) -> float:

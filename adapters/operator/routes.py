@@ -3,6 +3,7 @@
 import gzip
 import re
 import secrets
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 import msgspec
@@ -53,7 +54,8 @@ class Routes:
         return await self._site.off_loop(read)
 
     async def stream(self, request: Request) -> Response:
-        return _EventStreamResponse(self._stream, request.headers.get("Last-Event-ID", ""))
+        cursor, device = request.headers.get("Last-Event-ID", ""), request.query_params.get("device", "")
+        return _EventStreamResponse(self._stream.follow(cursor, device))
 
     async def health(self, request: Request) -> Response:
         return as_json(self._site.control.health())
@@ -64,7 +66,7 @@ class Routes:
         return as_json(await self._site.off_loop(self._site.stored.curve, int(since)))
 
     async def events(self, request: Request) -> Response:
-        return as_json([{"id": event.id, "title": event.title} for event in self._site.control.events()])
+        return as_json([ladders.list_entry(event) for event in self._site.control.events()])
 
     async def ladders(self, request: Request) -> Response:
         if len(event_ids := request.query_params.getlist("event")) > MOST_LADDERS:
@@ -126,9 +128,8 @@ class _EventStreamResponse(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(self, stream: Stream, cursor: str) -> None:
-        self._stream = stream
-        self._cursor = cursor
+    def __init__(self, chunks: AsyncGenerator[bytes]) -> None:
+        self._chunks = chunks
         self.init_headers({"X-Accel-Buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -138,7 +139,7 @@ class _EventStreamResponse(Response):
             nursery.cancel_scope.cancel()
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        async with trio.open_nursery() as nursery, aclosing(self._stream.follow(self._cursor)) as chunks:
+        async with trio.open_nursery() as nursery, aclosing(self._chunks) as chunks:
             nursery.start_soon(until_gone)
             async for chunk in chunks:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})

@@ -27,9 +27,15 @@ def bind(listen: str, folder: Path) -> socket.socket:
 
 
 async def serve(listener: socket.socket, site: ApiContext) -> None:
-    await trio.serve_listeners(
-        _Server(site).serve_connection, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
-    )
+    """Serves until cancelled. The connections last until the event streams have sent their last pulse."""
+    server = _Server(site)
+    listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
+    async with trio.open_nursery() as connections:
+        try:
+            await trio.serve_listeners(server.serve_connection, listeners, handler_nursery=connections)
+        finally:
+            await site.streams.end()
+            server.close_connections()
 
 
 class _Server:
@@ -39,14 +45,19 @@ class _Server:
         self._loading = trio.Lock()
         self._connections: list[trio.CancelScope] = []
 
+    def close_connections(self) -> None:
+        for connection in self._connections:
+            connection.cancel()
+
     async def serve_connection(self, stream: trio.SocketStream) -> None:
-        """Serves one connection, and closes it when cancelled.
+        """Serves one connection, and closes it when its own scope is cancelled.
 
         Hypercorn shields its writes from cancellation, so a client that stopped reading would hold it for ever. Closing
         the stream from here ends such a write.
         """
         async with trio.open_nursery() as nursery, stream:
             self._connections.append(scope := nursery.cancel_scope)
+            scope.shield = not self._site.streams.ending.is_set()
             for oldest in self._connections[:-MOST_CONNECTIONS]:  # so that dead clients never lock the operator out
                 oldest.cancel()
             nursery.start_soon(self._answer, stream, scope)

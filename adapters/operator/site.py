@@ -7,6 +7,7 @@ import attrs
 import msgspec
 import trio
 
+from pm_engine.adapters.operator.open_streams import OpenStreams
 from pm_engine.adapters.operator.quote_log import QuoteLog
 from pm_engine.engine.ports import Control
 from pm_engine.engine.records.market_view import ListedMarket
@@ -59,6 +60,7 @@ class ApiContext:
     command_key: str = attrs.field(repr=False)
     trust_link: bool = False  # the token alone may do all that a command may
     hosts: Sequence[str] = ()
+    streams: OpenStreams = attrs.Factory(OpenStreams)
     _readers: trio.CapacityLimiter = attrs.Factory(lambda: trio.CapacityLimiter(READER_THREADS))
 
     async def off_loop(self, work: Callable[..., T], *arguments: object) -> T:

@@ -12,12 +12,13 @@ from trio.testing import MockClock
 from pm_engine.adapters.operator import stream
 from pm_engine.adapters.operator.access import link_to
 from tests.kit.operator import operated
+from tests.kit.page import NAMED_HOST
 
 PATIENCE = int(os.environ.get("PM_ENGINE_PATIENCE", 60)) * 1000  # milliseconds; lower it while writing a test
 PULSE_SECONDS = 0.25  # so that no test waits a second for each change
 OFFLINE = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
-    "--disable-sync"
+    "--disable-sync --no-proxy-server"
 )
 
 
@@ -28,13 +29,14 @@ def browser():
         (pytest.fail if os.environ.get("PM_ENGINE_NEEDS_PROGRAMS") == "1" else pytest.skip)("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
+        resolving = f"--host-resolver-rules=MAP {NAMED_HOST} 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE.split(), resolving])
 
 
 @pytest.fixture
 def page(browser):
     """Fails its test on a script error, or on anything that the page's own policy blocks."""
-    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+    with browser.new_context(viewport={"width": 1400, "height": 900}, ignore_https_errors=True) as context:
         context.set_default_timeout(PATIENCE)
         errors = []
         context.on("weberror", lambda raised: errors.append(raised.error.stack))

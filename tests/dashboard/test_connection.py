@@ -2,7 +2,50 @@
 
 from playwright.sync_api import expect
 
-from tests.kit.page import confirm, press, state
+from tests.kit.network import Authority
+from tests.kit.page import NAMED_HOST, PHONE, confirm, press, state
+from tests.kit.rig import BuyOnce
+
+TABS = 7  # a browser opens six connections to a server
+
+
+def test_halt_works_in_any_number_of_tabs_and_each_hears_of_a_clean_stop(page, engine):
+    async def stop(rig):
+        await rig.stop()
+        rig.serving.cancel()
+        await rig.served.wait()
+
+    rig = engine(hosts=[NAMED_HOST])
+    tabs = [page, *(page.context.new_page() for _ in range(TABS - 1))]
+    for tab in tabs:
+        tab.set_viewport_size(PHONE)
+        tab.goto(rig.link.replace("127.0.0.1", NAMED_HOST))
+        expect(tab.locator(".mode")).to_have_text("paper")
+    assert page.evaluate("isSecureContext") is False
+
+    press(tabs[-1], "Halt")
+    confirm(tabs[-1], "Halt")
+    for tab in tabs:
+        expect(state(tab)).to_have_text("Halted")
+
+    rig.do(stop)
+    for tab in tabs:
+        expect(tab.get_by_role("alert")).to_contain_text("The engine stopped at")
+
+
+def test_it_works_through_a_proxy_with_tls(page, engine, tmp_path):
+    rig = engine(BuyOnce(), hosts=[NAMED_HOST])
+    port = rig.do(lambda rig: Authority(tmp_path).serve(rig.nursery, rig.port, NAMED_HOST))
+    second = page.context.new_page()
+    for tab in (page, second):
+        tab.goto(f"https://{NAMED_HOST}:{port}/#{rig.link.partition('#')[2]}")
+        expect(tab.locator("#positions tbody tr")).to_have_count(1)
+
+    press(second, "Exit all")
+    confirm(second, "Sell all")
+    for tab in (page, second):
+        expect(tab.locator("#fills")).to_contain_text("Sold 10 at 0.40")
+        expect(tab.locator("#positions")).to_contain_text("Nothing is held.")
 
 
 def test_a_cut_off_link_is_refused_in_its_own_tab_and_leaves_the_others_working(page, engine):

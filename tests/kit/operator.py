@@ -1,4 +1,4 @@
-"""An engine on paper with its operator API on a real port, in real time."""
+"""An engine with its operator API on a real port, in real time."""
 
 from contextlib import asynccontextmanager
 
@@ -6,17 +6,24 @@ import trio
 
 from pm_engine.app.operator_api import listen_for_operator, serve_operator
 from pm_engine.engine.records.reports import OrderMoved
+from tests.kit.live import LiveRig
 from tests.kit.public_venue import PublicVenue
 from tests.kit.rig import Rig
 
 
 @asynccontextmanager
-async def operated(folder, strategy=None, events=None, hosts=(), **tables):
+async def operated(folder, strategy=None, events=None, hosts=(), scripts=None, **tables):
+    """It trades `events` on paper, or live against the simulator if given a `Script` for each event."""
     tables = {"operator": {"listen": "127.0.0.1:0", "hosts": list(hosts)}, "paper": {"settlement_seconds": 0}} | tables
     async with trio.open_nursery() as nursery:
-        async with Rig(folder, PublicVenue(nursery, events)).engine(strategy, **tables) as rig:
+        if scripts:
+            rig = await LiveRig(folder, None).open(nursery, *scripts)
+        else:
+            rig = Rig(folder, PublicVenue(nursery, events))
+        async with rig.engine(strategy, **tables):
             with listen_for_operator(rig.file) as listener:
                 rig.port, rig.serving, rig.served = listener.getsockname()[1], trio.CancelScope(), trio.Event()
+                rig.nursery = nursery
                 nursery.start_soon(_serve, rig, listener)
                 await eventually(lambda: rig.core.snapshot.phase == "running")
                 yield rig

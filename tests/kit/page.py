@@ -1,5 +1,6 @@
 """What a user does on the dashboard."""
 
+NAMED_HOST = "trader.test"  # the browser takes it for 127.0.0.1, but not for a secure context
 PHONE = {"width": 360, "height": 740}
 
 

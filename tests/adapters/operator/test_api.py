@@ -117,7 +117,7 @@ async def test_ladders_come_in_bucket_order_and_explain_tells_of_their_markets(o
         (ladder,) = await client.read("ladders", event=["day", "unlisted"])
         story = await client.read("explain", subject=ladder["markets"][0]["id"])
 
-        assert await client.read("events") == [{"id": "day", "title": "day"}]
+        assert await client.read("events") == [{"id": "day", "title": "day", "market_titles": [*titles.values()]}]
     assert [market["title"] for market in ladder["markets"]] == ["9°C or below", "10°C", "11°C or higher"]
     assert ladder["markets"][0]["quotes"][0] == [0.40, 0.42]
     assert (story["found"], story["lines"][0]) == (True, "Will it be a?  (market-a)")

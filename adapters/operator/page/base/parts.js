@@ -37,18 +37,6 @@ export function choices(setting, options) {
   return h("div.choices", options.map(option));
 }
 
-export function searchBox(list, placeholder) {
-  const oninput = ({ target }) => choose({ search: { ...view.search, [list]: target.value } });
-  return h("input", { type: "search", placeholder, "aria-label": placeholder, value: view.search[list], oninput });
-}
-
-export function matching(list, items, textOf) {
-  const words = (view.search[list] ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  return words.length
-    ? items.filter((item) => words.every((word) => textOf(item).toLowerCase().includes(word)))
-    : items;
-}
-
 /** Only so many rows are drawn, however many there are. Returns them, and the way to more. */
 export function paged(list, items, first, most = 200) {
   const limit = view.limits[list] ?? first;

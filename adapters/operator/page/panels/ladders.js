@@ -2,8 +2,9 @@
 
 import { grouped, h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { button, chip, empty, link, matching, meter, paged, panel, searchBox, table } from "../base/parts.js";
+import { button, chip, empty, link, meter, paged, panel, table } from "../base/parts.js";
 import { address } from "../base/route.js";
+import { matching, searchBox, searched } from "../base/search.js";
 import { get } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
 import { all, holdings, isUnknown, state, stillTrades } from "../engine/state.js";
@@ -15,9 +16,19 @@ const CHIPS_A_ROW = 4;
 const events = polled(60, () => get("events"));
 const ladders = polled(1, (ids) => get("ladders", ids.map((id) => ["event", id])));
 
+/** The events that the search finds, each with only those of its `market_titles` that it finds. */
+function eventsFound(listed) {
+  if (!searched("markets")) return [...listed];
+  const markets = listed.flatMap((event) =>
+    event.market_titles.map((title) => ({ label: `${event.title} · ${title}`, event, title })),
+  );
+  const byEvent = grouped(matching("markets", markets), ({ event }) => event);
+  return [...byEvent].map(([event, found]) => ({ ...event, market_titles: found.map(({ title }) => title) }));
+}
+
 function listing() {
   const owned = grouped([...all("position"), ...all("order")], (own) => own.event_id);
-  const found = matching("markets", [...(events(state.health.events).latest ?? [])], (event) => event.title);
+  const found = eventsFound(events(state.health.events).latest ?? []);
   found.sort((a, b) => owned.has(b.id) - owned.has(a.id));
   return paged("markets", found, 4, MOST_EVENTS);
 }
@@ -28,18 +39,19 @@ export function markets() {
   const ours = grouped([...holdings(), ...all("order")], (own) => own.market_id);
   const note = `${format.counted(state.health.events, "event")}, ours first`;
   return panel(
-    { id: "markets", title: "Markets", note, tools: searchBox("markets", "Find an event") },
+    { id: "markets", title: "Markets", note, tools: searchBox("markets", "Find a market") },
     shown.length
       ? h(
           "div.ladders",
-          shown.map((event) => ladder(described.find(({ id }) => id === event.id) ?? event, ours)),
+          shown.map((event) => ladder(event, described.find(({ id }) => id === event.id), ours)),
         )
       : empty("No event to show."),
     more,
   );
 }
 
-function ladder({ id, title, slug, markets = [] }, ours) {
+function ladder({ id, title, market_titles }, { slug, markets: listed = [] } = {}, ours) {
+  const markets = searched("markets") ? listed.filter((market) => market_titles.includes(market.title)) : listed;
   const href = slug && `https://polymarket.com/event/${encodeURIComponent(slug)}`;
   const owned = markets.map((market) => ours.get(market.id) ?? []);
   const seconds = markets.flatMap((market, n) => owned[n].filter((own) => own.token_id === market.token_ids[1]));

@@ -2,8 +2,9 @@
 
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { ago, cell, chip, choices, empty, gain, matching, outcome, paged, panel, searchBox, table } from "../base/parts.js";
-import { all, isUnknown, view } from "../engine/state.js";
+import { ago, cell, chip, choices, empty, gain, outcome, paged, panel, table } from "../base/parts.js";
+import { matching, searchBox } from "../base/search.js";
+import { all, isOpen, isUnknown, view } from "../engine/state.js";
 import { explain } from "./explain.js";
 
 const STATES = {
@@ -18,11 +19,14 @@ const STATES = {
 const SETTLEMENTS = { MATCHED: ["Settling"], FAILED: ["Failed, reversed", "grave"] };
 const HEADINGS = ["Outcome", "Side", "Shares", "Price", "Filled", "State"];
 
+/** When an open order was placed, or a finished one ended. */
+const timeOf = (order) => (isOpen(order) ? order.created_at : order.updated_at);
+
 export function orders() {
   const open = all("order");
   const listed = view.orders === "open" ? open : all("finished");
-  const found = matching("orders", listed, ({ label, strategy, id }) => `${label} ${strategy} ${id}`);
-  found.sort((a, b) => isUnknown(b) - isUnknown(a) || b.created_at - a.created_at);
+  const found = matching("orders", listed);
+  found.sort((a, b) => isUnknown(b) - isUnknown(a) || timeOf(b) - timeOf(a));
   const [shown, more] = paged("orders", found, 6);
   const subject = view.search.orders?.trim();
   const tools = [
@@ -42,7 +46,8 @@ export function orders() {
 
 export const orderTable = (orders) => table("rows", HEADINGS, orders.map(order));
 
-function order({ id, label, market_id, strategy, role, order_type, side, shares, price, filled, state, detail, created_at }) {
+function order(record) {
+  const { id, strategy, role, order_type, side, shares, price, filled, state, detail } = record;
   const [text, kind] = STATES[state] ?? [format.sentence(state.toLowerCase())];
   const facts = `${strategy} · ${role.replace("_", " ")} · ${order_type} · `;
   return h(
@@ -50,8 +55,8 @@ function order({ id, label, market_id, strategy, role, order_type, side, shares,
     { key: id },
     h(
       "td.what",
-      outcome({ label, market_id }, () => explain(id)),
-      h("small", facts, ago(created_at)),
+      outcome(record, () => explain(id)),
+      h("small", facts, ago(timeOf(record))),
     ),
     cell("Side", format.sentence(side.toLowerCase())),
     cell("Shares", format.shares(shares)),

@@ -3,20 +3,8 @@
 import { exit } from "../acts/exit.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import {
-  button,
-  cell,
-  chip,
-  choices,
-  empty,
-  gain,
-  matching,
-  outcome,
-  paged,
-  panel,
-  searchBox,
-  table,
-} from "../base/parts.js";
+import { button, cell, chip, choices, empty, gain, outcome, paged, panel, table } from "../base/parts.js";
+import { matching, searchBox } from "../base/search.js";
 import { holdings, view } from "../engine/state.js";
 import { explain } from "./explain.js";
 
@@ -29,7 +17,7 @@ const HEADINGS = ["Outcome", "Shares", "Paid", "Bid", "Ask", "Profit", ""];
 
 export function positions() {
   const held = holdings();
-  const found = matching("positions", held, ({ label, strategy, id }) => `${label} ${strategy} ${id}`);
+  const found = matching("positions", held);
   const [shown, more] = paged("positions", found.sort(SORTS[view.sort]), 10);
   const sorts = Object.keys(SORTS).map((name) => [name, format.sentence(name)]);
   const tools = [searchBox("positions", "Find a position"), choices("sort", sorts)];
@@ -63,9 +51,15 @@ function row(position) {
 }
 
 function standing({ market, trading, stop, bid, ask, each }) {
-  if (market === "resolved") return each ? chip("Won, awaits payout", "good") : chip("Lost");
+  if (market === "resolved") return result(each);
   if (!trading) return chip(format.sentence(market), market === "disputed" && "warn");
   if (stop?.latched) return chip("Selling", "warn", stop.latched);
   if (market === "proposed" || market === "disputed") return chip(`Result ${market}`, "warn");
   return bid == null && chip(ask == null ? `No book, last ${format.price(each)}` : "No bid", "warn");
+}
+
+/** `payout` is what a share pays. */
+function result(payout) {
+  if (payout === format.MICRO) return chip("Won, awaits payout", "good");
+  return payout ? chip(`Split, pays ${format.exactPrice(payout)} a share`) : chip("Lost");
 }
