@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import TypeVar
 
 import msgspec
 import trio
@@ -22,6 +23,7 @@ from pm_engine.engine.errors import RefusedError, VenueError
 from pm_engine.engine.records.instructions import Adopt, Instruction, Resolve, fingerprint
 from pm_engine.engine.records.trouble_kinds import PAST
 
+T = TypeVar("T")
 LARGEST_REQUEST_BYTES = 4096
 LONGEST_SUBJECT_CHARS = 500
 MOST_LADDERS = 24
@@ -110,11 +112,18 @@ class Routes:
         return offer
 
 
-async def _read_act(request: Request) -> tuple[ActRequest, Instruction | Adopt]:
+async def read_json(request: Request, shape: type[T]) -> T:
     if not (size := request.headers.get("Content-Length", "")).isdecimal() or int(size) > LARGEST_REQUEST_BYTES:
         raise HTTPException(413, f"a request needs a length, of at most {LARGEST_REQUEST_BYTES} bytes")
     try:
-        asked = msgspec.json.decode(await request.body(), type=ActRequest)
+        return msgspec.json.decode(await request.body(), type=shape)
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from None
+
+
+async def _read_act(request: Request) -> tuple[ActRequest, Instruction | Adopt]:
+    asked = await read_json(request, ActRequest)
+    try:
         return asked, asked.instruction()
     except ValueError as error:
         raise HTTPException(400, str(error)) from None
