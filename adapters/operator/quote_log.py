@@ -54,7 +54,7 @@ class QuoteLog:
             self._latest.pop(token_id, None)
 
     def _read(self) -> None:
-        now = int(self._control.now())
+        now = round(self._control.now())
         for token_id, (bid, ask, _, _) in self._control.quotes(self._changes).items():
             if (bid, ask) != self._latest.get(token_id, (None, None)):
                 self._latest[token_id] = bid, ask

@@ -5,16 +5,35 @@ from collections.abc import Iterator
 from pm_engine.adapters.store.lineage import LineageReader, StoredRow
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.records.operations import BY_HAND
-from pm_engine.stories.lines import Line, Link, line, market_link, operation_link, position_link, step, strategy_link
+from pm_engine.stories.lines import (
+    Line,
+    Link,
+    Part,
+    line,
+    listed,
+    market_link,
+    operation_link,
+    position_link,
+    step,
+    strategy_link,
+)
 from pm_engine.stories.mentions import linked, with_acts
 
 
 def tell_operation(store: LineageReader, operation: StoredRow) -> Iterator[Line]:
     terms = f": {operation['kind']} {plain(operation['shares'])} of "
-    yield line("heading", "Operation ", operation_link(operation["signal_id"]), terms, market_link(operation))
+    yield line("heading", "Operation ", operation_link(operation["signal_id"]), terms, *markets_of(store, operation))
     yield from with_acts(store, store.acts_on(operation["signal_id"]), _course(store, operation))
     for transaction in operation["transactions"]:
         yield line("fact", "Its receipt: ", Link("transaction", transaction, transaction))
+
+
+def markets_of(store: LineageReader, operation: StoredRow) -> list[Part]:
+    """A convert may take the No of several markets, of which its label names only the first."""
+    if len(operation["market_ids"]) == 1:
+        return [market_link(operation)]
+    markets = filter(None, map(store.market, operation["market_ids"]))
+    return listed([Link("market", market["id"], f"No · {market['question']}") for market in markets])
 
 
 def _course(store: LineageReader, operation: StoredRow) -> Iterator[Line]:

@@ -50,6 +50,10 @@ def tell_signal(store: LineageReader, signal: StoredRow) -> Iterator[Line]:
     yield from tell_notes(store.notes_before(signal), "noted")
     bid, ask = (plain(signal[key]) if signal[key] else "none" for key in ("seen_bid", "seen_ask"))
     rank = f", rank {signal['seen_rank']}" if signal["seen_rank"] else ""
+    if signal["hook"] == "operator":  # the act before it says who
+        yield step(signal["created_at"], f"The bid was {bid}, and the ask {ask}.")
+        yield line("detail", f"The operator asked for {terms_of(signal)}, for ", strategy_link(signal["strategy"]), ".")
+        return
     hook = "'s stop" if signal["hook"] == "stop" else f".{signal['hook']}"
     saw = f"{hook} saw bid {bid}, ask {ask}{rank} (revision {signal['revision']} of the event)."
     yield step(signal["created_at"], strategy_link(signal["strategy"]), saw)
@@ -92,13 +96,13 @@ def _course(store: LineageReader, signal: StoredRow, order: StoredRow) -> Iterat
 def _ties(store: LineageReader, order: StoredRow, position: StoredRow) -> Iterator[Line]:
     """The order's position, and what traded that the other way."""
     buying = order["side"] == "BUY"
-    yield line("fact", f"It {'buys into' if buying else 'sells from'} position ", position_link(position["id"]), ".")
+    yield line("fact", "Its position is ", position_link(position["id"]), ".")
     others = [order_link(each) for each in store.order_ids_of_position(position["id"], "SELL" if buying else "BUY")]
     for moved in store.movements(position["id"]):
         if (moved["shares"] < 0) == buying:
             others.append(operation_link(moved["signal_id"]))
     if others:
-        yield line("fact", f"Its shares {'left by' if buying else 'came from'} ", *listed(others), ".")
+        yield line("fact", f"That position's shares {'left by' if buying else 'came from'} ", *listed(others), ".")
 
 
 def _changes(before: StoredRow, order: StoredRow) -> Iterator[str]:

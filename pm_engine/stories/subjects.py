@@ -7,7 +7,7 @@ from pm_engine.adapters.store.folder import reading
 from pm_engine.adapters.store.lineage import MOST_MATCHES, LineageReader
 from pm_engine.stories.lines import Line, Link, Part, Story, line, market_link, operation_link
 from pm_engine.stories.markets import names_of, tell_market
-from pm_engine.stories.operations import tell_operation
+from pm_engine.stories.operations import markets_of, tell_operation
 from pm_engine.stories.orders import tell_order
 from pm_engine.stories.positions import tell_position
 from pm_engine.stories.strategies import tell_strategy
@@ -49,6 +49,6 @@ def _matches(store: LineageReader, subject: str) -> list[Match]:
     if markets := store.markets_named(subject) or store.markets_named(subject.partition(" · ")[2]):  # or by a label
         return [(names_of(market), tell_market(store, market)) for market in markets]
     return [
-        ([operation_link(each["signal_id"]), "  ", market_link(each)], tell_operation(store, each))
+        ([operation_link(each["signal_id"]), "  ", *markets_of(store, each)], tell_operation(store, each))
         for each in store.operations_in_transaction(lower)
     ]

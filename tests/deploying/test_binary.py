@@ -111,6 +111,7 @@ def test_it_serves_its_page_leaves_nothing_when_killed_and_hears_each_signal_onc
         assert int((machine.folder / "data/lock").read_text()) == engine.process.pid
         page = httpx.get((machine.folder / "data/operator-url").read_text().strip(), trust_env=False)
         assert (page.status_code, "<html" in page.text) == (200, True)
+        assert "plotly.js" in httpx.get(page.url.join("plotly.js"), trust_env=False, timeout=60).text[:100]
 
     with machine.started("run") as engine:
         engine.shows("phase running")

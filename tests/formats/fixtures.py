@@ -120,7 +120,8 @@ def assert_reads_as_the_release_did(project, out):
         answers["report"]
     )
     for subject, story in answers["explain"].items():
-        assert figures(project.run("explain", subject)) == figures(story)
+        told = iter(figures(project.run("explain", subject)))  # a later story says more, between the same figures
+        assert [figure for figure in figures(story) if figure not in told] == []
 
 
 def without_later_fields(new, old):

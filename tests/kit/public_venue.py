@@ -32,6 +32,7 @@ class PublicVenue:
         self.books = {}
         self.clients, self.dials, self.requests = [], [], []
         self.gamma = self.page  # replace it to misbehave
+        self.price_history = None  # an async function that answers a request for it
         self.withhold = lambda client, token: False  # a snapshot
         self.refuse_dials = []  # a (status, headers) for each of the next dials
         self.rest_is_down = self.mute = False
@@ -77,6 +78,8 @@ class PublicVenue:
         self.requests.append(request)
         if request.url.path.endswith("/events/keyset"):
             return await self.gamma(request.url.params)
+        if request.url.path.endswith("/prices-history"):
+            return await self.price_history(request)
         if self.rest_is_down:
             return httpx.Response(500)
         return httpx.Response(200, json=[self.snapshot(entry["token_id"]) for entry in json.loads(request.content)])

@@ -307,3 +307,18 @@ async def test_a_file_can_be_read_in_the_ranges_that_its_manifest_gives(nursery)
         assert (await http.get(path, headers={"range": "bytes=8-"})).content == whole[8:]
         assert (await http.get(path, headers={"range": "bytes=8-", "if-range": '"older"'})).content == whole
         assert (await http.get(path, headers={"range": f"bytes={len(whole)}-"})).status_code == 416
+
+
+def test_a_market_of_the_exchange_has_the_midpoints_that_stood_at_each_minute():
+    world = generated(events=1, now=NOW)
+    listing = world.markets[5]
+    world.advance(NOW // 60 * 60 + 67)
+    seen = []
+    for _ in range(5):
+        world.advance(world.now + 60)
+        seen.append((listing.market.book.best("BUY") + listing.market.book.best("SELL")) // 2 / 1e6)
+    world.advance(world.now + 1)
+
+    points = rows(world, PRICES, token_id=listing.yes, interval="1h")
+    assert [point["price"] for point in points if point["resolution_seconds"]][-5:] == seen
+    assert len(set(seen)) > 1

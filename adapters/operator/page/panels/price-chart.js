@@ -6,7 +6,7 @@ import * as format from "../base/format.js";
 import { button, empty, panel } from "../base/parts.js";
 import { get } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
-import { choose, isOpen, now, view } from "../engine/state.js";
+import { choose, isOpen, view } from "../engine/state.js";
 import { seenFrom } from "./book.js";
 
 const SPANS = new Map([
@@ -21,13 +21,15 @@ const NOTE_DASHES = ["dot", "dashdot", "longdash", "dash"];
 
 const venuePrices = polled(30, (id, seconds) => get("market/prices", { id, seconds }));
 
-/** The seconds that the reader chose. Otherwise a day, or as much more as shows when these positions were opened. */
-export function spanFor(positions) {
-  const needed = Math.max(86400, ...positions.map((position) => now() - position.opened_at));
+/** The seconds that the reader chose. Otherwise a day, or as much more as shows when our latest position was opened. */
+export function spanFor(activity) {
+  const opened = activity?.positions.at(-1)?.opened_at;
+  const needed = Math.max(86400, opened ? activity.end - opened : 0);
   return view.marketSpan ?? [...SPANS.keys()].find((seconds) => seconds >= needed) ?? Math.max(...SPANS.keys());
 }
 
-export function priceChart({ market, side, seconds, activity }) {
+export function priceChart({ market, side, activity }) {
+  const seconds = activity.end - activity.start;
   const { answer: { prices = [], trouble } = {} } = venuePrices(market.id, seconds);
   const outcome = market.outcomes[side];
   const series = [

@@ -17,15 +17,14 @@ const STATES = { open: "good", paused: "warn", proposed: "warn", disputed: "warn
 
 const described = polled(1, (id) => get("market", { id }));
 const recorded = polled(2, async (id, seconds) => ({ id, ...(await get("market/activity", { id, seconds })) }));
+let lastActivity = null;
 
 export function market(id = "") {
   const { answer: market, error } = described(id);
   if (!market) return empty(error ? format.sentence(`${error.message}.`) : "Reading…");
   const ours = (records) => records.filter((record) => record.market_id === market.id);
   const [held, open] = [ours(holdings()), ours(all("order"))];
-  const seconds = spanFor(held);
-  const { latest } = recorded(market.id, seconds);
-  const activity = latest?.id === market.id ? latest : null;
+  const activity = activityOf(market.id);
   if (!activity) return heading(market);
   const side = sideShown(market, [...held, ...open, ...activity.fills.toReversed(), ...activity.notes]);
   return [
@@ -34,7 +33,7 @@ export function market(id = "") {
       "div.row",
       h(
         "div.column",
-        priceChart({ market, side, seconds, activity }),
+        priceChart({ market, side, activity }),
         position(held, activity),
         orders(open, activity),
       ),
@@ -42,6 +41,13 @@ export function market(id = "") {
     ),
     rules(market),
   ];
+}
+
+/** The last answer decides the span of the next, and stands until that has come. */
+function activityOf(id) {
+  const own = (activity) => (activity?.id === id ? activity : null);
+  lastActivity = own(recorded(id, spanFor(own(lastActivity))).latest);
+  return lastActivity;
 }
 
 /** The outcome that the reader chose, or else that of the first of our records. */
