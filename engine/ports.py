@@ -12,7 +12,15 @@ from pm_engine.engine.records.chain import Activity, ChainCall, Fate, SignedTran
 from pm_engine.engine.records.feed import BestQuotes, BookSnapshot, Print
 from pm_engine.engine.records.feeds import PriceSeries, WalletFill
 from pm_engine.engine.records.health import HealthSnapshot, Ladder
-from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
+from pm_engine.engine.records.instructions import (
+    Act,
+    Adopt,
+    AdoptionOffer,
+    Instruction,
+    NamedOutcome,
+    OrderPreview,
+    PlaceOrder,
+)
 from pm_engine.engine.records.ledger import IndexedHolding
 from pm_engine.engine.records.market_view import ListedMarket
 from pm_engine.engine.records.markets import Event, Exchange, Game, Market, Verdict
@@ -43,6 +51,9 @@ class Catalog(Protocol):
 
     async def events_with(self, market_ids: Sequence[str]) -> CatalogReading:
         """The open events that hold these markets, whatever the universe says."""
+
+    async def events_named(self, key: str) -> CatalogReading:
+        """The open events with this slug, or with a market of this slug or token id, whatever the universe says."""
 
     async def events_of_markets(self, market_ids: Sequence[str]) -> tuple[CatalogReading, set[str]]:
         """Those of their events that belong to the universe, and the markets that need no second look."""
@@ -297,6 +308,8 @@ class Store(Protocol):
     async def events_awaiting_results(self) -> list[str]:
         """The events in which a strategy has forecast a market whose result is not stored, in order of id."""
 
+    async def act_of(self, request_id: str) -> Act | None: ...
+
     async def orders(self, order_ids: Sequence[str]) -> Recovered:
         """Those of these orders that are ours, with their fills and events."""
 
@@ -328,6 +341,12 @@ class Control(Protocol):
 
     async def offers(self, asked: Adopt) -> list[AdoptionOffer]:
         """What that act would adopt. It raises as `act` does, and `VenueError` if the wallet cannot be read."""
+
+    async def outcomes(self, name: str, *, held: bool) -> list[NamedOutcome]:
+        """Those that the name could mean, of all that are held or else open. It may ask the venue, and raise."""
+
+    async def preview(self, asked: PlaceOrder) -> OrderPreview:
+        """What that act would place. Raises `RefusedError` for an unknown token, and `VenueError` if none can tell."""
 
     def health(self) -> HealthSnapshot: ...
 

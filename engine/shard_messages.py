@@ -147,6 +147,13 @@ class TakeOverStop:
     rule: StopRule
 
 
+@attrs.frozen
+class EndExit:
+    """The operator has taken back this exit, and the stop that it set aside is already stored."""
+
+    rule: StopRule
+
+
 class SendOnPaper(Struct, frozen=True):
     order: Order
     cancel: bool
@@ -183,6 +190,7 @@ ShardMessage: TypeAlias = (
     | HoldBack
     | ForgiveFailures
     | TakeOverStop
+    | EndExit
     | SendOnPaper
     | StoreSkips
     | ForgetPast

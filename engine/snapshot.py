@@ -7,11 +7,13 @@ import attrs
 from pm_engine.engine.account.sync import AccountSync
 from pm_engine.engine.market_data.verdicts import markets_to_ask_about, with_verdicts
 from pm_engine.engine.operator.adoption import make_offers
+from pm_engine.engine.operator.naming import outcomes_named
+from pm_engine.engine.operator.orders import preview
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.feed import BestQuotes, BookSnapshot
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.health import HealthSnapshot
-from pm_engine.engine.records.instructions import Adopt, AdoptionOffer
+from pm_engine.engine.records.instructions import Adopt, AdoptionOffer, NamedOutcome, OrderPreview, PlaceOrder
 from pm_engine.engine.records.market_view import ListedMarket
 from pm_engine.engine.records.markets import Event, Market, Verdict
 from pm_engine.engine.records.measures import RunCounters
@@ -156,6 +158,17 @@ class Snapshot:
     def follows(self, token_id: str) -> bool:
         return self._state.universe.event_of(token_id) is not None
 
+    def event_of(self, token_id: str) -> Event | None:
+        return listing.event if (listing := self._state.universe.listing_of(token_id)) else None
+
+    def may_enter(self, event_id: str, now: float) -> bool:
+        """Whether the event is listed, and lately enough for a buy."""
+        listing = self._state.universe.listings.get(event_id)
+        return listing is not None and now <= listing.entries_until
+
+    def outcomes_named(self, name: str, *, held: bool) -> list[NamedOutcome]:
+        return outcomes_named(self._state, name, held=held)
+
     def events_of(self, strategy: str) -> list[Event]:
         return self._state.following.events_of(strategy)
 
@@ -282,6 +295,13 @@ class Snapshot:
 
     def heartbeat_wanted(self, now: float) -> bool:
         return self._sync.heartbeat_wanted(now)
+
+    def order(self, order_id: str) -> Order | None:
+        """One that is open, or has ended lately."""
+        return self._state.ledger.order(order_id)
+
+    def order_preview(self, asked: PlaceOrder, now: float) -> OrderPreview | None:
+        return preview(self._state, asked, now)
 
     def adoption_offers(self, asked: Adopt, strategies: Sequence[str], reading: WalletReading) -> list[AdoptionOffer]:
         return make_offers(self._state, asked, strategies, reading)

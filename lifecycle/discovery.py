@@ -39,7 +39,7 @@ class Discovery:
         self.busy = False  # a pass is under way
         self.passes = 0  # that have ended, failed or not
         self.found: set[str] | None = None  # the events of the last, unless it failed
-        self._oracle, self._store = oracle, store
+        self.store, self._oracle = store, oracle
         self._passed_at = self._retry_at = -math.inf
         self._failures: Counter[Reading] = Counter()  # in a row
         self._announced: set[str] = set()  # events that were looked up as new since the pass began
@@ -96,6 +96,14 @@ class Discovery:
         self._announced.update(event.id for event in reading.events if event.id not in outside)
         await self.take(reading, enterable=True, ask_oracle=False, outside=outside)
 
+    async def take_named(self, reading: CatalogReading) -> None:
+        """The operator named these. They count as outside the universe until a pass finds them, so no strategy buys."""
+        now = self.driver.now()
+        events = [event for event in reading.events if not self.driver.snapshot.may_enter(event.id, now)]
+        outside = {event.id for event in events}
+        self._announced.update(outside)
+        await self.take(attrs.evolve(reading, events=events), enterable=True, ask_oracle=False, outside=outside)
+
     async def take(
         self,
         reading: CatalogReading,
@@ -112,7 +120,7 @@ class Discovery:
         verdicts = await read_verdicts(driver, self._oracle if ask_oracle else None, reading.events)
         if new := [event.id for event in reading.events if snapshot.event(event.id) is None]:
             await driver.stored()  # an event that comes back must find the state that it left with
-            driver.submit(StatesLoaded(await self._store.strategy_states(new)))
+            driver.submit(StatesLoaded(await self.store.strategy_states(new)))
 
         def listed(event: Event) -> EventListed:
             if not renew_rows and (known := snapshot.event(event.id)):

@@ -5,6 +5,7 @@ feeds, the sender and the writer with which to cancel our orders and hear that t
 """
 
 from collections.abc import AsyncIterable, Awaitable, Callable
+from functools import cached_property
 from random import Random
 from typing import Literal
 
@@ -120,6 +121,10 @@ class Lifecycle:
     random: Random
     _until_shutdown: trio.CancelScope = attrs.field(init=False, factory=trio.CancelScope)
 
+    @cached_property
+    def discovery(self) -> Discovery:
+        return Discovery(self.driver, self.ports.catalog, self.ports.oracle, self.ports.store, self.refresh_seconds)
+
     async def run(self, shutdowns: AsyncIterable[object]) -> bool:
         """Run until asked to shut down. A second request ends it at once. False means that orders may be left."""
         driver, account, finished = self.driver, self.ports.account, False
@@ -138,7 +143,7 @@ class Lifecycle:
 
     async def _bootstrap(self) -> bool:
         driver, ports, account = self.driver, self.ports, self.ports.account
-        discovery = Discovery(driver, ports.catalog, ports.oracle, ports.store, self.refresh_seconds)
+        discovery = self.discovery
         closures, reconnector = ClosureWatcher(discovery, ports.store), Reconnector(driver, self.random)
         self._advance("done")
         async with trio.open_nursery() as bootstrapping:

@@ -7,6 +7,8 @@ API = "/api/local"
 ACTS = f"{API}/acts"
 HEALTH = f"{API}/health"
 OFFERS = f"{API}/offers"
+OUTCOMES = f"{API}/outcomes"
+PREVIEW = f"{API}/preview"
 KEY_HEADER = "X-Command-Key"
 HOW_TO_TRUST = "set trust_link = true under [operator] in the settings file, and restart the engine"
 

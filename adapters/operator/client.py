@@ -1,5 +1,6 @@
 """Sends an operator's command to the running engine, through its API."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from pm_engine.adapters.operator.access import (
     HEALTH,
     KEY_HEADER,
     OFFERS,
+    OUTCOMES,
+    PREVIEW,
     command_key_in,
     token_in,
     url_file_in,
@@ -19,11 +22,27 @@ from pm_engine.adapters.operator.access import (
 from pm_engine.adapters.operator.settings_wire import ReloadRequest, RestartRequest, RunState
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import VenueError
-from pm_engine.engine.records.instructions import Act, Adopt, AdoptionOffer, Instruction
+from pm_engine.engine.records.instructions import (
+    Act,
+    Adopt,
+    AdoptionOffer,
+    Instruction,
+    NamedOutcome,
+    OrderPreview,
+    PlaceOrder,
+)
 
 T = TypeVar("T")
 DEADLINE_SECONDS = 60
 HEALTH_DEADLINE_SECONDS = 3
+
+
+class NoAnswerError(VenueError):
+    """The engine may or may not have done what was asked."""
+
+
+class _Error(msgspec.Struct):
+    error: str
 
 
 class _Offers(msgspec.Struct):
@@ -32,6 +51,15 @@ class _Offers(msgspec.Struct):
 
 def ask_for_offers(folder: Path, asked: Adopt, who: str) -> list[AdoptionOffer]:
     return _read(_post(folder, OFFERS, ActRequest.of(asked, who)), _Offers).offers
+
+
+def ask_for_outcomes(folder: Path, name: str, *, held: bool) -> list[NamedOutcome]:
+    route = f"{OUTCOMES}?{httpx.QueryParams(name=name, held=held)}"
+    return _read(_request(folder, "GET", route, b"", DEADLINE_SECONDS), list[NamedOutcome])
+
+
+def ask_for_preview(folder: Path, asked: PlaceOrder, who: str) -> OrderPreview:
+    return _read(_post(folder, PREVIEW, ActRequest.of(asked, who)), OrderPreview)
 
 
 def ask_engine(folder: Path, instruction: Instruction | Adopt, who: str) -> Act:
@@ -60,7 +88,10 @@ def ask_for_run_state(folder: Path) -> RunState:
 
 def _read(reply: httpx.Response, shape: type[T]) -> T:
     if not reply.is_success:
-        raise VenueError(f"the engine refused: {reply.text[:200]}")
+        cause = reply.text[:200]
+        with suppress(msgspec.MsgspecError):  # something else may have taken the engine's port
+            cause = msgspec.json.decode(reply.content, type=_Error).error
+        raise VenueError(f"the engine refused: {cause}")
     return msgspec.json.decode(reply.content, type=shape)
 
 
@@ -68,7 +99,7 @@ def _post(folder: Path, route: str, asked: msgspec.Struct) -> httpx.Response:
     try:
         return _request(folder, "POST", route, msgspec.json.encode(asked), DEADLINE_SECONDS)
     except VenueError as error:
-        raise VenueError(f"{error}. See `pm-engine status`, then try again.") from None
+        raise NoAnswerError(f"{error}. See `pm-engine status` before you try again.") from None
 
 
 def _request(folder: Path, method: str, route: str, body: bytes, seconds: float) -> httpx.Response:

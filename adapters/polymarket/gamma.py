@@ -109,6 +109,16 @@ class Gamma:
         wanted = set(market_ids)
         return reading.found([event for event in reading.live_events() if any(m.id in wanted for m in event.markets)])
 
+    async def events_named(self, key: str) -> CatalogReading:
+        reading = _Reading(self._now())
+        if not key.isdecimal():
+            await self.walk({"slug": key, "closed": "false"}, reading.add)
+        rows = []
+        for field in ("clob_token_ids", "position_ids") if key.isdecimal() else ("slug",):  # protocol v1's, and v2's
+            rows += (await self._page("markets", _ListedMarketPage, {field: key})).markets
+        await self._look_up(sorted({str(row.events[0].id) for row in rows if row.events}), reading)
+        return reading.found(reading.live_events())
+
     async def events_of_markets(self, market_ids: Sequence[str]) -> tuple[CatalogReading, set[str]]:
         """The wanted events of some new markets, and the ids of the markets that need no further look-up.
 

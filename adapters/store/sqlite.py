@@ -26,6 +26,7 @@ from pm_engine.engine.effects import Batch
 from pm_engine.engine.records.coarse import CoarseRules
 from pm_engine.engine.records.feeds import FillsToldUpTo, FillTold
 from pm_engine.engine.records.halts import EntryBan, Halt, HaltCause
+from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import FAILED_MAY_CONFIRM_SECONDS, Fill, Position
 from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.records.operations import Operation
@@ -288,6 +289,10 @@ class SqliteStore:
 
     def events_awaiting_results(self) -> list[str]:
         return [event_id for (event_id,) in self._connection.execute(AWAITING_RESULTS)]
+
+    def act_of(self, request_id: str) -> Act | None:
+        sql = "select * from acts where request_id = ? and request_id != ''"  # which lets the partial index serve
+        return next(iter(self._select(Act, sql, request_id)), None)
 
     def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
         return self._select(

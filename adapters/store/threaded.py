@@ -13,6 +13,7 @@ from pm_engine.adapters.store.sqlite import SqliteStore
 from pm_engine.adapters.store.thread import RunsStoreWork
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import StoreError
+from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.strategies import StrategyState
 
@@ -40,6 +41,9 @@ class ThreadedStore:
 
     async def strategy_states(self, event_ids: Sequence[str]) -> list[StrategyState]:
         return await self._in_turn(partial(self._store.strategy_states, event_ids)) if event_ids else []
+
+    async def act_of(self, request_id: str) -> Act | None:
+        return await self._in_turn(partial(self._store.act_of, request_id))
 
     async def events_awaiting_results(self) -> list[str]:
         return await self._in_turn(self._store.events_awaiting_results)

@@ -159,7 +159,7 @@ class Admission:
     def _place_all_or_none(self, legs: list[Signal], now: float) -> list[Signal]:
         """Check each leg beside those before it, and place them if all pass. Otherwise returns them all, refused."""
         for index, leg in enumerate(legs):
-            if not leg.refusal and (refusal := self._check(leg, legs[:index], now)):
+            if not leg.refusal and (refusal := self.check(leg, legs[:index], now)):
                 legs[index] = leg.refused(refusal)
         if culprit := next((leg for leg in legs if leg.refusal), None):
             blame = Refusal(Reason.OTHER_LEG, f"{culprit.label} was refused: {culprit.refusal}")
@@ -196,7 +196,7 @@ class Admission:
             return sell
         return replace(sell, shares=shares, cash=worth(shares, sell.price))
 
-    def _check(self, signal: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
+    def check(self, signal: Signal, alongside: Sequence[Signal], now: float) -> Refusal | None:
         check_side = self.check_entry if signal.side is Side.BUY else self._check_exit
         return (
             self.gate.check(signal, now)
@@ -207,15 +207,21 @@ class Admission:
 
     def check_owner(self, token_id: str, strategy: str) -> Refusal | None:
         """Allow one strategy to an outcome, or two could sell each other's shares."""
+        for stake in self._stakes_in(token_id):
+            if stake.strategy != strategy:
+                return Refusal(Reason.OTHER_OWNER, f"{stake.strategy} is already in this outcome")
+        return None
+
+    def owner_of(self, token_id: str) -> str | None:
+        return next((stake.strategy for stake in self._stakes_in(token_id)), None)
+
+    def _stakes_in(self, token_id: str) -> list[Lineage]:
         position = self.ledger.positions.get(token_id)
         stakes: list[Lineage] = [position] if position and not position.dust else []
         stakes += self.ledger.orders_on(token_id)
         stakes += self.ledger.operations_on(token_id)
         stakes += (fill for fill in self.ledger.unconfirmed.values() if fill.token_id == token_id)
-        for stake in stakes:
-            if stake.strategy != strategy:
-                return Refusal(Reason.OTHER_OWNER, f"{stake.strategy} is already in this outcome")
-        return None
+        return stakes
 
     def _check_slot(self, signal: Signal) -> Refusal | None:
         """Allow one strategy to an outcome, and one open order to a slot."""

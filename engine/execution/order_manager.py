@@ -25,7 +25,7 @@ from pm_engine.engine.ports import Signer
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.halts import Cause, HaltKind
 from pm_engine.engine.records.order_states import State
-from pm_engine.engine.records.orders import Order, OrderSpec, Side, Signal
+from pm_engine.engine.records.orders import OPERATOR, Order, OrderSpec, Side, Signal
 from pm_engine.engine.records.rates import TIERS, RateTier
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.reports import (
@@ -111,7 +111,7 @@ class OrderManager:
             held=held,
             bans=EntryBans(journal, recovered.entry_bans),
             limits=limits,
-            priorities={name: rank for rank, name in enumerate(strategies)},
+            priorities={name: rank for rank, name in enumerate([*strategies, OPERATOR])},
             place=self._place,
             cancel=self.cancel,
         )

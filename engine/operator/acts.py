@@ -2,24 +2,66 @@
 
 from typing import Literal
 
-from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.events import AdoptShares
+from pm_engine.engine.operator import exits, orders
 from pm_engine.engine.operator.adoption import adopt
-from pm_engine.engine.records.halts import Cause, HaltKind
-from pm_engine.engine.records.instructions import Act, ExitPosition, Instruction, LiftHalt, Redeem, Resolve, SetHalt
+from pm_engine.engine.records.halts import Cause, EntryBan, HaltKind
+from pm_engine.engine.records.instructions import (
+    Act,
+    CancelOrders,
+    ExitPosition,
+    Instruction,
+    LiftHalt,
+    PlaceOrder,
+    Redeem,
+    Resolve,
+    SetHalt,
+    TakeBackExit,
+)
 from pm_engine.engine.records.ledger import Position
-from pm_engine.engine.records.operations import ID_PREFIX
+from pm_engine.engine.records.operations import ID_PREFIX, Operation
 from pm_engine.engine.records.order_states import State
-from pm_engine.engine.records.orders import Lineage, Order, Side
+from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.reports import OrderMoved
-from pm_engine.engine.records.stops import StopRule, default_exit_floor
-from pm_engine.engine.shard_messages import ForgiveFailures, HoldBack, ShowQuotesAgain, TakeOverStop
+from pm_engine.engine.records.stops import StopRule
+from pm_engine.engine.shard_messages import ForgiveFailures, HoldBack, ShowQuotesAgain
+from pm_engine.engine.trading.routing import take_shard_output
 from pm_engine.engine.trading.state import TradingState
-
-HALF_A_PAIR = 0.5  # dollars, which stand in for what a share of a split will have cost
 
 
 def perform(state: TradingState, instruction: Instruction | AdoptShares, who: str, now: float) -> Act:
+    take_shard_output(state, now)  # so that it meets every order and stop that was asked for before it
+    first = len(state.journal.pending.published)
+    # An order that is being cancelled already does not change again.
+    touched: list[object] = (
+        [*orders.open_orders(state, instruction.order_id)] if type(instruction) is CancelOrders else []
+    )
+    what, done, result = _carry_out(state, instruction, who, now)
+    touched += state.journal.pending.published[first:]
+    subjects = tuple(dict.fromkeys(each for record in touched for each in _ids_of(state, record)))
+    request_id = instruction.request_id if isinstance(instruction, PlaceOrder | ExitPosition) else ""
+    state.journal.publish(act := Act(who, what, done, result, now, subjects, request_id))
+    return act
+
+
+def _ids_of(state: TradingState, record: object) -> list[str]:
+    match record:
+        case Order():
+            return [record.id, record.signal_id]
+        case Signal():
+            return [record.signal_id]
+        case Operation():
+            return [record.id]
+        case Position() | StopRule() | EntryBan():
+            position = state.ledger.positions.get(record.token_id)
+            return [position.id, record.token_id] if position else [record.token_id]
+    return []
+
+
+def _carry_out(
+    state: TradingState, instruction: Instruction | AdoptShares, who: str, now: float
+) -> tuple[str, bool, str]:
+    """Returns what was asked, whether it was done, and the result in words."""
     manager = state.order_manager
     match instruction:
         case SetHalt(kind):
@@ -35,9 +77,18 @@ def perform(state: TradingState, instruction: Instruction | AdoptShares, who: st
         case Redeem():
             what = _describe(instruction)
             done, result = _redeem(state, instruction)
-        case ExitPosition(position):
-            what = f"exit {position or 'all'}"
-            done, result = _exit(state, position, who, now)
+        case ExitPosition():
+            what = instruction.describe()
+            done, result = exits.exit_position(state, instruction, who, now)
+        case TakeBackExit(position):
+            what = f"take back the exit of {position or 'all'}"
+            done, result = exits.take_back(state, instruction, who, now)
+        case PlaceOrder():
+            what = instruction.describe()
+            done, result = orders.place(state, instruction, who, now)
+        case CancelOrders(start):
+            what = f"cancel {start or 'all'}"
+            done, result = orders.cancel(state, instruction, who, now)
         case AdoptShares(asked):
             what = f"adopt {asked.token_id or 'all'}"
             done, result = adopt(state, instruction, who, now)
@@ -46,11 +97,10 @@ def perform(state: TradingState, instruction: Instruction | AdoptShares, who: st
             done, result = _give_up(state, operation_id, outcome, who, now)
         case Resolve(order_id, outcome):
             what = f"resolve {order_id} as {outcome}"
-            matches = [order for order in state.ledger.open_orders.values() if order.id.startswith(order_id.lower())]
+            matches = orders.open_orders(state, order_id)
             done = len(matches) == 1 and matches[0].unknown
             result = _resolve(state, matches[0], outcome, who, now) if done else _why_not(order_id, matches)
-    state.journal.publish(act := Act(who, what, done, result, now))
-    return act
+    return what, done, result
 
 
 def _resume(state: TradingState, kind: HaltKind, who: str, now: float) -> tuple[bool, str]:
@@ -98,61 +148,6 @@ def _redeem(state: TradingState, request: Redeem) -> tuple[bool, str]:
     if count := state.payouts.request_redemption(request):
         return True, f"Closed markets to look at now: {count}. `pm-engine status` shows how it goes."
     return False, "No resolved position is left to redeem."
-
-
-def _exit(state: TradingState, name: str | None, who: str, now: float) -> tuple[bool, str]:
-    manager = state.order_manager
-    held = [p for p in state.ledger.positions.values() if not p.dust and name in (None, p.id, p.token_id)]
-    traded = [p for p in held if _can_be_sold(state, p)]
-    if name is None:  # or the strategies would buy it all again
-        manager.halt(HaltKind.DRAIN, f"{who} asked to exit all", now)
-    elif not traded:
-        cause = (
-            "its market is closed or unlisted, so it waits to be paid out" if held else "no open position has that id"
-        )
-        return False, f"Nothing changed: {cause}."
-    else:
-        manager.admission.bans.add(traded[0], f"{who} asked to exit", now)
-    buys = [order for order in state.ledger.open_orders.values() if name is None and order.side is Side.BUY]
-    # A buy may fill before its cancel arrives, so it gets a stop too.
-    rules = {buy.token_id: _fired_stop(state, buy, buy.price / MICRO, who) for buy in buys}
-    for split in state.ledger.operations.values():  # and so does a split, which cannot be called back once it is signed
-        if name is None and split.kind == "split":
-            rules |= {stake.token_id: _fired_stop(state, stake, HALF_A_PAIR, who) for stake in split.stakes()}
-    rules |= {p.token_id: _fired_stop(state, p, p.cost / p.shares if p.shares else 0, who) for p in traded}
-    for rule in rules.values():
-        state.journal.publish(rule)  # with the act, so no kill can part the two
-        state.operations.note_stop(rule)
-        state.shard.receive(TakeOverStop(rule), now)
-    result = f"Selling {traded[0].label}." if name else f"Drain is set. Positions to sell: {len(traded)}."
-    if len(held) > len(traded):
-        result += f" Those in closed markets wait to be paid out: {len(held) - len(traded)}."
-    if state.shard.blind:
-        result += " A shard is down, and sells in its events wait until it is back."
-    if HaltKind.LIFECYCLE in state.gate.halts:
-        result += " No sell leaves until LifecycleHalt is lifted."
-    if name:
-        result += " No strategy buys it again until `pm-engine resume`."
-    return True, result
-
-
-def _can_be_sold(state: TradingState, position: Position) -> bool:
-    is_listed = state.universe.listing_of(position.token_id) is not None
-    return is_listed and not state.universe.market(position.event_id, position.market_id).closed
-
-
-def _fired_stop(state: TradingState, stake: Lineage, cost: float, who: str) -> StopRule:
-    """`cost` is that of one share, in dollars."""
-    bid, ask, _, _ = state.shard.quote(stake.token_id)
-    tick = state.universe.market(stake.event_id, stake.market_id).tick
-    return StopRule(
-        token_id=stake.token_id,
-        event_id=stake.event_id,
-        strategy=stake.strategy,
-        label=stake.label,
-        floor=max(default_exit_floor(bid, ask, cost), tick),
-        latched=f"{who} asked",
-    )
 
 
 def _resolve(state: TradingState, order: Order, outcome: str, who: str, now: float) -> str:

@@ -1,12 +1,16 @@
 """What an operator can ask for."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 import attrs
 
+from pm_engine.engine.amounts import dollars, plain
+from pm_engine.engine.records.feed import BestQuotes
 from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.orders import Order, OrderType, Side
+from pm_engine.engine.records.refusals import Refusal
 
 
 @attrs.frozen
@@ -43,6 +47,49 @@ class ExitPosition:
     """Sell a position, named by its id or its token. None sells every position, and sets Drain."""
 
     position: str | None
+    shares: int | None = None  # all of them by default
+    min_price: int | None = None
+    request_id: str = ""
+
+    def describe(self) -> str:
+        size = f"{plain(self.shares)} of " if self.shares else ""
+        least = f" at {plain(self.min_price)} or better" if self.min_price else ""
+        return f"exit {size}{self.position or 'all'}{least}"
+
+
+@attrs.frozen
+class TakeBackExit:
+    """End the operator's own exit of a position, named as in `ExitPosition`, or of every one."""
+
+    position: str | None
+
+
+@attrs.frozen(kw_only=True)
+class PlaceOrder:
+    """An order of the operator's. A buy has `shares` or `cash`; a sell with neither is for all that is free."""
+
+    side: Side
+    token_id: str
+    shares: int | None = None
+    cash: int | None = None
+    price: int | None = None  # the limit. With none, it takes the best price of the moment and no worse
+    immediate: bool = False  # what does not fill at once is cancelled, as it is with no price
+    force_price: bool = False  # the price is meant, however far from the market
+    strategy: str | None = None  # the owner, in place of whoever is in the outcome, or the operator
+    request_id: str = ""
+
+    def describe(self) -> str:
+        size = dollars(self.cash) if self.cash else plain(self.shares) if self.shares else "all"
+        return (
+            f"{self.side.lower()} {size} of {self.token_id} at {plain(self.price) if self.price else 'the best price'}"
+        )
+
+
+@attrs.frozen
+class CancelOrders:
+    """Cancel the engine's order whose id starts so, or all of them if that is None."""
+
+    order_id: str | None
 
 
 @attrs.frozen
@@ -56,7 +103,34 @@ class Adopt:
 
 
 # `Adopt` is not among these, as it first needs a reading of the wallet.
-Instruction: TypeAlias = SetHalt | LiftHalt | Resolve | Redeem | ExitPosition
+Instruction: TypeAlias = SetHalt | LiftHalt | Resolve | Redeem | ExitPosition | TakeBackExit | PlaceOrder | CancelOrders
+
+
+@attrs.frozen
+class NamedOutcome:
+    token_id: str
+    label: str
+    slug: str  # of its market
+    held: int
+
+
+@attrs.frozen(kw_only=True)
+class OrderPreview:
+    """What a `PlaceOrder` would become now."""
+
+    token_id: str
+    label: str
+    strategy: str
+    side: Side
+    order_type: OrderType
+    price: int
+    shares: int
+    cash: int
+    fee: int  # if it all took liquidity at its price
+    quote: BestQuotes
+    held: int
+    refusal: Refusal | None
+    notes: Sequence[str]  # what to know before agreeing
 
 
 @attrs.frozen(kw_only=True)
@@ -91,3 +165,10 @@ class Act:
     at: float
     subjects: tuple[str, ...] = ()  # the ids of the orders, signals, operations, positions and tokens that it touched
     request_id: str = ""  # chosen by whoever asked, so that a repeat of the request is known
+
+
+@attrs.frozen
+class OrderAct(Act):
+    """A buy, sell or cancel as it is answered: with its orders as they now stand, which `done` and `result` tell of."""
+
+    orders: Sequence[Order] = ()

@@ -62,6 +62,15 @@ def is_quote_tag(tag: str) -> bool:
     return tag.startswith(_QUOTE_TAG)
 
 
+def operator_tag(request_id: str) -> str:
+    """The tag of an order that the operator placed, which gives each a slot of its own."""
+    return f"{OPERATOR} {request_id}"
+
+
+def is_operator_tag(tag: str) -> bool:
+    return tag.startswith(OPERATOR)
+
+
 class Lineage(Struct, frozen=True, kw_only=True, gc=False):
     """Where a record came from. A signal passes it to its order, fills and position, so nothing is joined by time."""
 

@@ -41,8 +41,18 @@ class StopRule:
     @property
     def has_strict_terms(self) -> bool:
         """Whether its terms can keep it from a sale that the default ones would make."""
-        capped = self.max_fee is not None or self.min_price is not None
+        capped = self.max_fee is not None or self.min_price is not None or self.keep > 0
         return capped or self.slippage < SLIPPAGE or self.order_type is OrderType.FOK
+
+
+def exit_over(old: StopRule | None, operators: StopRule) -> StopRule:
+    """The rule that stands once the operator's exit meets an outcome's stop.
+
+    One that has fired carries on, and keeps the time that it has waited, unless either has terms of its own.
+    """
+    if old and old.latched and not (old.has_strict_terms or operators.has_strict_terms):
+        return old
+    return attrs.evolve(operators, set_aside=old.set_aside if old and old.operator else old)
 
 
 @attrs.frozen

@@ -6,7 +6,7 @@ import attrs
 
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.records.halts import EntryBan
-from pm_engine.engine.records.orders import Lineage
+from pm_engine.engine.records.orders import OPERATOR, Lineage
 from pm_engine.engine.records.refusals import Reason, Refusal
 
 
@@ -28,12 +28,15 @@ class EntryBans:
         self._bans[position.token_id] = ban
         self._journal.publish(ban)
 
-    def lift_all(self, cause: str, now: float) -> None:
-        for ban in self._bans.values():
+    def lift(self, token_id: str, cause: str, now: float) -> None:
+        if ban := self._bans.pop(token_id, None):
             self._journal.publish(attrs.evolve(ban, active=False, cause=cause, at=now))
-        self._bans.clear()
+
+    def lift_all(self, cause: str, now: float) -> None:
+        for token_id in list(self._bans):
+            self.lift(token_id, cause, now)
 
     def check(self, buy: Lineage) -> Refusal | None:
-        if ban := self._bans.get(buy.token_id):
+        if (ban := self._bans.get(buy.token_id)) and buy.strategy != OPERATOR:
             return Refusal(Reason.OPERATOR_EXIT, f"{ban.cause}, so it is not bought until `pm-engine resume`")
         return None

@@ -10,7 +10,9 @@ import attrs
 
 from pm_engine.engine.market_data.books import Books
 from pm_engine.engine.records.markets import Event, Market
+from pm_engine.engine.records.orders import OPERATOR
 from pm_engine.engine.shard_messages import FollowEvent, RenewListing
+from pm_engine.engine.strategy.base import Strategy
 from pm_engine.engine.strategy.driver import StrategyDriver
 from pm_engine.engine.strategy.instance import Instance, OutcomeBinding, ShardServices
 from pm_engine.engine.strategy.notifier import StrategyNotifier
@@ -41,6 +43,7 @@ class Instances:
         on_unbound: Callable[[OutcomeBinding], None],
     ) -> None:
         """The callbacks are told of a market that has closed or is about to leave, and of a binding that ends."""
+        specs = [*specs, StrategySpec(OPERATOR, Strategy)]  # which has no hook, and is there for the operator's exits
         self.bindings: dict[str, list[OutcomeBinding]] = {}  # by token
         self.shared_inputs: dict[str, dict[str, InputState]] = {spec.name: {} for spec in specs}
         self._specs = {spec.name: spec for spec in specs}

@@ -27,6 +27,7 @@ from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import ALL_EVENTS, StrategyState
 from pm_engine.engine.shard_messages import (
     DeclareInputs,
+    EndExit,
     FollowEvent,
     HoldBack,
     OpenPortfolios,
@@ -65,6 +66,8 @@ class RemoteShard:
     status: ShardStatus = attrs.Factory(ShardStatus)
     quotes: dict[str, BestQuotes] = attrs.Factory(dict)
     bids: dict[str, Mapping[float, float]] = attrs.Factory(dict)  # of the tokens that are held
+    # By token, the messages that it has yet to answer, up to the one by which the operator changes that stop.
+    stops_changing: dict[str, int] = attrs.Factory(dict)
 
     def send(self, message: ShardMessage | RestateBooks) -> None:
         self.unsent.append(message)
@@ -193,8 +196,9 @@ class ShardPool:
                     self.asked_books = None
                     event.remote.send(message)
             case TakeOverStop(rule):
-                self._note_stop(rule)
-                self._events[rule.event_id].remote.send(message)
+                self._change_stop(message, rule)
+            case EndExit(rule):
+                self._change_stop(message, rule.set_aside or attrs.evolve(rule, active=False))
             case RestoreStops(stops, fills):
                 for rule in stops:
                     self._note_stop(rule)
@@ -232,6 +236,8 @@ class ShardPool:
         remote = self.remotes[number]
         remote.up = True
         remote.unanswered -= reply.answered
+        if changing := remote.stops_changing:
+            remote.stops_changing = {each: n - reply.answered for each, n in changing.items() if n > reply.answered}
         remote.status = reply.status or remote.status
         for token_id, quote in reply.quotes.items():
             if quote == NO_QUOTE:
@@ -242,7 +248,7 @@ class ShardPool:
             self.asked_books = reply.asked_books
         if reply.bids:
             remote.bids = {token_id: bids for token_id, bids in {**remote.bids, **reply.bids}.items() if bids}
-        self.output += map(self._refused_if_left, filter(self._note_output, reply.output))
+        self.output += map(self._refused_if_left, (item for item in reply.output if self._note_output(item, remote)))
 
     def replace(self, number: int, now: float) -> None:
         """The worker has died. Queue all that the next one must be told."""
@@ -250,6 +256,7 @@ class ShardPool:
         status, counters = dead.status, dead.status.counters
         self._counters_of_dead = _total([self._counters_of_dead, ShardCounters(counters.funnel, counters.counts)])
         dead.unsent, dead.unanswered, dead.up, dead.quotes, dead.bids = [], 0, False, {}, {}
+        dead.stops_changing = {}
         dead.status = ShardStatus(
             followed_books=status.followed_books,
             broken_books=status.followed_books,
@@ -318,13 +325,13 @@ class ShardPool:
         for remote, own in by_remote.items():
             remote.send(ShowRecords(own))
 
-    def _note_output(self, item: ShardOutput) -> bool:
+    def _note_output(self, item: ShardOutput, remote: RemoteShard) -> bool:
         """Keep what a later worker would need of it. False if it is out of date, having crossed with a message."""
         match item:
-            case StopRule():
-                return self._note_stop(item)
-            case StopProgress(rule):
-                return self._note_progress(rule)
+            case (StopRule() as rule) | StopProgress(rule):
+                if rule.token_id in remote.stops_changing:
+                    return False
+                self._note_stop(rule)
             case StrategyState(strategy, event_id, text) if event_id == ALL_EVENTS:
                 self._portfolio_states[strategy] = text
             case StrategyState(strategy, event_id, text) if event := self._events.get(event_id):
@@ -344,26 +351,17 @@ class ShardPool:
             return item
         return item.refused(Refusal(Reason.EXIT_ONLY, UNFOLLOWED))
 
-    def _note_stop(self, rule: StopRule) -> bool:
-        """False if a stop that has fired stands in its way. Only the operator's exit can take over from one."""
-        stops = self._stops_in(rule.event_id)
-        known = stops.get(rule.token_id)
-        if not rule.active:
-            stops.pop(rule.token_id, None)
-        elif known and known.latched and not (rule.latched and known.has_strict_terms):
-            return False
+    def _note_stop(self, rule: StopRule) -> None:
+        if rule.active:
+            self._stops_in(rule.event_id)[rule.token_id] = rule
         else:
-            stops[rule.token_id] = rule
-        return True
+            self._stops_in(rule.event_id).pop(rule.token_id, None)
 
-    def _note_progress(self, rule: StopRule) -> bool:
-        """False if the operator's exit has taken over from this stop meanwhile."""
-        stops = self._stops_in(rule.event_id)
-        known = stops.get(rule.token_id)
-        if known is None or (rule.has_strict_terms and not known.has_strict_terms):
-            return False
-        stops[rule.token_id] = rule
-        return True
+    def _change_stop(self, message: TakeOverStop | EndExit, stored: StopRule) -> None:
+        self._note_stop(stored)
+        if event := self._events.get(stored.event_id):
+            event.remote.send(message)
+            event.remote.stops_changing[stored.token_id] = event.remote.unanswered
 
     def _stops_in(self, event_id: str) -> dict[str, StopRule]:
         return event.stops if (event := self._events.get(event_id)) else {}

@@ -46,6 +46,7 @@ from pm_engine.engine.records.shard_output import Closure, ShardCounters, ShardO
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.shard_messages import (
     DeclareInputs,
+    EndExit,
     FollowEvent,
     ForgetPast,
     ForgiveFailures,
@@ -117,9 +118,9 @@ class Shard:
         self.staked: set[str] = set()  # the markets in which we have had an order or a position
         self._held: set[str] = set()  # tokens
         self._paper = Matcher(paper, self.books, self.output.append)
-        self.stops = Stops(self.output, self._paper.bids_left)
-        self.feed = ShardFeed(self.state, self.books, self.stops, self.staked, self.output)
         self._notifier, self._announcements = StrategyNotifier(self.driver), Throttle(ANNOUNCE_AGAIN_SECONDS)
+        self.stops = Stops(self.output, self._paper.bids_left, on_exit_ended=self._notifier.call_again)
+        self.feed = ShardFeed(self.state, self.books, self.stops, self.staked, self.output)
         self._services = ShardServices(
             run=run,
             state=self.state,
@@ -273,8 +274,8 @@ class Shard:
                 self._services.skips.store_all()
             case RestoreStops(stops, fills):
                 self._restore(stops, fills, now)
-            case TakeOverStop(rule):
-                self._take_over_stop(rule, now)
+            case TakeOverStop() | EndExit():
+                self._obey_operator(message, now)
             case ShowQuotesAgain():
                 self._instances.revisit(self._all_bindings())
             case SetParams(params):
@@ -404,11 +405,17 @@ class Shard:
             text = f"{hook} is called {seconds:.0f} s late, with {waiting:,} calls waiting: the hooks are too slow."
             self.output.append(Alert(AlertCode.HOOKS_BEHIND, text, now, subject=hook))
 
-    def _take_over_stop(self, rule: StopRule, now: float) -> None:
+    def _obey_operator(self, message: TakeOverStop | EndExit, now: float) -> None:
+        """The core may have acted on an older stop, so it is always told the one that now stands."""
+        rule, first = message.rule, len(self.output)
         if binding := self.binding(rule.token_id, rule.strategy):
-            self.stops.take_over(binding, rule, now)
-        if rule.token_id not in self.stops.active_stops:  # it is stored, and must not wait there for a later position
-            self.output.append(attrs.evolve(rule, active=False))
+            if isinstance(message, TakeOverStop):
+                self.stops.take_over(binding, rule, now)
+            else:
+                self.stops.end_exit(binding, now)
+        if not any(isinstance(item, StopRule) for item in self.output[first:]):
+            stop = self.stops.active_stops.get(rule.token_id)
+            self.output.append(stop.rule if stop else attrs.evolve(rule, active=False))
 
     def _rtds_read(self, prints: Iterable[Print] | None, now: float) -> None:
         self.stops.rtds_heard(None if prints is None else now)

@@ -8,12 +8,12 @@ import attrs
 
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.records.feed import BookSnapshot, Print
-from pm_engine.engine.records.orders import Side
+from pm_engine.engine.records.orders import STOP, Side
 from pm_engine.engine.records.stops import LOOKBACK_SECONDS, StopRule
 from pm_engine.engine.stops.evidence import SeenTrade, TradeSource, confirmation
 from pm_engine.engine.stops.market_price import TRADE_WINDOW_SECONDS, MarketPrice
 from pm_engine.engine.stops.pricing import prices
-from pm_engine.engine.stops.seller import MIN_SALE_SHARES, MarketView, StopSeller, best_bid
+from pm_engine.engine.stops.seller import MIN_SALE_SHARES, MarketView, StopSeller, best_bid, left_to_sell
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.views import is_stop_offer
 from pm_engine.engine.util.timed import NEVER, NEXT_TICK
@@ -29,6 +29,7 @@ class ActiveStop:
     rule: StopRule
     bids_of: Callable[[Book], Mapping[float, float]]  # a book's bids, less what paper orders have taken
     seller: StopSeller | None = None  # once it has fired
+    set_aside: "ActiveStop | None" = None  # the strategy's own, which watches on while an exit sells only a part
     _market_price: MarketPrice | None = None  # while it is armed or has fired
     _prints: deque[SeenTrade] = attrs.Factory(lambda: deque(maxlen=MAX_PRINTS))
     _armed_at: float | None = None  # since when the best bid has been at or below the stop, or absent
@@ -41,16 +42,27 @@ class ActiveStop:
     def armed(self) -> bool:
         return self._armed_at is not None
 
+    @property
+    def has_sold_its_size(self) -> bool:
+        """Whether only the shares to keep are left, and no sale of the others is open or could still fail."""
+        outcome = self.binding.outcome
+        selling = self.binding.state.selling or any(order.role.urgency == STOP for order in outcome.orders)
+        return not selling and left_to_sell(self.rule, outcome) < MIN_SALE_SHARES
+
     def record_trade(self, trade: Print, source: TradeSource, happened_at: float, now: float) -> None:
         """Keep a public trade. A sale of the other outcome at p is a purchase of this one at 1 - p."""
         own = trade.token_id == self.rule.token_id
         price = trade.price if own else round(1 - trade.price, 6)
         buying = (trade.side == Side.BUY) == own
         self._prints.append(SeenTrade(happened_at, now, source, price, trade.size, buying))
+        if self.set_aside:
+            self.set_aside.record_trade(trade, source, happened_at, now)
 
     def read_over_rest(self, book: BookSnapshot, now: float) -> None:
         self._rest_book = book
         self._rest_read_at = now
+        if self.set_aside:
+            self.set_aside.read_over_rest(book, now)
 
     def why_fire(self, coverage: Mapping[TradeSource, tuple[float, float]], now: float) -> str | None:
         """Arm or disarm the stop by the quote, and return why it fires now, if it does.
@@ -118,7 +130,7 @@ class ActiveStop:
 
     def due(self, ticked_at: float) -> float:
         """When time alone could next fire it, move its prices, or make it forget a trade."""
-        if self._fresh_rest_book(ticked_at):
+        if self.rule.keep or self._fresh_rest_book(ticked_at):
             return NEXT_TICK
         if not self._follows_market:
             forgets_trades = self._prints and self.binding.state.position

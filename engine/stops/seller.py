@@ -24,7 +24,7 @@ from pm_engine.engine.records.stops import OFFER_TAG, StopConditions, StopRule
 from pm_engine.engine.stops.pricing import STEP_SECONDS, Prices
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.intents import Sell
-from pm_engine.engine.strategy.views import OrderView, is_stop_offer
+from pm_engine.engine.strategy.views import OrderView, Outcome, is_stop_offer
 from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 MIN_SALE_SHARES = 0.01  # the fewest that the venue will sell
@@ -55,6 +55,10 @@ def best_bid(bids: Mapping[float, float], rule: StopRule, shares: float) -> floa
     return None
 
 
+def left_to_sell(rule: StopRule, outcome: Outcome) -> float:
+    return round(outcome.held - rule.keep, 6) if rule.keep else outcome.held
+
+
 @attrs.define
 class StopSeller:
     """The orders of one fired stop. Its methods are given no `view` while there is no book, or nothing is held."""
@@ -70,7 +74,6 @@ class StopSeller:
 
     def tick(self, rule: StopRule, view: MarketView | None, conditions: StopConditions, now: float) -> bool:
         """Count a second, and return whether buyers could have had the shares in it, so that it lowers the limit."""
-        outcome = self.binding.outcome
         order = self._order()
         if view is None and not conditions.blocked:
             self._blind_seconds += 1
@@ -78,7 +81,7 @@ class StopSeller:
             self._blind_seconds = 0
         if view is None or conditions.blocked or rule.token_id in conditions.refused:
             return False
-        if outcome.sellable < MIN_SALE_SHARES or not self._waits_for_bid(view):
+        if self._for_sale(rule) < MIN_SALE_SHARES or not self._waits_for_bid(view):
             return False
         if order:
             return is_stop_offer(order) and _rests(order)
@@ -95,9 +98,9 @@ class StopSeller:
                 self.binding.instance.proposer.cancel(self.binding, order.signal_id, reason)
         elif self._is_taking():
             self._admitted_at = now
-        if outcome.held < MIN_SALE_SHARES or outcome.market.closed:
+        if left_to_sell(rule, outcome) < MIN_SALE_SHARES or outcome.market.closed:
             return None
-        if order is None and outcome.sellable >= MIN_SALE_SHARES:
+        if order is None and self._for_sale(rule) >= MIN_SALE_SHARES:
             if view:
                 self._place(rule, view, conditions, now)
             elif self._blind_seconds >= BLIND_AFTER_SECONDS and now - self._taken_at >= RETRY_SECONDS:
@@ -124,6 +127,10 @@ class StopSeller:
         if self._is_taking():
             self._admitted_at = at
 
+    def _for_sale(self, rule: StopRule) -> float:
+        """The shares that it could sell now."""
+        return min(self.binding.outcome.sellable, left_to_sell(rule, self.binding.outcome))
+
     def _is_taking(self) -> bool:
         """Whether an immediate order of its own is past admission, and has not ended."""
         order = self._order()
@@ -140,9 +147,9 @@ class StopSeller:
             return
         elif self._can_offer(rule, view) and now - self._offered_at >= STEP_SECONDS:
             self._offered_at = now
-            self._offered_shares = outcome.sellable
+            self._offered_shares = shares = self._for_sale(rule)
             price = self._offer_price(view)
-            offer = Sell(outcome, price=price, role=rule.role, tag=OFFER_TAG, reason=rule.latched)
+            offer = Sell(outcome, price=price, shares=shares, role=rule.role, tag=OFFER_TAG, reason=rule.latched)
             self.binding.instance.proposer.propose(offer, "stop")
         elif self._waits_for_bid(view) and not self._fee_too_high(rule, view.prices.limit):
             # With no offer resting, only the answer to an order shows that the venue is trading.
@@ -153,7 +160,10 @@ class StopSeller:
     def _take(self, rule: StopRule, limit: float, bid: float | None, now: float) -> None:
         self._taken_at = now
         self._taken_bid = bid
-        sale = Sell(self.binding.outcome, price=limit, order_type=rule.order_type, role=rule.role, reason=rule.latched)
+        outcome, shares = self.binding.outcome, self._for_sale(rule)
+        sale = Sell(
+            outcome, price=limit, shares=shares, order_type=rule.order_type, role=rule.role, reason=rule.latched
+        )
         self.binding.instance.proposer.propose(sale, "stop")
 
     def _why_cancel(
@@ -165,11 +175,13 @@ class StopSeller:
             return conditions.blocked.detail
         if outcome.held < MIN_SALE_SHARES:
             return "the position is gone"
+        if rule.keep and offer.remaining - left_to_sell(rule, outcome) >= MIN_SALE_SHARES:
+            return "other sales have left less to sell"
         if view is None:
             return "there is no book" if self._blind_seconds >= BLIND_AFTER_SECONDS else None
         if self._can_take(rule, view):
             return "a bid can be taken"
-        if outcome.sellable - self._offered_shares >= outcome.market.min_size and self._offered_shares:
+        if self._for_sale(rule) - self._offered_shares >= outcome.market.min_size and self._offered_shares:
             return "more shares have settled"
         if view.in_doubt:
             return None
@@ -214,7 +226,7 @@ class StopSeller:
         """Whether an offer may rest. FOK and `max_fee` rule one out, as it can fill in part and can pay a fee."""
         outcome = self.binding.outcome
         allowed = rule.order_type is OrderType.FAK and rule.max_fee is None and not view.in_doubt
-        return allowed and outcome.sellable >= outcome.market.min_size and self._offer_price(view) < 1
+        return allowed and self._for_sale(rule) >= outcome.market.min_size and self._offer_price(view) < 1
 
     def _offer_price(self, view: MarketView) -> float:
         """The offer's price: above our own bid, and rounded up to the tick."""

@@ -17,6 +17,8 @@ What must hold:
 - An outcome has at most one stop.
 - A fired stop stays fired, whatever the price or the strategy does, and across a restart. Only the operator's exit can
   change its terms.
+- The operator's exit sets the strategy's stop aside, which comes back unchanged when the exit is taken back or has sold
+  its size. While an exit sells only a part, that stop still watches, and takes over if it fires.
 - Stops are served straight from market events and ticks, so no backlog of hooks delays one.
 """
 
@@ -26,8 +28,9 @@ import attrs
 
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.records.feed import BookSnapshot, Print
+from pm_engine.engine.records.orders import STOP
 from pm_engine.engine.records.shard_output import ShardOutput
-from pm_engine.engine.records.stops import StopConditions, StopProgress, StopRule
+from pm_engine.engine.records.stops import StopConditions, StopProgress, StopRule, exit_over
 from pm_engine.engine.stops.active_stop import ActiveStop
 from pm_engine.engine.stops.evidence import MAX_PRINT_DELAY_SECONDS, TradeSource
 from pm_engine.engine.stops.seller import StopSeller
@@ -37,12 +40,18 @@ from pm_engine.engine.util.timed import NEVER
 
 
 class Stops:
-    def __init__(self, output: list[ShardOutput], bids_of: Callable[[Book], Mapping[float, float]]) -> None:
+    def __init__(
+        self,
+        output: list[ShardOutput],
+        bids_of: Callable[[Book], Mapping[float, float]],
+        on_exit_ended: Callable[[OutcomeBinding], None],
+    ) -> None:
         self.active_stops: dict[str, ActiveStop] = {}  # by token
         self.running = False  # no stop arms, fires or sells until the engine is running
         self.late_trades = 0
         self._output = output
         self._bids_of = bids_of
+        self._on_exit_ended = on_exit_ended
         self.conditions = StopConditions()  # as of the latest tick
         # By token and strategy, the stops for outcomes in which another strategy already has one. Only one strategy
         # can own an outcome, so each is tried again every tick, until admission has refused one of their buys.
@@ -63,6 +72,8 @@ class Stops:
         binding.state.stop = rule
         if rule.latched:
             stop.seller = StopSeller(binding, now)
+        if rule.keep and rule.set_aside:
+            stop.set_aside = ActiveStop(binding, rule.set_aside, self._bids_of)
         return stop
 
     def set(self, binding: OutcomeBinding, rule: StopRule | None, now: float) -> None:
@@ -88,14 +99,15 @@ class Stops:
             self._serve(stop, now)
 
     def take_over(self, binding: OutcomeBinding, rule: StopRule, now: float) -> None:
-        """Start the operator's exit. A stop that has already fired carries on, unless its terms could hold it back."""
-        old = binding.state.stop
-        if old and old.has_strict_terms:
-            self.remove(rule.token_id)
-        elif old and old.latched:
-            # The core has just stored the operator's rule over this one, so store this one again.
-            self._output.append(StopProgress(old))
-        self.set(binding, rule, now)
+        """Start the operator's exit."""
+        if (standing := exit_over(binding.state.stop, rule)) is not binding.state.stop:
+            self._replace(binding, standing, "the exit has new terms", now)
+
+    def end_exit(self, binding: OutcomeBinding, now: float) -> None:
+        """End the operator's exit, if there is one, and bring back the stop that it set aside."""
+        if (rule := binding.state.stop) and rule.operator:
+            self._replace(binding, rule.set_aside, "the exit has ended", now)
+            self._on_exit_ended(binding)
 
     def remove(self, token_id: str) -> None:
         if stop := self.active_stops.pop(token_id, None):
@@ -151,11 +163,13 @@ class Stops:
 
     def tick(self, now: float) -> None:
         for token_id, stop in list(self.active_stops.items()):
-            if _has_exposure(stop.binding):
+            if not _has_exposure(stop.binding):
+                self.remove(token_id)
+            elif stop.rule.keep and stop.has_sold_its_size:
+                self.end_exit(stop.binding, now)
+            else:
                 self._count_second(stop, now)
                 self._serve(stop, now)
-            else:
-                self.remove(token_id)
         for binding, rule in list(self._contested.values()):
             self.set(binding, rule, now)
 
@@ -165,6 +179,15 @@ class Stops:
     def skip_tick(self, at: float) -> None:
         for stop in self.active_stops.values():
             stop.skip_tick(at)
+
+    def _replace(self, binding: OutcomeBinding, rule: StopRule | None, reason: str, now: float) -> None:
+        """As `set`, but a stop that has fired gives way too, and its order is cancelled."""
+        if binding.outcome.leaving:
+            for order in binding.outcome.orders:
+                if order.role.urgency == STOP:
+                    binding.instance.proposer.cancel(binding, order.signal_id, reason)
+            self.remove(binding.book.token_id)
+        self.set(binding, rule, now)
 
     def _time_of(self, trade: Print, now: float) -> float:
         """When a trade happened, by our clock, so that a clock ahead of the venue's does not make it seem late."""
@@ -197,6 +220,9 @@ class Stops:
         if not self.running:
             return
         binding.instance.shard_state.now = now  # the seller's signals take their time from there
+        if (own := stop.set_aside) and (cause := own.rule.latched or own.why_fire(self._coverage(binding, now), now)):
+            self._replace(binding, attrs.evolve(own.rule, latched=cause), "the stop has fired", now)
+            return
         if not stop.rule.latched:
             if not binding.state.position:
                 return

@@ -96,6 +96,11 @@ class StrategyNotifier:
         """Have `on_position` called for those that are held, as the strategy may need to place its exits again."""
         self._position_retries |= {binding: None for binding in bindings if binding.outcome.held}
 
+    def call_again(self, binding: OutcomeBinding) -> None:
+        """Have `on_position` and `on_market` called, as what the strategy asked for lately was passed over."""
+        self.repeat_on_position([binding])
+        self._market_retries[binding] = None
+
     def forget(self, binding: OutcomeBinding) -> None:
         self._position_retries.pop(binding, None)
         self._market_retries.pop(binding, None)

@@ -19,7 +19,7 @@ import attrs
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.records.markets import Market
 from pm_engine.engine.records.operations import Operation, OperationState
-from pm_engine.engine.records.orders import STOP, Side, Signal, is_quote_tag
+from pm_engine.engine.records.orders import STOP, Side, Signal, is_operator_tag, is_quote_tag
 from pm_engine.engine.records.quotes import NOT_WANTED
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
 from pm_engine.engine.records.shard_output import CancelWanted, Follows, ShardOutput
@@ -99,6 +99,8 @@ class Proposer(Generic[B]):
                 self.propose(intent, hook)
             case Cancel(order) | Replace(order) if order.outcome.leaving and order.role.urgency == STOP:
                 pass  # it is the stop's, and a strategy that cancels all its orders must not keep the stop from selling
+            case Cancel(order) | Replace(order) if is_operator_tag(order.tag):
+                pass  # the operator chose its terms
             case Cancel(order):
                 binding = self.binding_of(order.outcome)
                 for unfinished in binding.outcome.orders:  # the order itself, and any that waits to replace it
@@ -267,8 +269,9 @@ class Proposer(Generic[B]):
 
 
 def _is_offer(order: Signal | OrderView) -> bool:
-    """Whether it is a sell of a type that rests, and no stop's."""
-    return order.side is Side.SELL and order.order_type.rests and order.role.urgency != STOP
+    """Whether it is a sell of a type that rests, and neither a stop's nor the operator's."""
+    rests = order.side is Side.SELL and order.order_type.rests
+    return rests and order.role.urgency != STOP and not is_operator_tag(order.tag)
 
 
 def _meets_bid(sell: Signal | OrderView, bid: float | None) -> bool:

@@ -6,8 +6,8 @@ A strategy follows an event, and may buy in it, if either holds:
 - The strategy has a *lease* on one of its markets, because a followed wallet has traded there (`leases.py`).
 
 It also follows every event in which it has money, but may then only sell. Dust does not count: it cannot be sold, and
-is paid out from the listing alone. Of an event outside the universe, strategies that follow wallets get only the
-markets with a lease or with money in them.
+is paid out from the listing alone. The operator follows an event only in this way. Of an event outside the universe,
+strategies that follow wallets get only the markets with a lease or with money in them.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.markets import Event, Market
-from pm_engine.engine.records.orders import Lineage
+from pm_engine.engine.records.orders import OPERATOR, Lineage
 from pm_engine.engine.records.strategies import StrategyState
 from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.engine.shard_messages import FollowEvent, ReleaseEvent
@@ -116,7 +116,7 @@ class Following:
         leases = self.leases.get(event_id, {})
         buyers = {spec.name for spec in self.specs if in_universe and self._takes(spec, event)}.union(*leases.values())
         strategies = buyers.union(owners)
-        if len(buyers) < len(self.specs) or not in_universe:
+        if len(buyers) < len(self.specs) or not in_universe or self.ledger.strategy_exposure[OPERATOR]:
             stakes = self._stakes_in(event)
             strategies |= {stake.strategy for stake in stakes}
             if not (in_universe or owners) and strategies <= self.inputs.wallet_followers:

@@ -168,9 +168,10 @@ def _take_record(state: TradingState, item: ShardOutput, now: float) -> None:
         case FillHandled():
             state.wallet_fills.handled(item, now)
         case StopRule():
-            state.operations.note_stop(item)
+            state.note_stop(item)
             state.journal.publish(item)
         case StopProgress(rule):
+            state.note_stop(rule)
             state.journal.save(rule)
         case Alert():
             state.journal.alert(item)

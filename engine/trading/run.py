@@ -42,7 +42,7 @@ def recover(state: TradingState, recovered: Recovered, now: float) -> None:
     staked = {(stake.token_id, stake.strategy) for stake in stakes}
     stops = [rule for rule in recovered.stops if (rule.token_id, rule.strategy) in staked]
     for rule in stops:
-        state.operations.note_stop(rule)
+        state.note_stop(rule)
     state.shard.receive(RestoreStops(stops, recovered.position_fills), now)
     for rule in recovered.stops:
         if (rule.token_id, rule.strategy) not in staked:

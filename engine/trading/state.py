@@ -18,6 +18,7 @@ from pm_engine.engine.ports import Signer
 from pm_engine.engine.records.health import Feed, Timings
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.risk import AccountTotals
+from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.shards.port import ShardPort
 from pm_engine.engine.strategy.running_hook import blank_mark
@@ -83,6 +84,7 @@ class TradingState:
         self.outages = FeedOutages(journal)
         self.input_health = InputHealth(self.following, self.wallet_fills, self.outages)
 
+        self.stops: dict[str, StopRule] = {}  # by token, as they were last stored
         self.phase = Phase.STARTING
         self.started_at = now
         self.replaying = False  # a history is played, so nobody watches the counters or the timings
@@ -105,6 +107,17 @@ class TradingState:
     @property
     def warm(self) -> bool:
         return self.order_manager.warmup.ready
+
+    def note_stop(self, rule: StopRule) -> None:
+        self.operations.note_stop(rule)
+        if rule.active:
+            self.stops[rule.token_id] = rule
+        else:
+            self.stops.pop(rule.token_id, None)
+
+    def is_leaving(self, token_id: str) -> bool:
+        """Whether a stop that has fired, or an exit, is selling this outcome."""
+        return token_id in self.stops and bool(self.stops[token_id].latched)
 
     def events_at_stake(self) -> set[str]:
         """Those in which there is an order, a position or a signal that waits."""

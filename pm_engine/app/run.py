@@ -111,7 +111,9 @@ async def _supervise(
 ) -> bool:
     shut_down, shutdowns = trio.open_memory_channel[None](math.inf)
     unprompted = trio.CancelScope()
-    controls = OperatorControl(engine.driver, engine.ports.account, read_past_prices=engine.ports.past_prices)
+    controls = OperatorControl(
+        engine.driver, engine.ports.account, engine.discovery, read_past_prices=engine.ports.past_prices
+    )
 
     reloader = Reloader(engine.driver, file)
 

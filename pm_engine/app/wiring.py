@@ -49,6 +49,7 @@ from pm_engine.engine.core import Core
 from pm_engine.engine.events import AlertRaised, PaperVenueReset
 from pm_engine.engine.ports import CatalogReading, Venue
 from pm_engine.engine.records.alerts import AlertCode
+from pm_engine.engine.records.orders import OPERATOR
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.shards import Shard, ShardPool
 from pm_engine.engine.strategy import StrategySpec
@@ -283,7 +284,7 @@ def _check_owners(file: SettingsFile, specs: Sequence[StrategySpec], recovered: 
         owners |= {order.token_id: order.strategy for order in recovered.orders if order.open}
     owners |= {each.token_id: each.strategy for each in recovered.operations if each.kind == "split"}
     for owner, count in Counter(owners.values()).items():
-        if owner not in names:
+        if owner not in (*names, OPERATOR):
             raise file.refusal(
                 "strategy",
                 f"lists {', '.join(names)}, but {count} open positions belong to {owner}. "

@@ -117,7 +117,7 @@ class Rig:
                 self.core, self._name = engine.driver._core, name
                 self.state = self.core._state  # for what a test must stage or see that the boundary does not offer
                 self.controls = OperatorControl(
-                    engine.driver, engine.ports.account, read_past_prices=engine.ports.past_prices
+                    engine.driver, engine.ports.account, engine.discovery, read_past_prices=engine.ports.past_prices
                 )
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._run, engine, stops)

@@ -94,7 +94,7 @@ class Machine(httpx.AsyncBaseTransport):
             secrets = await load_secrets(self._file, {KEY: PRIVATE_KEY, RELAYER_KEY: "made-up"}, network.reads)
             engine = build_engine(self._file, self._specs, store, network, secrets)
             engine.ports = streams_on_the_loop(engine.ports)
-            self.controls = controls = OperatorControl(engine.driver, engine.ports.account)
+            self.controls = controls = OperatorControl(engine.driver, engine.ports.account, engine.discovery)
             task_status.started()
             try:
                 with self._process:
