@@ -21,13 +21,14 @@ from pm_engine.adapters.operator.stream import Stream
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import RefusedError, VenueError
 from pm_engine.engine.records.instructions import Adopt, Instruction, Resolve, fingerprint
-from pm_engine.engine.records.trouble_kinds import PAST
+from pm_engine.engine.records.trouble_kinds import KINDS, PAST
 
 T = TypeVar("T")
 LARGEST_REQUEST_BYTES = 4096
 LONGEST_SUBJECT_CHARS = 500
 MOST_LADDERS = 24
 CONFIRM_WITHIN_SECONDS = 120
+ALERT_WORDS = {"past_alerts": PAST, "alert_titles": {code: kind.title for code, kind in KINDS.items()}}
 
 
 class Routes:
@@ -47,7 +48,7 @@ class Routes:
         def read() -> Response:
             cursor, records = self._site.stored.seed()
             reply = as_json(
-                {**self._site.about, "trusted": trusted, "past_alerts": PAST, "cursor": cursor, "records": records}
+                {**self._site.about, "trusted": trusted, **ALERT_WORDS, "cursor": cursor, "records": records}
             )
             if "gzip" not in request.headers.get("Accept-Encoding", ""):
                 return reply

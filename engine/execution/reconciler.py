@@ -88,8 +88,8 @@ class OrderReconciler:
         return self._doubts.get(order.id, _Doubt()).attempts >= ATTEMPTS_BEFORE_ALERT
 
     def doubt_about(self, order: Order) -> str:
-        """Why an order is unknown: what kept the latest reading from deciding, or else how it came to be so."""
-        return self._doubts.get(order.id, _Doubt()).cause or order.detail
+        """What kept the latest judgement of an order from deciding, or "" if it has had none."""
+        return self._doubts.get(order.id, _Doubt()).cause
 
     def trades_wanted(self, venue_now: float, now: float) -> tuple[float, list[str]]:
         """The venue's time from which to read all trades, and some older ones that are still unconfirmed."""

@@ -174,6 +174,7 @@ LASTING: dict[TroubleCode, Lasting] = {
     StateCode.AWAITING_AUTO_REDEEM: Lasting(
         "warning", "Winnings wait for Polymarket to redeem them", "Nothing, if its auto-redeem is on for this wallet."
     ),
+    StateCode.RTDS_SILENT: Lasting("warning", "Stops have only one source of trades", _NETWORK),
     AlertCode.INPUT_FAILED: Lasting(
         "warning", "An input is failing", "Fix the function, or its source. Its strategy reads the last value, or none."
     ),

@@ -24,6 +24,7 @@ class StateCode(StrEnum):
     SOME_PRICES_MISSING = auto()
     BOOKS_UNTRUSTED = auto()
     ACCOUNT_UNKNOWN = auto()
+    RTDS_SILENT = auto()
     ORDER_UNKNOWN = auto()
     AWAITING_AUTO_REDEEM = auto()
 

@@ -56,6 +56,38 @@ groups:
         annotations:
           summary: "The fate of an order has been unknown for ten minutes"
 
+      - alert: PmEngineExitBlocked
+        expr: pm_engine_troubles{code="exit_blocked"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "An exit has been blocked for five minutes"
+
+      - alert: PmEngineAlertsUndelivered
+        expr: pm_engine_troubles{code="alerts_undelivered"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The engine's own alerts are not being delivered"
+
+      - alert: PmEngineEvidenceGaps
+        expr: increase(pm_engine_evidence_gaps_total{feed!="market"}[30m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.feed }} feed keeps dropping"
+
+      - alert: PmEngineListingsStale
+        expr: pm_engine_discovery_age_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The listings have not been read for an hour"
+
+      - alert: PmEngineInputDown
+        expr: pm_engine_troubles{code=~"input_.+"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A strategy's input has been down for fifteen minutes"
+
       - alert: PmEngineBooksUntrusted
         expr: pm_engine_trusted_books / pm_engine_books < 0.9
         for: 10m

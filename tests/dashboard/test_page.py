@@ -9,11 +9,11 @@ from ops.bench.history import add_history, buy
 from pm_engine import Buy, Merge, Quotes, Split, Strategy
 from pm_engine.commands.demo import demo_settings
 from pm_engine.config.secrets import KEY
-from pm_engine.engine.events import FeedChecked
+from pm_engine.engine.events import FeedChecked, VenueReported
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.cash import CashEntry, CashKind
 from pm_engine.engine.records.health import Feed, Outage
-from pm_engine.engine.records.refusals import Reason
+from pm_engine.engine.records.reports import Restricted
 from pm_engine.engine.records.wallet import Redemption
 from tests.kit.operator import lose_track_of_an_order
 from tests.kit.page import PHONE, confirm, open_view, press, state
@@ -57,7 +57,7 @@ def test_it_drains_the_demo_exits_a_position_and_sees_the_fill_arrive(page, tmp_
 
         demo.signal(signal.SIGINT)
         assert demo.exit_code() == 0
-    expect(page.get_by_role("alert")).to_contain_text("Lost the engine")
+    expect(page.get_by_role("alert")).to_contain_text("The engine stopped at")
     assert demo.output.count(token) == 1
     assert [url for url in [*urls, page.url] if token in url or not url.startswith(link.partition("#")[0])] == []
 
@@ -99,7 +99,7 @@ def test_markup_from_the_venue_stays_text_and_fits_a_phone(page, engine):
     rig = engine(BuyOnce(), [event_row("day", market, title=MARKUP, slug='"><script>')])
 
     async def alert(rig):
-        rig.state.journal.alert(Alert("strategy_failed", MARKUP, rig.controls.driver.now()))
+        rig.state.journal.alert(Alert("shard_died", MARKUP, rig.controls.driver.now()))
         await rig.controls.driver.stored()
 
     rig.do(alert)
@@ -110,11 +110,12 @@ def test_markup_from_the_venue_stays_text_and_fits_a_phone(page, engine):
         open_view(page, tab)
         expect(page.locator(place)).to_contain_text(MARKUP)
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], tab
-    press(page.locator("#markets"), MARKUP)
+    expect(page.locator("#markets h3 a")).to_have_attribute("href", "https://polymarket.com/event/%22%3E%3Cscript%3E")
+    open_view(page, "Positions")
+    press(page.locator("#positions"), "Explain")
     expect(page.get_by_role("dialog")).to_contain_text(MARKUP)
 
     assert page.locator("img, #planted, body script").count() == 0
-    expect(page.locator("#markets a")).to_have_attribute("href", "https://polymarket.com/event/%22%3E%3Cscript%3E")
 
 
 def test_an_unknown_order_comes_first_and_is_resolved_after_two_questions(page, engine):
@@ -192,7 +193,7 @@ def test_a_thousand_positions_and_a_long_past_make_no_larger_page(page, engine, 
     (position_id,) = rig.query("select id from positions where token_id = 'yes777'")
     page.get_by_label("Find a position").fill(position_id)
     expect(page.locator("#positions tbody tr")).to_have_count(1)
-    page.locator("#positions .name").click()
+    press(page.locator("#positions"), "Explain")
     expect(page.get_by_role("dialog")).to_contain_text(f"Position {position_id}")
 
 
@@ -202,7 +203,7 @@ def test_it_says_when_the_venues_mode_holds_orders_back(page, engine):
     expect(page.locator(".verdict")).to_have_text("Nothing needs you")
 
     async def hold_back(rig):
-        rig.state.order_manager.admission.funnel[Reason.VENUE_RESTRICTED] += 1
+        rig.controls.driver.submit(VenueReported([Restricted("nothing", 600, "the venue has disabled trading")]))
 
     rig.do(hold_back)
     expect(state(page)).to_have_text("Venue restricted")
@@ -229,8 +230,7 @@ def test_stuck_winnings_name_their_obstacle_and_try_now_leaves_outside_shares_al
 
     async def run_out_of_gas(rig):
         stuck = Redemption("a", "day", "Rain?", at=rig.controls.driver.now(), obstacle="the wallet has no gas")
-        rig.state.journal.publish(stuck)
-        await rig.controls.driver.stored()
+        rig.state.payouts.redemptions["a"] = stuck
 
     rig.do(run_out_of_gas)
     expect(page.locator("#attention")).to_contain_text("The wallet has no gas.")
@@ -249,8 +249,8 @@ def test_a_declared_feed_that_is_down_has_one_card_which_goes_when_it_is_back(pa
     rig = engine()
     page.goto(rig.link)
     report(Outage(part="btc/usd spot from pyth", seconds=90, text="No price has come for {}."))
-    expect(page.locator("#attention li")).to_have_text([re.compile("price btc/usd spot from pyth is down.*for 1 min")])
-    expect(page.locator("#health")).to_contain_text("Feed: price btc/usd spot from pyth")
+    expect(page.locator("#attention li")).to_have_text([re.compile("A feed is down.*No price has come for 1 min")])
+    expect(page.locator("#health")).to_contain_text("Price btc/usd spot from pyth")
     report()
     expect(page.locator("#attention")).to_have_count(0)
 

@@ -13,9 +13,13 @@ from pm_engine import Buy, Quotes, Skip
 from pm_engine.adapters.metrics import server
 from pm_engine.app import metrics
 from pm_engine.config.settings_file import SettingsFile, parse_settings
+from pm_engine.engine.events import AlertRaised, Counted, DeliveryTried, DiscoveryEnded
+from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.cash import CashKind
 from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.phases import Phase
+from pm_engine.engine.records.troubles import InputStatus
 from tests.kit.stage import Stage
 
 
@@ -104,6 +108,28 @@ async def test_the_metrics_show_the_quotes_that_rest_and_wait(engine, tmp_path):
         samples = await engine.samples()
     names = "quotes_wanted", "quotes_resting", "quotes_waiting", "quote_wait_seconds", "order_rate_limit"
     assert [samples[name] for name in names] == [3, 1, 2, 3, 40]
+
+
+async def test_the_metrics_show_troubles_gaps_discovery_inputs_and_failed_alerts(engine, tmp_path):
+    engine.core.receive(AlertRaised(AlertCode.ALERTS_UNDELIVERED, "text", "webhook"), engine.now)
+    engine.core.receive(DeliveryTried("webhook", delivered=False), engine.now)
+    engine.core.receive(Counted(Count.MARKET_SOCKETS_LOST), engine.now)
+    engine.core.receive(DiscoveryEnded(None), engine.now - 7)
+    news = InputStatus(strategy="puppet", name="news", kind="stream", value_at=engine.now - 9, down_since=engine.now)
+    engine.changes = {"inputs": [news]}
+    expected = {
+        "troubles alerts_undelivered": 1,
+        "troubles exit_blocked": 0,
+        "alert_delivery_failures_total webhook": 1,
+        "evidence_gaps_total market": 1,
+        "evidence_gaps_total rtds": 0,
+        "discovery_age_seconds": 7,
+        "input_age_seconds news puppet": 9,
+        "input_down news puppet": 1,
+    }
+    async with engine.serving(tmp_path):
+        samples = await engine.samples()
+    assert {name: samples.get(name) for name in expected} == expected
 
 
 async def test_no_skip_reason_or_new_counter_makes_a_series(engine, tmp_path):

@@ -9,6 +9,7 @@ import trio
 
 from pm_engine.adapters.alerts import discord, telegram, webhook
 from pm_engine.adapters.alerts.posting import DeliveryError
+from pm_engine.engine.events import DeliveryTried
 from pm_engine.outbox.alerts import destinations, send_test
 from pm_engine.outbox.dispatcher import REJECTED_TEXT, AlertDispatcher
 from tests.monitoring.alerting import Setup, alert, halt
@@ -92,6 +93,7 @@ async def test_a_refusing_destination_is_tried_ever_less_often_and_told_of_hourl
     await run(minutes=61)
     assert len(hook.tries) == len([0, 1, 3, 7, 15, 30, 45, 60])
     assert (len(setup.raised), setup.counted.count("alerts_undelivered")) == (2, 61)
+    assert setup.tries == [DeliveryTried("webhook", delivered=False)] * len(hook.tries)
 
 
 async def test_trouble_that_may_pass_is_told_of_once_it_lasts(setup, mock_clock, hook):

@@ -44,5 +44,12 @@ def test_the_runbook_gives_each_halt_and_each_prometheus_rule():
     assert rows("Halts").keys() == set(HaltKind)
 
 
-def test_every_count_has_a_metric():
+def test_every_count_has_a_metric_and_words_on_the_dashboard():
     assert {*COUNTS, *FAILURES.values()} == set(Count)
+    worded = re.findall(r"(?m)^  (\w+):", (ROOT / "adapters/operator/page/panels/counts.js").read_text())
+    assert set(Count) - set(worded) == {Count.FRAMES}  # which is shown as a rate
+
+
+def test_the_runbook_gives_each_trouble_that_has_no_alert():
+    severities = {code: cells[0] for code, cells in rows("Cards").items()}
+    assert severities == {code: LASTING[code].severity for code in StateCode}

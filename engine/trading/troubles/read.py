@@ -8,6 +8,7 @@ from pm_engine.engine.execution.reconciler import SLOW_TRADE_SECONDS
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.halts import Cause, HaltKind
 from pm_engine.engine.records.health import Feed
+from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.trouble_kinds import HALT_CODES, trouble
 from pm_engine.engine.records.troubles import StateCode, Trouble, TroubleCode
@@ -61,6 +62,8 @@ def _feeds(state: TradingState, now: float) -> Iterator[Trouble]:
         if name == Feed.USER:
             if now > state.gate.account_known_until:
                 yield trouble(StateCode.ACCOUNT_UNKNOWN, cause, since)
+        elif name == Feed.RTDS:
+            yield trouble(StateCode.RTDS_SILENT, cause, since)
         elif cause:  # one without is refused, and that alert says why
             yield trouble(AlertCode.FEED_DOWN, cause, since, name)
 
@@ -72,8 +75,9 @@ def _unknown_orders(state: TradingState, now: float) -> Iterator[Trouble]:
             code: TroubleCode = StateCode.ORDER_UNKNOWN if order.fills_known else AlertCode.CANCEL_FILL_DIVERGENCE
             if reconciler.needs_operator(order):
                 code = AlertCode.ORDER_NEEDS_OPERATOR
-            cause = f"{order.describe()} {order.label}: {reconciler.doubt_about(order)}."
-            yield trouble(code, cause, order.updated_at, order.id)
+            why = reconciler.doubt_about(order) or f"no clear answer came ({order.detail})"
+            since = order.created_at if order.state is State.AMBIGUOUS_SUBMIT else order.updated_at
+            yield trouble(code, f"{_sentence(why)} The order: {order.describe()} {order.label}", since, order.id)
 
 
 def _exits_under_halt(state: TradingState, now: float) -> Iterator[Trouble]:
@@ -115,7 +119,7 @@ def _redemptions(state: TradingState, now: float) -> Iterator[Trouble]:
             yield trouble(AlertCode.REDEMPTION_FAILED, cause, record.at, record.market_id)
     for obstacle, records in by_obstacle.items():
         waits = all(state.payouts.waits_for_venue(record.market_id, now) for record in records)
-        cause = f"{obstacle[0].upper()}{obstacle[1:]}. Waiting: {_some_of([record.label for record in records])}"
+        cause = f"{_sentence(obstacle)} Waiting: {_some_of([record.label for record in records])}"
         code: TroubleCode = StateCode.AWAITING_AUTO_REDEEM if waits else AlertCode.CANNOT_REDEEM
         yield trouble(code, cause, min(record.at for record in records), records[0].market_id)
 
@@ -137,6 +141,10 @@ def _inputs(state: TradingState, now: float) -> Iterator[Trouble]:
             yield trouble(failure.code, failure.text, failure.since, f"{strategy} {name}")
 
 
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
 def _some_of(labels: list[str]) -> str:
     rest = len(labels) - MOST_NAMED
     return "; ".join(labels[:MOST_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")
@@ -147,7 +155,7 @@ READERS: dict[Callable[[TradingState, float], Iterator[Trouble]], tuple[TroubleC
     _halts: (*HALT_CODES.values(), *GRAVE_DRAINS.values()),
     _bars_to_orders: (StateCode.LOSS_PAUSE, StateCode.VENUE_RESTRICTED, StateCode.ENTRY_BANS),
     _prices: (StateCode.NO_PRICES, StateCode.SOME_PRICES_MISSING, StateCode.BOOKS_UNTRUSTED),
-    _feeds: (StateCode.ACCOUNT_UNKNOWN, AlertCode.FEED_DOWN),
+    _feeds: (StateCode.ACCOUNT_UNKNOWN, StateCode.RTDS_SILENT, AlertCode.FEED_DOWN),
     _unknown_orders: (StateCode.ORDER_UNKNOWN, AlertCode.CANCEL_FILL_DIVERGENCE, AlertCode.ORDER_NEEDS_OPERATOR),
     _exits_under_halt: (AlertCode.EXIT_BLOCKED,),
     _slow_trades: (AlertCode.TRADE_UNSETTLED,),

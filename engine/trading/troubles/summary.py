@@ -27,7 +27,8 @@ def troubles(state: TradingState, now: float) -> list[Trouble]:
     read = [each for reader in READERS for each in reader(state, now)]
     unique = {(each.code, each.subject): each for each in (*read, *raised_troubles(state, now))}
     listed = []
-    for _, group in groupby(sorted(unique.values(), key=lambda each: _RANKS[each.code]), lambda each: each.code):
+    in_order = sorted(unique.values(), key=lambda each: (_RANKS[each.code], each.subject))
+    for _, group in groupby(in_order, lambda each: each.code):
         alike = list(group)
         *first, last = alike[:MOST_OF_A_CODE]
         listed += [*first, attrs.evolve(last, more=len(alike[MOST_OF_A_CODE:]))]

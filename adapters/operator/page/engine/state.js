@@ -5,7 +5,6 @@ import { MICRO } from "../base/format.js";
 const LATEST = 100; // of each kind of finished record
 const OPEN = new Set(["NEW", "PLACED", "PARTIAL", "AMBIGUOUS_SUBMIT", "AMBIGUOUS_CANCEL"]);
 const TRAIL_POINTS = 120;
-const RESTRICTION_SECONDS = 10;
 const LEAST_SALE_MICROS = 10000;
 
 export const isOpen = (order) => OPEN.has(order.state);
@@ -36,7 +35,6 @@ export const state = {
   cursor: null,
   health: null,
   pulses: 0, // how many health snapshots have come
-  restrictedAt: -Infinity, // when an order was last held back for the venue's mode
   records: {},
   prices: new Map(),
   trail: [], // the latest profits, which the stored curve may not have yet
@@ -73,11 +71,7 @@ export function take({ cursor, kind, record }) {
   else if (kind in KINDS) keep(kind, record);
 }
 
-const heldBack = (health) => health.funnel.venue_restricted ?? 0;
-export const restricted = () => state.health.at - state.restrictedAt < RESTRICTION_SECONDS;
-
 function takeHealth(health) {
-  if (state.health && heldBack(health) > heldBack(state.health)) state.restrictedAt = health.at;
   // The engine marks on its own tick. Summed here, the total agrees with the rows even while prices jump.
   health.unrealized = all("position").reduce((sum, position) => sum + valued(position).gain, 0);
   Object.assign(state, { health, link: "live", heardAt: Date.now() / 1000, pulses: state.pulses + 1 });

@@ -4,9 +4,18 @@ import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { ago, empty, figure, meter, paged, panel } from "../base/parts.js";
 import { all, now, state } from "../engine/state.js";
+import { COUNTS } from "./counts.js";
 
 const HEALTHY_SHARE_OF_BOOKS = 0.9;
 const BEHIND_SECONDS = 3;
+const FEEDS = {
+  market: "Order books",
+  user: "Our orders and fills",
+  rtds: "Trades for stops",
+  price: "Price",
+  wallets: "Followed wallets",
+  scores: "Scores",
+};
 const STAGES = ["evaluations", "intents", "admitted"];
 let earlier = null; // the last two health snapshots, for the rate of frames
 let latest = null;
@@ -16,10 +25,10 @@ export function healthPanel() {
   const { books, trusted_books, feeds_down, account_known, counts, timings, quotes, rate_tier } = health;
   const light = (level, text) => h("span.light", { class: state.link === "live" && level }, text);
   const down = Object.entries(feeds_down).map(([name, at]) =>
-    figure(`Feed: ${name}`, light("grave", `down for ${format.span(now() - at)}`)),
+    figure(name.replace(/^\w+/, (feed) => FEEDS[feed]), light("grave", `down for ${format.span(now() - at)}`)),
   );
   const trusted = `${format.count(trusted_books)} of ${format.count(books)}`;
-  const others = Object.entries(counts).filter(([name]) => name !== "frames");
+  const counted = Object.keys(COUNTS).filter((name) => counts[name]);
   return panel(
     { id: "health", title: "Health", note: `up ${format.span(health.at - health.started_at)}` },
     h(
@@ -28,16 +37,17 @@ export function healthPanel() {
       down.length ? down : figure("Feeds", light("good", "none is down")),
       figure("Trusted books", light(books && trusted_books >= HEALTHY_SHARE_OF_BOOKS * books ? "good" : "warn", trusted)),
       seed.mode === "live" &&
-        figure("Account", account_known ? light("good", "in step") : light("warn", "out of sight")),
+        figure("Account", account_known ? light("good", "up to date") : light("warn", "not known")),
       quotes.wanted > 0 && [
         figure("Quotes resting", `${format.count(quotes.resting)} of ${format.count(quotes.wanted)}`),
         figure("Oldest quote waiting", light(quotes.oldest_wait < BEHIND_SECONDS ? "good" : "warn", `${quotes.oldest_wait} s`)),
         figure("Rate tier", `${rate_tier.name}, ${rate_tier.order_rate} orders a second`),
       ],
-      figure("Market frames", frames(health)),
-      figure("Commit", timing(timings.commit)),
+      figure("Market messages", frames(health)),
+      counts.discovery_passes > 0 && figure("Listings read", ago(health.listings_read_at)),
+      figure("A write to the store", timing(timings.commit)),
       figure("Venue's reply", timing(timings.to_reply)),
-      others.map(([name, count]) => figure(format.spoken(name), format.count(count))),
+      counted.map((name) => figure(COUNTS[name], format.count(counts[name]))),
     ),
   );
 }
@@ -87,7 +97,7 @@ export function log() {
     4,
   );
   const item = ({ code, text, who, what, result, at }) =>
-    h("li", h("div", h("b", code ? format.spoken(code) : `${who}: ${what}`), ago(at)), h("p", text ?? result));
+    h("li", h("div", h("b", code ? (state.seed.alert_titles[code] ?? format.spoken(code)) : `${who}: ${what}`), ago(at)), h("p", text ?? result));
   return panel(
     { id: "log", title: "Alerts and acts" },
     shown.length ? h("ul.feed", shown.map(item)) : empty("None so far."),

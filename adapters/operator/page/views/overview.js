@@ -4,6 +4,7 @@ import { h } from "../base/dom.js";
 import { phone, route } from "../base/route.js";
 import { cash } from "../panels/cash.js";
 import { funnel, healthPanel, log } from "../panels/health.js";
+import { inputsPanel } from "../panels/inputs.js";
 import { markets } from "../panels/ladders.js";
 import { limits } from "../panels/limits.js";
 import { operations } from "../panels/operations.js";
@@ -25,6 +26,7 @@ export function overview() {
         under("orders", fills),
         under("orders", operations),
         under("health", healthPanel),
+        under("health", inputsPanel),
         under("health", funnel),
       ),
     ),
