@@ -271,7 +271,10 @@ class Core:
 
     def perform(self, instruction: Instruction | AdoptShares, who: str, now: float) -> Act:
         self._state.changes += 1
-        return perform(self._state, instruction, who, now)
+        act = perform(self._state, instruction, who, now)
+        if self._state.config.strategies:  # so that `status` shows at once what the act has changed for each
+            self._ticker.save_counters(now)
+        return act
 
     def start(self, job: Job[T]) -> JobRun[T]:
         return JobRun(self._sync, self._steps_of(job))

@@ -355,8 +355,8 @@ class Control(Protocol):
     def ladders(self, event_ids: Iterable[str]) -> list[Ladder]:
         """Those of these events that are followed."""
 
-    def events(self) -> list[Event]:
-        """All that are followed."""
+    def events(self, strategy: str | None = None) -> list[Event]:
+        """All that are followed, or those that one strategy follows."""
 
     def now(self) -> float: ...
 

@@ -137,7 +137,9 @@ class HoldBack:
 
 @attrs.frozen
 class ForgiveFailures:
-    """Let the strategies that raised an error buy again."""
+    """Let the strategies that raised an error buy again, or only the one that is named."""
+
+    strategy: str | None = None
 
 
 @attrs.frozen

@@ -70,7 +70,7 @@ class Snapshot:
         return {strategy: inputs for strategy, inputs in declared.items() if strategy not in held_back}
 
     def counters(self) -> RunCounters:
-        return run_counters(self._state)
+        return run_counters(self._state, self._ticker.ticked_at)
 
     def health(self, now: float) -> HealthSnapshot:
         return health(self._state, now)

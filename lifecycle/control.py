@@ -86,8 +86,9 @@ class OperatorControl:
         events = filter(None, map(self.driver.snapshot.event, event_ids))
         return [Ladder(event, self.quotes(t for m in event.markets for t in m.token_ids)) for event in events]
 
-    def events(self) -> list[Event]:
-        return self.driver.snapshot.followed_events()
+    def events(self, strategy: str | None = None) -> list[Event]:
+        snapshot = self.driver.snapshot
+        return snapshot.events_of(strategy) if strategy else snapshot.followed_events()
 
     def now(self) -> float:
         return self.driver.now()

@@ -52,6 +52,7 @@ from pm_engine.lifecycle.recording import recording
 from pm_engine.lifecycle.redemption import keep_redeeming
 from pm_engine.lifecycle.score_feed import follow_scores
 from pm_engine.lifecycle.sender import send_requests
+from pm_engine.lifecycle.strategy_log import log_strategies
 from pm_engine.lifecycle.stream_thread import SourceReader, read_in_thread
 from pm_engine.lifecycle.trade_feed import TradeFollower
 from pm_engine.lifecycle.transactions import keep_transacting
@@ -190,6 +191,7 @@ class Lifecycle:
                 running.start_soon(self._keep_reconciling_holdings, ports.account.jobs)
                 running.start_soon(keep_redeeming, ports.account.jobs)
             running.start_soon(watch_feeds, driver, trades.configured)
+            running.start_soon(log_strategies, driver.snapshot)
             running.start_soon(log_summary_hourly, driver.snapshot)
             running.start_soon(keep_store_small, ports.store, driver.until)
 

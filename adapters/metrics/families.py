@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from pm_engine.adapters.metrics.strategies import strategy_families
 from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.records.feed import BookFault
 from pm_engine.engine.records.halts import HaltKind
@@ -13,6 +14,7 @@ from pm_engine.engine.records.health import BOUNDS_SECONDS, Feed, HealthSnapshot
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.refusals import Reason
+from pm_engine.engine.records.strategy_status import SKIPPED
 from pm_engine.engine.records.trouble_kinds import LASTING
 
 NAMESPACE = "pm_engine"
@@ -65,6 +67,7 @@ def families(health: HealthSnapshot, mode: str) -> Iterator[Metric]:
     yield _gauges("info", "Whether it trades on paper or live", "mode", {mode: 1})
     for part in (_state, _troubles, _inputs, _money, _funnel, _counts, _timings):
         yield from part(health)
+    yield from strategy_families(NAMESPACE, health.strategies)
 
 
 def _state(health: HealthSnapshot) -> Iterator[Metric]:
@@ -149,7 +152,7 @@ def _money(health: HealthSnapshot) -> Iterator[Metric]:
 def _funnel(health: HealthSnapshot) -> Iterator[Metric]:
     """The counts from evaluation to order. Skips are only summed, since strategies word their own reasons."""
     funnel = health.funnel
-    skips = sum(count for name, count in funnel.items() if name.startswith("skipped: "))
+    skips = sum(count for name, count in funnel.items() if name.startswith(SKIPPED))
     yield _counter("evaluations", "Calls of on_market, each for one or more frames", funnel.get("evaluations", 0))
     yield _counter("skips", "Outcomes that a strategy passed over", skips)
     yield _counter("intents", "Orders and operations that strategies and stops asked for", funnel.get("intents", 0))

@@ -12,9 +12,11 @@ from pm_engine.engine.records.instructions import (
     ExitPosition,
     Instruction,
     LiftHalt,
+    PauseStrategy,
     PlaceOrder,
     Redeem,
     Resolve,
+    ResumeStrategy,
     SetHalt,
     TakeBackExit,
 )
@@ -27,7 +29,7 @@ Limit = Annotated[float, msgspec.Meta(ge=0.0001, lt=1)]
 
 
 class ActRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    act: Literal["halt", "resume", "resolve", "redeem", "exit", "take_back", "adopt", "buy", "sell", "cancel"]
+    act: Literal["halt", "pause", "resume", "resolve", "redeem", "exit", "take_back", "adopt", "buy", "sell", "cancel"]
     who: Name
     halt: HaltKind = HaltKind.DRAIN
     order_id: Annotated[str, msgspec.Meta(pattern=r"^(0x[0-9a-fA-F]{6,64}|op-[0-9a-f]{16}|all)\Z")] | None = None
@@ -85,6 +87,10 @@ class ActRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True)
             )
         if isinstance(instruction, CancelOrders):
             return cls("cancel", who, order_id=instruction.order_id or "all")
+        if isinstance(instruction, PauseStrategy | ResumeStrategy):
+            return cls(
+                "pause" if isinstance(instruction, PauseStrategy) else "resume", who, strategy=instruction.strategy
+            )
         if isinstance(instruction, Resolve):
             return cls("resolve", who, order_id=instruction.order_id, outcome=instruction.outcome)
         return cls("halt" if isinstance(instruction, SetHalt) else "resume", who, instruction.kind)
@@ -107,11 +113,20 @@ class ActRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True)
             if not self.order_id:
                 raise ValueError('cancel needs order_id: an id, or "all"')
             return CancelOrders(None if self.order_id == "all" else self.order_id)
+        if self.act == "pause" or (self.strategy and self.act in ("halt", "resume")):
+            return self._pause()
         if self.act != "resolve":
             return SetHalt(self.halt) if self.act == "halt" else LiftHalt(self.halt)
         if not (self.order_id and self.outcome):
             raise ValueError("resolve needs order_id and outcome")
         return Resolve(self.order_id, self.outcome)
+
+    def _pause(self) -> PauseStrategy | ResumeStrategy:
+        if not self.strategy:
+            raise ValueError("pause needs strategy")
+        if self.act == "halt" or self.halt is not HaltKind.DRAIN:
+            raise ValueError("a halt is for all strategies. For one, send pause or resume with no halt")
+        return PauseStrategy(self.strategy) if self.act == "pause" else ResumeStrategy(self.strategy)
 
     def _exit(self) -> ExitPosition | TakeBackExit:
         if not self.position:

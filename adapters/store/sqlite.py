@@ -147,6 +147,7 @@ class SqliteStore:
                 position_fills=[fill for held in positions for fill in self._select(Fill, latest, held.id)],
                 halts=self._select(Halt, "select * from halts where active"),
                 halt_causes=self._select(HaltCause, "select * from halt_causes where active order by at, rowid"),
+                pauses=codec.PAUSES.from_json(self._meta("pauses", "{}")),
                 holds=codec.HOLDS.from_json(self._meta("holds", "{}")),
                 risk=codec.RISK.from_json(self._meta("risk", "{}")),
                 sound_marks=codec.SOUND_MARKS.from_json(self._meta("sound_marks", "{}")),

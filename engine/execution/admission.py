@@ -7,20 +7,20 @@ The legs of a batch are admitted together or not at all. Of several signals for 
 A quote or a replacement first waits for its turn (see `RequoteQueue`), and a signal that needs an order cancelled is
 held (see `HeldSignals`). Then each must pass, in this order:
 
-1. The gate: halts, shutdown and the venue's restrictions.
+1. The gate: halts, pauses, shutdown and the venue's restrictions.
 2. Its slot: no other strategy is in the outcome, and no open order has the slot.
 3. The back-off after the venue's last rejection in that slot.
 4. For a buy: warm-up, the health of the shards and the store, bans, approvals, holdings, the risk limits and the
    position cap. For a sell: only that the shares are settled, not on offer already, and in the wallet.
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import attrs
 
 from pm_engine.engine.amounts import CENT, floor_to, plain, worth
 from pm_engine.engine.execution.backoff import Backoff
+from pm_engine.engine.execution.funnels import Funnels
 from pm_engine.engine.execution.held_signals import HeldSignals
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
@@ -65,13 +65,13 @@ class Admission:
     cap: PositionCap | None = None
     blind: bool = False  # some positions have no prices, so a loss could pass `max_loss` unseen
     backoff: Backoff = attrs.Factory(Backoff)
-    funnel: Counter[str] = attrs.Factory(Counter)
+    funnels: Funnels = attrs.Factory(Funnels)
     _recorded: Throttle = attrs.Factory(lambda: Throttle(RECORD_REFUSALS_EVERY_SECONDS))
 
     def decide(self, signals: Sequence[Signal], now: float) -> list[Signal]:
         """Place the signals that pass, hold those that must wait, and return the others with their refusals."""
-        if signals:
-            self.funnel["intents"] += len(signals)
+        for signal in signals:
+            self.funnels.counts[signal.strategy]["intents"] += 1
         # A new replacement or stop supersedes the signal that is held for its slot.
         wanted = {new.slot for new in signals if not new.refusal and (new.takes_turns or new.role.urgency == STOP)}
         candidates = [*self.held.release(wanted, now), *signals]
@@ -109,7 +109,8 @@ class Admission:
 
     def note_refusal(self, signal: Signal, now: float) -> Signal:
         """Count a refusal, and store it unless a like one was stored lately."""
-        self.funnel[str(signal.refusal)] += 1
+        assert signal.refusal
+        self.funnels.refused(signal.strategy, signal.refusal, signal.detail)
         if signal.overtaken:  # routine for a maker, so it is only counted
             return signal
         if self._recorded.allows((signal.strategy, signal.token_id, signal.side, signal.refusal), now):
@@ -166,7 +167,7 @@ class Admission:
             return [leg if leg.refusal else leg.refused(blame) for leg in legs]
         if refusal := self.place(legs, now):
             return [leg.refused(refusal) for leg in legs]
-        self.funnel["admitted"] += len(legs)
+        self.funnels.counts[legs[0].strategy]["admitted"] += len(legs)
         return []
 
     def _cancel_blockers(self, signal: Signal, now: float) -> bool:

@@ -43,7 +43,7 @@ FIRST_BACKOFF_SECONDS = 60
 LONGEST_BACKOFF_SECONDS = 3600
 DONE_COUNTS = {"split": Count.SPLITS, "merge": Count.MERGES, "convert": Count.CONVERTS}
 # Under other bars, it waits.
-WITHDRAWN_FOR = (Reason.STOPPING, Reason.HALTED, Reason.LOSS_PAUSE, Reason.OPERATOR_EXIT, Reason.LEAVING)
+WITHDRAWN_FOR = (Reason.STOPPING, Reason.HALTED, Reason.PAUSED, Reason.LOSS_PAUSE, Reason.OPERATOR_EXIT, Reason.LEAVING)
 
 
 @attrs.frozen
@@ -70,17 +70,18 @@ class OperationManager:
 
     def decide(self, operations: Sequence[Operation], now: float) -> list[Operation]:
         """Admit those that pass, and return the others with their refusals."""
-        funnel, priorities = self._admission.funnel, self._admission.priorities
+        funnels, priorities = self._admission.funnels, self._admission.priorities
         refused = []
         for operation in sorted(operations, key=lambda each: (priorities[each.strategy], each.event_id)):
-            funnel["intents"] += 1
+            funnels.counts[operation.strategy]["intents"] += 1
             if operation.open and (refusal := self._check(operation, now)):
                 operation = operation.refused(refusal)
             if operation.open:
-                funnel["admitted"] += 1
+                funnels.counts[operation.strategy]["admitted"] += 1
                 self.queue(operation, now)
                 continue
-            funnel[str(operation.refusal)] += 1
+            assert operation.refusal
+            funnels.refused(operation.strategy, operation.refusal, operation.detail)
             refused.append(operation)
             if self._recorded.allows((operation.strategy, operation.market_id, operation.kind, operation.refusal), now):
                 self._journal.publish(operation)
@@ -109,7 +110,8 @@ class OperationManager:
         if operation.kind != "split":
             return gate.check_halts(Side.SELL)
         bans = (self._admission.bans.check(stake) for stake in operation.stakes())
-        return gate.check(ENTRY, now) or next(filter(None, bans), None) or self._admission.check_readiness(now)
+        entry = ENTRY._replace(strategy=operation.strategy)
+        return gate.check(entry, now) or next(filter(None, bans), None) or self._admission.check_readiness(now)
 
     def note_stop(self, rule: StopRule) -> None:
         if rule.active and rule.latched:
@@ -127,7 +129,7 @@ class OperationManager:
         return not self.leaving.isdisjoint(operation.reserved_shares)
 
     def tick(self, now: float) -> None:
-        """Withdraw what a halt or a ban now bars, as buys are cancelled. A redemption or a half-done convert waits."""
+        """Withdraw what a halt, pause or ban now bars, as with buys. A redemption or a half-done convert waits."""
         for operation in list(self._ledger.operations.values()):
             if operation.kind == "redeem" or operation.calls_done:
                 continue

@@ -86,7 +86,7 @@ class OrderManager:
         self._signer = signer
         ledger = Ledger(journal, recovered, now)
         self.ledger = ledger
-        self.gate = OrderGate(journal, recovered.halts, recovered.halt_causes)
+        self.gate = OrderGate(journal, recovered.halts, recovered.halt_causes, recovered.pauses)
         self.other_store = OtherStoreWatch(journal, self.gate, recovered.other_store, self.halt)
         if live:
             books = WithoutOwnBids(books, ledger, universe)
@@ -233,6 +233,12 @@ class OrderManager:
         self._cancel_halted_buys(now)
         return changed
 
+    def pause(self, strategy: str, text: str, now: float) -> bool:
+        """Pause a strategy, and cancel its open buys. Returns False if it was paused already."""
+        changed = self.gate.pauses.add(strategy, text, now)
+        self._cancel_halted_buys(now)
+        return changed
+
     def lift(self, kind: HaltKind, text: str, now: float) -> bool:
         """Lift a halt at the operator's request. Returns False if it was not in force.
 
@@ -361,7 +367,7 @@ class OrderManager:
             else:
                 self._check_pairs(order, now)
         if before.open and not order.open and not order.filled:
-            self.admission.funnel["ended_unfilled"] += 1
+            self.admission.funnels.counts[order.strategy]["ended_unfilled"] += 1
         if order.filled or (order.state is State.PLACED and order.order_type.rests and not order.ending):
             self.admission.backoff.went_through(order)
             if order.side is Side.BUY and before.state is State.NEW:
@@ -419,12 +425,18 @@ class OrderManager:
             self.warmup.arm(now)
 
     def _cancel_halted_buys(self, now: float) -> None:
-        """Cancel the open buys under any halt or a loss pause, as a resting one would go on filling."""
-        if self.gate.halts or self.gate.loss_pause:
-            reason = f"{next(iter(self.gate.halts))} is set" if self.gate.halts else "a loss limit is passed"
-            for order in [order for order in self.ledger.open_orders.values() if order.side is Side.BUY]:
-                self.cancel(order, reason, now)
-            self._refuse_unfit_requotes(now)
+        """Cancel the open buys that a halt, a loss pause or a pause bars, as a resting one would go on filling."""
+        halts, paused = self.gate.halts, self.gate.pauses.by_name
+        if not (halts or self.gate.loss_pause or paused):
+            return
+        for order in [order for order in self.ledger.open_orders.values() if order.side is Side.BUY]:
+            if halts:
+                self.cancel(order, f"{next(iter(halts))} is set", now)
+            elif self.gate.loss_pause:
+                self.cancel(order, "a loss limit is passed", now)
+            elif order.strategy in paused:
+                self.cancel(order, "its strategy is paused", now)
+        self._refuse_unfit_requotes(now)
 
     def _refuse_unfit_requotes(self, now: float) -> None:
         """Refuse the signals that wait for a turn and may no longer go, so that lifting a halt places none."""

@@ -5,6 +5,7 @@ from typing import Literal
 from pm_engine.engine.events import AdoptShares
 from pm_engine.engine.operator import exits, orders
 from pm_engine.engine.operator.adoption import adopt
+from pm_engine.engine.operator.pausing import forgive, pause, resume
 from pm_engine.engine.records.halts import Cause, EntryBan, HaltKind
 from pm_engine.engine.records.instructions import (
     Act,
@@ -12,9 +13,11 @@ from pm_engine.engine.records.instructions import (
     ExitPosition,
     Instruction,
     LiftHalt,
+    PauseStrategy,
     PlaceOrder,
     Redeem,
     Resolve,
+    ResumeStrategy,
     SetHalt,
     TakeBackExit,
 )
@@ -24,7 +27,7 @@ from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import Order, Signal
 from pm_engine.engine.records.reports import OrderMoved
 from pm_engine.engine.records.stops import StopRule
-from pm_engine.engine.shard_messages import ForgiveFailures, HoldBack, ShowQuotesAgain
+from pm_engine.engine.shard_messages import ShowQuotesAgain
 from pm_engine.engine.trading.routing import take_shard_output
 from pm_engine.engine.trading.state import TradingState
 
@@ -74,6 +77,12 @@ def _carry_out(
         case LiftHalt(kind):
             what = f"lift {kind}"
             done, result = _resume(state, kind, who, now)
+        case PauseStrategy(strategy):
+            what = f"pause {strategy}"
+            done, result = pause(state, strategy, who, now)
+        case ResumeStrategy(strategy):
+            what = f"resume {strategy}"
+            done, result = resume(state, strategy, now)
         case Redeem():
             what = _describe(instruction)
             done, result = _redeem(state, instruction)
@@ -114,8 +123,10 @@ def _resume(state: TradingState, kind: HaltKind, who: str, now: float) -> tuple[
         result = f"Your {kind} is lifted, but it also holds as {halt.cause}. Resume again to lift that."
     if kind is not HaltKind.DRAIN:
         return done, result
-    if forgiven := _forgive(state, now):
-        done, result = True, f"{result} {forgiven}"
+    if forgiven := forgive(state, now):
+        done, result = True, " ".join([result, *forgiven])
+    if paused := state.gate.pauses.by_name:
+        result += f" These stay paused until each is resumed by name: {', '.join(paused)}."
     if bans.count and undoes_own_halt:
         result += f" Outcomes that were exited and are not bought until you resume again: {bans.count}."
     elif bans.count:
@@ -123,20 +134,6 @@ def _resume(state: TradingState, kind: HaltKind, who: str, now: float) -> tuple[
         bans.lift_all(f"{who} asked", now)
         state.shard.receive(ShowQuotesAgain(), now)
     return done, result
-
-
-def _forgive(state: TradingState, now: float) -> str:
-    """Lets failed strategies buy again and held ones run, and says which they were."""
-    failed = sorted(state.shard.status().counters.failed.items())
-    state.shard.receive(ForgiveFailures(), now)
-    held = sorted(state.holds.names)
-    state.holds.release_all()
-    state.shard.receive(HoldBack(state.holds.names), now)
-    told = [f"{name} is no longer held back." for name in held]
-    for name, count in failed:
-        events = "1 event" if count == 1 else f"{count} events"
-        told.append(f"The failure of {name} in {events} is forgiven, so it may buy there again.")
-    return " ".join(told)
 
 
 def _describe(request: Redeem) -> str:

@@ -79,6 +79,12 @@ class Ledger:
     def unrealized(self) -> int:
         return sum(position.unrealized for position in self.positions.values())
 
+    def unrealized_by_strategy(self) -> Counter[str]:
+        sums: Counter[str] = Counter()
+        for position in self.positions.values():
+            sums[position.strategy] += position.unrealized
+        return sums
+
     @property
     def unsettled(self) -> list[Fill]:
         return [fill for fill in self.unconfirmed.values() if fill.settlement is TradeStatus.MATCHED]

@@ -14,6 +14,7 @@ from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.quotes import QuoteCounts
 from pm_engine.engine.records.rates import RateTier
 from pm_engine.engine.records.risk import Limits
+from pm_engine.engine.records.strategy_status import StrategyStatus
 from pm_engine.engine.records.troubles import Activity, InputStatus, Trouble
 
 BOUNDS_SECONDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -111,6 +112,7 @@ class HealthSnapshot:
     evidence_gaps: Mapping[Feed, int]  # the times that each may have missed something: books, our orders or trades
     listings_read_at: float  # when the last whole reading of them ended, or else the start
     delivery_failures: Mapping[str, int]  # by each destination of alerts that has been tried
+    strategies: Sequence[StrategyStatus]
     funnel: Mapping[str, int]
     counts: Mapping[str, int]
     commits: int

@@ -24,6 +24,18 @@ class LiftHalt:
 
 
 @attrs.frozen
+class PauseStrategy:
+    strategy: str
+
+
+@attrs.frozen
+class ResumeStrategy:
+    """End one strategy's pause, and forgive its failures."""
+
+    strategy: str
+
+
+@attrs.frozen
 class Resolve:
     """Decide an unknown order by hand. It cannot be declared filled, since only the venue's trades are booked.
 
@@ -103,7 +115,18 @@ class Adopt:
 
 
 # `Adopt` is not among these, as it first needs a reading of the wallet.
-Instruction: TypeAlias = SetHalt | LiftHalt | Resolve | Redeem | ExitPosition | TakeBackExit | PlaceOrder | CancelOrders
+Instruction: TypeAlias = (
+    SetHalt
+    | LiftHalt
+    | PauseStrategy
+    | ResumeStrategy
+    | Resolve
+    | Redeem
+    | ExitPosition
+    | TakeBackExit
+    | PlaceOrder
+    | CancelOrders
+)
 
 
 @attrs.frozen

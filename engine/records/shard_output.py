@@ -13,6 +13,7 @@ from pm_engine.engine.records.paper import RewardSample
 from pm_engine.engine.records.reports import OrderMoved, OrderTraded
 from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import Noted, Skipped, StrategyState
+from pm_engine.engine.records.strategy_status import StrategyTally
 
 UNFOLLOWED = "its market is no longer followed"  # a reason for passing over a fill, or an intent
 
@@ -72,7 +73,7 @@ ShardOutput: TypeAlias = (
 
 @attrs.frozen
 class ShardCounters:
-    funnel: Mapping[str, int] = attrs.Factory(dict)
+    tallies: Mapping[str, StrategyTally] = attrs.Factory(dict)  # by strategy
     counts: Mapping[str, int] = attrs.Factory(dict)
     stops: int = 0
     outage_since: float | None = None  # since when some books have had no socket

@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from pm_engine.engine.journal import Journal
-from pm_engine.engine.records.halts import Cause, Halt, HaltCause, HaltKind
+from pm_engine.engine.records.halts import Cause, Halt, HaltCause, HaltKind, Pauses
 from pm_engine.engine.records.orders import OrderSpec, Side
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.reports import Restricted
+from pm_engine.engine.risk.pauses import PausedStrategies
 
 BLOCKS = {  # the sides that each halt bars
     HaltKind.LIFECYCLE: {Side.BUY, Side.SELL},
@@ -27,6 +28,7 @@ class OrderKind(NamedTuple):
 
     side: Side
     post_only: bool
+    strategy: str = ""
 
 
 TAKING_SELL = OrderKind(Side.SELL, post_only=False)
@@ -34,8 +36,9 @@ ENTRY = OrderKind(Side.BUY, post_only=True)  # one that takes no liquidity, as a
 
 
 class OrderGate:
-    def __init__(self, journal: Journal, halts: Iterable[Halt], causes: Iterable[HaltCause]) -> None:
+    def __init__(self, journal: Journal, halts: Iterable[Halt], causes: Iterable[HaltCause], pauses: Pauses) -> None:
         self.halts = {halt.kind: halt for halt in halts}
+        self.pauses = PausedStrategies(journal, pauses)
         self.stopping = False
         self.account_known_until = math.inf  # live, each reconciliation extends this and a lost feed ends it
         self.history_unread = False  # a new store has yet to learn whether another has traded the wallet
@@ -96,6 +99,8 @@ class OrderGate:
     def check(self, order_spec: OrderSpec | OrderKind, now: float) -> Refusal | None:
         if refusal := self.check_halts(order_spec.side):
             return refusal
+        if order_spec.strategy in self.pauses.by_name and order_spec.side is Side.BUY:
+            return self.pauses.refusal(order_spec.strategy)
         if order_spec.side is Side.BUY and self.loss_pause:
             return Refusal(Reason.LOSS_PAUSE, f"at the quotes of the moment, {self.loss_pause}")
         if self._restriction:

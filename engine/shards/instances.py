@@ -136,8 +136,9 @@ class Instances:
         for name in sorted(changed & self._specs.keys()):
             self._remake(name)
 
-    def forgive(self) -> None:
-        for instance in [each for each in self if each.proposer in self._services.failed]:
+    def forgive(self, strategy: str | None) -> None:
+        failed = self._services.failed
+        for instance in [each for each in self if each.proposer in failed and strategy in (None, each.name)]:
             instance.forgive()
             self._begin_again(instance)
 

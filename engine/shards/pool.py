@@ -25,6 +25,7 @@ from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.shard_output import UNFOLLOWED, ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopProgress, StopRule
 from pm_engine.engine.records.strategies import ALL_EVENTS, StrategyState
+from pm_engine.engine.records.strategy_status import total_tallies
 from pm_engine.engine.shard_messages import (
     DeclareInputs,
     EndExit,
@@ -254,7 +255,7 @@ class ShardPool:
         """The worker has died. Queue all that the next one must be told."""
         dead = self.remotes[number]
         status, counters = dead.status, dead.status.counters
-        self._counters_of_dead = _total([self._counters_of_dead, ShardCounters(counters.funnel, counters.counts)])
+        self._counters_of_dead = _total([self._counters_of_dead, ShardCounters(counters.tallies, counters.counts)])
         dead.unsent, dead.unanswered, dead.up, dead.quotes, dead.bids = [], 0, False, {}, {}
         dead.stops_changing = {}
         dead.status = ShardStatus(
@@ -376,13 +377,12 @@ class ShardPool:
 
 
 def _total(parts: Sequence[ShardCounters]) -> ShardCounters:
-    funnel, counts, failed = Counter[str](), Counter[str](), Counter[str]()
+    counts, failed = Counter[str](), Counter[str]()
     for part in parts:
-        funnel.update(part.funnel)
         counts.update(part.counts)
         failed.update(part.failed)
     return ShardCounters(
-        funnel,
+        total_tallies(part.tallies for part in parts),
         counts,
         stops=sum(part.stops for part in parts),
         outage_since=min((part.outage_since for part in parts if part.outage_since is not None), default=None),

@@ -44,6 +44,7 @@ from pm_engine.engine.records.paper import PaperRules, RewardSample
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.shard_output import Closure, ShardCounters, ShardOutput
 from pm_engine.engine.records.stops import StopRule
+from pm_engine.engine.records.strategy_status import total_tallies
 from pm_engine.engine.shard_messages import (
     DeclareInputs,
     EndExit,
@@ -73,9 +74,8 @@ from pm_engine.engine.shards.feed import ShardFeed
 from pm_engine.engine.shards.inputs import InputDelivery
 from pm_engine.engine.shards.instances import Instances
 from pm_engine.engine.stops.stops import Stops
-from pm_engine.engine.strategy.driver import StrategyDriver
+from pm_engine.engine.strategy.driver import Stopwatch, StrategyDriver
 from pm_engine.engine.strategy.instance import OutcomeBinding, ShardServices
-from pm_engine.engine.strategy.intents import storable
 from pm_engine.engine.strategy.notes import NoteLog
 from pm_engine.engine.strategy.notifier import StrategyNotifier
 from pm_engine.engine.strategy.running_hook import blank_mark
@@ -104,14 +104,20 @@ class Shard:
     caught_up, blind = True, False
 
     def __init__(
-        self, specs: Sequence[StrategySpec], paper: PaperRules, run: int, now: float, mark: memoryview | None = None
+        self,
+        specs: Sequence[StrategySpec],
+        paper: PaperRules,
+        run: int,
+        now: float,
+        mark: memoryview | None = None,
+        stopwatch: Stopwatch | None = None,
     ) -> None:
-        """`mark` is the memory in which it notes the hook that is running."""
+        """`mark` is the memory in which it notes the hook that is running. With a `stopwatch`, it times its hooks."""
         self.output: list[ShardOutput] = []
         self.asked_books: Mapping[str, BookSnapshot] | None = None
         self.state = ShardState(now, on_paper=paper.in_use)
         self.books = Books(self._book_touched, self._bulletin)
-        self.driver = StrategyDriver()
+        self.driver = StrategyDriver(stopwatch)
         self.counts: Counter[str] = Counter()
         self.frames = 0
         self.ticked_at = now
@@ -172,10 +178,9 @@ class Shard:
 
     def status(self) -> ShardStatus:
         health, driver = self.books.health, self.driver
-        skips = {f"skipped: {storable(reason)}": count for reason, count in self._services.skips.counts.items()}
         late: dict[str, int] = {Count.LATE_TRADES: self.stops.late_trades} if self.stops.late_trades else {}
         counters = ShardCounters(
-            {"evaluations": driver.evaluations, **skips},
+            total_tallies([self._services.tallies]),
             {Count.FRAMES: self.frames, **health.counts, **self.counts, **driver.counts, **late},
             stops=len(self.stops.active_stops),
             outage_since=health.outage_since,
@@ -282,8 +287,8 @@ class Shard:
                 self._instances.set_params(params)
             case HoldBack(strategies):
                 self._instances.hold_back(strategies)
-            case ForgiveFailures():
-                self._instances.forgive()
+            case ForgiveFailures(strategy):
+                self._instances.forgive(strategy)
             case StoreSkips():
                 self._services.skips.store_oldest()
             case BooksAsked(_, token_ids):

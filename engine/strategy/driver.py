@@ -17,7 +17,7 @@ backtest no time passes between hooks, so there the order never changes.
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from pm_engine.engine.records.measures import Count
 from pm_engine.engine.strategy.base import HOOKS
@@ -31,6 +31,9 @@ MAX_WAITING_INPUT_CALLS = 100_000  # of one input, which many instances may hear
 STARVED_SECONDS = 0.25
 BEHIND_SECONDS = 5  # a hook whose calls wait this long is reported
 
+# Gives seconds from any fixed moment. Its readings only measure hooks: no decision rests on them.
+Stopwatch: TypeAlias = Callable[[], float]
+
 
 class _Call(NamedTuple):
     instance: Instance
@@ -41,7 +44,8 @@ class _Call(NamedTuple):
 
 
 class StrategyDriver:
-    def __init__(self) -> None:
+    def __init__(self, stopwatch: Stopwatch | None = None) -> None:
+        self._stopwatch = stopwatch
         self.counts: Counter[str] = Counter()
         self.evaluations = 0  # calls of on_market
         self.last_call: tuple[Instance, str] | None = None
@@ -161,6 +165,7 @@ class StrategyDriver:
                 return True
             instance.changed.clear()
             self.evaluations += 1
+            instance.tally.evaluations += 1
         else:
             self._queued -= 1
             self._served[hook] += 1
@@ -168,7 +173,12 @@ class StrategyDriver:
         if not instance.retired:
             self.last_call = instance, hook
             self._called[instance] = None
-            instance.call(hook, changed, arguments)
+            if stopwatch := self._stopwatch:
+                began = stopwatch()
+                instance.call(hook, changed, arguments)
+                instance.tally.note_call(hook, stopwatch() - began)
+            else:
+                instance.call(hook, changed, arguments)
         if backlog:
             backlog.waiting_calls -= 1
         if then:

@@ -8,9 +8,17 @@ from pm_engine.engine.strategy.state import StateError
 
 
 def failure_alert(strategy: str, where: str, error: BaseException, advice: str, now: float) -> Alert:
-    place = error.place if isinstance(error, StateError) and error.place else place_of(error)
-    fault = f"{strategy} failed in {where}{place}: {type(error).__name__}"
+    fault = f"{strategy} failed in {_fault(where, error)}"
     return Alert(AlertCode.STRATEGY_FAILED, f"{fault}: {storable(str(error))}. {advice}", now, subject=fault)
+
+
+def describe_error(where: str, error: BaseException) -> str:
+    return f"In {_fault(where, error)}: {storable(str(error))}"
+
+
+def _fault(where: str, error: BaseException) -> str:
+    place = error.place if isinstance(error, StateError) and error.place else place_of(error)
+    return f"{where}{place}: {type(error).__name__}"
 
 
 def place_of(error: BaseException) -> str:

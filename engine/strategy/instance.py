@@ -19,6 +19,7 @@ What must hold:
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import attrs
@@ -29,9 +30,10 @@ from pm_engine.engine.records.markets import Event
 from pm_engine.engine.records.shard_output import UNFOLLOWED, ShardOutput
 from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.records.strategies import ALL_EVENTS, Noted, StrategyState
+from pm_engine.engine.records.strategy_status import StrategyTally
 from pm_engine.engine.strategy.base import Strategy, overridden_hooks
 from pm_engine.engine.strategy.context import Context, ContextState, EventView
-from pm_engine.engine.strategy.failures import failure_alert
+from pm_engine.engine.strategy.failures import describe_error, failure_alert
 from pm_engine.engine.strategy.intents import (
     Buy,
     Cancel,
@@ -85,6 +87,7 @@ class ShardServices:
     timers: Timers["Instance"] = attrs.Factory(Timers)
     # Those that raised an error, and may not buy, each with the alert of its first.
     failed: dict["Proposer[OutcomeBinding]", Alert] = attrs.Factory(dict)
+    tallies: defaultdict[str, StrategyTally] = attrs.Factory(lambda: defaultdict(StrategyTally))  # by strategy
     held_back: set[str] = attrs.Factory(set)  # the strategies that hung or crashed, none of whose code may run
 
 
@@ -108,6 +111,7 @@ class Instance:
         """`event` is None for a portfolio strategy. With no `state`, it runs no code, and is there only for stops."""
         self.name = spec.name
         self.shard_state = services.state
+        self.tally = services.tallies[spec.name]
         self.bindings: dict[str, OutcomeBinding] = {}  # by token
         self.changed: dict[Outcome, None] = {}  # since the last on_market
         self.depth = False  # whether on_market is called for a change at any level
@@ -278,12 +282,13 @@ class Instance:
         try:
             self._carry_out(intent, hook)
         except ReleasedError:
-            self._services.skips.counts[UNFOLLOWED] += 1
+            self.tally.skips[UNFOLLOWED] += 1
 
     def _carry_out(self, intent: object, hook: str) -> None:
         match intent:
             case Skip(outcome, reason):
-                self._services.skips.skip(self.proposer.binding_of(outcome), str(reason), self.shard_state.now)
+                binding = self.proposer.binding_of(outcome)
+                self._services.skips.skip(binding, str(reason), self.tally.skips, self.shard_state.now)
             case Buy() | Sell() | Cancel() | Replace() | Quotes() | Together() | Split() | Merge() | Convert():
                 self.proposer.carry_out(intent, hook)
             case Stop() | Exit():
@@ -336,6 +341,7 @@ class Instance:
     def _fail(self, where: str, error: BaseException) -> None:
         """Mark the instance as failed and raising, cancel its buys and resting sells, and alert the operator."""
         self._raising.add(where)
+        self.tally.note_error(describe_error(where, error), self.shard_state.now)
         for binding in self.bindings.values():
             self.proposer.cancel_buys(binding, "the strategy raised an error")
             self.proposer.cancel_offers_if_raising(binding)

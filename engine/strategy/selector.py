@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.markets import Event
-from pm_engine.engine.strategy.failures import failure_alert
+from pm_engine.engine.records.strategy_status import StrategyTally
+from pm_engine.engine.strategy.failures import describe_error, failure_alert
 from pm_engine.engine.strategy.running_hook import HOOK_NUMBERS, SELECT, mark_of
 from pm_engine.engine.strategy.spec import StrategySpec
 
@@ -17,6 +18,7 @@ class Selector:
         """`running` is the memory in which it marks that the strategy's code runs."""
         self.chosen: frozenset[str] = frozenset()  # event ids
         self.failure: Alert | None = None  # of the last choice
+        self.tally = StrategyTally()
         self._running = running
         self.remake(spec)
 
@@ -44,6 +46,7 @@ class Selector:
                 raise TypeError(f"select must return events that it was given, not {reprlib.repr(strange[0])}")
         except (Exception, SystemExit) as error:
             spec.on_error(error, SELECT)
+            self.tally.note_error(describe_error(SELECT, error), now)
             advice = "It goes on with the events that it chose before."
             self.failure = failure_alert(spec.name, SELECT, error, advice, now)
             return self.failure

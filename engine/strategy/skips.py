@@ -12,19 +12,18 @@ from pm_engine.engine.records.strategies import Skipped
 from pm_engine.engine.strategy.intents import storable
 from pm_engine.engine.strategy.proposer import Binding
 
-MAX_SKIP_REASONS = 100  # further ones are counted together
+MAX_SKIP_REASONS = 100  # of one strategy; further ones are counted together
 STORE_SKIP_SECONDS = 5
 ROWS_A_TURN = 200
 
 
 class SkipLog:
     def __init__(self, output: list[ShardOutput]) -> None:
-        self.counts: Counter[str] = Counter()  # by reason
         self._output = output
         self._unstored: dict[Binding, tuple[str, float]] = {}  # the latest reason and time, longest waiting first
 
-    def skip(self, binding: Binding, reason: str, now: float) -> None:
-        skips = self.counts
+    def skip(self, binding: Binding, reason: str, skips: Counter[str], now: float) -> None:
+        """`skips` are its strategy's counts, by reason."""
         if reason in skips or len(skips) < MAX_SKIP_REASONS:
             skips[reason] += 1
         else:

@@ -11,6 +11,7 @@ strategies that follow wallets get only the markets with a lease or with money i
 """
 
 from collections.abc import Iterable, Sequence
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 import attrs
@@ -19,7 +20,7 @@ from pm_engine.engine.execution.held_signals import HeldSignals
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.ledger import Ledger
-from pm_engine.engine.records.markets import Event, Market
+from pm_engine.engine.records.markets import Event, Market, matches
 from pm_engine.engine.records.orders import OPERATOR, Lineage
 from pm_engine.engine.records.strategies import StrategyState
 from pm_engine.engine.records.universe import UniverseFilter
@@ -30,11 +31,22 @@ from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.trading.inputs import InputRouter
 
 
+class Reach(IntEnum):
+    """How far an event gets towards being followed by a strategy. Each value is the last test that it passes."""
+
+    NOTHING = auto()
+    UNIVERSE = auto()
+    TAGS = auto()
+    FILTERS = auto()
+    CHOSEN = auto()
+
+
 class Followed(NamedTuple):
     """What the shards were last told of an event."""
 
     event: Event  # with the markets that they have
     strategies: frozenset[str]
+    buyers: frozenset[str]  # those of them that may buy
 
 
 @attrs.define(kw_only=True)
@@ -51,6 +63,7 @@ class Following:
     followed: dict[str, Followed] = attrs.Factory(dict)  # by event
     outside: set[str] = attrs.Factory(set)  # the listed events that the universe does not name, or no longer does
     leases: dict[str, dict[str, set[str]]] = attrs.Factory(dict)  # by event and market, the strategies
+    reach: dict[str, Reach] = attrs.Factory(dict)  # by strategy, the furthest of any event in this run
     select_due: bool = False  # something has changed that `select` has not seen
     _states: dict[str, dict[str, str]] = attrs.Factory(dict)  # `ctx.state` by event and strategy, for those who join
 
@@ -115,6 +128,8 @@ class Following:
         in_universe = self.in_universe(event, now)
         leases = self.leases.get(event_id, {})
         buyers = {spec.name for spec in self.specs if in_universe and self._takes(spec, event)}.union(*leases.values())
+        if in_universe:
+            self._note_reach(event, buyers)
         strategies = buyers.union(owners)
         if len(buyers) < len(self.specs) or not in_universe or self.ledger.strategy_exposure[OPERATOR]:
             stakes = self._stakes_in(event)
@@ -127,7 +142,7 @@ class Following:
         if not strategies:
             self._unfollow(event_id, now)
             return
-        self.followed[event_id] = Followed(listing.event, frozenset(strategies))
+        self.followed[event_id] = Followed(listing.event, frozenset(strategies), frozenset(buyers))
         states = dict(self._states.get(event_id, {}))
         self.shard.receive(FollowEvent(listing, states, frozenset(strategies), frozenset(buyers)), now)
         for strategy in sorted(strategies - before.strategies if before else strategies):
@@ -144,6 +159,16 @@ class Following:
     def _takes(self, spec: StrategySpec, event: Event) -> bool:
         selector = self.selectors.get(spec.name)
         return (selector is None or event.id in selector.chosen) and spec.wants(event)
+
+    def _note_reach(self, event: Event, buyers: set[str]) -> None:
+        for spec in self.specs:
+            if spec.name in buyers:
+                self.reach[spec.name] = Reach.CHOSEN
+            elif (before := self.reach.get(spec.name, Reach.UNIVERSE)) < Reach.FILTERS:
+                if matches(event, spec.tags, ()):
+                    self.reach[spec.name] = Reach.FILTERS if spec.wants(event) else Reach.TAGS
+                else:
+                    self.reach[spec.name] = before
 
     def _stakes_in(self, event: Event) -> list[Lineage]:
         stakes: list[Lineage] = [fill for fill in self.ledger.unconfirmed.values() if fill.event_id == event.id]

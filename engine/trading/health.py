@@ -8,27 +8,32 @@ from pm_engine.engine.records.health import Feed, HealthSnapshot
 from pm_engine.engine.records.measures import Count, RunCounters
 from pm_engine.engine.trading.resume_effects import resume_effects
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.trading.strategy_status import funnels, strategy_statuses
 from pm_engine.engine.trading.troubles.summary import activity, troubles
 
 
-def run_counters(state: TradingState) -> RunCounters:
+def run_counters(state: TradingState, now: float) -> RunCounters:
     shards, manager = state.shard.status(), state.order_manager
     counts = Counter(shards.counters.counts)
     counts.update(state.counts)
     counts.update(state.operations.counts)
+    pooled = Counter(evaluations=0)
+    for funnel in funnels(state, shards.counters.tallies).values():
+        pooled.update(funnel)
     return RunCounters(
         books=shards.followed_books,
         trusted_books=shards.trusted_books,
-        funnel={"evaluations": 0, **shards.counters.funnel, **state.wallet_fills.funnel, **manager.admission.funnel},
+        funnel=dict(pooled),
         counts={Count.FRAMES: 0, **counts},
         marks={position.id: position.mark for position in state.ledger.positions.values()},
         open_profit_for_limits=manager.losses.open_profit(),
         quotes=manager.quote_watch.counts if manager.quote_watch.counts.wanted else None,
+        strategies=strategy_statuses(state, shards.counters, now),
     )
 
 
 def health(state: TradingState, now: float) -> HealthSnapshot:
-    manager, ledger, gate, counters = state.order_manager, state.ledger, state.gate, run_counters(state)
+    manager, ledger, gate, counters = state.order_manager, state.ledger, state.gate, run_counters(state, now)
     losses, holding = manager.losses.losses(), troubles(state, now)
     return HealthSnapshot(
         at=now,
@@ -74,6 +79,7 @@ def health(state: TradingState, now: float) -> HealthSnapshot:
         evidence_gaps=_evidence_gaps(state, counters),
         listings_read_at=state.listings_read_at,
         delivery_failures=dict(state.delivery_failures),
+        strategies=counters.strategies,
         funnel=counters.funnel,
         counts=counters.counts,
         commits=state.journal.commits,

@@ -4,7 +4,7 @@ A held strategy gets no instance, hook call or input. Its positions, state and s
 outlives a restart, and ends when the operator resumes or the strategy's file changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 
@@ -61,8 +61,8 @@ class HeldStrategies:
             )
             self._journal.alert(Alert(AlertCode.STRATEGY_HELD, text, now, subject=hold.strategy))
 
-    def release_all(self) -> None:
-        self._save(held=())
+    def release(self, names: Collection[str]) -> None:
+        self._save(held=tuple(hold for hold in self._state.held if hold.strategy not in names))
 
     def _save(self, **changes: object) -> None:
         if (state := attrs.evolve(self._state, **changes)) != self._state:  # type: ignore[arg-type]

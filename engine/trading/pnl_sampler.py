@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pm_engine.engine.amounts import micros
 from pm_engine.engine.journal import Journal
@@ -10,15 +10,20 @@ from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.ledger import Fill
 from pm_engine.engine.records.measures import MARKOUT_SECONDS, Markout, Sample
 from pm_engine.engine.records.reports import TradeStatus
+from pm_engine.engine.records.strategy_status import StrategySample
 from pm_engine.engine.shards.port import ShardPort
 
 SAMPLES_A_RUN, LONGEST_PAUSE_SECONDS = 500, 60  # so a short run is drawn in detail, and a long one stays small
 
 
 class PnlSampler:
-    def __init__(self, journal: Journal, ledger: Ledger, shard: ShardPort, now: float) -> None:
+    def __init__(
+        self, journal: Journal, ledger: Ledger, shard: ShardPort, strategies: Sequence[str], now: float
+    ) -> None:
         self._journal, self._ledger, self._shard = journal, ledger, shard
         self.trading = False  # before and after, no book is missed
+        self.by_strategy = True  # a backtest draws no curve for each
+        self._profits: dict[str, int | None] = dict.fromkeys(strategies)  # as they were last sampled
         self._began = now
         self._last = Sample(-math.inf, 0, 0, -1, -1)
         self._due: list[tuple[float, str, str, str, int]] = []
@@ -51,6 +56,16 @@ class PnlSampler:
         if self._sample_at(self._last.at) != self._last:
             self._last = self._sample_at(now)
             self._journal.save(self._last)
+            if self.by_strategy:
+                self._sample_strategies(now)
+
+    def _sample_strategies(self, now: float) -> None:
+        realized, unrealized = self._ledger.account.realized_by, self._ledger.unrealized_by_strategy()
+        for strategy in {**self._profits, **realized, **unrealized}:
+            profit = realized.get(strategy, 0) + unrealized[strategy]
+            if profit != self._profits.get(strategy):
+                self._profits[strategy] = profit
+                self._journal.save(StrategySample(strategy, now, profit))
 
     def _sample_at(self, at: float) -> Sample:
         return Sample(at, self._ledger.account.realized, self._ledger.unrealized, *self._coverage())

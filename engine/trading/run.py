@@ -70,6 +70,7 @@ def enter_phase(state: TradingState, entered: PhaseEntered, now: float) -> None:
 
 def reload_settings(state: TradingState, reloaded: SettingsReloaded, now: float) -> None:
     state.order_manager.admission.limits = reloaded.limits
+    state.order_manager.admission.funnels.details.clear()
     show_account(state, now)
     state.shard.receive(SetParams(reloaded.params), now)
     for spec in state.config.strategies:
@@ -86,6 +87,7 @@ def reload_settings(state: TradingState, reloaded: SettingsReloaded, now: float)
 
 def begin_replay(state: TradingState, now: float, *, warm: bool) -> None:
     state.replaying = True
+    state.pnl_sampler.by_strategy = False
     state.relisting = warm
     state.shard.receive(ForgetPast(), now)
     state.wallet_fills.forget_unfinished()

@@ -24,6 +24,7 @@ from pm_engine.engine.shards.port import ShardPort
 from pm_engine.engine.strategy.running_hook import blank_mark
 from pm_engine.engine.strategy.selector import Selector
 from pm_engine.engine.trading.following import Following
+from pm_engine.engine.trading.funnel_window import FunnelWindow
 from pm_engine.engine.trading.holds import HeldStrategies
 from pm_engine.engine.trading.input_health import InputHealth
 from pm_engine.engine.trading.inputs import InputRouter
@@ -64,7 +65,7 @@ class TradingState:
         else:
             set_paper_cash(self.ledger, config.paper_cash, now)
         self.rewards = RewardTally(journal, recovered.reward_estimate)
-        self.pnl_sampler = PnlSampler(journal, self.ledger, shard, now)
+        self.pnl_sampler = PnlSampler(journal, self.ledger, shard, [spec.name for spec in config.strategies], now)
         self.holds = HeldStrategies(journal, recovered.holds)
         self.inputs = InputRouter(config.strategies, shard)
         mark = config.mark or blank_mark()
@@ -101,6 +102,7 @@ class TradingState:
         self.delivery_failures: Counter[str] = Counter()  # by each destination of alerts that has been tried
         self.slow_hook_at = -math.inf  # when the last one ended
         self.counts: Counter[str] = Counter()
+        self.funnel_window = FunnelWindow(now)
         self.timings = Timings()
         self.deepest_queues: dict[str, int] = {}
 

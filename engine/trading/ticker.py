@@ -19,6 +19,7 @@ from pm_engine.engine.trading.health import run_counters
 from pm_engine.engine.trading.listings import next_lapse
 from pm_engine.engine.trading.routing import take_shard_output
 from pm_engine.engine.trading.state import TradingState
+from pm_engine.engine.trading.strategy_status import funnels
 from pm_engine.engine.trading.troubles.raised import forget_ended
 from pm_engine.engine.util.timed import NEVER, NEXT_TICK, TimedPart, TimedParts, after_changes
 
@@ -68,6 +69,8 @@ class Ticker:
         self._parts.run(now)
         if not state.replaying:
             forget_ended(state, now)
+            if now >= state.funnel_window.due:
+                state.funnel_window.note(funnels(state, state.shard.status().counters.tallies), now)
             if now - self._saved_at >= SAVE_COUNTERS_SECONDS:
                 self.save_counters(now)
             state.shard.receive(StoreSkips(), now)
@@ -102,7 +105,7 @@ class Ticker:
         return at if at == calls_at else None
 
     def save_counters(self, now: float) -> None:
-        if (counters := run_counters(self._state)) != self._saved_counters:
+        if (counters := run_counters(self._state, now)) != self._saved_counters:
             self._saved_counters, self._saved_at = counters, now
             self._state.journal.save(counters)
 

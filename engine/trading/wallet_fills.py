@@ -16,7 +16,7 @@ What must hold:
 """
 
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 
 import attrs
@@ -27,6 +27,7 @@ from pm_engine.engine.records.markets import Listing
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.shard_output import UNFOLLOWED, FillHandled
 from pm_engine.engine.records.strategies import Skipped
+from pm_engine.engine.records.strategy_status import SKIPPED
 from pm_engine.engine.shard_messages import TellFill
 from pm_engine.engine.trading.following import Following
 from pm_engine.engine.trading.holds import HeldStrategies
@@ -69,7 +70,7 @@ class WalletFills:
         stored: Iterable[FillTold | FillsToldUpTo],
         now: float,
     ) -> None:
-        self.funnel: Counter[str] = Counter()
+        self.funnels: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by strategy
         self.heard_at: dict[tuple[str, str], float] = {}  # when the last new fill came, by strategy and input
         self._unlisted: dict[str, None] = {}  # the markets whose queued fills wait for a listing
         self._following = following
@@ -225,7 +226,7 @@ class WalletFills:
             return
         journal.save(FillTold(strategy, fill.id, fill.at))
         reason = f"a wallet's trade was passed over: {passed_over}"
-        self.funnel[f"skipped: {reason}"] += 1
+        self.funnels[strategy][SKIPPED + reason] += 1
         if self._reports.allows((strategy, fill.market_id, passed_over), now):
             listing = self._following.universe.listing_of(fill.token_id)
             market = listing and listing.event.market_of(fill.token_id)

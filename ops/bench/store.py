@@ -64,7 +64,7 @@ async def requote(folder: Path, mode: str, markets: int, orders: int) -> str:
         rig = await open_rig(folder, nursery, markets)
         with patch.object(SqliteStore, "commit", timed):
             async with rig.engine(Requoter(every=markets / 30), name="maker", mode=mode):
-                while (ended := rig.state.order_manager.admission.funnel["ended_unfilled"]) < orders:
+                while (ended := rig.core.snapshot.counters().funnel.get("ended_unfilled", 0)) < orders:
                     await trio.sleep(1)
         nursery.cancel_scope.cancel()
     tables = sorted(bytes_by_table(rig.file.data_dir).items(), key=lambda item: -item[1])

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from random import Random, SystemRandom
+from time import perf_counter
 
 import attrs
 import httpx
@@ -193,7 +194,9 @@ def build_engine(
     alone = settings.shards == 1 or not specs
     catalog = build_catalog(file, network)
     shard = (
-        Shard(specs, paper_rules(settings), recovered.run, start, mark) if alone else ShardPool(specs, settings.shards)
+        Shard(specs, paper_rules(settings), recovered.run, start, mark, perf_counter)
+        if alone
+        else ShardPool(specs, settings.shards)
     )
     venue: Venue | None = None
     account = session = None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
 from random import SystemRandom
+from time import perf_counter
 
 import attrs
 import trio
@@ -74,5 +75,5 @@ def work() -> None:
 def build_worker(
     file: SettingsFile, specs: Sequence[StrategySpec], run: int, clock: Clock, mark: memoryview | None = None
 ) -> WorkerDriver:
-    shard = Shard(specs, paper_rules(file.settings), run, clock(), mark)
+    shard = Shard(specs, paper_rules(file.settings), run, clock(), mark, perf_counter)
     return WorkerDriver(ShardWorker(shard, recording=file.settings.history.record), clock)

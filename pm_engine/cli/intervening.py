@@ -28,17 +28,35 @@ def halt(config: Path) -> None:
 
 
 @section.command()
-@click.argument("halt", default="Drain")
+@click.argument("strategy")
 @with_config
-def resume(halt: str, config: Path) -> int:
-    """Lift a halt.
+def pause(strategy: str, config: Path) -> int:
+    """Stop one strategy's entries and cancel its resting ones.
 
-    Name it as `status` does. The default is Drain, which also lets strategies buy again where they raised an error,
-    and what you have exited.
+    Its exits and stops go on. The pause outlives a restart, until `resume --strategy STRATEGY`.
     """
-    from pm_engine.commands.acts import lift_halt
+    from pm_engine.commands.acts import pause_strategy
 
-    return 0 if lift_halt(config, halt) else 1
+    return 0 if pause_strategy(config, strategy) else 1
+
+
+@section.command()
+@click.argument("halt", required=False)
+@click.option("--strategy", metavar="NAME", help="End this strategy's pause and forgive its errors, and lift no halt.")
+@with_config
+def resume(halt: str | None, strategy: str | None, config: Path) -> int:
+    """Lift a halt, or resume one strategy.
+
+    Name the halt as `status` does. The default is Drain, which also lets strategies buy again where they raised an
+    error, and what you have exited.
+    """
+    from pm_engine.commands.acts import lift_halt, resume_strategy
+
+    if strategy is None:
+        return 0 if lift_halt(config, "Drain" if halt is None else halt) else 1
+    if halt:
+        raise click.UsageError("name a halt or give --strategy, not both.")
+    return 0 if resume_strategy(config, strategy) else 1
 
 
 @section.command("exit")

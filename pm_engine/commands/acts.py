@@ -12,7 +12,16 @@ from pm_engine.commands.status import status_of
 from pm_engine.config.settings_file import SettingsFile, read_settings
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.halts import HaltKind
-from pm_engine.engine.records.instructions import Act, ExitPosition, Instruction, LiftHalt, Resolve, SetHalt
+from pm_engine.engine.records.instructions import (
+    Act,
+    ExitPosition,
+    Instruction,
+    LiftHalt,
+    PauseStrategy,
+    Resolve,
+    ResumeStrategy,
+    SetHalt,
+)
 from pm_engine.formatting.display import counted, printable, sellable, table
 
 SHORTEST_PREFIX = 4
@@ -26,6 +35,8 @@ def set_halt(config: Path, name: str) -> None:
 def lift_halt(config: Path, name: str) -> bool:
     """False if it lifted nothing while another halt holds, which is likely the one that was meant."""
     if (kind := {kind.lower(): kind for kind in HaltKind}.get(name.lower())) is None:
+        if name in _strategy_names(read_settings(config)):
+            raise RefusedError(f"{name} is a strategy. Use `pm-engine resume --strategy {name}`.")
         raise RefusedError(f"there is no halt called {name}. The halts are {', '.join(HaltKind)}.")
     lifted = _act(config, LiftHalt(kind))
     if lifted and kind is HaltKind.KILL_SWITCH:
@@ -34,6 +45,24 @@ def lift_halt(config: Path, name: str) -> bool:
     for other in others:
         print(f"To lift {other}, name it: pm-engine resume {other}")
     return not others
+
+
+def pause_strategy(config: Path, name: str) -> bool:
+    """Whether it is now paused. A running engine checks the name itself, as the file may have changed since."""
+    file = read_settings(config)
+    if not engine_runs_in(file.data_dir) and name not in (names := _strategy_names(file)):
+        raise RefusedError(f"no strategy is called {printable(name)}. There are {', '.join(names) or 'none'}.")
+    return _act(config, PauseStrategy(name)) or name in status_of(file)["paused"]
+
+
+def resume_strategy(config: Path, name: str) -> bool:
+    return _act(config, ResumeStrategy(name))
+
+
+def _strategy_names(file: SettingsFile) -> list[str]:
+    from pm_engine.config.loader import default_name
+
+    return [table.name or default_name(table.use) for table in file.settings.strategy]
 
 
 def resolve_order(config: Path, order_id: str, outcome: str) -> bool:

@@ -83,7 +83,7 @@ def load_strategy(
 def read_source(table: StrategyTable, origin: Origin, text: bytes | None = None) -> tuple[str, bytes | None]:
     """The default name of the strategy that a table names, and its file's text, or None for a built-in."""
     if not split_use(table.use)[0].lower().endswith(".py"):
-        if (name := table.use.strip().lower()) not in built_ins():
+        if (name := default_name(table.use)) not in built_ins():
             choices = f'{", ".join(sorted(built_ins()))}, or a file and class such as "dip.py:BuyTheDip"'
             raise RefusedError(f"{origin.use} names no built-in strategy. Use {choices}.")
         return name, None
@@ -91,9 +91,15 @@ def read_source(table: StrategyTable, origin: Origin, text: bytes | None = None)
     if text is None and not path.is_file():
         raise RefusedError(f"{origin.use} names {path}, which does not exist. Paths start at {origin.folder_name}.")
     try:
-        return path.stem, path.read_bytes() if text is None else text
+        return default_name(table.use), path.read_bytes() if text is None else text
     except OSError as error:
         raise RefusedError(f"{origin.use} names {path}, which cannot be read: {error.strerror}.") from None
+
+
+def default_name(use: str) -> str:
+    """The name of a strategy whose table gives none: that of its file, or of the built-in."""
+    file = split_use(use)[0]
+    return Path(file).stem if file.lower().endswith(".py") else use.strip().lower()
 
 
 def split_use(use: str) -> tuple[str, str]:
@@ -123,7 +129,7 @@ def _entry_points(search_path: tuple[str, ...]) -> tuple[importlib.metadata.Entr
 def spec_of(
     strategy: type[Strategy],
     table: StrategyTable,
-    default_name: str,
+    name: str,
     maker: Callable[[Mapping[str, Any]], Callable[[], Strategy]],
     *,
     tried: bool = False,
@@ -133,7 +139,7 @@ def spec_of(
     _check_scope_and_select(strategy)
     make = maker(table.params)
     return StrategySpec(
-        table.name or default_name,
+        table.name or name,
         make,
         inputs={} if tried else read_inputs(make()),  # a worker is told them
         scope=strategy.scope,

@@ -109,7 +109,7 @@ def replay(folder, seed, size):
         for at, entry in history(seed):
             loop.submit(entry, at)
     assert core._state.ledger.account.fills > 30
-    assert core._state.order_manager.admission.funnel["max_total"] > 0
+    assert core.snapshot.counters().funnel["max_total"] > 0
     assert core.snapshot.counters().counts.keys() >= {"splits", "merges"}
     assert not size or all(shard.driver.evaluations for shard in pool.shards)
     return read_digest(folder / str(size))

@@ -26,7 +26,7 @@ export function limits() {
 }
 
 /** A full budget only pauses buying. A loss at its limit sets a halt. */
-function gauge(name, setting, used, limit, whenFull = "warn") {
+export function gauge(name, setting, used, limit, whenFull = "warn") {
   const part = used / limit;
   const amounts = h(
     "span",

@@ -8,7 +8,7 @@ import { polled } from "../engine/polled.js";
 import { choose, state, view } from "../engine/state.js";
 import { totalIncome } from "./cash.js";
 
-const RANGES = [
+export const RANGES = [
   [3600, "1 h"],
   [86400, "24 h"],
   [604800, "7 d"],
