@@ -20,8 +20,8 @@ def _array(columns: str, rows: str) -> str:
     return f"select json_group_array(json_object({pairs})) from ({rows})"
 
 
-def _latest(table: str, condition: str = "1") -> str:
-    newest = f"select rowid from {table} where {condition} order by rowid desc limit {LATEST_ROWS}"
+def _latest(table: str, condition: str = "1", rows: int = LATEST_ROWS) -> str:
+    newest = f"select rowid from {table} where {condition} order by rowid desc limit {rows}"
     return f"select * from {table} where rowid in ({newest}) order by rowid"
 
 
@@ -33,6 +33,11 @@ LATELY_FINISHED = f"""select * from (
         where kind = 'order' and not open order by seq desc limit {LATEST_ROWS})
     union select * from ({_latest("orders", "not open")})
     order by updated_at desc limit {LATEST_ROWS}) order by updated_at"""
+# An operation ends within minutes, so those that ended last are among the last that began.
+LATELY_ENDED = f"""select * from (
+    select body, json_extract(body, '$.updated_at') as ended
+    from ({_latest("operations", "not open and not refused", 10 * LATEST_ROWS)})
+    order by ended desc limit {LATEST_ROWS}) order by ended"""
 # A remainder keeps a position open, so its latest buy can be long after its opening.
 BOUGHT_AT = """max(opened_at,
     ifnull((select at from fills where position_id = positions.id and side = 'BUY' order by at desc limit 1), 0),
@@ -55,7 +60,7 @@ RECORDS = {  # by the outbox's names for kinds and fields, so that a client trea
     "disposal": _array(f"position_id {OWNER} shares cash realized cause at", _latest("disposals")),
     "cash": _array("id kind cash at correction", _latest("cash_entries")),
     "operation": f"""select json_group_array(json(body)) from (
-        select body from ({_latest("operations", "not open and not refused")})
+        select body from ({LATELY_ENDED})
         union all select body from operations where open)""",
     "act": _array("who what result at", _latest("acts")),
     "redemption": "select json_group_array(json(body)) from redemptions where not done",

@@ -3,11 +3,19 @@
 import re
 
 SHORTEST_PREFIX = 4  # of an id
+MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
+WORD = r"\d+(?:\.\d+)?|[^\W\d]+"
+PHRASE = rf"\b(?:{MONTHS}) \d\d?\b(?!°)|\d+°"  # a day is no temperature, nor the reverse
+THOUSANDS = r"(?<=\d),(?=\d{3}\b)"
 
 
 def words_of(text: str) -> set[str]:
-    """Whole words, so that "no" does not find November, nor "2" find 25."""
-    return set(re.findall(r"\d+|[^\W\d]+", text.lower()))
+    """Whole words and numbers, so that "no" does not find November, nor "2" find 25 or 2.5.
+
+    A date and a temperature also count as one word each. The dashboard's `search.js` splits a name in the same way.
+    """
+    plain = re.sub(THOUSANDS, "", " ".join(text.lower().split()))
+    return {*re.findall(WORD, plain), *re.findall(PHRASE, plain)}
 
 
 def key_to_look_up(name: str) -> str | None:

@@ -31,6 +31,7 @@ def test_halt_works_in_any_number_of_tabs_and_each_hears_of_a_clean_stop(page, e
     rig.do(stop)
     for tab in tabs:
         expect(tab.get_by_role("alert")).to_contain_text("The engine stopped at")
+        expect(state(tab)).to_have_text("Stopped")
 
 
 def test_it_works_through_a_proxy_with_tls(page, engine, tmp_path):
@@ -63,6 +64,7 @@ def test_a_cut_off_link_is_refused_in_its_own_tab_and_leaves_the_others_working(
 
     other.get_by_label("Link or token").fill(rig.link)
     press(other, "Open")
+    expect(other.locator(".mode")).to_have_text("paper")
     press(other, "Forget the token on this device")
     expect(page.get_by_label("Link or token")).to_be_visible()
     expect(page.get_by_role("alert")).to_have_count(0)

@@ -38,6 +38,7 @@ def test_it_drains_the_demo_exits_a_position_and_sees_the_fill_arrive(page, tmp_
         expect(page.locator("#markets .chip.ours").first).to_be_visible()
 
         press(page, "Drain")
+        expect(page.get_by_role("dialog")).to_contain_text("This is the demo. No real money moves.")
         confirm(page, "Drain")
         expect(state(page)).to_have_text("Drained")
         expect(page.locator("#attention")).to_contain_text("dashboard asked")
@@ -168,17 +169,6 @@ def test_a_market_that_trades_on_while_its_result_is_proposed_can_be_left(page, 
     expect(page.get_by_role("dialog")).to_contain_text("1 position,")
 
 
-def test_it_asks_for_the_link_until_it_has_the_right_token(page, engine):
-    rig = engine()
-    page.goto(rig.link + "-wrong")
-    page.get_by_label("Link or token").fill(rig.link)
-    press(page, "Open")
-    expect(page.locator(".mode")).to_have_text("paper")
-
-    press(page, "Forget the token on this device")
-    expect(page.get_by_label("Link or token")).to_be_visible()
-
-
 def test_a_thousand_positions_and_a_long_past_make_no_larger_page(page, engine, tmp_path):
     buy(tmp_path / "data", 1000)
     add_history(tmp_path / "data", 100_000)
@@ -301,9 +291,10 @@ def test_an_operation_is_shown_on_its_way_and_when_it_is_done(page, engine):
                 ctx.state["split"] = True
                 yield Merge(operation.markets[0], shares=5)
 
-    rig = engine(Splitter(), paper={"chain_seconds": 4})
+    rig = engine(Splitter(), paper={"chain_seconds": 100})
     page.goto(rig.link)
     expect(page.locator("#operations")).to_contain_text("On its way")
+    rig.skip(210)
     expect(page.locator("#operations")).to_contain_text("Merge 5 for $5.00")
     page.reload()
     page.locator("#operations li", has_text="Split 20 for $20.00").first.get_by_role("button").click()

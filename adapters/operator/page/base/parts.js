@@ -28,7 +28,7 @@ export function outcome({ label, market_id }, explain) {
   const [name, question] = format.parts(label);
   const parts = question ? [h("b", name), " ", h("bdi", question)] : h("bdi", label); // a whole market names no outcome
   const named = link(parts, address("market", market_id), { class: "name", title: label });
-  return h("span.named", named, button("Explain", explain));
+  return h("span.named", named, " ", button("Explain", explain));
 }
 
 export function choices(setting, options) {

@@ -68,7 +68,14 @@ export function take({ cursor, kind, record }) {
   state.cursor = cursor ?? state.cursor;
   if (kind === "pulse") takeHealth(record);
   else if (kind === "prices") reprice(record);
+  else if (kind === "position") keep(kind, withLatestBuy(record));
   else if (kind in KINDS) keep(kind, record);
+}
+
+/** Only the seed says when a position last grew, so from then on that is followed here. */
+function withLatestBuy(position) {
+  const before = state.records.position.get(position.id);
+  return { ...position, bought_at: before?.shares >= position.shares ? before.bought_at : position.changed_at };
 }
 
 function takeHealth(health) {

@@ -83,7 +83,7 @@ function marketRow(market, side, bar, owned) {
   const quotes =
     market.state !== "paused" && stillTrades(market.state, bid, ask)
       ? [h("td", format.quote(bid)), h("td", format.quote(ask))]
-      : h("td.quiet", { colspan: 2 }, winner ? `${winner} won` : market.state);
+      : h("td.quiet", { colspan: 2 }, winner ? `${winner} won` : market.payouts ? "split" : market.state);
   const hidden = owned.length - CHIPS_A_ROW;
   return h(
     "tr",

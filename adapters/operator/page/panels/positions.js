@@ -11,7 +11,7 @@ import { explain } from "./explain.js";
 const SORTS = {
   largest: (a, b) => b.cost - a.cost,
   worst: (a, b) => a.gain - b.gain,
-  newest: (a, b) => b.opened_at - a.opened_at,
+  newest: (a, b) => b.bought_at - a.bought_at,
 };
 const HEADINGS = ["Outcome", "Shares", "Paid", "Bid", "Ask", "Profit", ""];
 
