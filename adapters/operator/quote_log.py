@@ -5,6 +5,7 @@ of shards. Only a market's first outcome is logged, as the other's book is its m
 """
 
 from array import array
+from itertools import count
 
 import trio
 
@@ -14,7 +15,7 @@ from pm_engine.engine.ports import Control
 MOST_MARKETS = 500
 MOST_VIEWED = 20  # the latest that were looked at, which are logged before all others
 MOST_CHANGES = 600  # of one market
-CHOOSE_EVERY_READINGS = 5
+CHOOSE_EVERY_READINGS = 5  # once it is full
 FIELDS = 3  # of a change: the second, the bid and the ask, with 0 for a side that is empty or not known
 
 Quoted = tuple[int, float | None, float | None]
@@ -28,11 +29,11 @@ class QuoteLog:
         self._viewed: list[str] = []
 
     async def run(self) -> None:
-        while True:
-            self._choose()
-            for _ in range(CHOOSE_EVERY_READINGS):
-                self._read()
-                await trio.sleep(1)
+        for reading in count():
+            if len(self._changes) < MOST_MARKETS or reading % CHOOSE_EVERY_READINGS == 0:
+                self._choose()
+            self._read()
+            await trio.sleep(1)
 
     def view(self, token_id: str) -> list[Quoted]:
         """Its changes, oldest first. It is logged from now on, if it was not."""

@@ -99,6 +99,13 @@ class LineageReader:
             ::-1
         ]
 
+    def touched_by(self, act: StoredRow) -> StoredRow | None:
+        """The market and label of one order or position that the act touched."""
+        subjects = "select value from json_each(?1)"
+        found = f"""select market_id, label from signals where signal_id in ({subjects})
+            union all select market_id, label from positions where id in ({subjects}) limit 1"""
+        return next(iter(self._rows(found, act["subjects"])), None)
+
     def acts_on_position(self, position: StoredRow) -> list[StoredRow]:
         """With those on its token, from the end of the position before it until its own."""
         before = "select max(closed_at) as at from positions where market_id = ? and token_id = ? and closed_at <= ?"

@@ -1,11 +1,13 @@
 """The lines of a story, and the links in them."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 import attrs
 
 from pm_engine.adapters.store.lineage import StoredRow
+from pm_engine.engine.records.orders import OPERATOR
 from pm_engine.formatting.display import printable
 
 Kind: TypeAlias = Literal["order", "operation", "transaction", "position", "market", "strategy"]
@@ -61,7 +63,7 @@ def step(at: float, *parts: Part) -> Line:
     return line("step", *parts, at=at)
 
 
-def listed(links: list[Link]) -> list[Part]:
+def listed(links: Iterable[Part]) -> list[Part]:
     """The links, with commas between them."""
     parts: list[Part] = []
     for link in links:
@@ -81,8 +83,9 @@ def position_link(position_id: str) -> Link:
     return Link("position", position_id, position_id)
 
 
-def strategy_link(name: str) -> Link:
-    return Link("strategy", name, name)
+def strategy_link(name: str) -> Part:
+    """What is bought by hand may belong to no strategy."""
+    return "The operator" if name == OPERATOR else Link("strategy", name, name)
 
 
 def market_link(record: StoredRow) -> Link:

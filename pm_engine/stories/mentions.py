@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pm_engine.adapters.store.lineage import LineageReader, StoredRow
-from pm_engine.stories.lines import Line, Link, Part, operation_link, order_link, position_link, step
+from pm_engine.stories.lines import Line, Link, Part, market_link, operation_link, order_link, position_link, step
 
 ID = re.compile(r"\b(0x[0-9a-fA-F]{6,64}|o?p-[0-9a-f]{16}|[0-9]{20,78})\b")
 
@@ -31,7 +31,13 @@ def _link_to(store: LineageReader, name: str) -> Link | None:
 
 
 def act_step(store: LineageReader, act: StoredRow) -> Line:
-    return step(act["at"], f"{act['who']} asked to ", *linked(store, f"{act['what']}. {act['result']}"))
+    """An act on one outcome names it in its result."""
+    before, named, after = act["result"], None, ""
+    if (record := store.touched_by(act)) and record["label"] in before:
+        before, _, after = before.partition(record["label"])
+        named = market_link(record)
+    parts = [*linked(store, f"{act['what']}. {before}"), named, *linked(store, after)]
+    return step(act["at"], f"{act['who']} asked to ", *filter(None, parts))
 
 
 def with_acts(store: LineageReader, acts: Iterable[StoredRow], lines: Iterable[Line]) -> Iterator[Line]:

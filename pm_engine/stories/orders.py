@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from pm_engine.adapters.store.lineage import LATEST_ROWS, LineageReader, StoredRow
 from pm_engine.engine.amounts import dollars, plain
+from pm_engine.engine.records.orders import OPERATOR
 from pm_engine.formatting.display import noted_figures, state_of
 from pm_engine.stories.lines import (
     Line,
@@ -32,7 +33,7 @@ def tell_order(store: LineageReader, order: StoredRow) -> Iterator[Line]:
         earlier = [
             act for held in positions for act in store.acts_on_position(held) if act["at"] <= signal["created_at"]
         ]
-        acts = [*earlier[-1:], *acts]
+        acts = [*earlier, *acts]
     yield from with_acts(store, acts, _course(store, signal, order))
     yield line("fact", f"It is {state_of(order)}, with {plain(order['filled'])} filled.")
     for position in positions:
@@ -52,7 +53,8 @@ def tell_signal(store: LineageReader, signal: StoredRow) -> Iterator[Line]:
     rank = f", rank {signal['seen_rank']}" if signal["seen_rank"] else ""
     if signal["hook"] == "operator":  # the act before it says who
         yield step(signal["created_at"], f"The bid was {bid}, and the ask {ask}.")
-        yield line("detail", f"The operator asked for {terms_of(signal)}, for ", strategy_link(signal["strategy"]), ".")
+        if signal["strategy"] != OPERATOR:
+            yield line("detail", "It counts as an order of ", strategy_link(signal["strategy"]), ".")
         return
     hook = "'s stop" if signal["hook"] == "stop" else f".{signal['hook']}"
     saw = f"{hook} saw bid {bid}, ask {ask}{rank} (revision {signal['revision']} of the event)."

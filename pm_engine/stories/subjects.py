@@ -39,12 +39,14 @@ def _matches(store: LineageReader, subject: str) -> list[Match]:
         return [([], tell_position(store, position))]
     if operation := store.operation(lower):
         return [([], tell_operation(store, operation))]
+    if market := store.market(lower):
+        return [([], tell_market(store, market))]
     if lower.startswith("0x") and (orders := store.orders_starting(lower)):
         return [
             ([Link("order", order["id"], order["id"]), "  ", market_link(order)], tell_order(store, order))
             for order in orders
         ]
-    if not store.market(subject) and store.knows_strategy(subject):
+    if store.knows_strategy(subject):
         return [([], tell_strategy(store, subject))]
     if markets := store.markets_named(subject) or store.markets_named(subject.partition(" · ")[2]):  # or by a label
         return [(names_of(market), tell_market(store, market)) for market in markets]

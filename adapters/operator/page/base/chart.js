@@ -18,7 +18,7 @@ let library = null;
  * series  Each is `{ name, points, colour, mark, joined, dash, area, side, hidden }`, and only `points` is needed.
  *         A point is `[seconds since 1970, value, text to show on hover]`. A null value breaks the line.
  *         With `mark` (a marker symbol, such as "triangle-up") the points stand alone, unless `joined`. On a line, each
- *         value holds until the next. `colour` is a key of COLOURS, and `side` puts a series on a scale at the right.
+ *         value holds until the next. `colour` is a key of COLOURS, and `side` puts a series on a second, unmarked scale.
  * money   Whether values are dollars.
  * span    The first and last time to show. By default, those of the points.
  */
@@ -106,6 +106,6 @@ function layout({ series, money, span }) {
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     xaxis: { ...axis, type: "date", showgrid: false, tickangle: 0, range: span?.map(date), hoverformat: "%b %-d, %X" },
     yaxis: { ...values, tickformat: money ? "$,.2f" : "", hoverformat: money ? "$,.2f" : ".4~f" },
-    yaxis2: { ...values, overlaying: "y", side: "right", showgrid: false, zeroline: false, tickmode: "auto" },
+    yaxis2: { overlaying: "y", visible: false, fixedrange: true, hoverformat: ",.4~f" },
   };
 }

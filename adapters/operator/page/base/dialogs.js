@@ -11,7 +11,7 @@ const toast = document.getElementById("toast");
 let asked = null; // the open question
 
 dialog.onclose = () => dialog.open || answerWith(null);
-dialog.onclick = ({ target }) => target === dialog && dialog.close();
+dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
 
 /** The value itself, or what it returns if it is a function. */
 export const current = (value) => (typeof value === "function" ? value() : value);

@@ -76,9 +76,11 @@ function across({ start, end }, points) {
   });
 }
 
+const mirror = (price) => (price == null ? null : 1 - price);
+
 /** The engine gives the first outcome's prices. The second's are their mirror image. */
 function priceLines(side, prices, activity) {
-  const seen = (price) => (side && price != null ? 1 - price : price);
+  const seen = (price) => (side ? mirror(price) : price);
   const quoted = (column) =>
     across(
       activity,
@@ -91,20 +93,25 @@ function priceLines(side, prices, activity) {
   ];
 }
 
-/** A figure from 0 to 1 is drawn as a price. One on another scale, or on the other outcome, waits in the legend. */
+/**
+ * A figure from 0 to 1 is drawn as a price. One on another scale waits in the legend. So does one on the other outcome,
+ * except `fair`, which is a probability and so has a mirror image.
+ */
 function noteLines({ outcomes }, outcome, activity) {
   const numbers = activity.notes.filter(({ points }) => points.some(([, value]) => value != null));
   const several = new Set(numbers.map(({ strategy }) => strategy)).size > 1;
   const lines = numbers.map(({ strategy, token_id, name, points }, place) => {
     const other = outcomes.find((each) => each !== outcome && each.token_id === token_id);
     const side = points.some(([, value]) => value < 0 || value > 1);
+    const mirrored = other && name === "fair" && !side;
+    const named = other ? `${mirrored ? "1 − " : ""}${name} of ${other.name}` : name;
     return {
-      name: `${several ? `${strategy}: ` : ""}${name}${other ? ` (${other.name})` : ""}`,
+      name: several ? `${strategy}: ${named}` : named,
       colour: "ink",
       dash: NOTE_DASHES[place % NOTE_DASHES.length],
-      points: across(activity, points),
+      points: across(activity, mirrored ? points.map(([at, value]) => [at, mirror(value)]) : points),
       side,
-      hidden: side || Boolean(other),
+      hidden: side || Boolean(other && !mirrored),
     };
   });
   return lines.sort((a, b) => a.hidden - b.hidden).slice(0, MOST_NOTES);
@@ -112,7 +119,7 @@ function noteLines({ outcomes }, outcome, activity) {
 
 function stopLines({ outcomes }, outcome, activity) {
   return outcomes.map((each) => {
-    const seen = (level) => (each === outcome || level == null ? level : 1 - level);
+    const seen = (level) => (each === outcome ? level : mirror(level));
     const points = across(
       activity,
       activity.stops[each.token_id].map(([at, level]) => [at, seen(level)]),

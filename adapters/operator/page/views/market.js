@@ -31,12 +31,7 @@ export function market(id = "") {
     heading(market),
     h(
       "div.row",
-      h(
-        "div.column",
-        priceChart({ market, side, activity }),
-        position(held, activity),
-        orders(open, activity),
-      ),
+      h("div.column", priceChart({ market, side, activity }), position(held, activity), orders(open, activity)),
       h("div.column", outcomes(market, side), book(market, side, open), fills(activity), notes(market, activity.notes)),
     ),
     rules(market),
@@ -50,10 +45,12 @@ function activityOf(id) {
   return lastActivity;
 }
 
-/** The outcome that the reader chose, or else that of the first of our records. */
+/** The outcome of the first of our records. It then stays until the reader chooses the other. */
 function sideShown({ outcomes }, records) {
   const sideOf = (token) => outcomes.findIndex((outcome) => outcome.token_id === token);
-  return [view.outcome, ...records.map((record) => record.token_id)].map(sideOf).find((side) => side >= 0) ?? 0;
+  const side = [view.outcome, ...records.map((record) => record.token_id)].map(sideOf).find((side) => side >= 0) ?? 0;
+  view.outcome = outcomes[side].token_id;
+  return side;
 }
 
 function heading(market) {
@@ -73,7 +70,14 @@ function heading(market) {
     h(
       "dl.totals",
       event.title &&
-        figure("Event", link(event.title, href, { target: "_blank", rel: "noreferrer", title: "Open on Polymarket" })),
+        figure(
+          "Event",
+          link(event.title === question ? "On Polymarket" : event.title, href, {
+            target: "_blank",
+            rel: "noreferrer",
+            title: "Open on Polymarket",
+          }),
+        ),
       figure("Rank", rank ? `${rank} of ${ranked}` : h("span.quiet", { title: why_unranked }, "None")),
       ends_at && figure("Ends", format.dayAndTime(ends_at)),
       figure("Followed by", strategies.length ? strategies : h("span.quiet", "No strategy")),
