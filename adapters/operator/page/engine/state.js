@@ -106,6 +106,13 @@ function keep(kind, record) {
 }
 
 export const all = (kind) => [...state.records[kind].values()];
+
+/** The records of a kind with some that were fetched. The stream's version of a record is the newer. */
+export function together(kind, fetched) {
+  const [keyOf] = KINDS[kind];
+  return [...fetched.filter((record) => !state.records[kind].has(keyOf(record))), ...all(kind)];
+}
+
 export const halted = (kind) => state.records.halt.has(kind);
 
 /** The engine's time, which goes on while it is silent. */

@@ -1,8 +1,8 @@
-// The feeds, the funnel and the log: where to look when nothing trades.
+// The feeds and the log: where to look when nothing trades.
 
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { ago, empty, figure, meter, paged, panel } from "../base/parts.js";
+import { ago, empty, figure, paged, panel } from "../base/parts.js";
 import { all, now, state } from "../engine/state.js";
 import { COUNTS } from "./counts.js";
 
@@ -16,7 +16,6 @@ const FEEDS = {
   wallets: "Followed wallets",
   scores: "Scores",
 };
-const STAGES = ["evaluations", "intents", "admitted"];
 let earlier = null; // the last two health snapshots, for the rate of frames
 let latest = null;
 
@@ -61,33 +60,6 @@ function frames(health) {
 function timing({ counts, total, worst }) {
   const times = counts.reduce((sum, count) => sum + count);
   return times ? `${((total / times) * 1000).toFixed(1)} ms, worst ${format.count(worst * 1000)}` : "–";
-}
-
-export function funnel() {
-  const counts = state.health.funnel;
-  const rest = Object.keys(counts).filter((name) => !STAGES.includes(name));
-  const [reasons, more] = paged(
-    "funnel",
-    rest.sort((a, b) => counts[b] - counts[a]),
-    6,
-  );
-  const reason = (name) =>
-    h(
-      "li",
-      { key: name },
-      meter(counts[name] / counts[rest[0]]),
-      h("span", format.spoken(name)),
-      format.count(counts[name]),
-    );
-  return panel(
-    { id: "funnel", title: "Funnel", note: "this run" },
-    h(
-      "dl.stages",
-      STAGES.map((name) => figure(format.spoken(name), format.count(counts[name] ?? 0))),
-    ),
-    h("ul.reasons", reasons.map(reason)),
-    more,
-  );
 }
 
 export function log() {

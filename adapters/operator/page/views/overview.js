@@ -3,7 +3,8 @@
 import { h } from "../base/dom.js";
 import { phone, route } from "../base/route.js";
 import { cash } from "../panels/cash.js";
-import { funnel, healthPanel, log } from "../panels/health.js";
+import { funnel } from "../panels/funnel.js";
+import { healthPanel, log } from "../panels/health.js";
 import { inputsPanel } from "../panels/inputs.js";
 import { markets } from "../panels/ladders.js";
 import { limits } from "../panels/limits.js";
@@ -11,12 +12,14 @@ import { operations } from "../panels/operations.js";
 import { fills, orders } from "../panels/orders.js";
 import { positions } from "../panels/positions.js";
 import { profit } from "../panels/profit.js";
+import { strategies } from "../panels/strategies.js";
 
 const under = (tab, panel) => (!phone.matches || route().name === tab) && panel();
 
 export function overview() {
   return [
     h("div.row", under("overview", profit), under("overview", limits)),
+    under("overview", strategies),
     h(
       "div.row",
       h("div.column", under("positions", positions), under("orders", orders)),
