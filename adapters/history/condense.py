@@ -6,8 +6,6 @@ a book are dropped.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import attrs
-
 from pm_engine.engine.events import BooksLost, EventListed, SocketRead, TimedEvent
 from pm_engine.engine.market_data import Book, Books
 from pm_engine.engine.records.feed import BookSnapshot, Bulletin, Change, DeepChanges, DeepRow, Fact
@@ -34,30 +32,51 @@ class Condenser:
 
     def _condense(self, facts: Sequence[Fact], now: float) -> list[Fact]:
         """Condenses one read. Deep changes move to its front, so only those that lead their market's facts qualify."""
-        by_token = self._books.by_token
-        deep = DeepChanges([])
+        find = self._books.by_token.get
+        rows: list[DeepRow] = []
         kept: list[Fact] = []
-        markets_seen: set[str] = set()
-        half: tuple[Book, Change] | None = None  # the last one kept, if it is deep and waits for its mirror image
+        seen: set[Book | None] = set()  # the books of the facts that are kept, but for that of `half`
+        half: tuple[Book, Change] | None = None  # the last fact kept, if it is deep and waits for its mirror image
         for fact in facts:
-            book = by_token.get(getattr(fact, "token_id", ""))
-            first = half
-            half = None
             if isinstance(fact, Bulletin):
-                if book and isinstance(fact, BookSnapshot) and self._restates(book, fact, now):
-                    continue
-                self._books.apply([_own_copy(fact)], now)
-            elif book and _apply_is_deep(book, fact):
-                if first and (row := _as_one_row(*first, book, fact)):
-                    deep.rows.append(row)
-                    markets_seen.remove(book.market.id)
+                seen.add(half[0] if half else None)
+                half = None
+                if self._apply(fact, book := find(getattr(fact, "token_id", "")), now):
+                    kept.append(fact)
+                    seen.add(book)
+                continue
+            deep_in = None  # the book, if the change only sets a level behind its best price
+            if book := find(fact.token_id):
+                epoch = book.epoch
+                book.heard = False
+                if not book.change(fact) and book.heard and book.epoch == epoch:
+                    deep_in = book
+            if half:
+                first_book, first = half
+                half = None
+                if deep_in is first_book.twin and fact.side != first.side and fact.size == first.size:
+                    if first.side == "BUY":
+                        rows.append((first.token_id, first.size, first.price, first_book.seq, fact.price, deep_in.seq))
+                    else:
+                        rows.append((fact.token_id, fact.size, fact.price, deep_in.seq, first.price, first_book.seq))
                     kept.pop()
                     continue
-                half = None if book.market.id in markets_seen else (book, fact)
-            if book:
-                markets_seen.add(book.market.id)
+                seen.add(first_book)
             kept.append(fact)
-        return [deep, *kept] if deep.rows else kept
+            if deep_in and deep_in not in seen and deep_in.twin not in seen:
+                half = deep_in, fact
+            else:
+                seen.add(book)
+        return [DeepChanges(rows), *kept] if rows else kept
+
+    def _apply(self, bulletin: Bulletin, book: Book | None, now: float) -> bool:
+        """Returns whether the bulletin is needed."""
+        if isinstance(bulletin, BookSnapshot):
+            if book and self._restates(book, bulletin, now):
+                return False
+            bulletin = bulletin.copy()
+        self._books.apply([bulletin], now)
+        return True
 
     def _restates(self, book: Book, snapshot: BookSnapshot, now: float) -> bool:
         """Whether the snapshot can be dropped: it equals the book, and one was kept lately."""
@@ -66,25 +85,3 @@ class Condenser:
             return True
         self._snapshot_at[book.token_id] = now
         return False
-
-
-def _own_copy(bulletin: Bulletin) -> Bulletin:
-    """A copy that is safe to apply, since a book keeps a snapshot's levels and changes them in place."""
-    if isinstance(bulletin, BookSnapshot):
-        return attrs.evolve(bulletin, bids=dict(bulletin.bids), asks=dict(bulletin.asks))
-    return bulletin
-
-
-def _apply_is_deep(book: Book, change: Change) -> bool:
-    """Applies the change, and returns whether it only set a level behind the best price."""
-    epoch = book.epoch
-    book.heard = False
-    return not book.change(change) and book.heard and book.epoch == epoch
-
-
-def _as_one_row(book: Book, change: Change, other_book: Book, other: Change) -> DeepRow | None:
-    """One row for both changes if they mirror each other, and otherwise None."""
-    if other_book is not book.twin or other.side == change.side or other.size != change.size:
-        return None
-    bids, bid, ask = (book, change, other) if change.side == "BUY" else (other_book, other, change)
-    return bid.token_id, bid.size, bid.price, bids.seq, ask.price, bids.twin.seq

@@ -89,7 +89,8 @@ def _checked(market_events: Iterable[TimedEvent], label: Label) -> Iterator[Time
                 "Mend the wrong time, or import each period by itself."
             )
         try:
-            check_market_event(market_event, at)
+            if type(market_event) is not SocketRead:
+                check_market_event(market_event, at)
         except ValueError as error:
             raise RefusedError(f"The data cannot be imported: {error}. Mend or remove that market's lines.") from None
         reached = at

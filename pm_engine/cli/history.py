@@ -9,6 +9,7 @@ from pm_engine.cli.common import (
     DEFAULT_CONFIG,
     PATH,
     history_folder,
+    importing,
     settings_if_any,
     startup_signals,
     with_config,
@@ -124,7 +125,8 @@ def import_(
     A FILE holds frames, books, trades, quotes or prices, as JSON, CSV or Parquet. It may be compressed, or be a zip
     or a folder of such files.
     """
-    from pm_engine.commands.importing import filter_of, import_files, options_of
+    with importing():
+        from pm_engine.commands.importing import filter_of, import_files, options_of
 
     wanted = filter_of(tags, slugs, ids, start, end)
     options = options_of(columns, kind, token, timezone)

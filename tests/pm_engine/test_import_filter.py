@@ -1,6 +1,8 @@
 """Imports of a part of an archive, in each of its layouts."""
 
+import csv
 import gzip
+import io
 import json
 import random
 from decimal import Decimal
@@ -104,6 +106,14 @@ def archive(folder, layout):
     return write_parquet(folder / "hour.parquet", rows)
 
 
+def as_csv(rows):
+    rows = [{key: json.dumps(cell) if type(cell) is list else cell for key, cell in row.items()} for row in rows]
+    writer = csv.DictWriter(text := io.StringIO(), list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
 def quotes_of(run, m, leg):
     return list(History(run.history).quotes(token_id(m, leg)))
 
@@ -138,8 +148,9 @@ def test_one_tag_comes_out_of_each_layout_with_the_same_books(run, whole, layout
     ],
     ids=["slugs", "both", "tag and ids", "a token's market", "a token alone", "a market", "one of each"],
 )
-def test_parquet_and_json_pass_the_same_filter(run, options, markets, kept, frames):
-    for each, content in ((run, archive(run.folder, "v2")), (run.another(), list(hour()))):
+def test_parquet_csv_and_json_pass_the_same_filter(run, options, markets, kept, frames):
+    for content in (archive(run.folder, "v2"), as_csv(hour()), list(hour())):
+        each = run.another()
         each(content, markets=markets, options=options)
         assert (each.tape.label.market_ids, each.tape.frames) == (tuple(map(market_id, kept)), frames)
 
@@ -155,6 +166,26 @@ def test_only_the_row_groups_that_may_hold_a_market_are_read(run, layout, groups
             start = column.dictionary_page_offset or column.data_page_offset
             content[start : start + column.total_compressed_size] = bytes(column.total_compressed_size)
     run(gzip.compress(content), options=f"--id {market_id(3)}")
+    assert run.tape.frames == 12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_csv_filtered_before_it_is_converted_gives_what_json_gives(run, seed):
+    rng = random.Random(seed)
+    rows = [row | rng.choice([{}, {}, {"market": ""}]) for row in rng.sample(list(hour()), 60)]
+    options = rng.choice(["--tag odd", f"--id {market_id(2)} --id {token_id(3, 1)}"])
+    markets = [EVENTS] if "--tag" in options else []
+    run(as_csv(rows), markets=markets, options=options)
+    (other := run.another())(rows, markets=markets, options=options)
+    assert run.entries() == other.entries()
+
+
+def test_a_bad_value_in_a_filtered_csv_is_refused_with_its_own_line_if_it_is_wanted(run):
+    rows = list(hour())
+    rows[62]["price"] = "47"
+    output = run(as_csv(rows), options=f"--id {market_id(6)}", exit_code=78)
+    assert "line 64: the column price is '47', which is not a price" in output
+    run(as_csv(rows), options=f"--id {market_id(5)}")
     assert run.tape.frames == 12
 
 

@@ -9,11 +9,12 @@ import lzma
 import random
 import tarfile
 import zipfile
+from datetime import datetime, timedelta, timezone
 
 import pytest
 import zstandard
 
-from pm_engine.adapters.polymarket.archives import csv_text, spool
+from pm_engine.adapters.polymarket.archives import cells, csv_text, gathering, spool
 from pm_engine.engine.events import SocketRead
 from pm_engine.engine.records.feed import BookSnapshot, Print
 from tests.kit.importing import Importer, T, book, change, event_row, lines, market_row, received, trade
@@ -140,6 +141,46 @@ def test_lines_read_by_the_shortcut_give_what_an_array_of_them_gives(run, seed):
     (other := run.another())(json.dumps(values, indent=1))
     assert run.entries() == other.entries()
     assert len(run.sizes()) > 50
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_books_and_changes_give_the_same_history_by_line_and_in_batches_as_one_by_one(run, seed, monkeypatch):
+    rng = random.Random(seed)
+    as_text = seed % 2
+
+    def levels(cents):
+        prices = [rng.choice(cents) / 100 + rng.choice([0, 0, 0.001, 0.00000004]) for _ in range(rng.randrange(4))]
+        figures = [(rng.choice([price, str(price)]), rng.choice(["0", "7", 2.5])) for price in prices]
+        return [rng.choice([{"price": price, "size": size}] * 5 + [[price, size]]) for price, size in figures]
+
+    def line(n):
+        at = n / 100 + rng.choice([0, 0, 0, -2, 700])
+        m = rng.choice([1, 2])
+        snapshot = book(at, m, rng.choice([1, 2])) | {"bids": levels(range(30, 40)), "asks": levels(range(60, 70))}
+        listed = trade(round(at), m) | {"event_type": "trade", "size": n + 1}
+        others = [snapshot | {"event_type": "depth"}, trade(at, m), listed, listed]
+        frame = rng.choice([snapshot] * 4 + [change(at, m, size=n)] * 4 + others)
+        return rng.choice([received(at, json.dumps(frame) if as_text else frame)] * 2 + [frame])
+
+    values = [line(n) for n in range(400)]
+    run(values)
+    monkeypatch.setattr(gathering, "BATCH_MESSAGES", 1)
+    (other := run.another())(json.dumps(values, indent=1))
+    assert run.entries() == other.entries()
+    assert run.tape.label.assumed == other.tape.label.assumed
+    assert len(run.facts(BookSnapshot)) > 50
+
+
+def test_a_column_of_iso_times_is_read_as_each_of_them_is():
+    rng = random.Random(1)
+    for _ in range(300):
+        zone = timezone(timedelta(minutes=30 * rng.randrange(-20, 20)))
+        moment = datetime.fromtimestamp(rng.uniform(1e9, 4e9), zone)
+        text = moment.isoformat(rng.choice("T "), rng.choice(["seconds", "milliseconds", "microseconds"]))
+        assert cells.read_iso_times([text]) == [cells.read_time(text)]
+        assert cells.read_time(text) == pytest.approx(moment.timestamp() * 1e6, abs=1e6)
+    for other in ("2026-05-28 20:26:40", "1999-01-01T00:00Z", "2100-01-01T00:00Z", "1780120100000", "", None, T):
+        assert cells.read_iso_times([iso(1), other]) is None
 
 
 @pytest.mark.parametrize("seed", range(4))

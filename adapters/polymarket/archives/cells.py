@@ -5,10 +5,11 @@ A bad one raises ValueError, with words that follow "the column x is 'y', which"
 
 import functools
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from enum import Enum
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, cast
 
 import msgspec
 
@@ -22,6 +23,11 @@ SECOND = 1_000_000  # times are whole microseconds, so that a window's edge is e
 EARLIEST_MICROSECONDS = 10**9 * SECOND
 LATEST_MICROSECONDS = 4 * 10**9 * SECOND
 BINARY_ID_BYTES = 32
+TICKS = (0.01, 0.001, 0.0001)
+# The prices on each tick's grid. Nearly all prices are on one, and to look them up is quicker than to round them.
+PRICES_ON = {tick: frozenset(step / round(1 / tick) for step in range(round(1 / tick))) for tick in TICKS}
+_START_OF_1970 = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _EMPTY = {"", "null", "none", "n/a", "#n/a", "<na>", "\\n"}
 _EPOCH = re.compile(r"(\d{10}|\d{13}|\d{16}|\d{19})(?:[.,](\d*))?")
 _DATE_AND_CLOCK = re.compile(r"(.*?)(?:,?[ Tt](\d\d:.*))?", re.DOTALL)
@@ -41,6 +47,14 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _TOKEN_ID = re.compile(r"[\w-]+")
 _Pair: TypeAlias = tuple[PriceField, SizeField]
 _Levels: TypeAlias = Annotated[list[Level | _Pair], msgspec.Meta(max_length=20_000)]
+
+
+class _Side(msgspec.Struct, array_like=True, gc=False):
+    """msgspec studies a struct's type once, and any other type at each conversion."""
+
+    levels: _Levels
+
+
 _decode_levels = msgspec.json.Decoder(_Levels, strict=False).decode
 
 
@@ -197,17 +211,33 @@ def read_time(cell: Cell, zone: tzinfo | None = None) -> int | None:
         time = round(cell * SECOND)
     elif type(cell) in (int, str) and len(digits := str(cell)) in (10, 13, 16, 19) and digits.isdecimal():
         time = int(digits.ljust(16, "0")[:16])
-    elif (text := read_text(cell)) is None:
+    elif (spelled := _spelled_time(cell, zone)) is None:
         return None
-    elif number := _EPOCH.fullmatch(text):
-        time = int((number[1] + (number[2] or "")).ljust(16, "0")[:16])
-    elif isinstance(cell, float) and 1e18 <= cell < 1e19:
-        time = int(cell) // 1000
     else:
-        time = round(_read_date(text, zone).timestamp() * SECOND)
+        time = spelled
     if not EARLIEST_MICROSECONDS <= time < LATEST_MICROSECONDS:
         raise ValueError("is outside the years 2001 to 2096")
     return time
+
+
+def read_iso_times(cells: Iterable[Any]) -> list[int] | None:
+    """What `read_time` gives for each, but quicker. None unless all are possible times in ISO 8601 with a zone."""
+    try:
+        times = [(moment - _START_OF_1970) // _MICROSECOND for moment in map(datetime.fromisoformat, cells)]
+    except (ValueError, TypeError):
+        return None
+    return times if times and min(times) >= EARLIEST_MICROSECONDS and max(times) < LATEST_MICROSECONDS else None
+
+
+@functools.lru_cache(maxsize=256, typed=True)  # it is slow, and neighbouring rows often share a time
+def _spelled_time(cell: Cell, zone: tzinfo | None) -> int | None:
+    if (text := read_text(cell)) is None:
+        return None
+    if number := _EPOCH.fullmatch(text):
+        return int((number[1] + (number[2] or "")).ljust(16, "0")[:16])
+    if isinstance(cell, float) and 1e18 <= cell < 1e19:
+        return int(cell) // 1000
+    return (_read_date(text, zone) - _START_OF_1970) // _MICROSECOND
 
 
 def _read_date(text: str, zone: tzinfo | None) -> datetime:
@@ -242,9 +272,13 @@ def read_levels(value: Any) -> dict[float, float]:
         if isinstance(value, str | bytes):
             levels = _decode_levels(value)
         else:
-            levels = msgspec.convert(value, _Levels, strict=False)
+            levels = msgspec.convert([value], _Side, strict=False).levels
     except (ValueError, RecursionError):
         return _odd_levels(value)
+    with suppress(AttributeError):  # unless there are pairs among them
+        sizes = {level.price: level.size for level in cast("list[Level]", levels) if level.size}
+        if PRICES_ON[TICKS[-1]].issuperset(sizes):
+            return sizes
     pairs = [(level.price, level.size) if isinstance(level, Level) else level for level in levels]
     return {_in_millionths(price): size for price, size in pairs if size}
 

@@ -190,13 +190,9 @@ def _implied_kind(fields: Mapping[str, int], names: Mapping[str, int]) -> Kind |
 
 def _reader(field: str, name: str, zone: tzinfo | None) -> Callable[[Any], Any]:
     if field in ("time", "received"):
-        return _time_reader(UTC if "utc" in name.split("_") else zone)
+        zone = UTC if "utc" in name.split("_") else zone
+        return functools.partial(cells.read_time, zone=zone) if zone else cells.read_time
     return _READERS.get(field, _unread)
-
-
-@functools.cache
-def _time_reader(zone: tzinfo | None) -> Callable[[Any], int | None]:
-    return functools.lru_cache(256)(functools.partial(cells.read_time, zone=zone) if zone else cells.read_time)
 
 
 def _unread(value: Any) -> Any:

@@ -2,16 +2,16 @@
 
 import functools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Literal
 
 import attrs
 
-from pm_engine.adapters.polymarket.archives.cells import SECOND
+from pm_engine.adapters.polymarket.archives.cells import PRICES_ON, SECOND, TICKS
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.adapters.polymarket.archives.plan import ImportPlan, PlannedPayout
-from pm_engine.adapters.polymarket.archives.survey import SILENCE, TICKS, fits, grid_of
+from pm_engine.adapters.polymarket.archives.survey import SILENCE, fits, grid_of
 from pm_engine.adapters.polymarket.frames import LevelChange
 from pm_engine.engine.events import BooksLost, EventListed, MarketEvent, SocketRead, TimedEvent
 from pm_engine.engine.records.coarse import Detail
@@ -152,8 +152,8 @@ class Composer:
         if isinstance(bulletin, TickChange | BookSnapshot) and bulletin.tick:
             self._set_tick(bulletin.token_id, bulletin.tick)
         elif isinstance(bulletin, BookSnapshot):
-            unchecked = {*bulletin.bids, *bulletin.asks} - self._plain.get(bulletin.token_id, set())
-            self._refine(bulletin.token_id, unchecked, facts)
+            if not self._always_fits(bulletin.token_id):
+                self._refine(bulletin.token_id, [*bulletin.bids, *bulletin.asks], facts)
         elif isinstance(bulletin, QuoteSample):
             self._refine(bulletin.token_id, [p for p in (bulletin.bid, bulletin.ask) if p and fits(p, TICKS[1])], facts)
         elif isinstance(bulletin, Print) and is_coarse and _shows_fine_tick(bulletin.price):
@@ -164,12 +164,18 @@ class Composer:
         if isinstance(bulletin, BookSnapshot) and (borrower := self._plan.mirrored.get(bulletin.token_id)):
             facts.append(BookSnapshot(borrower, _mirror(bulletin.asks), _mirror(bulletin.bids), bulletin.tick))
 
-    def _refine(self, token_id: str, prices: Iterable[float], facts: list[Fact]) -> None:
+    def _refine(self, token_id: str, prices: Sequence[float], facts: list[Fact]) -> None:
         """Add a tick change if a price is off the tick's grid: the tick changed, though the data does not say so."""
         tick = self._ticks[self._markets[token_id].id]
+        if PRICES_ON.get(tick, frozenset()).issuperset(prices):
+            return
         if (finer := min((grid_of(price) for price in prices if not fits(price, tick)), default=tick)) < tick:
             self._set_tick(token_id, finer)
             facts.append(TickChange(token_id, finer))
+
+    def _always_fits(self, token_id: str) -> bool:
+        """Whether the present tick fits every price of the token's changes and books."""
+        return fits(self._plan.tokens[token_id].finest, self._ticks[self._markets[token_id].id])
 
     def _set_tick(self, token_id: str, tick: float) -> None:
         market = self._markets[token_id]

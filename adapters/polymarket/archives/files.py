@@ -62,6 +62,7 @@ class Input:
     @contextmanager
     def opened_text(self) -> Iterator[TextIO]:
         with self.opened() as file, io.TextIOWrapper(file, "utf-8-sig") as text:
+            text._CHUNK_SIZE = 2**16  # type: ignore[attr-defined]  # at the usual 8 kB, a line takes twice as long
             yield text
 
     @contextmanager

@@ -69,6 +69,12 @@ class Selection:
         parts = sorted(self._market_ids), sorted(self._unlisted_tokens), sorted(self._slug_parts), self.start, self.end
         return json.dumps(parts)
 
+    def rules_out(self, market_id: str | None, token_id: str | None) -> bool:
+        """Whether `narrow` is sure to leave out a message of this market and of this token alone."""
+        if self.takes_every_market or self._slug_parts or not token_id:
+            return False
+        return market_id not in self._market_ids and token_id not in self._token_ids
+
     def narrow(self, message: Message, naming: Naming) -> bool:
         """Takes the changes of other tokens out of the message, and returns whether any of it is wanted."""
         if self._slug_parts:

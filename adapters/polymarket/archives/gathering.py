@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pm_engine.adapters.polymarket.archives.cells import SECOND
 from pm_engine.adapters.polymarket.archives.files import Input, NotMarketDataError
-from pm_engine.adapters.polymarket.archives.messages import Message
+from pm_engine.adapters.polymarket.archives.messages import BATCH_MESSAGES, Message
 from pm_engine.adapters.polymarket.archives.reading import Reader
 from pm_engine.adapters.polymarket.archives.spool import Spool, spooling
 from pm_engine.adapters.polymarket.archives.survey import Coverage, Survey
@@ -37,7 +37,8 @@ class Gatherer:
         """Returns whether the file held market data."""
         before = self.read_messages
         try:
-            self._take(self.timing.place(self._wanted(self._reader.messages(source), progress)))
+            for batch in self.timing.place(self._wanted(self._reader.messages(source), progress)):
+                self._take(batch)
         except NotMarketDataError:
             if not source.found or self.read_messages > before:
                 raise
@@ -47,39 +48,52 @@ class Gatherer:
     def finish(self) -> None:
         self._open_books()
         for message in once_each(self._transactions.sorted(), self._skipped):
-            self._secondary.add(message)
+            self._secondary.add([message])
         finer = self.survey.by_market()
-        for message in self._secondary.sorted():
-            if reason := _why_needless(message, finer):
-                self._skipped[reason] += 1
-            else:
-                self.survey.note(message)
-                self.spool.add(message)
+        for batch in self._secondary.sorted_lists():
+            needed = []
+            for message in batch:
+                if reason := _why_needless(message, finer):
+                    self._skipped[reason] += 1
+                else:
+                    needed.append(message)
+            self._keep(needed)
 
-    def _wanted(self, messages: Iterable[Message], progress: Callable[[int], None] | None) -> Iterator[Message]:
+    def _wanted(
+        self, lists: Iterable[list[Message]], progress: Callable[[int], None] | None
+    ) -> Iterator[list[Message]]:
+        """The messages that pass the filter, in batches."""
         selection = self._reader.selection
-        takes_all = selection.takes_every_market
-        for self.read_messages, message in enumerate(messages, self.read_messages + 1):  # noqa: B020
-            if progress and self.read_messages % PROGRESS_EVERY_MESSAGES == 0:
+        naming = self._reader.naming
+        batch: list[Message] = []
+        for messages in lists:
+            self.read_messages += len(messages)
+            if progress and self.read_messages % PROGRESS_EVERY_MESSAGES < len(messages):
                 progress(self.read_messages)
-            if takes_all or selection.narrow(message, self._reader.naming):
-                yield message
+            batch += messages if selection.takes_every_market else [m for m in messages if selection.narrow(m, naming)]
+            if len(batch) >= BATCH_MESSAGES:
+                yield batch
+                batch = []
+        yield batch
 
     def _take(self, messages: Iterable[Message]) -> None:
         start = self._reader.selection.start
         end = self._reader.selection.end
-        note = self.survey.note
-        add = self.spool.add
+        kept = []
         for message in messages:
             if message.secondary:
                 # A bucket's price is seen at its end, but belongs to the period in which the bucket began.
                 if start <= (message.at if message.received else message.sent) < end:
-                    (self._transactions if message.transaction else self._secondary).add(message)
+                    (self._transactions if message.transaction else self._secondary).add([message])
             elif start <= message.at < end:
-                note(message)
-                add(message)
+                kept.append(message)
             elif message.at < start:
-                self._early.add(message)
+                self._early.add([message])
+        self._keep(kept)
+
+    def _keep(self, messages: list[Message]) -> None:
+        self.survey.note(messages)
+        self.spool.add(messages)
 
     def _open_books(self) -> None:
         """Adds a snapshot of each book as it stood at the start, if its market goes on from there."""
@@ -103,8 +117,7 @@ class Gatherer:
                 snapshot.tick = snapshot.tick or None
                 at = int(self._reader.selection.start) - 1  # before any other message, and shown at the start
                 opening = Message(at, 0, True, first.market_id, bulletin=snapshot, mirrored=first.mirrored)
-                self.survey.note(opening)
-                self.spool.add(opening)
+                self._keep([opening])
 
 
 @contextmanager

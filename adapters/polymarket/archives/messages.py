@@ -9,6 +9,7 @@ from pm_engine.adapters.polymarket.frames import LevelChange
 from pm_engine.engine.records.feed import BookSnapshot, PriceSample, Print, QuoteSample, Resolution, TickChange
 
 OF_ONE_TOKEN = (BookSnapshot, Print, PriceSample, QuoteSample, TickChange)
+BATCH_MESSAGES = 128  # that go through each step together, to share the cost of its calls
 
 
 class Message(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):

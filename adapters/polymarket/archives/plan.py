@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable
 import attrs
 
 from pm_engine.adapters.polymarket.archives.catalogue import Catalogue
+from pm_engine.adapters.polymarket.archives.cells import TICKS
 from pm_engine.adapters.polymarket.archives.hindsight import before_play, without_hindsight
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.adapters.polymarket.archives.naming import Naming
-from pm_engine.adapters.polymarket.archives.survey import TICKS, Survey, TokenSurvey
+from pm_engine.adapters.polymarket.archives.survey import Survey, TokenSurvey
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.coarse import Detail
 from pm_engine.engine.records.markets import Event, Market

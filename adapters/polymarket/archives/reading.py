@@ -54,7 +54,8 @@ class Reader:
         """The token or the market of those of its records that name neither."""
         return self._options.token or self.naming.in_file_name(source.name)
 
-    def messages(self, source: Input) -> Iterator[Message]:
+    def messages(self, source: Input) -> Iterator[list[Message]]:
+        """In the file's order, in lists of any length."""
         skipped: Counter[str] = Counter()
         records = RecordReader(source.name, self.naming, self.token_name(source), skipped)
         unwrapper = Unwrapper(records, self._options, skipped)
@@ -64,7 +65,8 @@ class Reader:
             case "parquet":
                 yield from chain.from_iterable(map(rows, parquet.batches(source, self._options, self.selection)))
             case "csv":
-                yield from chain.from_iterable(map(rows, self._csv[source].batches(self._headers)))
+                for batch in self._csv[source].batches(self._headers):
+                    yield from rows(batch.narrowed(self.selection))
             case "json":
                 yield from unwrapper.read_file(source)
         if source.name in self._listing_names:
@@ -84,7 +86,7 @@ class Reader:
         """Sends a file elsewhere only if it is known to be read there."""
         options = attrs.evolve(self._options, token="any")
         with suppress(RefusedError):
-            if next(Reader([source], [], ImportFilter(), options, Counter()).messages(source), None):
+            if any(Reader([source], [], ImportFilter(), options, Counter()).messages(source)):
                 return "It holds market data, so give it as a FILE, without --markets."
         return "--markets takes the JSON that Gamma's /events or /markets gives."
 

@@ -6,7 +6,7 @@ What an enclosing object says of the token, the market and the time passes down 
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -17,15 +17,14 @@ from pm_engine.adapters.polymarket.archives.cells import Kind, snake_case
 from pm_engine.adapters.polymarket.archives.columns import CHANGE_LISTS, NAMES, Layout, ReadingOptions, layouts_of
 from pm_engine.adapters.polymarket.archives.files import Input, NotMarketDataError, malformed
 from pm_engine.adapters.polymarket.archives.json_text import WORDS, decode, json_values
-from pm_engine.adapters.polymarket.archives.messages import Message
+from pm_engine.adapters.polymarket.archives.messages import BATCH_MESSAGES, Message
 from pm_engine.adapters.polymarket.archives.naming import PAIR_OF, REAL_TOKEN_ID
 from pm_engine.adapters.polymarket.archives.records import FieldError, Record, RecordReader, read_record
-from pm_engine.adapters.polymarket.archives.shortcut import SKIPPING_KEYS, Wrapping, shortcut_for
+from pm_engine.adapters.polymarket.archives.shortcut import SKIPPING_KEYS, Shortcuts, Wrapping
 from pm_engine.adapters.polymarket.frames import LevelChange
 
 GAMMA_ROWS = "Gamma rows among the data, which are read only if their file is also given to --markets"
 CONNECTION_NOTES = "outgoing messages and connection notes"
-MOST_SHORTCUTS = 3  # in one file, since a line that none reads is offered to all
 OUTGOING = ("send", "sent", "out", "open", "close", "error")
 _NAMING = ("token", "market", "slug")
 _INHERITED = ("kind", "time", "received", *_NAMING, "outcome")
@@ -59,13 +58,18 @@ class Unwrapper:
         self._found: list[Message] = []
         self._understood = False  # whether anything in the present value was
 
-    def read_file(self, source: Input) -> Iterator[Message]:
-        shortcuts: list[Callable[[str], Message | None]] = []
-        learnt: set[object] = set()
-        for line, value in json_values(source, shortcuts):
+    def read_file(self, source: Input) -> Iterator[list[Message]]:
+        shortcuts = Shortcuts(self._path)
+        run: list[Message] = []  # of the last lines, which shortcuts read
+        for line, value in json_values(source, shortcuts.readers):
             if type(value) is Message:
-                yield value
+                run.append(value)
+                if len(run) == BATCH_MESSAGES:
+                    yield run
+                    run = []
                 continue
+            yield run
+            run = []
             try:
                 messages = self.messages_in(value)
             except RecursionError:
@@ -74,12 +78,10 @@ class Unwrapper:
                 raise malformed(source.name, f"line {line}", error) from None
             if messages is None:
                 raise malformed(source.name, f"line {line}", _not_market_data(value), NotMarketDataError)
-            if len(learnt) < MOST_SHORTCUTS and messages and messages[0].changes and (path := self._path(value)):
-                keys = tuple(tuple(each.value) for each in path)
-                if keys not in learnt and (shortcut := shortcut_for(path)):
-                    shortcuts.append(shortcut)
-                learnt.add(keys)
-            yield from messages
+            if messages:
+                shortcuts.learn(value, messages[0])
+                yield messages
+        yield run
 
     def messages_in(self, value: Any, outer: Record = _NOTHING) -> list[Message] | None:
         """None if nothing in the value is understood. A bad record raises ValueError."""
@@ -89,12 +91,14 @@ class Unwrapper:
         return self._found if self._understood else None
 
     def _path(self, value: Any) -> list[Wrapping] | None:
-        """The objects around the changes of a value that has been read. None unless it is one frame, simply wrapped."""
+        """The objects around the changes or levels of a value that was read. None unless it is one plain frame."""
         if type(value) is not dict or is_gamma_row(value):
             return None
         shape = self._shape(tuple(value))
         if shape.changes:
             return [Wrapping(value, shape.envelope.columns, shape.changes)]
+        if not shape.contents and type(value.get("bids")) is list and type(value.get("asks")) is list:
+            return [Wrapping(value, shape.envelope.columns, "bids")]
         if len(shape.contents) != 1:
             return None
         inner = value[key := shape.contents[0]]

@@ -1,24 +1,23 @@
 """What the data says of each token, gathered as it streams past."""
 
+import bisect
 import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import attrs
 
-from pm_engine.adapters.polymarket.archives.cells import SECOND
+from pm_engine.adapters.polymarket.archives.cells import PRICES_ON, SECOND, TICKS
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.market_data import detail_of
 from pm_engine.engine.records.coarse import Detail
 from pm_engine.engine.records.feed import BookSnapshot, PriceSample, Print, QuoteSample
 
-TICKS = (0.01, 0.001, 0.0001)
 SAMPLE_CHANGES = 200  # changes of a token that are enough to find its mirror
 SILENCE = 300 * SECOND  # with no message of the market channel for longer, the connection may have been lost
-_CENTS = frozenset(cents / 100 for cents in range(100))
 
 
 @attrs.define
@@ -28,12 +27,17 @@ class TokenSurvey:
     market_id: str = ""
     changes: int = 0
     finest: float = TICKS[0]  # the grid that all the prices of its changes and books lie on
+    grid: frozenset[float] = PRICES_ON[TICKS[0]]  # the prices of that grid
     first_book: tuple[int, float, bool] | None = None  # when, its grid, and whether it was near 0 or 1
     last_book_at: int = 0
     stated_tick: tuple[int, float] | None = None  # the earliest, and when
     sampled: Detail = Detail.PRICES  # the finest of its prices, trades and quotes
     trades: tuple[int, int] | None = None  # the times of the first and the last that the market channel gave
     mirrored: bool = False  # whether its file leaves out the other token's copy of its books and changes
+
+    def refine(self, tick: float) -> None:
+        self.finest = min(self.finest, tick)
+        self.grid = PRICES_ON[self.finest]
 
 
 @attrs.define
@@ -52,7 +56,7 @@ class Survey:
         self.unreceived = 0  # messages of the market channel that have no receive time
         self.tokens: dict[str, TokenSurvey] = {}
         # The first and last times in each period of the length of a silence, by the period's number.
-        self._periods: dict[int, list[int]] = {}
+        self._periods: dict[int, tuple[int, int]] = {}
         self._first_secondary = math.inf
         self._last_secondary = -math.inf
 
@@ -80,36 +84,49 @@ class Survey:
                 coverage.last_trade = max(coverage.last_trade, token.trades[1])
         return found
 
-    def note(self, message: Message) -> None:
-        at = message.at
-        self.messages += 1
-        if message.secondary:
-            self._first_secondary = min(self._first_secondary, at)
-            self._last_secondary = max(self._last_secondary, at)
-        else:
-            self.unreceived += not message.received
-            period = self._periods.get(at // SILENCE) or self._periods.setdefault(at // SILENCE, [at, at])
-            if at > period[1]:
-                period[1] = at
-            elif at < period[0]:
-                period[0] = at
-        if message.bulletin is not None:
-            for token_id in message.token_ids:
-                _note_bulletin(self._seen(token_id, message), message)
-        for change in message.changes:
-            token = self.tokens.get(change.token_id)
-            if token is None or at < token.first or not token.changes:
-                token = self._seen(change.token_id, message)
-            elif at > token.last:
-                token.last = at
-            token.changes += 1
-            if change.price not in _CENTS:
-                token.finest = min(token.finest, grid_of(change.price))
+    def note(self, messages: Sequence[Message]) -> None:
+        """The messages are all secondary, or all of the market channel."""
+        if not messages:
+            return
+        self.messages += len(messages)
+        self._note_times(messages)
+        find = self.tokens.get
+        for message in messages:
+            at = message.at
+            for change in message.changes:
+                token = find(change.token_id)
+                if token is None or at < token.first or not token.changes:
+                    token = self._seen(change.token_id, message)
+                elif at > token.last:
+                    token.last = at
+                token.changes += 1
+                if change.price not in token.grid:
+                    token.refine(grid_of(change.price))
+            if message.bulletin is not None:
+                for token_id in message.token_ids:
+                    _note_bulletin(self._seen(token_id, message), message)
+
+    def _note_times(self, messages: Sequence[Message]) -> None:
+        times = sorted([message.at for message in messages])
+        if messages[0].secondary:
+            self._first_secondary = min(self._first_secondary, times[0])
+            self._last_secondary = max(self._last_secondary, times[-1])
+            return
+        self.unreceived += [message.received for message in messages].count(False)
+        start = 0
+        while start < len(times):
+            period = times[start] // SILENCE
+            end = bisect.bisect_left(times, (period + 1) * SILENCE, start)
+            first, last = self._periods.get(period, (times[start], times[start]))
+            self._periods[period] = min(first, times[start]), max(last, times[end - 1])
+            start = end
 
     def _seen(self, token_id: str, message: Message) -> TokenSurvey:
         token = self.tokens.get(token_id) or self.tokens.setdefault(token_id, TokenSurvey(message.at, message.at))
-        token.first = min(token.first, message.at)
-        token.last = max(token.last, message.at)
+        if message.at > token.last:
+            token.last = message.at
+        elif message.at < token.first:
+            token.first = message.at
         token.market_id = token.market_id or message.market_id
         token.mirrored |= message.mirrored
         return token
@@ -178,9 +195,13 @@ def _note_bulletin(token: TokenSurvey, message: Message) -> None:
 
 
 def _note_book(token: TokenSurvey, book: BookSnapshot, at: int) -> None:
-    grid = min(map(grid_of, {*book.bids, *book.asks} - _CENTS), default=TICKS[0])
-    token.finest = min(token.finest, grid)
+    if not (token.grid.issuperset(book.bids) and token.grid.issuperset(book.asks)):
+        token.refine(_grid_of_book(book))
     token.last_book_at = max(token.last_book_at, at)
     if not token.first_book or at < token.first_book[0]:
         extreme = max(book.bids, default=0) >= 0.96 or min(book.asks, default=1) <= 0.04
-        token.first_book = at, grid, extreme
+        token.first_book = at, _grid_of_book(book), extreme
+
+
+def _grid_of_book(book: BookSnapshot) -> float:
+    return min(map(grid_of, [*book.bids, *book.asks]), default=TICKS[0])

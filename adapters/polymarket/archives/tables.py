@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from pm_engine.adapters.polymarket.archives.cells import Kind, snake_case
+from pm_engine.adapters.polymarket.archives.cells import Kind, read_iso_times, snake_case
 from pm_engine.adapters.polymarket.archives.columns import (
     CHANGE_LISTS,
     LISTS,
@@ -17,6 +17,7 @@ from pm_engine.adapters.polymarket.archives.columns import (
     layouts_of,
 )
 from pm_engine.adapters.polymarket.archives.files import malformed
+from pm_engine.adapters.polymarket.archives.filtering import Selection
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.adapters.polymarket.archives.records import FieldError, Record, RecordReader, read_record
 from pm_engine.adapters.polymarket.archives.streams import Unwrapper
@@ -96,6 +97,27 @@ class Batch:
     def row(self, index: int) -> dict[int, Any]:
         return {place: cells[index] for place, cells in self.cells.items()}
 
+    def narrowed(self, selection: Selection) -> "Batch":
+        """Without the rows that the selection rules out by their ids, so that they need not be converted.
+
+        The first row always stays, since a file with no messages is taken to hold no market data.
+        """
+        columns = self.header.layouts[0].columns
+        # A list of tokens may name a wanted one, and a price with a width is read with the row before it.
+        stands_alone = len(self.header.layouts) == 1 and columns.keys().isdisjoint(("frame", "tokens", "width"))
+        if selection.takes_every_market or not stands_alone or "token" not in columns:
+            return self
+        token = columns["token"]
+        market = columns.get("market", token)
+        ids = list(zip(self.cells[market.place], self.cells[token.place], strict=True))
+        try:
+            unwanted = {pair for pair in set(ids) if selection.rules_out(market.read(pair[0]), token.read(pair[1]))}
+        except ValueError:  # which is reported with its row
+            return self
+        kept = [index for index, pair in enumerate(ids) if not index or pair not in unwanted]
+        cells = {place: [column[index] for index in kept] for place, column in self.cells.items()}
+        return Batch(self.header, len(kept), cells, lambda index: self.place_of(kept[index]))
+
 
 class TableReader:
     def __init__(self, name: str, records: RecordReader, unwrapper: Unwrapper) -> None:
@@ -104,13 +126,13 @@ class TableReader:
         self._unwrapper = unwrapper
         self.header: Header | None = None  # of the last batch
 
-    def messages(self, batch: Batch) -> Iterator[Message]:
+    def messages(self, batch: Batch) -> Iterator[list[Message]]:
         self.header = batch.header
         if batch.header.holds_frames:
             return self._frames(batch)
         by_layout = [self._rows(batch, layout) for layout in batch.header.layouts]
         in_order = itertools.chain.from_iterable(zip(*by_layout, strict=True)) if by_layout[1:] else by_layout[0]
-        return filter(None, in_order)
+        return iter([list(filter(None, in_order))])
 
     def _rows(self, batch: Batch, layout: Layout) -> list[Message | None]:
         messages: list[Message | None] = []
@@ -122,7 +144,7 @@ class TableReader:
             raise self._refusal(batch, len(messages), layout, error) from None
         return messages
 
-    def _frames(self, batch: Batch) -> Iterator[Message]:
+    def _frames(self, batch: Batch) -> Iterator[list[Message]]:
         layout = batch.header.layouts[0]
         column = layout.columns["frame"]
         kind = Kind.CHANGE if snake_case(column.name) in CHANGE_LISTS else None
@@ -134,7 +156,7 @@ class TableReader:
                 messages = self._unwrapper.messages_in(frame.decode() if isinstance(frame, bytes) else frame, outer)
                 if messages is None and frame:
                     raise FieldError("frame", "holds no market data")
-                yield from messages or ()
+                yield messages or []
                 done += 1
         except (ValueError, RecursionError) as error:
             raise self._refusal(batch, done, layout, error) from None
@@ -150,6 +172,8 @@ def _records(batch: Batch, layout: Layout) -> Iterator[Record]:
         for column in layout.cells:
             converted = batch.converted.get(column.place)
             cells = batch.cells[column.place]
+            if not converted and column.field in ("time", "received"):
+                converted = read_iso_times(cells)
             fields[column.field] = cells if column.field in LISTS else converted or list(map(column.read, cells))
     except (ValueError, TypeError):  # row by row, the error comes with its row and its field
         return (read_record(layout, batch.row(index)) for index in range(batch.rows))

@@ -16,11 +16,13 @@ class Timing:
         self.held_back = 0
         self._latest: dict[str, tuple[int, int]] = {}  # by market or token: when seen, and when sent
 
-    def place(self, messages: Iterable[Message]) -> Iterator[Message]:
+    def place(self, batches: Iterable[list[Message]]) -> Iterator[list[Message]]:
         """One file's messages, each with its final `at`."""
         latest = self._latest
-        for message in _date_books(_oldest_first(messages)):
-            if not (message.secondary and not message.received):
+        for batch in _date_books(_oldest_first(batches)):
+            for message in batch:
+                if message.secondary and not message.received:
+                    continue
                 key = message.market_id or (
                     message.changes[0].token_id if message.changes else "".join(message.token_ids)
                 )
@@ -30,45 +32,50 @@ class Timing:
                     self.held_back += 1
                 if type(message.bulletin) is not Print:
                     latest[key] = message.at, message.sent
-            yield message
+            yield batch
 
 
-def _oldest_first(messages: Iterable[Message]) -> Iterator[Message]:
+def _oldest_first(batches: Iterable[list[Message]]) -> Iterator[list[Message]]:
     """Reverses the trades of one moment in a list that runs from the newest, as the venue's do."""
     tied: list[Message] = []
     steps_back = 0  # less the steps forward
-    for message in messages:
-        if tied and (message.at != tied[0].at or not message.secondary or len(tied) == MOST_TIED_TRADES):
-            steps_back += (message.at < tied[0].at) - (message.at > tied[0].at)
-            yield from reversed(tied) if steps_back > 0 else tied
-            tied = []
-        if message.secondary and type(message.bulletin) is Print:
-            tied.append(message)
-        else:
-            yield message
-    yield from reversed(tied) if steps_back > 0 else tied
+    for batch in batches:
+        ready: list[Message] = []
+        for message in batch:
+            if tied and (message.at != tied[0].at or not message.secondary or len(tied) == MOST_TIED_TRADES):
+                steps_back += (message.at < tied[0].at) - (message.at > tied[0].at)
+                ready += reversed(tied) if steps_back > 0 else tied
+                tied = []
+            if message.secondary and type(message.bulletin) is Print:
+                tied.append(message)
+            else:
+                ready.append(message)
+        yield ready
+    yield tied[::-1] if steps_back > 0 else tied
 
 
-def _date_books(messages: Iterable[Message]) -> Iterator[Message]:
+def _date_books(batches: Iterable[list[Message]]) -> Iterator[list[Message]]:
     """Give a time to each book that has no receive time, from the messages around it.
 
     A book's own timestamp will not do, as it is that of its last change.
     """
     books: dict[str, Message] = {}
     clock = 0
-    for message in messages:
-        if message.received or type(message.bulletin) is not BookSnapshot:
-            if books:
-                yield from _dated(books, clock, message.at)
-            clock = message.at
-            yield message
-        else:
-            if message.bulletin.token_id in books:
-                dated = _dated(books, clock, None)
-                clock = dated[-1].at
-                yield from dated
-            books[message.bulletin.token_id] = message
-    yield from _dated(books, clock, None)
+    for batch in batches:
+        ready: list[Message] = []
+        for message in batch:
+            if message.received or type(message.bulletin) is not BookSnapshot:
+                if books:
+                    ready += _dated(books, clock, message.at)
+                clock = message.at
+                ready.append(message)
+            else:
+                if message.bulletin.token_id in books:
+                    ready += _dated(books, clock, None)
+                    clock = ready[-1].at
+                books[message.bulletin.token_id] = message
+        yield ready
+    yield _dated(books, clock, None)
 
 
 def _dated(books: dict[str, Message], clock: int, following: int | None) -> list[Message]:
