@@ -196,6 +196,14 @@ def test_a_bad_value_in_parquet_is_refused_with_its_own_row(run):
     assert "row 63: the column price is 47.0, which is not a price" in output
 
 
+def test_a_market_comes_out_of_parquet_whose_bounds_are_shortened(run, captures):
+    path = captures / "archives/pmxt-v2-schema-2026-05-20.parquet"
+    run(path)
+    (wanted,) = run.tape.label.market_ids
+    (other := run.another())(path, options=f"--id {wanted}")
+    assert other.entries() == run.entries()
+
+
 def test_the_successors_results_and_announcements_are_read(run):
     tokens = [int(token_id(1, leg)).to_bytes(32) for leg in (1, 0)]
     first = in_v3(next(hour()))

@@ -25,6 +25,7 @@ LEAST_ROW_BYTES = 64  # what a row counts as, however short it is
 LONGEST_ROW_BYTES = 2**20
 SCANNED_ROWS = 2**15  # at a time
 CONVERTED_BYTES = 2**20  # of rows that are made into Python objects at a time
+RUST_BOUND_BYTES = 64
 _TOO_LARGE = f"it unpacks to more than {FREE_BYTES >> 20} MB plus {MOST_RATIO:,} times its size"
 
 
@@ -60,7 +61,11 @@ class _Statistics:
 
     def __init__(self, metadata: Any, header: Header, selection: Selection) -> None:
         self._groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-        self._places = {metadata.schema.column(place).path: place for place in range(metadata.num_columns)}
+        self._places = {
+            metadata.schema.column(place).path: place
+            for place in range(metadata.num_columns)
+            if not _has_shortened_bounds(metadata, place)
+        }
         self._columns = header.layouts[0].columns
         self._end = selection.end
         self.key: Column | None = None  # the column by which rows are chosen
@@ -116,6 +121,11 @@ class _Statistics:
         if statistics is None or not statistics.has_min_max or statistics.null_count != 0:
             return None
         return statistics.min_raw, statistics.max_raw
+
+
+def _has_shortened_bounds(metadata: Any, place: int) -> bool:
+    """Rust's writer shortens long bounds. If the column has a fixed width, reading them makes pyarrow abort."""
+    return "parquet-rs" in (metadata.created_by or "") and metadata.schema.column(place).length > RUST_BOUND_BYTES
 
 
 def _spellings(text: str) -> Iterator[bytes]:
