@@ -67,6 +67,8 @@ def _of_forgiving(state: TradingState, *, allows_exited: bool) -> Iterator[str]:
         yield f"Strategies that failed are forgiven, and may buy again: {_some(failed)}."
     if held := sorted(state.holds.names):
         yield f"Strategies that are held back run again: {_some(held)}."
+    if paused := list(state.gate.pauses.by_name):
+        yield f"Strategies that you paused stay paused: {_some(paused)}."
     if exited := [ban.label for ban in state.order_manager.admission.bans.all]:
         fate = "may be bought again" if allows_exited else "is not bought until you resume again"
         yield f"What you exited {fate}: {_some(exited)}."

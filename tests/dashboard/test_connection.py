@@ -1,12 +1,17 @@
 """The page's connection to the engine: through many tabs, a proxy, a wrong link and a stop."""
 
+import functools
+
+import trio
 from playwright.sync_api import expect
 
+from pm_engine.adapters.operator.routes import Routes
 from tests.kit.network import Authority
+from tests.kit.operator import eventually
 from tests.kit.page import NAMED_HOST, PHONE, confirm, press, state
 from tests.kit.rig import BuyOnce
 
-TABS = 7  # a browser opens six connections to a server
+CONNECTIONS = 6  # that a browser opens to one server
 
 
 def test_halt_works_in_any_number_of_tabs_and_each_hears_of_a_clean_stop(page, engine):
@@ -16,7 +21,7 @@ def test_halt_works_in_any_number_of_tabs_and_each_hears_of_a_clean_stop(page, e
         await rig.served.wait()
 
     rig = engine(hosts=[NAMED_HOST])
-    tabs = [page, *(page.context.new_page() for _ in range(TABS - 1))]
+    tabs = [page, *(page.context.new_page() for _ in range(CONNECTIONS))]
     for tab in tabs:
         tab.set_viewport_size(PHONE)
         tab.goto(rig.link.replace("127.0.0.1", NAMED_HOST))
@@ -32,6 +37,28 @@ def test_halt_works_in_any_number_of_tabs_and_each_hears_of_a_clean_stop(page, e
     for tab in tabs:
         expect(tab.get_by_role("alert")).to_contain_text("The engine stopped at")
         expect(state(tab)).to_have_text("Stopped")
+
+
+def test_halt_overtakes_reads_that_wait_for_ever(page, engine, monkeypatch):
+    async def never_answer(*_):
+        waiting.append(True)
+        await trio.sleep_forever()
+
+    waiting = []
+    monkeypatch.setattr(Routes, "explain", functools.wraps(Routes.explain)(never_answer))
+    rig = engine(BuyOnce())
+    other = page.context.new_page()
+    for tab in (page, other):
+        tab.goto(rig.link)
+        expect(tab.locator("#positions tbody tr")).to_have_count(1)
+    for _ in range(CONNECTIONS - 1):  # the stream has the last one
+        press(other.locator("#positions"), "Explain")
+        confirm(other, "Close")
+    rig.do(lambda _: eventually(lambda: len(waiting) == CONNECTIONS - 1))
+
+    press(page, "Halt")
+    confirm(page, "Halt")
+    expect(page.get_by_role("status")).to_have_text("LifecycleHalt is set.")
 
 
 def test_it_works_through_a_proxy_with_tls(page, engine, tmp_path):

@@ -15,7 +15,7 @@ export class Refusal extends Error {
 
 async function request(path, { headers, ...options }) {
   const reply = await fetch(`api/local/${path}`, {
-    signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
+    cache: "no-store", // or the browser makes a request wait for an earlier one of the same URL
     headers: { Authorization: `Bearer ${currentToken()}`, ...headers },
     ...options,
   });
@@ -23,19 +23,43 @@ async function request(path, { headers, ...options }) {
   return reply;
 }
 
-export const get = async (path, query = []) => (await request(`${path}?${new URLSearchParams(query)}`, {})).json();
+// A browser opens only six connections to a server, and reads that wait for a slow venue could hold them all. So a post
+// interrupts the reads of every tab, which then queue up again behind it.
+const posts = new BroadcastChannel("posts");
+let interruption = new AbortController();
+posts.onmessage = interruptReads;
+
+function interruptReads() {
+  interruption.abort();
+  interruption = new AbortController();
+}
+
+export async function get(path, query = []) {
+  for (;;) {
+    const interrupted = interruption.signal;
+    try {
+      const signal = AbortSignal.any([interrupted, AbortSignal.timeout(REQUEST_TIMEOUT_MS)]);
+      return await (await request(`${path}?${new URLSearchParams(query)}`, { signal, priority: "low" })).json();
+    } catch (error) {
+      if (!interrupted.aborted) throw error;
+    }
+  }
+}
 
 export async function post(path, what) {
   const body = JSON.stringify({ who: who(), ...what });
-  return (await request(path, { method: "POST", body, priority: "high" })).json();
+  const reply = request(path, { method: "POST", body, priority: "high", signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+  interruptReads();
+  posts.postMessage(null);
+  return (await reply).json();
 }
 
 export const act = (what) => post("acts", what);
 
 /**
  * Yields the events after a cursor, as many as have come at a time. Throws when the engine falls silent.
- * A browser opens only six connections to a server, so the engine keeps one stream open for each device. It answers the
- * device's other tabs once, with `later` as the last event.
+ * To spare connections, the engine keeps one stream open for each device. It answers the device's other tabs once, with
+ * `later` as the last event.
  */
 export async function* stream(cursor) {
   const connection = new AbortController();
