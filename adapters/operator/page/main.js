@@ -5,10 +5,9 @@ import { h, patch } from "./base/dom.js";
 import * as format from "./base/format.js";
 import { empty } from "./base/parts.js";
 import { address, phone, route } from "./base/route.js";
+import { isLink } from "./engine/connect.js";
 import { forgetUnused } from "./engine/polled.js";
 import { changes, state } from "./engine/state.js";
-import { follow } from "./engine/sync.js";
-import { signIn } from "./engine/token.js";
 import { attention, concerns } from "./shell/attention.js";
 import { footer } from "./shell/footer.js";
 import { header } from "./shell/header.js";
@@ -59,14 +58,6 @@ function draw() {
   document.title = title();
 }
 
-const isLink = () => location.hash.startsWith("#token=");
-
-/** The token leaves the address bar at once, so that it is in no screenshot and no shared link. */
-function takeLink() {
-  signIn(location.hash);
-  history.replaceState(null, "", location.pathname);
-}
-
 function navigated() {
   if (isLink()) return location.reload();
   closeDialog();
@@ -77,6 +68,4 @@ function navigated() {
 addEventListener("hashchange", navigated);
 phone.addEventListener("change", draw);
 changes.addEventListener("state", draw);
-if (isLink()) takeLink();
 draw();
-follow();
