@@ -38,6 +38,7 @@ class _Streak:
 class Backoff:
     def __init__(self) -> None:
         self._streaks: dict[Slot, _Streak] = {}
+        self._sell_slots: dict[str, Slot] = {}  # by token, that of its last sell that was turned down
 
     def turned_down(self, order: Order, cause: Rejection, balance: int | None, now: float) -> int:
         """Start the slot's pause. Returns how many times in a row it has been refused."""
@@ -49,6 +50,8 @@ class Backoff:
         pause = _pause(order, cause, same_cause)
         repeated = last is not None and last.balance == balance
         self._streaks[order.slot] = _Streak(order, cause, refusals, same_cause, now, pause, balance, repeated)
+        if order.side is Side.SELL:
+            self._sell_slots[order.token_id] = order.slot
         return refusals
 
     def went_through(self, order: Order) -> None:
@@ -81,16 +84,19 @@ class Backoff:
             if streak.order.role.urgency == STOP and streak.refusals
         }
 
-    def refused_sells(self, token_id: str) -> int:
-        """How many sells of this token the venue has turned down in a row, in any one slot."""
-        sells = (streak for streak in self._streaks.values() if streak.order.side is Side.SELL)
-        return max((streak.refusals for streak in sells if streak.order.token_id == token_id), default=0)
+    def refused_sell(self, token_id: str, times: int) -> Order | None:
+        """The token's last sell that was turned down, if its slot has been refused at least so many times in a row."""
+        slot = self._sell_slots.get(token_id)
+        streak = self._streaks.get(slot) if slot else None
+        return streak.order if streak and streak.refusals >= times else None
 
     def forget_old(self, now: float) -> None:
         streaks = self._streaks.items()
         self._streaks = {
             slot: streak for slot, streak in streaks if now - streak.at < streak.pause + FORGET_AFTER_SECONDS
         }
+        if self._sell_slots:
+            self._sell_slots = {token_id: slot for token_id, slot in self._sell_slots.items() if slot in self._streaks}
 
     def forget_due(self, ticked_at: float) -> float:
         ends = (streak.at + (streak.pause + FORGET_AFTER_SECONDS) for streak in self._streaks.values())

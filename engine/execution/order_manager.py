@@ -84,6 +84,7 @@ class OrderManager:
         self._journal = journal
         self._universe = universe
         self._signer = signer
+        self._live = live
         ledger = Ledger(journal, recovered, now)
         self.ledger = ledger
         self.gate = OrderGate(journal, recovered.halts, recovered.halt_causes, recovered.pauses)
@@ -285,9 +286,9 @@ class OrderManager:
             if order.cancel_reason or order.ending or order.state not in resting or not order.order_type.rests
         ]
 
-    def keeps_refusing_exit(self, token_id: str) -> bool:
-        """Whether the venue has turned down the latest sells of this token, often enough for an alert."""
-        return self.admission.backoff.refused_sells(token_id) >= TRIES_BEFORE_ALERT
+    def exit_turned_down(self, token_id: str) -> Order | None:
+        """This token's latest sell, if the venue has turned it down often enough in a row for an alert."""
+        return self.admission.backoff.refused_sell(token_id, TRIES_BEFORE_ALERT)
 
     def _timed_parts(self) -> TimedParts:
         held, backoff = self.admission.held, self.admission.backoff
@@ -372,7 +373,7 @@ class OrderManager:
             self.admission.backoff.went_through(order)
             if order.side is Side.BUY and before.state is State.NEW:
                 self.access.buy_accepted()
-                if self._journal.raised:
+                if self._live:
                     self._journal.clear(AlertCode.NO_FUNDS, AlertCode.ORDERS_REFUSED, AlertCode.APPROVAL_MISSING)
         elif order.state is State.AMBIGUOUS_SUBMIT and before.state is State.NEW and order.side is Side.SELL:
             # An exit cannot wait to be reconciled, so it is sent again. The same signed bytes can be only one order.

@@ -167,10 +167,11 @@ class PayoutManager:
         """Whether the engine cannot redeem this market, and the venue's auto-redeem may still come."""
         return now - self._left_to_venue_since.get(market_id, -math.inf) < AUTO_REDEEM_WAIT_SECONDS
 
-    def failed_before(self, record: Redemption, time: float) -> bool:
-        """Whether its last attempt was made before that time, and has ended with no transaction."""
+    def has_failed(self, record: Redemption, started_at: float) -> bool:
+        """Whether the store shows a failed attempt: it has had a second, or that of an earlier run came to nothing."""
         under_way = any(each.market_id == record.market_id for each in self._ledger.operations.values())
-        return record.attempts > 0 and record.at < time and not (record.transactions or under_way)
+        fruitless = record.at < started_at and not (record.transactions or under_way)
+        return record.attempts > 1 or (record.attempts == 1 and fruitless)
 
     def receipts_needed(self, market: Market) -> int:
         """The cash that the market's receipts must show in all, with what has been booked of them already."""

@@ -8,7 +8,7 @@ from pm_engine.adapters.sim.chain import contracts
 from pm_engine.engine.events import AlertRaised, DeliveryTried
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.halts import HaltKind
-from pm_engine.engine.records.instructions import ExitPosition, LiftHalt, SetHalt
+from pm_engine.engine.records.instructions import ExitPosition, LiftHalt, SetHalt, TakeBackExit
 from tests.kit.feeds import refuse_dials
 from tests.kit.streams import Pause, streams_on_the_loop
 
@@ -117,6 +117,18 @@ async def test_an_exit_that_is_turned_down_is_blocked_until_one_is_taken(autojum
         refusing.stop()
         await rig.do(Sell(rig.yes, price=0.50))
         assert troubles(rig) == {}
+
+
+async def test_an_exit_that_is_taken_back_is_blocked_no_more(autojump_clock, rig):
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.40, shares=10))
+        rig.faults.request("POST", "/order", rate=1).answer(400, {"error": "not today"})
+        await rig.controls.act(ExitPosition(None), "ada")
+        await trio.sleep(70)
+        assert "exit_blocked" in troubles(rig)
+        await rig.controls.act(TakeBackExit(None), "ada")
+        await trio.sleep(5)
+        assert "exit_blocked" not in troubles(rig)
 
 
 async def test_a_slow_trade_and_the_exit_that_it_holds_up_go_when_it_settles(autojump_clock, rig):
@@ -237,3 +249,39 @@ async def test_each_input_tells_its_age_and_errors_and_is_down_until_its_next_va
         refusing.clear()
         await seconds_until(lambda: "feed_down" not in troubles(rig))
         assert standing()["btc"][1:] == (1, False)
+
+
+async def test_a_missing_approval_shows_from_the_first_buy_that_it_bars_until_it_is_given(autojump_clock, rig):
+    rig.wallet.set_approved(False)
+    async with rig.running():
+        await trio.sleep(5)
+        assert troubles(rig) == {}
+        await rig.do(Buy(rig.yes, price=0.40, shares=10), wait=400)
+        assert list(troubles(rig)) == ["approval_missing"]
+        rig.wallet.set_approved(True)
+        await seconds_until(lambda: not troubles(rig), most=35)
+
+
+async def test_a_cancel_that_fails_shows_until_the_order_has_gone(autojump_clock, rig):
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.30, shares=10))
+        failing = rig.faults.request("DELETE", "*", rate=1).answer(500, {})
+        rig.drain()
+        await seconds_until(lambda: "cancel_stuck" in troubles(rig), most=70)
+        failing.stop()
+        await seconds_until(lambda: list(troubles(rig)) == ["drained"], most=60)
+
+
+@pytest.mark.parametrize(("fault", "code"), [("revert", "redemption_failed"), ("stall", "operation_stuck")])
+async def test_a_redemption_in_trouble_shows_also_after_a_restart(autojump_clock, rig, fault, code):
+    rig.wallet.set_approved(False, contracts.AUTO_REDEEMER)
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.40, shares=10))
+        failing = getattr(rig.faults.transaction(rate=1), fault)()
+        rig.world.resolve(rig.world.markets[0], (1, 0))
+        await seconds_until(lambda: code in troubles(rig))
+    async with rig.running():
+        await seconds_until(lambda: code in troubles(rig), most=5)
+        failing.stop()
+        await seconds_until(lambda: list(troubles(rig)) == ["empty_universe"], most=900)
+        await seconds_until(lambda: not rig.state.ledger.positions, most=5)

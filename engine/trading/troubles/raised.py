@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from pm_engine.engine.records.alerts import Alert, AlertCode
+from pm_engine.engine.records.orders import STOP
 from pm_engine.engine.records.trouble_kinds import trouble
 from pm_engine.engine.records.troubles import RaisedAlert, Trouble
 from pm_engine.engine.trading.state import TradingState
@@ -37,8 +38,11 @@ def _stop_is_stuck(state: TradingState, alert: Alert, now: float) -> bool:
 
 
 def _exit_is_blocked(state: TradingState, alert: Alert, now: float) -> bool:
-    turned_down = state.order_manager.keeps_refusing_exit(alert.subject) and _is_held(state, alert.subject)
-    return turned_down or _stop_is_stuck(state, alert, now)
+    """Its stop is stuck, or the venue keeps turning its sells down. Those of an exit taken back do not count."""
+    token_id = alert.subject
+    sell = state.order_manager.exit_turned_down(token_id)
+    wanted = sell is not None and (sell.role.urgency != STOP or token_id in state.operations.leaving)
+    return (wanted and _is_held(state, token_id)) or _stop_is_stuck(state, alert, now)
 
 
 def _is_held(state: TradingState, token_id: str) -> bool:

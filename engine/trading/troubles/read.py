@@ -114,9 +114,9 @@ def _redemptions(state: TradingState, now: float) -> Iterator[Trouble]:
     for record in state.payouts.redemptions.values():
         if record.obstacle:
             by_obstacle[record.obstacle].append(record)
-        elif state.payouts.failed_before(record, state.started_at):
-            cause = f"{record.label} is not redeemed yet: an attempt before this start failed. It will be tried again."
-            yield trouble(AlertCode.REDEMPTION_FAILED, cause, record.at, record.market_id)
+        elif state.payouts.has_failed(record, state.started_at):
+            cause = f"{record.label} is not redeemed yet: an attempt has failed. The engine keeps trying."
+            yield trouble(AlertCode.REDEMPTION_FAILED, cause, None, record.market_id)
     for obstacle, records in by_obstacle.items():
         waits = all(state.payouts.waits_for_venue(record.market_id, now) for record in records)
         cause = f"{_sentence(obstacle)} Waiting: {_some_of([record.label for record in records])}"
