@@ -94,6 +94,61 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'pm_engine_troubles{code="exit_blocked"}', values: 0 1 0 1x10}
+    alert_rule_test:
+      - {alertname: PmEngineExitBlocked, eval_time: 7m}
+      - alertname: PmEngineExitBlocked
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical, code: exit_blocked}
+            exp_annotations: {summary: "An exit has been blocked for five minutes"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'pm_engine_troubles{code="alerts_undelivered"}', values: 0 0 1 1}
+    alert_rule_test:
+      - {alertname: PmEngineAlertsUndelivered, eval_time: 1m}
+      - alertname: PmEngineAlertsUndelivered
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, code: alerts_undelivered}
+            exp_annotations: {summary: "The engine's own alerts are not being delivered"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'pm_engine_evidence_gaps_total{feed="rtds"}', values: 0+1x20}
+    alert_rule_test:
+      - {alertname: PmEngineEvidenceGaps, eval_time: 5m}
+      - alertname: PmEngineEvidenceGaps
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, feed: rtds}
+            exp_annotations: {summary: "The rtds feed keeps dropping"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'pm_engine_discovery_age_seconds', values: 0+60x70}
+    alert_rule_test:
+      - {alertname: PmEngineListingsStale, eval_time: 59m}
+      - alertname: PmEngineListingsStale
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The listings have not been read for an hour"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'pm_engine_troubles{code="input_failed"}', values: 1 0 1x20}
+    alert_rule_test:
+      - {alertname: PmEngineInputDown, eval_time: 16m}
+      - alertname: PmEngineInputDown
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, code: input_failed}
+            exp_annotations: {summary: "A strategy's input has been down for fifteen minutes"}
+
+  - interval: 1m
+    input_series:
       - {series: 'pm_engine_trusted_books', values: 95x11 50x15}
       - {series: 'pm_engine_books', values: 100x30}
     alert_rule_test:
@@ -187,58 +242,3 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Writes to the store take over half a second"}
-
-  - interval: 1m
-    input_series:
-      - {series: 'pm_engine_troubles{code="exit_blocked"}', values: 0 1 0 1x10}
-    alert_rule_test:
-      - {alertname: PmEngineExitBlocked, eval_time: 7m}
-      - alertname: PmEngineExitBlocked
-        eval_time: 9m
-        exp_alerts:
-          - exp_labels: {severity: critical, code: exit_blocked}
-            exp_annotations: {summary: "An exit has been blocked for five minutes"}
-
-  - interval: 1m
-    input_series:
-      - {series: 'pm_engine_troubles{code="alerts_undelivered"}', values: 0 0 1 1}
-    alert_rule_test:
-      - {alertname: PmEngineAlertsUndelivered, eval_time: 1m}
-      - alertname: PmEngineAlertsUndelivered
-        eval_time: 3m
-        exp_alerts:
-          - exp_labels: {severity: critical, code: alerts_undelivered}
-            exp_annotations: {summary: "The engine's own alerts are not being delivered"}
-
-  - interval: 1m
-    input_series:
-      - {series: 'pm_engine_evidence_gaps_total{feed="rtds"}', values: 0+1x20}
-    alert_rule_test:
-      - {alertname: PmEngineEvidenceGaps, eval_time: 5m}
-      - alertname: PmEngineEvidenceGaps
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, feed: rtds}
-            exp_annotations: {summary: "The rtds feed keeps dropping"}
-
-  - interval: 1m
-    input_series:
-      - {series: 'pm_engine_discovery_age_seconds', values: 0+60x70}
-    alert_rule_test:
-      - {alertname: PmEngineListingsStale, eval_time: 59m}
-      - alertname: PmEngineListingsStale
-        eval_time: 62m
-        exp_alerts:
-          - exp_labels: {severity: warning}
-            exp_annotations: {summary: "The listings have not been read for an hour"}
-
-  - interval: 1m
-    input_series:
-      - {series: 'pm_engine_troubles{code="input_failed"}', values: 1 0 1x20}
-    alert_rule_test:
-      - {alertname: PmEngineInputDown, eval_time: 16m}
-      - alertname: PmEngineInputDown
-        eval_time: 18m
-        exp_alerts:
-          - exp_labels: {severity: warning, code: input_failed}
-            exp_annotations: {summary: "A strategy's input has been down for fifteen minutes"}
