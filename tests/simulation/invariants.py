@@ -14,8 +14,9 @@ from pm_engine.adapters.sim.clob.signed import OrderSubmission
 from pm_engine.adapters.sim.wire import CENT, ONE
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.instructions import Act
 from pm_engine.engine.records.ledger import Fill
-from pm_engine.engine.records.orders import Order
+from pm_engine.engine.records.orders import Order, is_operator_tag
 from pm_engine.engine.records.stops import StopRule
 from tests.simulation.operation_checks import OperationChecks
 from tests.simulation.portfolio_checks import PortfolioChecks
@@ -61,6 +62,7 @@ class InvariantChecker:
         self._last_owner = {}  # by token
         self._account = self._exchange.accounts[wallet.address]
         self._order_of_intent = {}
+        self._exits = {}  # the operator's that have terms, by token
         self._arrived = set()
         self._latest_arrival = 0
         self._buys_in_flight = {}  # the market and cash of each such buy, and when it left
@@ -120,8 +122,11 @@ class InvariantChecker:
         self.operations.stored(records)
         if self._plan.portfolio:
             self.portfolio.stored(records)
+        new_stops = {record.token_id for record in records if isinstance(record, StopRule)}
         for record in records:
             if isinstance(record, Order):
+                if record.state == "NEW" and not record.cancel_reason and record.token_id not in new_stops:
+                    self._check_exit_terms(record)
                 order = self._exchange.orders.get(record.id)
                 if record.filled > (filled := order.filled if order else 0):
                     self._broken("each fill once", f"{record.id} has {filled} filled, and {record.filled} booked")
@@ -129,8 +134,35 @@ class InvariantChecker:
                 self._broken("no other store is seen", record.text)
             elif isinstance(record, Fill):
                 self._fill_stored(record)
-            elif isinstance(record, StopRule) and record.latched and record.active:
-                self.leaving.add(record.token_id)
+            elif isinstance(record, StopRule):
+                self._stop_stored(record)
+            elif isinstance(record, Act) and record.what.startswith("take back"):
+                self.leaving.difference_update(record.subjects)
+
+    def _stop_stored(self, rule):
+        if rule.active and rule.operator and rule.has_strict_terms:
+            self._exits[rule.token_id] = rule
+            self.leaving.discard(rule.token_id)
+            self._coverage.path("exit with terms")
+            return
+        self._exits.pop(rule.token_id, None)
+        if rule.latched and rule.active:
+            self.leaving.add(rule.token_id)
+
+    def _check_exit_terms(self, order):
+        """With shards, an order of the stop before may cross with the exit."""
+        if not (rule := self._exits.get(order.token_id)) or order.role != "stop_exit" or self._plan.shards > 1:
+            return
+        held = "select sum(shares) from positions where token_id = ? and closed_at is null"
+        left = (self._disk.execute(held, [order.token_id]).fetchone()[0] or 0) - order.shares
+        if order.price < round((rule.min_price or 0) * ONE) or left < round(rule.keep * ONE) - self._sold_lately(order):
+            self._broken("an exit keeps its terms", f"{order.describe()} leaves {left} under {rule}")
+
+    def _sold_lately(self, order):
+        """The shares that went by other ways since the order was made, which may be in its own commit."""
+        gone = """select ifnull(sum(shares), 0) from (select token_id, shares, at from fills where side = 'SELL'
+            union all select token_id, shares, at from disposals) where token_id = ? and at >= ?"""
+        return self._disk.execute(gone, [order.token_id, order.created_at]).fetchone()[0]
 
     def _fill_stored(self, fill):
         """A confirmation is final, so a second one is a second booking."""
@@ -147,6 +179,8 @@ class InvariantChecker:
         self._check_owner(order_id, signed.token_id, strategy)
         if "#" in reason and self._order_of_intent.setdefault(reason, order_id) != order_id:
             self._broken("one order for an intent", f"{reason} became {self._order_of_intent[reason]} and {order_id}")
+        if is_operator_tag(tag) and self._order_of_intent.setdefault(tag, order_id) != order_id:
+            self._broken("one order for an intent", f"{tag} became {self._order_of_intent[tag]} and {order_id}")
         self._coverage.sent(reason, role, repeat=order_id in self.ours)
         self.ours.setdefault(order_id, (len(self.ours), (signed.token_id, role, tag)))
         self._check_halts(f"{signed.side} {order_id}", is_entry=signed.side == "BUY")

@@ -129,6 +129,7 @@ class Plan:
     operations_per_second: float = 0  # in each event. With any, the random strategies split, merge and convert
     quoter: bool = False  # one more strategy, which keeps `Quotes` in the last event, and has that to itself
     owner_takes_ours: bool = False  # whether a merge or convert by hand may use the engine's shares
+    operator_trades: bool = False  # by hand, with orders, cancels and exits that have terms
     cash: int = 10_000  # dollars, at the start
 
     def __contains__(self, fault):
@@ -170,6 +171,7 @@ def plan_of(seed):
         leaves_orders=rng.random() < 0.5,
         pulls_bids=Random(f"{seed} bids").random() < 0.2,
         shards=2 if seed % 10 == 9 else 1,
+        operator_trades=Random(f"{seed} operator trades").random() < 0.3,
     )
     if seed // SEEDS_A_BLOCK % 2:
         return with_operations(plan)

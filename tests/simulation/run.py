@@ -22,6 +22,7 @@ from tests.simulation.coverage import Coverage
 from tests.simulation.fault_injector import FaultInjector, open_books
 from tests.simulation.invariants import InvariantChecker
 from tests.simulation.machine import Machine, new_disk
+from tests.simulation.operator_trades import OperatorTrades
 from tests.simulation.plan import CASH_FAULTS, TRANSACTION_CRASHES, plan_of
 from tests.simulation.strategies import Strategies
 
@@ -116,10 +117,14 @@ class _Run:
                 outside=self._nursery,
             )
             injector = FaultInjector(plan, world, wallet, machine, checker, coverage, fair, quotes=quotes)
+            shared = {token_id: cents for token_id, cents in fair.items() if token_id not in checker.quoted}
+            operator = OperatorTrades(plan, machine, disk, coverage, shared)
             if any(fault in plan for fault in CASH_FAULTS):
                 await self._open_store(machine, checker)
             async with trio.open_nursery() as injecting:
                 injecting.start_soon(injector.run)
+                if plan.operator_trades:
+                    injecting.start_soon(operator.run)
                 for end in plan.ends:
                     await self._run_until(end, machine, injector)
                     await machine.stay_down(end.downtime_seconds)
@@ -128,7 +133,10 @@ class _Run:
                 injecting.cancel_scope.cancel()
             logger.warning("simulation: the faults stop")
             strategies.stop_trading()
-            await self._wait_for_agreement(await injector.stop_faults(), Audit(plan, world, wallet, disk, checker))
+            longest_delay = await injector.stop_faults()
+            if plan.operator_trades:
+                await operator.stop()
+            await self._wait_for_agreement(longest_delay, Audit(plan, world, wallet, disk, checker))
             coverage.fault("transaction fails", sum(each.status == "reverted" for each in wallet.transactions))
             self._nursery.cancel_scope.cancel()
 

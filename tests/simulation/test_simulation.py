@@ -3,9 +3,11 @@ import subprocess
 import sys
 from collections import Counter
 
+import attrs
 import pytest
 
 from tests.simulation.coverage import SECTIONS, unreached
+from tests.simulation.plan import plan_of
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run_plan, simulate
 
@@ -49,7 +51,8 @@ def run_module(*arguments, hash_seed="0"):
 
 @pytest.mark.parametrize("seed", [*SAMPLE, *ONCE_FAILED])
 def test_every_invariant_holds(seed):
-    result = simulate(seed)
+    plan = plan_of(seed)
+    result = run_plan(plan if seed in SAMPLE else attrs.evolve(plan, operator_trades=False))  # as it was when it failed
     assert not result.invariant, result
     assert result.counts["orders"]
 
