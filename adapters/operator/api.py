@@ -25,6 +25,7 @@ from pm_engine.adapters.operator.markets import MarketRoutes
 from pm_engine.adapters.operator.routes import Routes, as_json
 from pm_engine.adapters.operator.server import ConnectionHandler
 from pm_engine.adapters.operator.site import ApiContext
+from pm_engine.adapters.operator.strategies import StrategyRoutes
 
 PAGE = Path(__file__).with_name("page")
 TYPES = {".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -46,7 +47,7 @@ def http_handler(site: ApiContext) -> ConnectionHandler:
 class _AsgiApp:
     def __init__(self, site: ApiContext) -> None:
         self._site = site
-        api = Mount(API, routes=[*Routes(site).all(), *MarketRoutes(site).all()])
+        api = Mount(API, routes=[*Routes(site).all(), *MarketRoutes(site).all(), *StrategyRoutes(site).all()])
         library = Route("/plotly.js", partial(chart_library.serve, site))
         self._router = Router([api, library, *_page_routes()], redirect_slashes=False)
 

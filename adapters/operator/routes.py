@@ -64,9 +64,7 @@ class Routes:
         return as_json(self._site.control.health())
 
     async def curve(self, request: Request) -> Response:
-        if not re.fullmatch(r"\d{1,12}", since := request.query_params.get("since", "0")):
-            raise HTTPException(400, "since must be a whole number of seconds since 1970")
-        return as_json(await self._site.off_loop(self._site.stored.curve, int(since)))
+        return as_json(await self._site.off_loop(self._site.stored.curve, since_in(request)))
 
     async def events(self, request: Request) -> Response:
         return as_json([ladders.list_entry(event) for event in self._site.control.events()])
@@ -111,6 +109,12 @@ class Routes:
         offer = secrets.token_urlsafe(16)
         self._confirmations[offer] = resolve, now + CONFIRM_WITHIN_SECONDS
         return offer
+
+
+def since_in(request: Request) -> int:
+    if not re.fullmatch(r"\d{1,12}", since := request.query_params.get("since", "0")):
+        raise HTTPException(400, "since must be a whole number of seconds since 1970")
+    return int(since)
 
 
 async def read_json(request: Request, shape: type[T]) -> T:

@@ -27,6 +27,8 @@ class StoreReader(Protocol):
 
     def curve(self, since: float) -> msgspec.Raw: ...
 
+    def strategy(self, name: str, since: float) -> dict[str, msgspec.Raw]: ...
+
 
 class MarketReader(Protocol):
     """What the store has on one market. Every call blocks."""

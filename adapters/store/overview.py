@@ -25,6 +25,16 @@ def _latest(table: str, condition: str = "1", rows: int = LATEST_ROWS) -> str:
     return f"select * from {table} where rowid in ({newest}) order by rowid"
 
 
+def _curve(table: str, profit: str, condition: str = "1") -> str:
+    """It looks into the index once for each point, so a year costs what an hour does."""
+    rows = f"from {table} where {condition}"
+    return f"""with recursive
+    span(start, end) as (select max(:since, (select min(at) {rows})), max(:since, (select max(at) {rows}))),
+    steps(n) as (select 0 union all select n + 1 from steps where n < {CURVE_POINTS}),
+    times(t) as (select distinct start + (end - start) * (n / {CURVE_POINTS}.0) from span, steps where start not null)
+    select json_group_array(json_array(t, (select {profit} {rows} and at <= t order by at desc limit 1))) from times"""
+
+
 # Orders are stored as they are placed, but one may rest for days. The outbox has them in the order in which they
 # changed, as far back as it is kept.
 LATELY_FINISHED = f"""select * from (
@@ -44,6 +54,9 @@ BOUGHT_AT = """max(opened_at,
     ifnull((select max(at) from movements where position_id = positions.id and shares > 0), 0),
     ifnull((select max(at) from adoptions where position_id = positions.id), 0))"""
 OWNER = "strategy event_id market_id token_id label"
+ORDER_COLUMNS = f"id {OWNER} side role order_type price shares filled state detail created_at updated_at"
+FILL_COLUMNS = f"order_id trade_id {OWNER} side price shares fee realized settlement at"
+DISPOSAL_COLUMNS = f"position_id {OWNER} shares cash realized cause at"
 RECORDS = {  # by the outbox's names for kinds and fields, so that a client treats both alike
     "halt": _array("kind cause at", "select * from halts where active"),
     "position": _array(
@@ -52,12 +65,9 @@ RECORDS = {  # by the outbox's names for kinds and fields, so that a client trea
     ),
     "stoprule": _array("token_id below latched", "select * from stops where active"),
     "entryban": _array("token_id label cause at", "select * from entry_bans where active"),
-    "order": _array(
-        f"id {OWNER} side role order_type price shares filled state detail created_at updated_at",
-        f"select * from ({LATELY_FINISHED}) union all select * from orders where open",
-    ),
-    "fill": _array(f"order_id trade_id {OWNER} side price shares fee realized settlement at", _latest("fills")),
-    "disposal": _array(f"position_id {OWNER} shares cash realized cause at", _latest("disposals")),
+    "order": _array(ORDER_COLUMNS, f"select * from ({LATELY_FINISHED}) union all select * from orders where open"),
+    "fill": _array(FILL_COLUMNS, _latest("fills")),
+    "disposal": _array(DISPOSAL_COLUMNS, _latest("disposals")),
     "cash": _array("id kind cash at correction", _latest("cash_entries")),
     "operation": f"""select json_group_array(json(body)) from (
         select body from ({LATELY_ENDED})
@@ -71,14 +81,19 @@ HEAD = f"{ROW_KEYS} order by seq desc limit 1"
 PAYOUT = f"cast(round({MICRO} * iif(token_id = yes_token, payout, 1 - payout)) as integer)"
 MARKS = f"""select json_group_object(token_id, json_array(ifnull({PAYOUT}, mark), state))
     from positions left join markets on markets.id = market_id where closed_at is null"""
-# One look into the index for each point, so a year costs what an hour does.
-CURVE = f"""with recursive
-    span(start, end) as (
-        select max(:since, (select min(at) from samples)), max(:since, (select max(at) from samples))),
-    steps(n) as (select 0 union all select n + 1 from steps where n < {CURVE_POINTS}),
-    times(t) as (select distinct start + (end - start) * (n / {CURVE_POINTS}.0) from span, steps where start not null)
-    select json_group_array(json_array(t,
-        (select realized + unrealized from samples where at <= t order by at desc limit 1))) from times"""
+CURVE = _curve("samples", "realized + unrealized")
+# No index leads to a strategy's records, as each would slow every commit. So these queries may read a whole table.
+OWN = "strategy = :name"
+OWN_FINISHED = f"""select * from orders where rowid in (
+    select rowid from orders where {OWN} and not open order by updated_at desc limit {LATEST_ROWS})"""
+OF_STRATEGY = {
+    "curve": _curve("strategy_samples", "profit", OWN),
+    "totals": f"""select json_object('fills', count(*), 'fees', ifnull(sum(fee), 0), 'traded', ifnull(sum(cash), 0),
+        'as_maker', ifnull(sum(cash * maker), 0)) from fills where {OWN} and settlement != 'FAILED'""",
+    "order": _array(ORDER_COLUMNS, OWN_FINISHED),
+    "fill": _array(FILL_COLUMNS, _latest("fills", OWN)),
+    "disposal": _array(DISPOSAL_COLUMNS, _latest("disposals", OWN)),
+}
 
 
 class Overview:
@@ -125,6 +140,13 @@ class Overview:
         with reading(self._folder) as connection:
             assert connection
             return msgspec.Raw(connection.execute(CURVE, {"since": since}).fetchone()[0])
+
+    def strategy(self, name: str, since: float) -> dict[str, msgspec.Raw]:
+        """One strategy's curve, the totals of its fills, and its latest finished records by kind."""
+        values = {"name": name, "since": since}
+        with reading(self._folder) as connection:
+            assert connection
+            return {key: msgspec.Raw(connection.execute(sql, values).fetchone()[0]) for key, sql in OF_STRATEGY.items()}
 
     @cached_property
     def _store(self) -> str:

@@ -2,7 +2,8 @@
 
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { ago, cell, chip, choices, empty, gain, outcome, paged, panel, table } from "../base/parts.js";
+import { ago, cell, chip, choices, empty, gain, link, outcome, paged, panel, table } from "../base/parts.js";
+import { address } from "../base/route.js";
 import { matching, searchBox } from "../base/search.js";
 import { all, isOpen, isUnknown, view } from "../engine/state.js";
 import { explain } from "./explain.js";
@@ -81,21 +82,8 @@ export function fills() {
 
 export const fillList = (movements) => h("ul.feed", movements.map(movement));
 
-function movement({
-  order_id,
-  trade_id,
-  position_id,
-  market_id,
-  label,
-  side,
-  shares,
-  price,
-  cash,
-  cause,
-  realized,
-  settlement,
-  at,
-}) {
+function movement(record) {
+  const { order_id, trade_id, position_id, strategy, side, shares, price, cash, cause, realized, settlement, at } = record;
   const what = side
     ? `${side === "BUY" ? "Bought" : "Sold"} ${format.shares(shares)} at ${format.price(price)}`
     : `${format.money(cash)} for ${format.shares(shares)}: ${cause}`;
@@ -104,6 +92,7 @@ function movement({
     "li",
     { key: `${order_id ?? position_id} ${trade_id ?? at}` },
     h("div", h("b", what), side !== "BUY" && settlement !== "FAILED" && gain(realized), note && chip(...note), ago(at)),
-    outcome({ label, market_id }, () => explain(order_id ?? position_id)),
+    outcome(record, () => explain(order_id ?? position_id)),
+    h("small", link(h("bdi", strategy), address("strategy", strategy))),
   );
 }

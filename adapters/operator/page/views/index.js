@@ -3,6 +3,7 @@
 
 import { market } from "./market.js";
 import { overview } from "./overview.js";
+import { strategy } from "./strategy.js";
 
 export const VIEWS = {
   overview: { label: "Overview", draw: overview },
@@ -11,6 +12,7 @@ export const VIEWS = {
   markets: { label: "Markets", draw: overview },
   health: { label: "Health", draw: overview },
   market: { draw: market },
+  strategy: { draw: strategy },
 };
 
 /** A phone shows the overview in parts, each under a tab. These are the tabs after the first. */
