@@ -4,6 +4,7 @@ import os
 import subprocess
 import sysconfig
 import tarfile
+import tomllib
 import venv
 import zipfile
 from importlib import metadata, util
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.guarded import sitecustomize as guarded
@@ -32,9 +34,20 @@ def source_files(folder):
             yield from (Path(parent, name).relative_to(ROOT).as_posix() for name in names)
 
 
-def demo_dependencies():
+def demo_pins():
     first_group = (ROOT / "constraints.txt").read_text().split("\n\n")[0]
-    names = {line.partition("==")[0] for line in first_group.splitlines()}
+    return {line.partition("==")[0] for line in first_group.splitlines() if not line.startswith("#")}
+
+
+def installed_by(requirements, extras=()):
+    for needed in map(Requirement, requirements):
+        if not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            yield canonicalize_name(needed.name)
+            yield from installed_by(metadata.requires(needed.name) or (), needed.extras)
+
+
+def demo_dependencies():
+    names = demo_pins()
     return [each for each in metadata.distributions() if canonicalize_name(each.name) in names]
 
 
@@ -77,6 +90,12 @@ def test_the_wheel_holds_one_package_with_every_file_of_the_product(wheel):
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert packed == expected
     assert {"pm_engine/py.typed", "pm_engine/adapters/operator/page/index.html"} <= packed
+
+
+def test_make_demo_installs_what_the_package_needs_and_nothing_else():
+    """It installs these pins with no resolver, so pip would neither add one that is missing nor drop a misspelt one."""
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert demo_pins() == {"editables", *installed_by(dependencies)} - {"pip"}  # a virtualenv has that
 
 
 def test_the_wheel_runs_the_demo(wheel, tmp_path):
