@@ -41,13 +41,11 @@ def back_up(folder: Path, destination: Path) -> Contents:
         with tempfile.TemporaryDirectory(".partial", ".pm-engine-backup-", destination.parent) as scratch:
             copy = database_in(Path(scratch))
             contents = _write_verified(folder, copy)
-            os.link(copy, destination)  # unlike a rename, this fails if the name has been taken meanwhile
+            _give_name(copy, destination)
         _flush(destination.parent)
     except OSError as error:
         raise_if_disk_fault(error, destination)
-        raise RefusedError(
-            f"{destination} cannot be written: {error.strerror}. Name a new file, on a disk that has hard links."
-        ) from None
+        raise RefusedError(f"{destination} cannot be written: {error.strerror}. Name another file.") from None
     return contents
 
 
@@ -64,6 +62,19 @@ def replace_backup(folder: Path, destination: Path) -> None:
         shutil.rmtree(scratch)
     _flush(destination.parent)
     _flush(destination.parent.parent)
+
+
+def _give_name(copy: Path, destination: Path) -> None:
+    """Moves the copy to its destination. Unlike a plain rename, this fails if the name has been taken meanwhile."""
+    try:
+        os.link(copy, destination)
+    except OSError:  # FAT and some network mounts have no hard links. There, an empty file reserves the name
+        destination.touch(0o600, exist_ok=False)
+        try:
+            copy.replace(destination)
+        except OSError:
+            destination.unlink()
+            raise
 
 
 def _write_verified(folder: Path, copy: Path) -> Contents:

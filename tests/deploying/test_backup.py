@@ -1,3 +1,5 @@
+import errno
+import os
 import resource
 import signal
 import sqlite3
@@ -14,6 +16,8 @@ from pm_engine.engine.effects import Batch
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.instructions import Act
 from tests.kit import process
+
+INSERT_ACT = "insert into acts (who, what, done, result, at) values ('', '', 1, ?, 0)"
 
 
 def act(number):
@@ -58,7 +62,7 @@ def test_each_copy_of_a_busy_store_is_one_commit_and_no_write_has_to_wait(data, 
 
         def write(size):
             with impatient:
-                impatient.execute("insert into acts values ('', '', 1, ?, 0)", ["x" * size])
+                impatient.execute(INSERT_ACT, ["x" * size])
                 impatient.execute("insert into outbox (at, kind, body) values (0, 'act', '{}')")
             written[0] += 1
 
@@ -104,6 +108,30 @@ def test_a_bad_destination_is_refused_and_nothing_changes(data, tmp_path, destin
     with pytest.raises(RefusedError, match=message):
         back_up(data, tmp_path / destination)
     assert (names(tmp_path), (tmp_path / "pm-engine.toml").read_text(), database_in(data).read_bytes()) == before
+
+
+def no_hard_links(source, destination):
+    """What FAT answers."""
+    raise OSError(errno.EPERM, os.strerror(errno.EPERM))
+
+
+def test_a_disk_without_hard_links_takes_a_backup(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "link", no_hard_links)
+    back_up(data, copy := tmp_path / "backups/copy.db")
+    assert names(copy.parent) == ["copy.db"]
+    assert query(copy, "select * from acts") == query(database_in(data), "select * from acts") != []
+
+
+@pytest.mark.parametrize("link", [os.link, no_hard_links])
+def test_a_name_that_is_taken_during_a_backup_is_not_overwritten(data, tmp_path, monkeypatch, link):
+    def link_too_late(source, destination):
+        destination.write_text("another backup")
+        link(source, destination)
+
+    monkeypatch.setattr(os, "link", link_too_late)
+    with pytest.raises(RefusedError, match="File exists"):
+        back_up(data, copy := tmp_path / "backups/copy.db")
+    assert (names(copy.parent), copy.read_text()) == (["copy.db"], "another backup")
 
 
 def test_a_project_that_has_never_run_has_nothing_to_back_up(tmp_path):
