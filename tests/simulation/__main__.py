@@ -81,13 +81,20 @@ def run_seeds(seeds, jobs):
     if failed:
         print("Failed:", *sorted(failed))
     if missed := unreached(counts):
-        print(f"Never reached, so run more seeds: {'; '.join(missed)}")
-    lacking = done >= FULL_RUN_SEEDS and [
-        f"{least:,} {what}" for what, least in FULL_RUN_NEEDS.items() if counts[what] < least
-    ]
-    if lacking:
-        print(f"A full run should have at least {' and '.join(lacking)}")
-    return bool(failed or missed or lacking or done < len(seeds))
+        print(f"Never reached: {'; '.join(missed)}")
+    if lacking := shortfall(done, counts):
+        print(f"A full run should have {' and '.join(lacking)}")
+    return bool(failed or lacking or done < len(seeds))
+
+
+def shortfall(seeds, counts):
+    """What a run of that many seeds should have covered, and did not. A short one cannot be asked to cover it all."""
+    if seeds < FULL_RUN_SEEDS:
+        return []
+    lacking = [f"at least {least:,} {what}" for what, least in FULL_RUN_NEEDS.items() if counts[what] < least]
+    if unreached(counts):
+        lacking.append("reached every fault and recovery path")
+    return lacking
 
 
 def _prepare_worker():

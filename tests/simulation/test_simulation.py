@@ -6,6 +6,7 @@ from collections import Counter
 import attrs
 import pytest
 
+from tests.simulation.__main__ import FULL_RUN_NEEDS, FULL_RUN_SEEDS, shortfall
 from tests.simulation.coverage import SECTIONS, unreached
 from tests.simulation.plan import plan_of
 from tests.simulation.planted import BUGS
@@ -77,11 +78,18 @@ def test_a_seed_gives_one_run_whatever_the_hash_seed_and_whatever_ran_before():
     assert digest != other
 
 
-def test_a_run_of_seeds_fails_if_a_fault_or_a_path_was_never_reached():
+def test_a_short_run_passes_and_names_what_it_never_reached():
     run = run_module("--first", 15, "--seeds", 1, "--jobs", 1)
-    assert run.returncode == 1
+    assert run.returncode == 0
     assert "1 of 1 seeds, 0 failed" in run.stdout
     assert "Never reached" in run.stdout
+
+
+def test_a_full_run_fails_if_it_was_too_light_or_never_reached_a_fault_or_a_path():
     reached = Counter([*(name for names in SECTIONS.values() for name in names), "seeds without"])
-    assert not unreached(reached)
-    assert "transaction reverted" in unreached(reached + Counter(["seeds with operations"]))
+    assert shortfall(FULL_RUN_SEEDS, reached) == ["at least 1,000,000 orders", "at least 20,000 crashes"]
+    reached.update(FULL_RUN_NEEDS)
+    assert not shortfall(FULL_RUN_SEEDS, reached)
+    reached.update(["seeds with operations"])
+    assert "transaction reverted" in unreached(reached)
+    assert shortfall(FULL_RUN_SEEDS, reached) == ["reached every fault and recovery path"]
