@@ -88,17 +88,22 @@ async def trade(
             network = attrs.evolve(network, worker_starter=partial(worker_starter, json_logs=json_logs))
             engine = build_engine(file, specs, store, network, secrets, position_limit, record)
             names = ", ".join(spec.name for spec in specs) or "nothing"
-            how = f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"
             if file.settings.strategy:
-                logger.info("Trading {} {}, with the store in {}", names, how, file.data_dir)
+                logger.info("Trading {} {}, with the store in {}", names, _how(file, secrets), file.data_dir)
             if file.settings.history.record:
                 logger.info("Recording to {}", file.history_dir)
             finished = await _supervise(engine, file, listener, signals, task, record)
     if file.settings.strategy and not json_logs:
-        print("", *describe_status(status_of(file)), sep="\n")
+        print("", *describe_status(status_of(file), demo=file.demo), sep="\n")
         if file.settings.history.record and not secrets and file.settings.shards == 1:
             print(f"\nDigest {read_digest(file.data_dir)}")
     return 0 if finished else 1
+
+
+def _how(file: SettingsFile, secrets: Secrets | None) -> str:
+    if file.demo:
+        return "on a simulated venue"
+    return f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"
 
 
 async def _supervise(

@@ -47,10 +47,12 @@ def sellable(positions: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return [position for position in positions if abs(float(position["shares"])) >= 0.01]
 
 
-def describe_status(status: dict[str, Any]) -> Iterator[str]:
+def describe_status(status: dict[str, Any], *, demo: bool = False) -> Iterator[str]:
+    """`demo` is for a store whose mode is live, but whose venue is the demo's simulator."""
     money = {key: _money(status[key]) for key in ("cash", "reserved", "realized_pnl", "unrealized_pnl", "fees")}
     process = f" as process {status['process']}" if status.get("process") else ""
-    yield f"{status['mode'].capitalize()} trading, {status['phase']}{process}"
+    title = "Demo on a simulated venue" if demo else f"{status['mode'].capitalize()} trading"
+    yield f"{title}, {status['phase']}{process}"
     for kind, cause in status["halt_causes"].items():
         yield f"Halted by {kind}: {printable(cause)}. `pm-engine resume {kind}` lifts it."
     for ban in status["entry_bans"]:

@@ -41,7 +41,10 @@ def test_the_demo_fills_and_ctrl_c_drains_to_a_summary(tmp_path):
         demo.signal(signal.SIGINT)
         assert demo.exit_code() == 0
     assert "phase draining" in demo.output
+    assert "\nDemo on a simulated venue, stopped\n" in demo.output
     assert "\nPositions\n" in demo.output
+    assert "Live trading" not in demo.output
+    assert " live as " not in demo.output
     assert list(tmp_path.iterdir()) == []
 
 
