@@ -4,18 +4,23 @@ import re
 
 SHORTEST_PREFIX = 4  # of an id
 MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
-WORD = r"\d+(?:\.\d+)?|[^\W\d]+"
-PHRASE = rf"\b(?:{MONTHS}) \d\d?\b(?!°)|\d+°"  # a day is no temperature, nor the reverse
+NUMBER = r"\d+(?:\.\d+)?"
+WORD = rf"{NUMBER}|[^\W\d]+"
+DATE = rf"\b(?:{MONTHS}) \d\d?\b(?!°)"
+MINUS = r"(?<![^\s(-])-"  # the dash of a range, as in 76-77, is no minus sign
+TEMPERATURE = rf"(?:{MINUS})?{NUMBER}°"
+NEGATIVE = MINUS + NUMBER
 THOUSANDS = r"(?<=\d),(?=\d{3}\b)"
 
 
 def words_of(text: str) -> set[str]:
     """Whole words and numbers, so that "no" does not find November, nor "2" find 25 or 2.5.
 
-    A date and a temperature also count as one word each. The dashboard's `search.js` splits a name in the same way.
+    A date, a temperature and a negative number also count as one word each, so that "5°C" finds neither January 5 nor
+    -5°C. The dashboard's `search.js` splits a name in the same way.
     """
-    plain = re.sub(THOUSANDS, "", " ".join(text.lower().split()))
-    return {*re.findall(WORD, plain), *re.findall(PHRASE, plain)}
+    plain = re.sub(THOUSANDS, "", " ".join(text.lower().replace("\N{MINUS SIGN}", "-").split()))
+    return {word for pattern in (DATE, TEMPERATURE, NEGATIVE, WORD) for word in re.findall(pattern, plain)}
 
 
 def key_to_look_up(name: str) -> str | None:

@@ -16,6 +16,7 @@ from tests.kit.payloads import event_row, market_row
 from tests.kit.rig import BuyOnce
 
 BUCKETS = [("London", 4, "9"), ("London", 14, "4"), ("London", 9, "19"), ("Tokyo", 19, "9"), ("Tokyo", 24, "2.9")]
+BUCKETS += [("Oslo", 2, "5"), ("Oslo", 2, "-5"), ("Oslo", 3, "4-5")]
 QUESTIONS = [f"{degrees}°C in {city} on January {day}?" for city, day, degrees in BUCKETS]
 SEARCHES = {  # with the places in QUESTIONS of what each finds
     "london january 4": [0],
@@ -23,6 +24,10 @@ SEARCHES = {  # with the places in QUESTIONS of what each finds
     "london 9°c": [0],
     "tokyo 9": [3],
     "tokyo 2.9": [4],
+    "oslo 5°c": [5, 7],
+    "oslo -5°c": [6],
+    "oslo \N{MINUS SIGN}5": [6],
+    "oslo 4-5": [7],
     "yes 14": [1],
     "no": [],
     "1": [],

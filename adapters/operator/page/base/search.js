@@ -5,7 +5,9 @@ import { h } from "./dom.js";
 
 const MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december";
 const WORD = /\d+(?:\.\d+)?|[\p{L}_]+/gu;
-const PHRASE = new RegExp(`\\b(?:${MONTHS}) \\d\\d?\\b(?!°)|\\d+°`, "g"); // a day is no temperature, nor the reverse
+const DATE = new RegExp(`\\b(?:${MONTHS}) \\d\\d?\\b(?!°)`, "g");
+const TEMPERATURE = /(?:(?<![^\s(-])-)?\d+(?:\.\d+)?°/g;
+const NEGATIVE = /(?<![^\s(-])-\d+(?:\.\d+)?/g; // the dash of a range, as in 76-77, is no minus sign
 const THOUSANDS = /(?<=\d),(?=\d{3}\b)/g;
 const SHORTEST_BEGINNING = 3; // so that "no" never finds November
 const SHORTEST_ID = 8; // so that no year or price is taken for the start of an id
@@ -15,8 +17,8 @@ const remembered = new Map(); // the words of each name, since every redraw sear
 function words(text) {
   if (remembered.size > MOST_REMEMBERED) remembered.clear();
   if (!remembered.has(text)) {
-    const plain = text.toLowerCase().replace(THOUSANDS, "").replace(/\s+/g, " ");
-    remembered.set(text, [...(plain.match(PHRASE) ?? []), ...(plain.match(WORD) ?? [])]);
+    const plain = text.toLowerCase().replaceAll("−", "-").replace(THOUSANDS, "").replace(/\s+/g, " ");
+    remembered.set(text, [DATE, TEMPERATURE, NEGATIVE, WORD].flatMap((pattern) => plain.match(pattern) ?? []));
   }
   return remembered.get(text);
 }
