@@ -87,6 +87,7 @@ def test_prometheus_scrapes_every_metric_that_the_rules_grafana_and_the_manual_n
         with prometheus(tmp_path, instance := url.removeprefix("http://")) as api:
             until(lambda: http.get(f"{url}/readyz").is_success)
             until(lambda: query("rate(pm_engine_frames_total[1m]) > 0"))
+            until(lambda: query("rate(pm_engine_hook_seconds_sum[1m])"))
             scraped = set(http.get(f"{api}/label/__name__/values").json()["data"])
             assert set(re.findall(r"pm_engine_\w+", dashboard + (OPS / "rules.yml").read_text())) <= scraped
 
@@ -114,6 +115,7 @@ def test_a_halt_gets_out_while_running_just_before_a_stop_and_after_a_kill(alert
         killed.shows("Alerts are not reaching Telegram")
         page = http.get((alerting["cwd"] / "data/metrics-url").read_text() + "/metrics").text
         assert re.search(r'failures_total{task="alerts"} [1-9]', page)
+        assert re.search(r'alert_delivery_failures_total{destination="telegram"} [1-9]', page)
     assert "do not reach Telegram" in Project(alerting["cwd"], {}).run("status")
     bot.recover()
     with started("run", **alerting) as engine:
