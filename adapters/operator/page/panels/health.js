@@ -59,7 +59,7 @@ function frames(health) {
 
 function timing({ counts, total, worst }) {
   const times = counts.reduce((sum, count) => sum + count);
-  return times ? `${((total / times) * 1000).toFixed(1)} ms, worst ${format.count(worst * 1000)}` : "–";
+  return times ? `${((total / times) * 1000).toFixed(1)} ms, worst ${format.count(worst * 1000)} ms` : "–";
 }
 
 export function log() {
