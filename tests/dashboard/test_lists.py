@@ -99,12 +99,15 @@ def test_the_latest_buy_and_the_order_that_ended_last_come_first(page, engine):
     rig.skip(35)
     do(Buy, "yesa", price=0.42, shares=10)
     do(Sell, "yesa", price=0.50, shares=6)
-    do(Buy, "yesb", price=0.42, shares=10)
+    do(Buy, "yesb", price=0.42, cash=5, order_type="FAK")
+    do(Sell, "yesb", price=0.40, shares=11.9)
+    (remainder,) = rig.query("select shares from positions where token_id = 'yesb' and closed_at is null")
+    assert 0 < remainder < 10_000
     do(Buy, "yesc", price=0.42, shares=10)
     for _ in range(LATEST_ROWS):
         do(Buy, "yesc", price=0.30, shares=10)
         do(lambda outcome: Cancel(outcome.orders[0]), "yesc")
-    assert rig.query("select count(*) from orders where not open") == [LATEST_ROWS + 3]
+    assert rig.query("select count(*) from orders where not open") == [LATEST_ROWS + 4]
     page.goto(rig.link)
     expect_first("#positions", "Newest", "Will it be c?")
 
