@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from pm_engine import Buy, Sell, Skip, Strategy
-from tests.kit.operator import eventually
+from tests.kit.operator import announce_result
 from tests.kit.page import press
 from tests.kit.payloads import event_row
 from tests.kit.rig import EPOCH
@@ -26,13 +26,7 @@ class SellsHalf(Strategy):
 def test_a_market_tells_its_latest_skip_and_its_winner_and_leads_from_the_buy_to_the_sale(page, engine):
     rig = engine(SellsHalf(), [event_row("a")])
     rig.skip(200)
-    result = {
-        "event_type": "market_resolved",
-        "market": "0xa",
-        "winning_asset_id": "noa",
-        "assets_ids": ["yesa", "noa"],
-    }
-    rig.do(lambda rig: eventually(lambda: rig.venue.publish("yesa", result) or True))
+    rig.do(lambda rig: announce_result(rig, "a", "no"))
     page.goto(rig.link)
     page.locator("#fills li", has_text="it lost").locator(".name").click()
     press(page.locator(".market"), "Explain")

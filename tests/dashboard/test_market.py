@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from pm_engine import Buy, Note, Sell, Stop, Strategy
 from pm_engine.engine.records.instructions import ExitPosition
-from tests.kit.operator import eventually
+from tests.kit.operator import announce_result, eventually
 from tests.kit.page import PHONE, open_view, press
 from tests.kit.payloads import event_row, market_row
 from tests.kit.rig import EPOCH, URLS
@@ -106,13 +106,7 @@ def test_a_market_is_charted_with_all_that_is_ours_and_its_story_goes_on(page, e
     story.locator("h3").get_by_role("link", name="Will it be b?").click()
     expect(page.locator(".market")).to_contain_text(re.compile(r"Will it be b\?.*Rank1 of 2"))
 
-    resolved = {
-        "event_type": "market_resolved",
-        "market": "0xb",
-        "winning_asset_id": "nob",
-        "assets_ids": ["yesb", "nob"],
-    }
-    rig.do(lambda rig: eventually(lambda: rig.venue.publish("yesb", resolved) or True))
+    rig.do(lambda rig: announce_result(rig, "b", "no"))
     expect(page.locator(".market h2")).to_contain_text("No won")
     expect(page.locator("#book")).to_contain_text("The market has closed")
     expect(page.locator("#price .legendtext")).to_contain_text(["Payout"])

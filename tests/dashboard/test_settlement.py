@@ -1,11 +1,14 @@
-"""Positions on the page from their market's close to their payout, live against the simulator."""
+"""Positions on the page from their market's close to their payout, live against the simulator and on paper."""
 
 import re
+from functools import partial
 
 from playwright.sync_api import expect
 
 from pm_engine.sim import Script
+from tests.kit.operator import announce_result
 from tests.kit.page import press
+from tests.kit.payloads import event_row, market_row
 from tests.kit.rig import BuyOnce
 
 PAYOUTS = [(1, 0), (0, 1), (0.5, 0.5)]
@@ -18,6 +21,10 @@ WATCH = """() => {
             standings.add(`${chip.closest("tr").querySelector(".name").title}: ${chip.textContent}`);
     }).observe(document.body, { subtree: true, childList: true, characterData: true });
 }"""
+
+
+def results_shown(page):
+    return {each for each in page.evaluate("[...standings]") if each.endswith((WON, LOST, " a share"))}
 
 
 def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payout(page, engine):
@@ -49,8 +56,8 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
     expect(loser).to_have_count(0)
     expect(page.locator("#fills")).to_contain_text("$0.00 for 10: it lost\N{MINUS SIGN}$4.00")
     expect(page.locator("#profit .total")).to_have_text("+$3.00")
-    results = {each for each in page.evaluate("[...standings]") if each.endswith((WON, LOST, " a share"))}
-    assert results <= {f"{label}: {result}" for label, result in zip(labels, (WON, LOST, SPLIT), strict=True)}
+    right = {f"{label}: {result}" for label, result in zip(labels, (WON, LOST, SPLIT), strict=True)}
+    assert results_shown(page) <= right
 
     rig.wallet.set_gas(1)
     press(page.locator("#attention"), "Try now")
@@ -62,3 +69,18 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
     expect(page.locator("#profit dl")).to_contain_text("Realized+$3.00Open$0.00")
     expect(page.get_by_role("button", name="Try now")).to_have_count(0)
     assert float(rig.status()["cash"]) * 10**6 == rig.wallet.cash
+
+
+def test_of_five_buckets_on_paper_only_the_winner_ever_shows_as_won(page, engine):
+    winners = dict.fromkeys("abcde", "no") | {"c": "yes"}
+    rig = engine(BuyOnce(), [event_row("day", *map(market_row, winners), negRisk=True)])
+    page.goto(rig.link)
+    expect(page.locator("#positions tbody tr")).to_have_count(5)
+    page.evaluate(WATCH)
+
+    for name, winner in winners.items():
+        rig.do(partial(announce_result, name=name, winner=winner))
+    expect(page.locator("#fills li", has_text="it lost")).to_have_count(4)
+    expect(page.locator("#fills li", has_text="$10.00 for 10: redeemed")).to_contain_text("Will it be c?")
+    right = {f"Yes · Will it be {name}?: {WON if winner == 'yes' else LOST}" for name, winner in winners.items()}
+    assert results_shown(page) <= right

@@ -52,3 +52,11 @@ async def lose_track_of_an_order(rig):
     )
     await rig.controls.driver.stored()
     return order_id
+
+
+async def announce_result(rig, name, winner):
+    """The paper rig's venue says on its socket that "yes" or "no" has won the market of that name."""
+    tokens = [f"yes{name}", f"no{name}"]
+    frame = {"event_type": "market_resolved", "market": f"0x{name}", "assets_ids": tokens}
+    await eventually(lambda: any(tokens[0] in client.tokens for client in rig.venue.clients))
+    rig.venue.publish(tokens[0], frame | {"winning_asset_id": winner + name})
