@@ -26,7 +26,7 @@ class Book:
 
     __slots__ = (
         "_ask", "_bid", "asks", "bids", "coarse", "epoch", "heard", "market", "mended", "quote", "restored_at", "seq",
-        "sequenced", "shown", "tick", "token_id", "trouble", "trusted", "twin", "watchers",
+        "sequenced", "shown", "tick", "token_id", "trouble", "trusted", "twin", "watched_prices", "watchers",
     )  # fmt: skip
 
     def __init__(self, token_id: str, market: Market) -> None:
@@ -43,6 +43,7 @@ class Book:
         self.quote = NO_QUOTE  # empty unless trusted
         self.shown = NO_QUOTE  # the quote that strategies were last told of
         self.watchers = 0  # how many stops, paper markets and strategies need to hear of levels behind the best
+        self.watched_prices: set[float] = set()  # where paper orders took shares: the paper venue needs these levels
         self.heard = False  # whether a change came since the last audit
         self.mended = 0  # how often levels past the stated best had to be dropped
         self.sequenced = True  # whether a skipped sequence number counts as a missed change
@@ -111,7 +112,7 @@ class Book:
         if change.best_bid == bid and change.best_ask == ask and self.trusted:
             # The venue states the same best prices, so there is no need to search the whole book for them.
             if behind:
-                return self.watchers > 0
+                return self.watchers > 0 or price in self.watched_prices
             if bid < ask:
                 self._bid = bid
                 self._ask = ask

@@ -133,9 +133,9 @@ class Books:
                 twin.seq = ask_seq
                 if not size:
                     del twin.asks[ask]
-            if book.watchers and book.trusted:
+            if (book.watchers or bid in book.watched_prices) and book.trusted:
                 watched.append(book)
-            if twin.watchers and twin.trusted:
+            if (twin.watchers or ask in twin.watched_prices) and twin.trusted:
                 watched.append(twin)
         return watched
 

@@ -52,6 +52,10 @@ class Liquidity:
     def untouched(self) -> bool:
         return not self._taken and not self._refills
 
+    @property
+    def refilling(self) -> bool:
+        return bool(self._refills)
+
     def take(self, book: Book, level: Bid, shares: int, now: float) -> None:
         if book.coarse:
             self._refills.append((now + REFILL_SECONDS, level.outcome, shares))
@@ -98,6 +102,12 @@ class Liquidity:
             if shown < shares:
                 return False
         return True
+
+    def taken_prices(self, book: Book) -> set[float]:
+        """The prices at which this book shows the levels that shares were taken from."""
+        token_ids = book.market.token_ids
+        levels = self._as_floats.values()
+        return {as_bid if token_ids[outcome] == book.token_id else as_ask for outcome, as_bid, as_ask, _ in levels}
 
     def _set_taken(self, level: Bid, shares: int) -> None:
         self._taken[level] = shares

@@ -46,6 +46,7 @@ class Matcher:
     def __init__(self, rules: PaperRules, books: Books, report: Callable[[PaperReport], None]) -> None:
         self.due = math.inf  # when `advance` next has something to do
         self._markets: dict[str, PaperMarket] = {}  # by market id; only those with something to remember
+        self._watched_whole: set[str] = set()  # the markets whose books report a change at any level
         self._draining = False
         self._rules = rules
         self._books = books
@@ -67,6 +68,7 @@ class Matcher:
             if book := self._books.by_token.get(fill.token_id):
                 level = bid_in(book, fill.side, fill.price).counterpart
                 self._paper_market(book.market).liquidity.mark_taken(level, fill.shares)
+                self._watch(book.market)
 
     def bids_left(self, book: Book) -> Mapping[float, float]:
         """The book's bids, less what paper orders have taken of them."""
@@ -116,11 +118,13 @@ class Matcher:
 
     def book_moved(self, book: Book, now: float) -> None:
         if book.trusted and (paper_market := self._markets.get(book.market.id)):
-            if not paper_market.resting and paper_market.liquidity.still_shown_by(book):
+            if book.market.id not in self._watched_whole and paper_market.liquidity.still_shown_by(book):
                 return
             paper_market.book_moved(book, now)
             if paper_market.idle:
                 self.drop(book.market, now)
+            elif not paper_market.resting:
+                self._watch(book.market)
 
     def printed(self, trade: Print, book: Book, now: float) -> None:
         if paper_market := self._markets.get(book.market.id):
@@ -131,8 +135,22 @@ class Matcher:
         if paper_market := self._markets.pop(market.id, None):
             for order_id in list(paper_market.resting):
                 paper_market.end(order_id, "cancelled", "the market closed", now)
-            for book in self._books.pair(market):
-                book.watchers -= 1
+            self._watch(market)
+
+    def _watch(self, market: Market) -> None:
+        """Have the market's books report the changes that matter here.
+
+        A resting order needs all of them. Shares that were taken need only those at their own prices.
+        """
+        paper_market = self._markets.get(market.id)
+        whole = paper_market is not None and (bool(paper_market.resting) or paper_market.liquidity.refilling)
+        for book in self._books.pair(market):
+            book.watchers += whole - (market.id in self._watched_whole)
+            book.watched_prices = paper_market.liquidity.taken_prices(book) if paper_market else set()
+        if whole:
+            self._watched_whole.add(market.id)
+        else:
+            self._watched_whole.discard(market.id)
 
     def _arrive(self, order: Order, now: float) -> None:
         book = self._books.by_token[order.token_id]
@@ -150,6 +168,10 @@ class Matcher:
             self._report(OrderMoved(order.id, "rejected", "the market is not accepting orders"), now)
         elif book.trusted:
             self._paper_market(book.market).place(order, book, now)
+            if self._markets[book.market.id].idle:
+                self.drop(book.market, now)
+            else:
+                self._watch(book.market)
             if self._draining:
                 self.drain(now)
         elif now < give_up_at:
@@ -173,8 +195,6 @@ class Matcher:
     def _paper_market(self, market: Market) -> PaperMarket:
         if market.id not in self._markets:
             self._markets[market.id] = PaperMarket(self._report, self._rules.queue)
-            for book in self._books.pair(market):
-                book.watchers += 1
         return self._markets[market.id]
 
     def _schedule(self, when: float, action: Callable[[float], None]) -> None:

@@ -429,7 +429,7 @@ class Shard:
                 self.stops.printed(trade, book, "RTDS", now)
 
     def _book_touched(self, book: Book, now: float) -> None:
-        if book.watchers:
+        if book.watchers or book.watched_prices:
             self._paper.book_moved(book, now)
             if self.stops.active_stops:
                 self.stops.book_moved(book, now)

@@ -5,7 +5,7 @@ import attrs
 import pytest
 
 from pm_engine import Buy, Cancel, Sell
-from pm_engine.engine.records.feed import BookSnapshot, Print
+from pm_engine.engine.records.feed import BookSnapshot, DeepChanges, Print
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.testing import START, make_event
 from tests.kit.payloads import change, facts
@@ -114,6 +114,25 @@ def test_liquidity_is_used_once_and_only_what_is_added_can_be_had_again(stage):
         stage.do(Buy(stage.yes(), price=0.42, cash=50, order_type="FAK"))
         stage.wait(2)
         assert stage.yes().held == held
+
+
+@pytest.mark.parametrize("condensed", [False, True])
+@pytest.mark.parametrize("side", ["bid", "ask"])
+def test_a_taken_level_behind_the_best_price_can_be_had_again_once_it_was_replaced(stage, side, condensed):
+    yes, no = stage.yes().token_id, stage.no().token_id
+    stage.book(stage.yes(), {0.40: 10, 0.39: 10}, LADDER)
+    outcome, price = (stage.no(), 0.61) if side == "bid" else (stage.yes(), 0.43)
+    stage.do(Buy(outcome, price=price, cash=50, order_type="FAK"))
+    for size in (0, 10):
+        if condensed:  # a sequence number of -1 makes the other outcome's book ignore the row
+            row = (yes, size, 0.39, 0, 0.61, -1) if side == "bid" else (no, size, 0.57, -1, 0.43, 0)
+            stage.feed([DeepChanges([row])])
+        else:
+            level = ("BUY", 0.39) if side == "bid" else ("SELL", 0.43)
+            stage.feed(facts(change(yes, *level, size, (0.40, 0.42))))
+    stage.book(stage.yes(), {0.40: 10, 0.39: 10}, LADDER)
+    stage.do(Buy(outcome, price=price, cash=50, order_type="FAK"))
+    assert outcome.held == 30
 
 
 def test_yes_and_no_share_their_liquidity(stage):
