@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from pm_engine.probe.assumptions import ASSUMPTIONS, Needs
-from pm_engine.sim import captured, scripted
+from pm_engine.sim import captured, generated, scripted
 from tests.kit.rig import wall
 from tests.probe.breaks import BREAKS, a_wallet_trades_soon, end_an_event, v2_market
 from tests.probe.rig import finding, problems, verdicts
@@ -43,6 +43,13 @@ async def test_with_no_key_a_sound_venue_is_confirmed_by_reading_alone(autojump_
         ("POST", "/rpc"),
     }
     assert not any("POLY_ADDRESS" in request.headers for request in rig.requests)
+
+
+async def test_the_world_of_the_sim_command_passes_with_its_past(autojump_clock, rig, nursery):
+    await rig.serve(nursery, generated(events=2, now=wall(), days=3, cities=2))
+    probe = await rig.probe()
+    assert (verdicts(probe, "contradicted"), probe.passed) == (set(), True)
+    assert "a v1 and a v2 payout" in finding(probe, "chain-reads").observed
 
 
 async def test_a_key_adds_the_account_and_places_nothing(autojump_clock, rig):

@@ -66,6 +66,7 @@ def _add_event(world: World, seed: int, city_index: int, day: date, midnight: in
         book = Market(row["conditionId"], traded_tokens(row), FINE_TICK_MICROS, listed_at)
         market = PastMarket(Listing(event, row, book, listed_at), course, bucket, closes_at)
         world.past.add(market)
+        world.backend.chain.add_market(market.listing)
         if closes_at <= world.now:
             _resolve(market)
         else:
