@@ -72,6 +72,7 @@ class Facts:
     failed_in: int  # the events in which it has raised an error, and is not forgiven
     open_orders: int
     open_buys: int
+    unknown_orders: int  # of the open ones
     last_error: str
     missing_inputs: Sequence[str]
 
@@ -177,6 +178,9 @@ def _of_intents(state: TradingState, facts: Facts) -> Diagnosis | None:
     if reason:
         text = f"Its intents are refused for {reason}: {details[reason]}."
         return Diagnosis(Standing.REFUSED, "Refused", text, REFUSAL_ADVICE.get(reason, ""), True, reason)
+    if facts.unknown_orders:
+        text = "It has an order of which the engine cannot tell yet whether it rests, has filled or is gone."
+        return Diagnosis(Standing.RESTING, "Order unknown", text, "The engine keeps asking the venue.")
     if facts.open_orders:
         return Diagnosis(Standing.RESTING, "Orders resting", "It has open orders, which wait to be filled.")
     return None

@@ -47,6 +47,7 @@ def strategy_statuses(state: TradingState, shards: ShardCounters, now: float) ->
     events = Counter(name for followed in following.followed.values() for name in followed.strategies)
     buys_in = Counter(name for followed in following.followed.values() for name in followed.buyers)
     orders = Counter((order.strategy, order.side) for order in ledger.open_orders.values())
+    unknown = Counter(order.strategy for order in ledger.open_orders.values() if order.unknown)
     unrealized = ledger.unrealized_by_strategy()
     inputs = state.input_health.statuses(now)
     missing = [each for each in inputs if each.value_at is None and each.kind not in MAY_BE_SILENT]
@@ -68,6 +69,7 @@ def strategy_statuses(state: TradingState, shards: ShardCounters, now: float) ->
                 failed_in=shards.failed.get(name, 0),
                 open_orders=orders[name, Side.BUY] + orders[name, Side.SELL],
                 open_buys=orders[name, Side.BUY],
+                unknown_orders=unknown[name],
                 last_error=tally.last_error[1],
                 missing_inputs=[each.name for each in missing if each.strategy == name],
             )

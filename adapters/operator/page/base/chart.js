@@ -15,20 +15,14 @@ let library = null;
  *
  * key     What it is of. The reader's zoom and hidden series last until this changes.
  * label   Its name for a screen reader.
- * series  Each is `{ name, points, colour, mark, joined, dash, area, side, hidden }`, and only `points` is needed.
+ * series  Each is `{ name, points, colour, mark, joined, dash, side, hidden }`, and only `points` is needed.
  *         A point is `[seconds since 1970, value, text to show on hover]`. A null value breaks the line.
  *         With `mark` (a marker symbol, such as "triangle-up") the points stand alone, unless `joined`. On a line, each
  *         value holds until the next. `colour` is a key of COLOURS, and `side` puts a series on a second, unmarked scale.
- * money   Whether values are dollars.
  * span    The first and last time to show. By default, those of the points.
  */
 export const chart = ({ key, label, ...content }) =>
   hosted({ key, class: "graph", role: "img", "aria-label": label }, mount, content);
-
-/** A chart of one amount, such as a profit, from pairs of time and millionths of a dollar. */
-export function curve({ points, ...rest }) {
-  return chart({ ...rest, money: true, series: [{ area: true, points: points.map(([at, sum]) => [at, sum / 1e6]) }] });
-}
 
 function mount(node) {
   const box = node.appendChild(document.createElement("div")); // plotly.js sets its classes
@@ -70,7 +64,7 @@ const date = (seconds) => new Date(seconds * 1000); // shown in the reader's tim
 /** plotly.js reads tags and entities in any text, so both are escaped. */
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-function trace({ name = "", points, colour: named = "ours", mark, joined, dash, area, side, hidden }) {
+function trace({ name = "", points, colour: named = "ours", mark, joined, dash, side, hidden }) {
   const color = colour(named);
   return {
     uid: [...name].map((letter) => letter.codePointAt(0)).join("-"), // it becomes part of a CSS selector
@@ -85,13 +79,11 @@ function trace({ name = "", points, colour: named = "ours", mark, joined, dash, 
     mode: joined ? "lines+markers" : mark || points.length === 1 ? "markers" : "lines",
     marker: { color, symbol: mark, size: mark && !joined ? 12 : 6, line: { color: variable("--card"), width: 1 } },
     line: { color, dash, width: 1.75, shape: "hv" },
-    fill: area ? "tozeroy" : "none",
-    fillcolor: `${color}1a`,
     cliponaxis: false,
   };
 }
 
-function layout({ series, money, span }) {
+function layout({ series, span }) {
   const axis = { gridcolor: variable("--rule"), zerolinecolor: variable("--edge"), automargin: true };
   const values = { ...axis, fixedrange: true, nticks: 6, ticklabelstandoff: 6 };
   return {
@@ -105,7 +97,7 @@ function layout({ series, money, span }) {
     showlegend: series.some(({ name }) => name),
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     xaxis: { ...axis, type: "date", showgrid: false, tickangle: 0, range: span?.map(date), hoverformat: "%b %-d, %X" },
-    yaxis: { ...values, tickformat: money ? "$,.2f" : "", hoverformat: money ? "$,.2f" : ".4~f" },
+    yaxis: { ...values, hoverformat: ".4~f" },
     yaxis2: { overlaying: "y", visible: false, fixedrange: true, hoverformat: ",.4~f" },
   };
 }

@@ -23,6 +23,9 @@ export const ago = (at) => h("time", { title: format.dayAndTime(at) }, `${format
 export const meter = (part, kind) => h("div.meter", { class: kind, "--part": format.percent(part) });
 export const figure = (name, ...value) => h("div", h("dt", name), h("dd", value));
 
+/** The engine writes commands and settings between backticks. */
+export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
+
 /** A record's outcome and market, which leads to the market's view, and the button for the record's own story. */
 export function outcome({ label, market_id }, explain) {
   const [name, question] = format.parts(label);

@@ -37,7 +37,7 @@ export const state = {
   pulses: 0, // how many health snapshots have come
   records: {},
   prices: new Map(),
-  trail: [], // the latest profits, which the stored curve may not have yet
+  trail: [], // the latest profits, which the stored curves may not have yet
 };
 
 export const view = {
@@ -80,9 +80,14 @@ function withLatestBuy(position) {
 
 function takeHealth(health) {
   // The engine marks on its own tick. Summed here, the total agrees with the rows even while prices jump.
-  health.unrealized = all("position").reduce((sum, position) => sum + valued(position).gain, 0);
+  const held = all("position").map(valued);
+  const gainOf = (positions) => positions.reduce((sum, position) => sum + position.gain, 0);
+  health.unrealized = gainOf(held);
+  for (const status of health.strategies) status.unrealized = gainOf(held.filter((each) => each.strategy === status.name));
   Object.assign(state, { health, link: "live", heardAt: Date.now() / 1000, pulses: state.pulses + 1 });
-  state.trail = [...state.trail.slice(-TRAIL_POINTS), [health.at, health.realized + health.unrealized]];
+  const byStrategy = new Map(health.strategies.map((status) => [status.name, status.realized + status.unrealized]));
+  const profits = { at: health.at, total: health.realized + health.unrealized, byStrategy };
+  state.trail = [...state.trail.slice(-TRAIL_POINTS), profits];
 }
 
 function reprice(prices) {

@@ -2,7 +2,7 @@
 
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { ago, empty, figure, paged, panel } from "../base/parts.js";
+import { ago, empty, figure, paged, panel, withCode } from "../base/parts.js";
 import { all, now, state } from "../engine/state.js";
 import { COUNTS } from "./counts.js";
 
@@ -59,7 +59,7 @@ function frames(health) {
 
 function timing({ counts, total, worst }) {
   const times = counts.reduce((sum, count) => sum + count);
-  return times ? `${((total / times) * 1000).toFixed(1)} ms, worst ${format.count(worst * 1000)} ms` : "–";
+  return times ? `${((total / times) * 1000).toFixed(1)} ms, worst ${(worst * 1000).toFixed(1)} ms` : "–";
 }
 
 export function log() {
@@ -69,7 +69,7 @@ export function log() {
     4,
   );
   const item = ({ code, text, who, what, result, at }) =>
-    h("li", h("div", h("b", code ? (state.seed.alert_titles[code] ?? format.spoken(code)) : `${who}: ${what}`), ago(at)), h("p", text ?? result));
+    h("li", h("div", h("b", code ? (state.seed.alert_titles[code] ?? format.spoken(code)) : `${who}: ${what}`), ago(at)), h("p", withCode(text ?? result)));
   return panel(
     { id: "log", title: "Alerts and acts" },
     shown.length ? h("ul.feed", shown.map(item)) : empty("None so far."),

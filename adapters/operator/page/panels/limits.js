@@ -10,7 +10,7 @@ const NEAR = 0.8;
 export function limits() {
   const { limits, exposure, largest_market_exposure, strategy_exposure, reserved } = state.health;
   const { loss, drawdown, daily_loss } = state.health;
-  const budget = ([name, limit]) => gauge(name, "budget", strategy_exposure[name] ?? 0, limit);
+  const budget = ([name, limit]) => gauge(`Budget of ${name}`, "budget", strategy_exposure[name] ?? 0, limit);
   return panel(
     { id: "limits", title: "Limits", note: `${format.money(reserved)} reserved` },
     h(

@@ -5,7 +5,7 @@ import { redeem } from "../acts/redeem.js";
 import { resolve } from "../acts/resolve.js";
 import { grouped, h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { ago, button, chip, paged } from "../base/parts.js";
+import { ago, button, chip, paged, withCode } from "../base/parts.js";
 import { all, choose, halted, now, state, view } from "../engine/state.js";
 import { explain } from "../panels/explain.js";
 import { LEVELS } from "./verdict.js";
@@ -75,9 +75,6 @@ function dismiss({ code, at }) {
   localStorage.setItem("seen", JSON.stringify(seen));
   choose({ seen });
 }
-
-/** The engine writes commands and settings between backticks. */
-const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
 function card({ key, level, heading, cause, advice, actions }) {
   const words = h("div", h("h3", heading), h("p", withCode(cause)), h("p.advice", withCode(advice)));

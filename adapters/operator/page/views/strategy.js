@@ -1,60 +1,52 @@
 // One strategy: whether it trades or why not, its money, its records, its funnel and its hooks.
 
 import { pauseButtons } from "../acts/pause.js";
-import { curve } from "../base/chart.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { choices, empty, figure, gain, link, paged, panel, table } from "../base/parts.js";
+import { empty, figure, gain, link, paged, panel, table, withCode } from "../base/parts.js";
 import { address } from "../base/route.js";
 import { get } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
-import { all, holdings, now, state, together, view } from "../engine/state.js";
+import { all, holdings, isUnknown, state, together, view } from "../engine/state.js";
 import { totalIncome } from "../panels/cash.js";
 import { funnel } from "../panels/funnel.js";
 import { inputTable } from "../panels/inputs.js";
 import { gauge } from "../panels/limits.js";
 import { fillList, orderTable } from "../panels/orders.js";
 import { positionTable } from "../panels/positions.js";
-import { RANGES } from "../panels/profit.js";
-import { openProfits, standingChip } from "../panels/strategies.js";
+import { profitChart, rangeChoices, rangeStart, upToNow } from "../panels/profit-chart.js";
+import { standingChip } from "../panels/strategies.js";
 
-const NO_PAST = { curve: [], totals: null, order: [], fill: [], disposal: [] };
+const NO_PAST = { curve: null, totals: null, order: [], fill: [], disposal: [] };
 
 const followed = polled(10, (name) => get("strategy/events", { name }));
 const stored = polled(10, async (name, range) => ({
   name,
-  ...(await get("strategy/past", { name, since: range && Math.floor(now() - range) })),
+  ...(await get("strategy/past", { name, since: rangeStart(range) })),
 }));
 
 export function strategy(name = "") {
   const status = state.health.strategies.find((each) => each.name === name);
   if (!status) return empty([`No strategy is called “${name}”. `, link("See them all", address("overview"))]);
-  const { latest } = stored(name, view.range);
+  const { latest, error } = stored(name, view.range);
   const past = latest?.name === name ? latest : NO_PAST;
   const own = (records) => records.filter((record) => record.strategy === name);
   const inputs = inputTable(name);
   const runs = !["by_hand", "removed"].includes(status.diagnosis.standing);
   return [
     heading(status, runs),
+    error && h("p.aside.loss", `Its stored records could not be read, so some may be missing here: ${error.message}`),
+    h("div.row", profit(status, past), h("div.column", exposure(status), funnel([status]))),
     h(
       "div.row",
+      h("div.column", positions(own(holdings())), orders(own(all("order")), own(together("finished", past.order)))),
       h(
         "div.column",
-        profit(status, past),
-        positions(own(holdings())),
-        orders(own(all("order")), own(together("finished", past.order))),
         fills(own([...together("fill", past.fill), ...together("disposal", past.disposal)])),
-      ),
-      h(
-        "div.column",
-        exposure(status),
-        funnel([status]),
-        inputs && panel({ id: "inputs", title: "Inputs" }, inputs),
         runs && hooks(status),
-        income(past.totals),
-        events(status),
       ),
     ),
+    h("div.across", runs && events(status), inputs && panel({ id: "inputs", title: "Inputs" }, inputs), income(past.totals)),
   ];
 }
 
@@ -67,23 +59,23 @@ function heading(status, runs) {
       h("h2", h("bdi", name), " ", standingChip(diagnosis)),
       h("div.tools", runs && link("Settings", address("settings")), pauseButtons(status)),
     ),
-    h("p", diagnosis.text),
-    diagnosis.advice && h("p.quiet", diagnosis.advice),
+    h("p", withCode(diagnosis.text)),
+    diagnosis.advice && h("p.quiet", withCode(diagnosis.advice)),
   );
 }
 
-function profit({ name, realized }, { curve: points, totals }) {
-  const open = openProfits().get(name) ?? 0;
-  const total = realized + open;
+function profit({ name, realized, unrealized }, { curve, totals }) {
+  const total = realized + unrealized;
+  const points = curve ? upToNow(curve, (profits) => profits.byStrategy.get(name) ?? 0) : [];
   return panel(
-    { id: "strategy-profit", title: "Profit", note: "after fees", tools: choices("range", RANGES) },
+    { id: "profit", title: "Profit", note: "after fees", tools: rangeChoices() },
     h(
       "div.summary",
       h("p.total", gain(total)),
       h(
         "dl",
         figure("Realized", gain(realized)),
-        figure("Open", gain(open)),
+        figure("Open", gain(unrealized)),
         totals && [
           figure("Fees", format.money(totals.fees)),
           figure("Traded", format.money(totals.traded)),
@@ -92,40 +84,35 @@ function profit({ name, realized }, { curve: points, totals }) {
       ),
     ),
     total || points.some(([, amount]) => amount)
-      ? curve({ key: `${name} ${view.range}`, label: "Profit over time", points: [...points, [state.health.at, total]] })
+      ? profitChart(points, total)
       : empty("No profit or loss to draw yet."),
   );
 }
 
 function exposure({ exposure, budget }) {
-  const limit = budget ? ["Of its budget", "budget"] : ["Of max_total, as it has no budget", "max_total"];
-  return panel(
-    { id: "limits", title: "At stake" },
-    h("ul", gauge(...limit, exposure, budget ?? state.health.limits.max_total)),
-  );
+  const used = budget
+    ? gauge("Its budget", "budget", exposure, budget)
+    : gauge("max_total", "max_total", exposure, state.health.limits.max_total);
+  return panel({ id: "limits", title: "At stake", note: !budget && "it has no budget of its own" }, h("ul", used));
 }
 
 function income(totals) {
-  const others = state.health.strategies.length > 1;
+  const { strategies, estimated_rewards } = state.health;
   return panel(
-    { id: "income", title: "Income" },
+    { id: "income", title: "Income", note: "not in its profit" },
     h(
       "dl.facts",
       figure("Paid to the whole wallet", format.money(totalIncome())),
+      estimated_rewards > 0 && figure("Rewards of the whole wallet, estimated", `≈ ${format.money(estimated_rewards)}`),
       totals && figure("Traded by it as maker", format.money(totals.as_maker)),
     ),
-    h(
-      "p.aside",
-      others
-        ? "The venue pays rewards and rebates to the wallet and names no order, so they cannot be split among strategies."
-        : "No other strategy has traded with this store, so this is its own, but for any that you earned elsewhere.",
-      " They are not in its profit.",
-    ),
+    strategies.length > 1 &&
+      h("p.aside", "The venue names no order when it pays a reward or a rebate, so they cannot be split among strategies."),
   );
 }
 
 function hooks({ hooks, errors, last_error }) {
-  const milliseconds = (seconds) => `${(seconds * 1000).toFixed(seconds < 0.01 ? 3 : 0)} ms`;
+  const milliseconds = (seconds) => `${(seconds * 1000).toFixed(3)} ms`;
   const row = ({ hook, calls, seconds, worst_seconds }) =>
     h(
       "tr",
@@ -169,8 +156,9 @@ function positions(held) {
 }
 
 function orders(open, finished) {
+  open.sort((a, b) => isUnknown(b) - isUnknown(a) || b.created_at - a.created_at);
   finished.sort((a, b) => b.updated_at - a.updated_at);
-  const [shown, more] = paged("strategy orders", [...open, ...finished], 6);
+  const [shown, more] = paged("strategy orders", [...open, ...finished], 5);
   return panel(
     { id: "orders", title: "Orders", note: `${format.count(open.length)} open, then the latest finished` },
     shown.length ? orderTable(shown) : empty("None."),
