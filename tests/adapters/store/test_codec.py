@@ -26,7 +26,7 @@ from pm_engine.engine.records.measures import Sample
 from pm_engine.engine.records.stored import OutboxEvent, Prune, StoredRecord
 from tests.formats.fixtures import unpack_named, without_later_fields
 
-LAYOUTS = {each.record_type: each for each in vars(codec).values() if isinstance(each, Layout)}
+LAYOUTS = {each.record_type: each for each in vars(codec.tables).values() if isinstance(each, Layout)}
 PLAIN_VALUES = {int: st.integers(1, 2**30), float: st.floats(0, 2**32), str: st.text('a0 °"\\', max_size=5)}
 
 
