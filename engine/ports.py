@@ -29,7 +29,7 @@ from pm_engine.engine.records.rates import RateTier
 from pm_engine.engine.records.reports import ListedOrder, Report
 from pm_engine.engine.records.stored import Recovered
 from pm_engine.engine.records.strategies import StrategyState
-from pm_engine.engine.records.wallet import IndexedTrade
+from pm_engine.engine.records.wallet import IndexedTrade, Outside
 
 
 @attrs.frozen
@@ -347,6 +347,8 @@ class Control(Protocol):
 
     async def preview(self, asked: PlaceOrder) -> OrderPreview:
         """What that act would place. Raises `RefusedError` for an unknown token, and `VenueError` if none can tell."""
+
+    def outside(self) -> Outside: ...
 
     def health(self) -> HealthSnapshot: ...
 

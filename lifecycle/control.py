@@ -26,6 +26,7 @@ from pm_engine.engine.records.instructions import (
 )
 from pm_engine.engine.records.market_view import ListedMarket
 from pm_engine.engine.records.markets import Event
+from pm_engine.engine.records.wallet import Outside
 from pm_engine.lifecycle.adoption import adopt, adoption_offers
 from pm_engine.lifecycle.discovery import Discovery
 from pm_engine.lifecycle.driver import Driver
@@ -75,6 +76,9 @@ class OperatorControl:
 
     async def preview(self, asked: PlaceOrder) -> OrderPreview:
         return await self._orders.preview(asked)
+
+    def outside(self) -> Outside:
+        return self.driver.snapshot.outside
 
     def health(self) -> HealthSnapshot:
         return self.driver.snapshot.health(self.driver.now())

@@ -28,8 +28,10 @@ class OperatorOrders:
     async def find(self, name: str, *, held: bool) -> list[NamedOutcome]:
         """The outcomes that fit the name. The venue is asked for a slug or a token id that fits no listed one."""
         snapshot = self._discovery.driver.snapshot
-        if not held and not snapshot.outcomes_named(name, held=held) and (key := key_to_look_up(name)):
-            await self._look_up(key)
+        found = snapshot.outcomes_named(name, held=held)
+        if found or held or (key := key_to_look_up(name)) is None:
+            return found
+        await self._look_up(key)
         return snapshot.outcomes_named(name, held=held)
 
     async def preview(self, asked: PlaceOrder) -> OrderPreview:

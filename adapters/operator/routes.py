@@ -3,8 +3,8 @@
 import gzip
 import re
 import secrets
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from typing import TypeVar
 
 import msgspec
@@ -20,7 +20,7 @@ from pm_engine.adapters.operator.site import ApiContext
 from pm_engine.adapters.operator.stream import Stream
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import RefusedError, VenueError
-from pm_engine.engine.records.instructions import Adopt, Instruction, Resolve, fingerprint
+from pm_engine.engine.records.instructions import Adopt, Instruction, PlaceOrder, Resolve, fingerprint
 from pm_engine.engine.records.trouble_kinds import KINDS, PAST
 
 T = TypeVar("T")
@@ -28,6 +28,7 @@ LARGEST_REQUEST_BYTES = 4096
 LONGEST_SUBJECT_CHARS = 500
 MOST_LADDERS = 24
 CONFIRM_WITHIN_SECONDS = 120
+ORDERING = "buy, or name the price of a sale"  # with which its holder could trade against you
 ALERT_WORDS = {"past_alerts": PAST, "alert_titles": {code: kind.title for code, kind in KINDS.items()}}
 
 
@@ -38,8 +39,10 @@ class Routes:
         self._confirmations: dict[str, tuple[Resolve, float]] = {}  # by confirmation, with its deadline
 
     def all(self) -> list[Route]:
-        reads = (self.seed, self.stream, self.health, self.curve, self.events, self.ladders, self.explain)
-        posts = [Route("/acts", self.act, methods=["POST"]), Route("/offers", self.offers, methods=["POST"])]
+        reads = [self.seed, self.stream, self.health, self.curve, self.events, self.ladders, self.explain]
+        reads += self.outcomes, self.outside
+        writes = {"/acts": self.act, "/offers": self.offers, "/preview": self.preview}
+        posts = [Route(path, write, methods=["POST"]) for path, write in writes.items()]
         return [*posts, *(Route(f"/{read.__name__}", read) for read in reads)]
 
     async def seed(self, request: Request) -> Response:
@@ -82,22 +85,38 @@ class Routes:
 
     async def act(self, request: Request) -> Response:
         asked, instruction = await _read_act(request)
+        if isinstance(instruction, PlaceOrder):
+            guard.check_trusted(request.headers, self._site, ORDERING)
         if isinstance(instruction, Resolve) and (offer := self._unless_confirmed(instruction, asked.confirm)):
             advice = f"send the same request with this `confirm` within {CONFIRM_WITHIN_SECONDS} s"
             return as_json({"error": advice, "confirm": offer}, CONFIRM_FIRST)
-        try:
+        with _answering_errors():
             return as_json(await self._site.control.act(instruction, asked.who))
-        except RefusedError as error:
-            raise HTTPException(400, str(error)) from None
+
+    async def outside(self, request: Request) -> Response:
+        return as_json(self._site.control.outside())
+
+    async def outcomes(self, request: Request) -> Response:
+        guard.check_trusted(request.headers, self._site, ORDERING)
+        if not 0 < len(name := request.query_params.get("name", "").strip()) <= LONGEST_SUBJECT_CHARS:
+            raise HTTPException(400, f"give a name, of at most {LONGEST_SUBJECT_CHARS} characters")
+        with _answering_errors():
+            return as_json(await self._site.control.outcomes(name, held=request.query_params.get("held") == "true"))
+
+    async def preview(self, request: Request) -> Response:
+        guard.check_trusted(request.headers, self._site, ORDERING)
+        _, instruction = await _read_act(request)
+        if not isinstance(instruction, PlaceOrder):
+            raise HTTPException(400, "only buy and sell have a preview")
+        with _answering_errors():
+            return as_json(await self._site.control.preview(instruction))
 
     async def offers(self, request: Request) -> Response:
         _, instruction = await _read_act(request)
         if not isinstance(instruction, Adopt):
             raise HTTPException(400, "only adopt has offers")
-        try:
+        with _answering_errors():
             offers = await self._site.control.offers(instruction)
-        except (RefusedError, VenueError) as error:
-            raise HTTPException(400 if isinstance(error, RefusedError) else 502, str(error)) from None
         return as_json({"offers": offers, "confirm": fingerprint(offers)})
 
     def _unless_confirmed(self, resolve: Resolve, confirmation: str) -> str | None:
@@ -124,6 +143,14 @@ async def read_json(request: Request, shape: type[T]) -> T:
         return msgspec.json.decode(await request.body(), type=shape)
     except ValueError as error:
         raise HTTPException(400, str(error)) from None
+
+
+@contextmanager
+def _answering_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RefusedError, VenueError) as error:
+        raise HTTPException(400 if isinstance(error, RefusedError) else 502, str(error)) from None
 
 
 async def _read_act(request: Request) -> tuple[ActRequest, Instruction | Adopt]:

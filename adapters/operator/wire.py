@@ -108,7 +108,7 @@ class ActRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True)
         if self.act in ("exit", "take_back"):
             return self._exit()
         if self.act in ("buy", "sell"):
-            raise ValueError(f"{self.act} is not served here")
+            return self._order()
         if self.act == "cancel":
             if not self.order_id:
                 raise ValueError('cancel needs order_id: an id, or "all"')

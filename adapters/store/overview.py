@@ -54,7 +54,7 @@ BOUGHT_AT = """max(opened_at,
     ifnull((select max(at) from movements where position_id = positions.id and shares > 0), 0),
     ifnull((select max(at) from adoptions where position_id = positions.id), 0))"""
 OWNER = "strategy event_id market_id token_id label"
-ORDER_COLUMNS = f"id {OWNER} side role order_type price shares filled state detail created_at updated_at"
+ORDER_COLUMNS = f"id signal_id {OWNER} side role order_type price shares filled state detail created_at updated_at"
 FILL_COLUMNS = f"order_id trade_id {OWNER} side price shares fee realized settlement at"
 DISPOSAL_COLUMNS = f"position_id {OWNER} shares cash realized cause at"
 RECORDS = {  # by the outbox's names for kinds and fields, so that a client treats both alike
@@ -63,12 +63,12 @@ RECORDS = {  # by the outbox's names for kinds and fields, so that a client trea
         f"id {OWNER} shares cost mark opened_at bought_at",
         f"select *, {BOUGHT_AT} as bought_at from positions where closed_at is null",
     ),
-    "stoprule": _array("token_id below latched", "select * from stops where active"),
+    "stoprule": _array("token_id below latched operator keep min_price set_aside", "select * from stops where active"),
     "entryban": _array("token_id label cause at", "select * from entry_bans where active"),
     "order": _array(ORDER_COLUMNS, f"select * from ({LATELY_FINISHED}) union all select * from orders where open"),
     "fill": _array(FILL_COLUMNS, _latest("fills")),
     "disposal": _array(DISPOSAL_COLUMNS, _latest("disposals")),
-    "cash": _array("id kind cash at correction", _latest("cash_entries")),
+    "cash": _array("id kind cash at correction transaction_hash", _latest("cash_entries")),
     "operation": f"""select json_group_array(json(body)) from (
         select body from ({LATELY_ENDED})
         union all select body from operations where open)""",

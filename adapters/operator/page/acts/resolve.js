@@ -1,4 +1,4 @@
-// Saying what became of an unknown order.
+// Saying what became of an unknown order, and giving up a stuck operation.
 
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
@@ -13,10 +13,6 @@ const EFFECTS = {
   live: "It counts as resting, and keeps its reserve.",
 };
 
-/**
- * The engine itself asks twice: it answers the first request with a confirmation for the second to carry. If that has
- * expired by then, it answers with a new one.
- */
 export async function resolve(order) {
   const terms = h(
     "b",
@@ -30,15 +26,27 @@ export async function resolve(order) {
       { label: "It is gone", value: "gone" },
     ],
   );
-  if (!outcome) return;
+  if (outcome) await ifSure({ order_id: order.id, outcome }, [terms, EFFECTS[outcome]], `Yes, it is ${outcome}`);
+}
+
+export function giveUp({ signal_id, kind, label }) {
+  const effect = "Its reserve is freed. If it has run or still does, it is booked as if you had made it by hand.";
+  const terms = h("b", `${format.sentence(kind)}: ${label}`);
+  return ifSure({ order_id: signal_id, outcome: "gone" }, [terms, effect], "Give it up");
+}
+
+/**
+ * The engine itself asks: it answers the first request with a confirmation for the second to carry. If that has
+ * expired by then, it answers with a new one.
+ */
+async function ifSure(what, texts, label) {
   let confirm;
   for (;;) {
     try {
-      return answered(await submit({ act: "resolve", order_id: order.id, outcome, confirm }));
+      return answered(await submit({ act: "resolve", ...what, confirm }));
     } catch (error) {
       if (error.status !== CONFIRM_FIRST) return failed(error);
-      const texts = [confirm && TOO_LATE, terms, EFFECTS[outcome]];
-      if (!(await question("Are you sure?", texts, [{ label: `Yes, it is ${outcome}`, grave: true }]))) return;
+      if (!(await question("Are you sure?", [confirm && TOO_LATE, ...texts], [{ label, grave: true }]))) return;
       confirm = error.body.confirm;
     }
   }

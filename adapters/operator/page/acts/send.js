@@ -4,7 +4,7 @@ import { ask, current, pending, tell } from "../base/dialogs.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { Refusal, act } from "../engine/api.js";
-import { state } from "../engine/state.js";
+import { isOpen, state } from "../engine/state.js";
 
 const MODES = {
   live: "This engine trades live.",
@@ -13,10 +13,10 @@ const MODES = {
 };
 
 /** As with `ask`, each argument may be a function, which keeps it up to date. */
-export function question(title, texts, answers) {
+export function question(title, texts, answers, cancel) {
   const mode = h("p.quiet", MODES[state.seed.badge ?? state.seed.mode]);
   const paragraph = (text) => h("div", text);
-  return ask(title, () => [current(texts).filter(Boolean).map(paragraph), mode], answers);
+  return ask(title, () => [current(texts).filter(Boolean).map(paragraph), mode], answers, cancel);
 }
 
 export async function confirmed(what, title, texts, answer) {
@@ -28,9 +28,10 @@ export const submit = (what) => pending("Asking the engine…", act(what));
 
 export const send = (what) => submit(what).then(answered, failed);
 
-export function answered({ done, result }) {
+export function answered({ done, result, orders = [] }) {
+  const lines = result.split("\n").map((line) => h("p", line));
   tell(result);
-  if (!done) ask("Nothing changed", h("p", result), [], "Close");
+  if (!done) ask(orders.some(isOpen) ? "Not confirmed yet" : "Nothing changed", lines, [], "Close");
 }
 
 export function failed(error) {

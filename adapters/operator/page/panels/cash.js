@@ -3,6 +3,7 @@
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { ago, chip, figure, paged, panel } from "../base/parts.js";
+import { transaction } from "../base/transaction.js";
 import { all, state } from "../engine/state.js";
 
 const NAMES = { outside: "Outside trading" };
@@ -33,7 +34,11 @@ export function cash() {
   );
 }
 
-function entry({ id, kind, cash, at, correction }) {
-  const corrected = correction && chip("Corrected", "", correction);
-  return h("li", { key: id }, h("div", h("b", nameOf(kind)), h("span", format.profit(cash)), corrected, ago(at)));
+function entry({ id, kind, cash, at, correction, transaction_hash }) {
+  return h(
+    "li",
+    { key: id },
+    h("div", h("b", nameOf(kind)), h("span", format.profit(cash)), correction && chip("Corrected"), ago(at)),
+    (correction || transaction_hash) && h("p", format.sentence(correction), transaction_hash && transaction(transaction_hash)),
+  );
 }

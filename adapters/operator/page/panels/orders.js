@@ -1,8 +1,9 @@
 // Orders, and the fills and payouts that moved money.
 
+import { cancel, cancelAll } from "../acts/cancel.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { ago, cell, chip, choices, empty, gain, link, outcome, paged, panel, table } from "../base/parts.js";
+import { ago, button, cell, chip, choices, empty, gain, link, outcome, paged, panel, table } from "../base/parts.js";
 import { address } from "../base/route.js";
 import { matching, searchBox } from "../base/search.js";
 import { all, isOpen, isUnknown, view } from "../engine/state.js";
@@ -18,7 +19,7 @@ const STATES = {
   AMBIGUOUS_CANCEL: ["Cancel unknown", "grave"],
 };
 const SETTLEMENTS = { MATCHED: ["Settling"], FAILED: ["Failed, reversed", "grave"] };
-const HEADINGS = ["Outcome", "Side", "Shares", "Price", "Filled", "State"];
+const HEADINGS = ["Outcome", "Side", "Shares", "Price", "Filled", "State", ""];
 
 /** When an open order was placed, or a finished one ended. */
 const timeOf = (order) => (isOpen(order) ? order.created_at : order.updated_at);
@@ -36,6 +37,7 @@ export function orders() {
       ["open", "Open"],
       ["finished", "Finished"],
     ]),
+    open.length > 1 && button("Cancel all", cancelAll),
   ];
   return panel(
     { id: "orders", title: "Orders", note: `${format.count(open.length)} open`, tools },
@@ -64,6 +66,7 @@ function order(record) {
     cell("Price", format.exactPrice(price)),
     cell("Filled", format.shares(filled)),
     h("td.result", chip(text, kind, detail)),
+    h("td.action", isOpen(record) && button("Cancel", () => cancel(record))),
   );
 }
 

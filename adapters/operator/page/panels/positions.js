@@ -1,6 +1,6 @@
 // The open positions, with their quotes, stops and profit.
 
-import { exit } from "../acts/exit.js";
+import { exit, ownStop, takeBack } from "../acts/exit.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { button, cell, chip, choices, empty, gain, outcome, paged, panel, table } from "../base/parts.js";
@@ -32,7 +32,7 @@ export const positionTable = (held) => table("rows", HEADINGS, held.map(row));
 
 function row(position) {
   const { id, strategy, shares, cost, bid, ask, stop, trading } = position;
-  const facts = [strategy, `cost ${format.money(cost)}`, stop?.below && `stop ${format.quote(stop.below)}`];
+  const facts = [strategy, `cost ${format.money(cost)}`, stopFacts(stop)];
   return h(
     "tr",
     { key: id },
@@ -46,8 +46,27 @@ function row(position) {
     cell("Bid", format.quote(bid)),
     cell("Ask", format.quote(ask)),
     h("td.result", gain(position.gain)),
-    h("td.action", trading && !stop?.latched && button("Exit", () => exit(position))),
+    h("td.action", trading && actions(position)),
   );
+}
+
+function stopFacts(stop) {
+  const { below } = ownStop(stop) ?? {};
+  const facts = [
+    stop?.operator && stop.keep && `keeps ${format.shares(stop.keep * format.MICRO)}`,
+    stop?.latched && stop.min_price && `for ${format.quote(stop.min_price)} or more`,
+    below && `stop ${format.quote(below)}${stop.operator && !stop.keep ? " set aside" : ""}`,
+  ];
+  return facts.filter(Boolean).join(" · ");
+}
+
+/** A stop that has fired may wait on its own terms, so it keeps its Exit. Only an exit with none has no use for one. */
+function actions(position) {
+  const { operator, keep, min_price } = position.stop ?? {};
+  return [
+    operator && button("Take back", () => takeBack(position)),
+    (!operator || keep || min_price) && button("Exit", () => exit(position)),
+  ];
 }
 
 function standing({ market, trading, stop, bid, ask, each }) {

@@ -1,5 +1,6 @@
 // One market: its price over time, its book, what we hold and have done there, and its rules.
 
+import { tradeButtons } from "../acts/order.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { button, chip, empty, figure, gain, link, paged, panel, table } from "../base/parts.js";
@@ -102,12 +103,21 @@ function outcomes(market, side) {
       market.payouts
         ? h("td", { colspan: 2 }, `Pays ${format.money(market.payouts[place] * format.MICRO)}`)
         : [h("td", format.quote(book?.bids[0]?.[0])), h("td", format.quote(book?.asks[0]?.[0]))],
-      h("td.trade"),
+      h("td.trade", market.state !== "closed" && !market.payouts && tradeButtons(() => quoted(market.id, place), holdingOf(token_id))),
     );
   return panel(
     { id: "outcomes", title: "Outcomes" },
     table("compact", ["", "Bid", "Ask", ""], market.outcomes.map(row)),
   );
+}
+
+const holdingOf = (token_id) => holdings().find((position) => position.token_id === token_id);
+
+/** One of the market's outcomes as it now stands, for a dialog. */
+function quoted(id, place) {
+  const { question, outcomes } = described(id).latest;
+  const { token_id, name, book } = outcomes[place];
+  return { token_id, label: `${name} · ${question}`, bid: book?.bids[0]?.[0], ask: book?.asks[0]?.[0] };
 }
 
 function position(held, { positions }) {

@@ -10,6 +10,7 @@ import { markets } from "../panels/ladders.js";
 import { limits } from "../panels/limits.js";
 import { operations } from "../panels/operations.js";
 import { fills, orders } from "../panels/orders.js";
+import { outside } from "../panels/outside.js";
 import { positions } from "../panels/positions.js";
 import { profit } from "../panels/profit.js";
 import { strategies } from "../panels/strategies.js";
@@ -25,6 +26,7 @@ export function overview() {
       h("div.column", under("positions", positions), under("orders", orders)),
       h(
         "div.column",
+        under("positions", outside),
         under("overview", cash),
         under("orders", fills),
         under("orders", operations),

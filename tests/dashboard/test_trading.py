@@ -1,0 +1,143 @@
+"""Trading by hand on the page."""
+
+import re
+
+from playwright.sync_api import expect
+
+from pm_engine import Buy, Exit, Split, Stop, Strategy
+from pm_engine.sim import Script
+from tests.kit.page import confirm, press
+
+TRUSTING = {"listen": "127.0.0.1:0", "trust_link": True}
+
+
+def quote(rig, bid=0.38, ask=0.40):
+    async def rest(rig):
+        rig.outsider.rest(rig.yes_id, "BUY", bid, 100)
+        if ask:
+            rig.outsider.rest(rig.yes_id, "SELL", ask, 100)
+
+    rig.do(rest)
+
+
+def open_market(page, rig):
+    page.goto(rig.link)
+    expect(page.locator("#positions")).to_be_visible()
+    page.evaluate("id => location.hash = `#market/${id}`", rig.world.markets[0].condition_id)
+    return page.locator("#outcomes tbody tr").first
+
+
+def test_a_buy_is_checked_as_it_is_typed_and_a_lost_reply_buys_once(page, engine):
+    rig = engine(scripts=[Script()], operator=TRUSTING)
+    quote(rig)
+    rig.skip(5)
+    yes, dialog, toast = open_market(page, rig), page.get_by_role("dialog"), page.locator("#toast")
+    press(yes, "Buy")
+    dialog.get_by_label("Shares").fill("30")
+    dialog.get_by_label("Limit price").fill("0.94")
+    expect(dialog).to_contain_text("0.94 is far above the best ask, 0.4")
+    expect(dialog.get_by_role("button", name="Buy")).to_be_disabled()
+    dialog.get_by_label("Limit price").fill("")
+    expect(dialog).to_contain_text(re.compile(r"30 at 0.40.*\$12.00.*The shares are yours"))
+
+    page.route("**/acts", lambda route: (route.fetch(), route.abort()), times=1)
+    confirm(page, "Buy")
+    confirm(page, "Ask again")
+    expect(toast).to_contain_text(re.compile("is not repeated.*Bought 30 at 0.4", re.DOTALL))
+    assert len(rig.arrivals) == 1
+
+    rig.skip(5)
+    press(yes, "Sell")
+    dialog.get_by_label("Limit price").fill("0.7")
+    confirm(page, "Sell")
+    expect(toast).to_contain_text("30 shares rest at 0.7")
+    press(page.locator("#orders"), "Cancel")
+    confirm(page, "Cancel order")
+    expect(toast).to_contain_text("Cancelled: 1")
+    assert (rig.wallet.open_orders, rig.wallet.shares[rig.yes_id]) == ([], 30_000_000)
+
+
+class Guarded(Strategy):
+    def on_market(self, ctx):
+        if (yes := ctx.outcomes[0]).ask and not (yes.held or yes.orders):
+            yield Buy(yes, price=0.40, shares=50)
+            yield Stop(yes, below=0.30)
+
+
+def test_a_plain_link_cannot_buy_but_exits_with_terms_at_a_live_price_and_takes_that_back(page, engine):
+    rig = engine(Guarded(), scripts=[Script()])
+    quote(rig)
+    rig.skip(10)
+    yes, dialog, row = open_market(page, rig), page.get_by_role("dialog"), page.locator("#positions tbody tr")
+    press(yes, "Buy")
+    expect(dialog).to_contain_text("trust_link = true")
+    confirm(page, "Close")
+
+    press(yes, "Sell")
+    expect(dialog).to_contain_text("At the bid of 0.38 that is −$1.00")
+    quote(rig, 0.39, None)
+    expect(dialog).to_contain_text("At the bid of 0.39 that is −$0.50")
+    dialog.get_by_label("Least price").press_sequentially("6e")
+    expect(dialog.get_by_role("alert")).to_contain_text("A price is above 0 and below 1")
+    dialog.get_by_label("Least price").fill("0.6")
+    expect(dialog).to_contain_text("Its stop at 0.30 is set aside")
+    confirm(page, "Sell")
+    expect(row).to_contain_text("for 0.60 or more · stop 0.30 set aside")
+
+    page.reload()
+    press(row, "Take back")
+    confirm(page, "Take back")
+    expect(row.locator("small")).to_have_text(re.compile(r"^test.*stop 0.30$"))
+    press(row, "Exit")
+    dialog.get_by_label("Shares").fill("20")
+    confirm(page, "Sell")
+    expect(row.locator("[data-label=Shares]")).to_have_text("30")
+
+
+class Capped(Strategy):
+    def on_market(self, ctx):
+        if (yes := ctx.outcomes[0]).ask and not (yes.held or yes.orders):
+            yield Buy(yes, price=0.40, shares=50)
+
+    def on_position(self, ctx, outcome):
+        yield Exit(outcome, max_fee=0.001)
+
+
+def test_a_stop_that_waits_on_its_fee_cap_has_an_exit(page, engine):
+    rig = engine(Capped(), scripts=[Script(fee_rate=0.05)])
+    quote(rig)
+    rig.skip(20)
+    page.goto(rig.link)
+    row = page.locator("#positions tbody tr")
+    expect(row).to_contain_text("Selling")
+    press(row, "Exit")
+    confirm(page, "Sell")
+    expect(row).to_have_count(0)
+
+
+class Splitter(Strategy):
+    def on_market(self, ctx):
+        if ctx.event.markets[0].fees.rate and not any(each.held or each.operations for each in ctx.outcomes):
+            yield Split(ctx.event.markets[0], shares=10)
+
+
+def test_outside_shares_are_adopted_on_the_terms_shown_beside_the_chains_jobs_and_the_income(page, engine):
+    async def by_hand(rig):
+        rig.wallet.take(rig.yes_id, "BUY", 0.40, 25)
+        rig.wallet.pay("REWARD", 3)
+        rig.outsider.rest(rig.world.markets[1].yes, "BUY", 0.5, 10)
+
+    rig = engine(Splitter(), scripts=[Script(), Script(fee_rate=0.05)])
+    quote(rig)
+    rig.skip(90)
+    rig.do(by_hand)
+    rig.skip(200)
+    page.goto(rig.link)
+    expect(page.locator("#operations li").first).to_contain_text(re.compile(r"Split 10 for \$10.00.*test 0x"))
+    expect(page.locator("#cash li")).to_contain_text([re.compile(r"Reward\+\$3.00.*0x")])
+    expect(page.locator("#outside")).to_contain_text("25 shares")
+    press(page.locator("#outside"), "Adopt")
+    expect(page.get_by_role("dialog")).to_contain_text("To test, at a cost of $10.00")
+    confirm(page, "Adopt")
+    expect(page.locator("#positions tbody tr")).to_have_count(3)
+    expect(page.locator("#outside")).to_have_count(0)
