@@ -131,7 +131,7 @@ class OperatorControl:
 
     @property
     def _orders(self) -> OperatorOrders:
-        return OperatorOrders(self.discovery)
+        return OperatorOrders(self.discovery, live=self.account is not None)
 
     @property
     def _jobs(self) -> JobRunner:

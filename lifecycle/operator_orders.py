@@ -10,6 +10,7 @@ from pm_engine.engine.amounts import MICRO, dollars, plain
 from pm_engine.engine.errors import RefusedError, VenueError
 from pm_engine.engine.events import OwnerChosen
 from pm_engine.engine.records.instructions import Act, CancelOrders, NamedOutcome, OrderAct, OrderPreview, PlaceOrder
+from pm_engine.engine.records.order_states import State
 from pm_engine.engine.records.orders import OPERATOR, Order, Side, operator_tag
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.refusals import Reason
@@ -24,6 +25,7 @@ ANSWER_WAIT_SECONDS = 10
 @attrs.frozen
 class OperatorOrders:
     _discovery: Discovery
+    _live: bool
 
     async def find(self, name: str, *, held: bool) -> list[NamedOutcome]:
         """The outcomes that fit the name. The venue is asked for a slug or a token id that fits no listed one."""
@@ -63,7 +65,7 @@ class OperatorOrders:
         def answered() -> bool:
             while unanswered:
                 order = driver.snapshot.order(unanswered[-1])
-                if order and order.open and not (placing and order.rests_quietly and order.stays):
+                if order and order.open and not (placing and self._rests(order) and order.stays):
                     return False
                 unanswered.pop()
             return True
@@ -76,9 +78,14 @@ class OperatorOrders:
             orders = [order for order in orders if order.tag == operator_tag(asked.request_id)]
         done, result = act.done, act.result
         if orders:
-            done, news = _placed(orders[0]) if placing else _cancelled(orders)
+            done, news = _placed(orders[0], self._rests(orders[0])) if placing else _cancelled(orders)
             result = f"{result}\n{news}"
         return OrderAct(act.who, act.what, done, result, act.at, act.subjects, act.request_id, orders)
+
+    def _rests(self, order: Order) -> bool:
+        """Live, the venue must have shown it on the book. Paper has no such report, and accepting it is enough."""
+        accepted = order.order_type.rests and order.state in (State.PLACED, State.PARTIAL)
+        return accepted and (order.rests_quietly or not self._live)
 
     async def _prepare(self, asked: PlaceOrder) -> None:
         driver, token_id = self._discovery.driver, asked.token_id
@@ -99,14 +106,14 @@ class OperatorOrders:
         raise VenueError(f"the venue did not list {key} in {LOOK_UP_SECONDS} s")
 
 
-def _placed(order: Order) -> tuple[bool, str]:
+def _placed(order: Order, rests: bool) -> tuple[bool, str]:
     """Whether it filled or rests, and the words for that."""
     lines = []
     if order.filled:
         price, verb = order.traded * MICRO // order.filled, "Bought" if order.side is Side.BUY else "Sold"
         fees = f", with {dollars(order.fees)} in fees" if order.fees else ""
         lines.append(f"{verb} {plain(order.filled)} at {plain(round(price, -2))}, for {dollars(order.traded)}{fees}.")
-    if order.rests_quietly:
+    if rests:
         lines.append(f"{plain(order.remaining)} shares rest at {plain(order.price)}, as order {order.id[:10]}.")
     elif order.open:
         lines.append(
@@ -116,7 +123,7 @@ def _placed(order: Order) -> tuple[bool, str]:
     elif not order.complete:
         cause = order.cancel_reason or order.detail or "nothing was left at that price"
         lines.append(f"{'The rest' if order.filled else 'It'} did not fill, and is {order.state.lower()}: {cause}.")
-    return bool(order.filled or order.rests_quietly), " ".join(lines)
+    return bool(order.filled or rests), " ".join(lines)
 
 
 def _cancelled(orders: Sequence[Order]) -> tuple[bool, str]:

@@ -70,7 +70,7 @@ def place(state: TradingState, asked: PlaceOrder, who: str, now: float) -> tuple
     if signal.refusal:
         return False, f"Refused ({signal.refusal}): {signal.detail}."
     show_account(state, now)
-    return True, f"Ordered {signal.describe()} {signal.label}."
+    return True, f"Ordered {signal.describe()} {signal.label}"
 
 
 def open_orders(state: TradingState, start: str | None) -> list[Order]:

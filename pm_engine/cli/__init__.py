@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from pm_engine.cli import history, intervening, project, replaying, results, trading
+from pm_engine.cli import by_hand, history, intervening, project, replaying, results, trading
 from pm_engine.engine.errors import DiskError, RefusedError, VenueError
 
 EXIT_REFUSED = 78
@@ -37,7 +37,7 @@ class _CommandGroup(click.Group):
                 formatter.write_dl([(name, each.get_short_help_str(100)) for name, each in section.commands.items()])
 
 
-SECTIONS = [each.section for each in (project, trading, intervening, replaying, history, results)]
+SECTIONS = [each.section for each in (project, trading, intervening, by_hand, replaying, history, results)]
 
 
 @click.group(

@@ -59,23 +59,6 @@ def resume(halt: str | None, strategy: str | None, config: Path) -> int:
     return 0 if resume_strategy(config, strategy) else 1
 
 
-@section.command("exit")
-@click.argument("position", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Sell every position, and set Drain.")
-@with_config
-@with_yes
-def exit_(position: tuple[str, ...], everything: bool, config: Path, yes: bool) -> int:
-    """Sell a position now, as a stop would.
-
-    No strategy buys it again until `resume`.
-
-    POSITION is its id or token id, the start of either, or words of its name.
-    """
-    from pm_engine.commands.acts import exit_positions
-
-    return 0 if exit_positions(config, " ".join(position), everything, lambda ask: yes or click.confirm(ask)) else 1
-
-
 @section.command()
 @click.argument("position", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Adopt all that is not the engine's.")

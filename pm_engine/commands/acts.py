@@ -3,9 +3,8 @@
 import getpass
 import re
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pm_engine.adapters.store.folder import engine_runs_in
 from pm_engine.commands.status import status_of
@@ -14,22 +13,21 @@ from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.instructions import (
     Act,
+    CancelOrders,
     ExitPosition,
     Instruction,
     LiftHalt,
     PauseStrategy,
+    PlaceOrder,
     Resolve,
     ResumeStrategy,
     SetHalt,
 )
-from pm_engine.formatting.display import counted, printable, sellable, table
-
-SHORTEST_PREFIX = 4
-MOST_LISTED = 20
+from pm_engine.formatting.display import printable
 
 
 def set_halt(config: Path, name: str) -> None:
-    _act(config, SetHalt(HaltKind(name)))
+    perform(config, SetHalt(HaltKind(name)))
 
 
 def lift_halt(config: Path, name: str) -> bool:
@@ -38,7 +36,7 @@ def lift_halt(config: Path, name: str) -> bool:
         if name in _strategy_names(read_settings(config)):
             raise RefusedError(f"{name} is a strategy. Use `pm-engine resume --strategy {name}`.")
         raise RefusedError(f"there is no halt called {name}. The halts are {', '.join(HaltKind)}.")
-    lifted = _act(config, LiftHalt(kind))
+    lifted = perform(config, LiftHalt(kind))
     if lifted and kind is HaltKind.KILL_SWITCH:
         print("Losses count afresh from now, so the whole of max_loss can be lost once more.")
     others = [] if lifted else status_of(read_settings(config))["halts"]
@@ -52,11 +50,11 @@ def pause_strategy(config: Path, name: str) -> bool:
     file = read_settings(config)
     if not engine_runs_in(file.data_dir) and name not in (names := _strategy_names(file)):
         raise RefusedError(f"no strategy is called {printable(name)}. There are {', '.join(names) or 'none'}.")
-    return _act(config, PauseStrategy(name)) or name in status_of(file)["paused"]
+    return perform(config, PauseStrategy(name)) or name in status_of(file)["paused"]
 
 
 def resume_strategy(config: Path, name: str) -> bool:
-    return _act(config, ResumeStrategy(name))
+    return perform(config, ResumeStrategy(name))
 
 
 def _strategy_names(file: SettingsFile) -> list[str]:
@@ -76,65 +74,25 @@ def resolve_order(config: Path, order_id: str, outcome: str) -> bool:
             "the outcome must be gone or live. If the order filled, leave it: "
             "fills are booked only from the venue's own trades, once it lists them."
         )
-    return _act(config, Resolve(order_id, outcomes[outcome.lower()]))
+    return perform(config, Resolve(order_id, outcomes[outcome.lower()]))
 
 
-def exit_positions(config: Path, name: str, everything: bool, agrees: Callable[[str], bool]) -> bool:
-    if bool(name := name.strip()) == everything:
-        raise RefusedError("name one position, or give --all. `pm-engine status` lists them.")
-    if not engine_runs_in((file := read_settings(config)).data_dir):
-        raise RefusedError(
-            "the engine is not running, and only a running engine can sell. "
-            "Run `pm-engine drain` so that it buys nothing, start it, and exit then."
-        )
-    held = sellable(status_of(file)["positions"])
-    if everything:
-        question, instruction = f"Set Drain and sell {counted(len(held), 'position')}?", ExitPosition(None)
-    else:
-        one = one_named(held, name, "open position")
-        question = f"Sell {one['shares']} {printable(one['label'])}, last marked at {one['mark']}?"
-        instruction = ExitPosition(one["id"])
-    if not agrees(question):
-        print("Nothing changed.")
-        return False
-    return _act(config, instruction)
-
-
-def one_named(held: list[dict[str, Any]], name: str, noun: str) -> dict[str, Any]:
-    """The one of these whose `id`, `token_id` or `label` the operator has named. `noun` says what they are."""
-
-    def fits(position: dict[str, Any]) -> bool:
-        ids = position["id"], position["token_id"]
-        begun = len(name) >= SHORTEST_PREFIX and any(whole.startswith(name.lower()) for whole in ids)
-        return begun or set() < _words(name) <= _words(position["label"])
-
-    matches = [p for p in held if name in (p["id"], p["token_id"])] or list(filter(fits, held))
-    if not matches:
-        raise RefusedError(f"no {noun} matches {name!r}. `pm-engine status` lists them.")
-    if len(matches) > 1:
-        some = table(("id", "shares", "outcome"), ((p["id"], p["shares"], p["label"]) for p in matches[:MOST_LISTED]))
-        raise RefusedError("\n".join([f"{len(matches):,} positions match {name!r}. Name one:", *some]))
-    return matches[0]
-
-
-def _words(text: str) -> set[str]:
-    """Whole words, so that "no" does not find November, nor "2" find 25."""
-    return set(re.findall(r"\d+|[^\W\d]+", text.lower()))
-
-
-def _act(config: Path, instruction: Instruction) -> bool:
+def perform(config: Path, instruction: Instruction) -> bool:
+    """Print the act's result, and return whether it was done."""
     file, who = read_settings(config), getpass.getuser()
     if engine_runs_in(file.data_dir):
         from pm_engine.adapters.operator.client import ask_engine
 
         act = ask_engine(file.data_dir, instruction, who)
+    elif isinstance(instruction, PlaceOrder | CancelOrders | ExitPosition):
+        raise RefusedError("the engine has stopped meanwhile. Nothing changed.")
     elif isinstance(instruction, Resolve):
         raise RefusedError(
             "the engine is not running. Start it: it asks the venue once more before it takes your word."
         )
     else:
         act = _act_on_store(file, instruction, who)
-    print(printable(act.result))
+    print(*map(printable, act.result.split("\n")), sep="\n")
     return act.done
 
 

@@ -11,7 +11,7 @@ import trio
 
 from pm_engine.adapters.operator.client import ask_engine, ask_for_offers
 from pm_engine.adapters.store.folder import engine_runs_in
-from pm_engine.commands.acts import one_named
+from pm_engine.commands.naming import one_named
 from pm_engine.commands.status import status_of
 from pm_engine.config.settings_file import SettingsFile, read_settings
 from pm_engine.engine.amounts import dollars, parse_micros, plain, worth

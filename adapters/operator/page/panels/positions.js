@@ -32,7 +32,7 @@ export const positionTable = (held) => table("rows", HEADINGS, held.map(row));
 
 function row(position) {
   const { id, strategy, shares, cost, bid, ask, stop, trading } = position;
-  const facts = [strategy, `cost ${format.money(cost)}`, stopFacts(stop)];
+  const facts = [strategy, `cost ${format.money(cost)}`, trading && stopFacts(stop)];
   return h(
     "tr",
     { key: id },
