@@ -21,7 +21,7 @@ from pm_engine.engine.records.orders import Order
 from pm_engine.engine.records.phases import Phase
 from pm_engine.engine.records.risk import Limits
 from pm_engine.engine.records.universe import UniverseFilter
-from pm_engine.engine.records.wallet import WalletReading
+from pm_engine.engine.records.wallet import Outside, WalletReading
 from pm_engine.engine.strategy.inputs import AnyInput
 from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.trading.health import health, run_counters
@@ -302,6 +302,10 @@ class Snapshot:
 
     def order_preview(self, asked: PlaceOrder, now: float) -> OrderPreview | None:
         return preview(self._state, asked, now)
+
+    @property
+    def outside(self) -> Outside:
+        return self._state.order_manager.holdings.outside
 
     def adoption_offers(self, asked: Adopt, strategies: Sequence[str], reading: WalletReading) -> list[AdoptionOffer]:
         return make_offers(self._state, asked, strategies, reading)

@@ -131,7 +131,7 @@ def test_outside_shares_are_adopted_on_the_terms_shown_beside_the_chains_jobs_an
     quote(rig)
     rig.skip(90)
     rig.do(by_hand)
-    rig.skip(400)
+    rig.skip(200)
     page.goto(rig.link)
     expect(page.locator("#operations li").first).to_contain_text(re.compile(r"Split 10 for \$10.00.*test 0x"))
     expect(page.locator("#cash li")).to_contain_text([re.compile(r"Reward\+\$3.00.*0x")])
