@@ -16,6 +16,8 @@ A book breaks when its socket drops, a sequence number is skipped, a frame canno
 What must hold: `quote` is empty unless the book is trusted, so nothing trades on a price that may be stale.
 """
 
+from collections.abc import Container
+
 from pm_engine.engine.records.coarse import CoarseBook
 from pm_engine.engine.records.feed import NO_QUOTE, BookFault, BookSnapshot, Change, CoarseSnapshot
 from pm_engine.engine.records.markets import Market
@@ -43,7 +45,7 @@ class Book:
         self.quote = NO_QUOTE  # empty unless trusted
         self.shown = NO_QUOTE  # the quote that strategies were last told of
         self.watchers = 0  # how many stops, paper markets and strategies need to hear of levels behind the best
-        self.watched_prices: set[float] = set()  # where paper orders took shares: the paper venue needs these levels
+        self.watched_prices: Container[float] = ()  # the levels from which paper orders took shares
         self.heard = False  # whether a change came since the last audit
         self.mended = 0  # how often levels past the stated best had to be dropped
         self.sequenced = True  # whether a skipped sequence number counts as a missed change

@@ -146,7 +146,7 @@ class Matcher:
         whole = paper_market is not None and (bool(paper_market.resting) or paper_market.liquidity.refilling)
         for book in self._books.pair(market):
             book.watchers += whole - (market.id in self._watched_whole)
-            book.watched_prices = paper_market.liquidity.taken_prices(book) if paper_market else set()
+            book.watched_prices = paper_market.liquidity.taken_prices(book) if paper_market else ()
         if whole:
             self._watched_whole.add(market.id)
         else:
