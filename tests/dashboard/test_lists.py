@@ -8,6 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from pm_engine import Buy, Cancel, Sell, Strategy
+from pm_engine.adapters.operator import stream
+from pm_engine.adapters.operator.stream import LiveStatus
 from pm_engine.adapters.store.folder import database_in
 from pm_engine.adapters.store.overview import LATEST_ROWS
 from pm_engine.engine.util.words import words_of
@@ -128,3 +130,14 @@ def test_a_range_longer_than_the_stores_life_shows_the_whole_profit(page, engine
     page.goto(rig.link)
     press(page, "1 h")
     expect(page.locator("#profit .total")).to_have_text("\N{MINUS SIGN}$0.20\N{MINUS SIGN}$0.20 in 1 h")
+
+
+def test_a_position_is_said_to_have_no_book_only_once_its_prices_have_come(page, engine, monkeypatch):
+    quotes = {}
+    monkeypatch.setattr(stream, "LiveStatus", lambda cursor, health, _: LiveStatus(cursor, health, dict(quotes)))
+    page.goto(engine(BuyOnce()).link)
+    expect(page.locator("#positions tbody tr")).to_have_count(1)
+    expect(page.locator("#positions .chip")).to_have_count(0)
+
+    quotes["yesa"] = (None, None, 400_000, "open")
+    expect(page.locator("#positions .chip")).to_contain_text("No book")

@@ -74,6 +74,7 @@ function standing({ market, trading, stop, bid, ask, each }) {
   if (!trading) return chip(format.sentence(market), market === "disputed" && "warn");
   if (stop?.latched) return chip("Selling", "warn", stop.latched);
   if (market === "proposed" || market === "disputed") return chip(`Result ${market}`, "warn");
+  if (bid === undefined) return null; // a new position can arrive a pulse before its prices
   return bid == null && chip(ask == null ? `No book, last ${format.price(each)}` : "No bid", "warn");
 }
 
