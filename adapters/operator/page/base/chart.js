@@ -78,7 +78,8 @@ function trace({ name = "", points, colour: named = "ours", mark, joined, dash, 
     yaxis: side ? "y2" : "y",
     mode: joined ? "lines+markers" : mark || points.length === 1 ? "markers" : "lines",
     marker: { color, symbol: mark, size: mark && !joined ? 12 : 6, line: { color: variable("--card"), width: 1 } },
-    line: { color, dash, width: 1.75, shape: "hv" },
+    // Marks are joined by a pale band, through which a line at the same value still shows.
+    line: joined ? { color: `${color}55`, width: 6 } : { color, dash, width: 1.75, shape: "hv" },
     cliponaxis: false,
   };
 }

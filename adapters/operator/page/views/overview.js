@@ -30,12 +30,10 @@ export function overview() {
         under("overview", cash),
         under("orders", fills),
         under("orders", operations),
-        under("health", healthPanel),
-        under("health", inputsPanel),
-        under("health", funnel),
       ),
     ),
     under("markets", markets),
+    h("div.row.even", under("health", healthPanel), under("health", inputsPanel), under("health", funnel)),
     under("health", log),
   ];
 }
