@@ -26,7 +26,8 @@ from pm_engine.adapters.operator import chart_library
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BINARY = ROOT / "dist/pm-engine"
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+REQUIREMENTS = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["parquet"]]
 PACKAGE = "pm_engine"
 SCREENS = {"_tkinter", "antigravity", "idlelib", "tkinter", "turtle", "turtledemo"}
 TOOLING = {"distutils", "ensurepip", "lib2to3", "test"}
@@ -45,12 +46,13 @@ def main() -> None:
 
 
 def freeze(scratch: Path) -> Path:
-    required = {"pm-engine", *distributions_for(PROJECT["project"]["dependencies"])}
+    required = {"pm-engine", *distributions_for(REQUIREMENTS)}
     left_out = SCREENS | TOOLING | set(installed_outside(required))
     ours = modules_in([str(ROOT / PACKAGE)], prefix=f"{PACKAGE}.")
     wanted = {*standard_library(left_out), *ours, *UNSEEN}
     options = [
         *("--name=pm-engine", "--onedir", "--strip", "--noupx", f"--paths={ROOT}"),
+        f"--additional-hooks-dir={HERE / 'hooks'}",
         *(f"--{folder}path={scratch / folder}" for folder in ("spec", "work", "dist")),
         *(f"--hidden-import={name}" for name in sorted(wanted)),
         *(f"--exclude-module={name}" for name in sorted(left_out)),

@@ -13,10 +13,12 @@ from pathlib import Path
 import attrs
 import certifi
 import httpx
+import pyarrow.parquet
 import pytest
 import trio
 
 from pm_engine.commands.sim import venue_table
+from pm_engine.history import History
 from pm_engine.sim import scripted, serve
 from tests.kit.live import WALLETS
 from tests.kit.network import Authority, port_of, tls_address
@@ -146,7 +148,20 @@ def test_it_records_sweeps_and_reports_a_built_in(machine):
 
     machine.run("report")
     assert "<html" in (machine.folder / "report.html").read_text()
-    assert "needs pyarrow" in machine.run("export", "fills.parquet", code=78)
+    assert "pip install" in machine.run("sweep", "--param", "cash=5..10", "--tries", 2, code=78)
+
+    machine.run("backtest", "--save", "saved")
+    machine.run("export", "fills.parquet", "--store", "saved")
+    assert "fill" in pyarrow.parquet.read_table(machine.folder / "fills.parquet")["kind"].to_pylist()
+
+
+def test_it_imports_parquet(machine):
+    times = pyarrow.array([1_780_000_000_000], pyarrow.timestamp("ms", "UTC"))
+    row = {"event_type": ["book"], "asset_id": ["11"], "bids": ['[["0.4","10"]]'], "asks": ['[["0.5","20"]]']}
+    pyarrow.parquet.write_table(pyarrow.table({**row, "timestamp_received": times}), machine.folder / "books.parquet")
+    machine.run("import", "books.parquet", "--history", "history")
+    [quote, *_] = History(machine.folder / "history").quotes("11")
+    assert (quote.bid, quote.ask) == (0.4, 0.5)
 
 
 async def test_it_signs_and_sends_transactions(machine, nursery):
