@@ -6,7 +6,6 @@ import io
 import json
 import re
 import sqlite3
-import tarfile
 from contextlib import chdir, closing
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import attrs
 from click.testing import CliRunner
 
 from pm_engine.cli import app
+from tests.formats.interface import extract
 
 RELEASES = Path(__file__).parent / "releases"
 STORES, HISTORIES = (sorted(RELEASES.glob(f"*/{kind}-*.tar.xz")) for kind in ("store", "history"))
@@ -59,8 +59,7 @@ class Project:
 
 
 def unpack(archive, folder):
-    with tarfile.open(archive) as files:
-        files.extractall(folder, filter="data")
+    extract(archive, folder)
     return Project(folder, json.loads((folder / "answers.json").read_text()))
 
 

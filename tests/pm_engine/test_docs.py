@@ -1,9 +1,8 @@
-"""The manual's examples run as printed. A block whose first line is a comment with a file name is that file."""
+"""The manual's examples run as printed."""
 
 import re
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import msgspec
@@ -16,20 +15,11 @@ from pm_engine.strategies.copier import Copier
 from pm_engine.strategies.harvester import Harvester
 from pm_engine.strategies.maker import Maker
 from pm_engine.strategies.updown import UpDown
+from tests.kit.manual import blocks, save_files
 from tests.kit.process import simulator, started
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return [textwrap.dedent(block) for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
-
-
-def save_files(page, folder):
-    for block in blocks(page, "(?:python|toml)"):
-        if named := re.match(r"# (\S+\.\w+)\n", block):
-            (folder / named[1]).write_text(block)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/strategies.md"])
