@@ -1,0 +1,101 @@
+"""Lists a strategy's parameters for a person: what each means, and whether it may be a secret."""
+
+import ast
+import functools
+import inspect
+import io
+import textwrap
+import tokenize
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, get_args, get_origin
+
+import attrs
+import msgspec
+
+from pm_engine.config.loader import fields_of
+from pm_engine.config.secret_values import secrets_in
+
+
+@attrs.frozen(kw_only=True)
+class Parameter:
+    """`value` and `default` are as TOML holds them, and None if there is none."""
+
+    path: tuple[str, ...]  # its name, after those of the tables that it is in
+    meaning: str = ""
+    value: object
+    default: object = None
+    choices: tuple[object, ...] = ()
+    marked_secret: bool = False  # by `repr=False`
+
+    @property
+    def is_secret(self) -> bool:
+        return self.would_be_secret([self.value, self.default])
+
+    def would_be_secret(self, value: object) -> bool:
+        return any(secrets_in({" ".join(self.path): value}, is_named_secret=self.marked_secret))
+
+
+def parameters_of(
+    shape: type, given: Mapping[str, Any], outer: tuple[str, ...] = (), base: object = None
+) -> Iterator[Parameter]:
+    """Each field of the class. One whose default is an attrs object, `base`, is listed field by field."""
+    fields = fields_of(shape)
+    declared = {field.alias: field for field in attrs.fields(shape)} if attrs.has(shape) else {}
+    for name, field in fields.items():
+        if field.kind in (field.VAR_KEYWORD, field.VAR_POSITIONAL):
+            continue
+        default = field.default if base is None else getattr(base, name, None)
+        if attrs.has(type(default)) and isinstance(inner := given.get(name, {}), dict):
+            yield from parameters_of(type(default), inner, (*outer, name), default)
+            continue
+        yield Parameter(
+            path=(*outer, name),
+            meaning=_meanings(shape).get(name, ""),
+            value=given.get(name),
+            default=None if default is field.empty or default is attrs.NOTHING else _plain(default),
+            choices=_choices(field.annotation),
+            marked_secret=name in declared and not declared[name].repr,
+        )
+    for name in given:
+        if name not in fields:  # the class takes any keyword
+            yield Parameter(path=(*outer, name), value=given[name])
+
+
+def _plain(default: object) -> object:
+    """The default as TOML would hold it, or None if it cannot."""
+    try:
+        plain = msgspec.json.decode(msgspec.json.encode(default))
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return None if _has_null(plain) else plain
+
+
+def _has_null(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_null, value.values() if isinstance(value, dict) else value))
+    return value is None
+
+
+def _choices(annotation: object) -> tuple[object, ...]:
+    if annotation is bool:
+        return True, False
+    options = get_args(annotation) if get_origin(annotation) is Literal else ()
+    return tuple(option for option in options if isinstance(option, str | int))
+
+
+@functools.cache
+def _meanings(shape: type) -> dict[str, str]:
+    """By field, the comment at the end of its line, in the class or one that it extends."""
+    meanings: dict[str, str] = {}
+    for each in reversed(shape.__mro__):
+        try:
+            source = textwrap.dedent(inspect.getsource(each))
+            nodes = list(ast.walk(ast.parse(source)))
+            tokens = list(tokenize.generate_tokens(io.StringIO(source).readline))
+        except (OSError, TypeError, SyntaxError, ValueError, tokenize.TokenError):  # built in, or being edited
+            continue
+        comments = {token.start[0]: token.string.lstrip("# ") for token in tokens if token.type == tokenize.COMMENT}
+        for node in nodes:
+            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name) and node.col_offset:
+                meanings[node.target.id] = comments.get(node.lineno, "")
+    return meanings
