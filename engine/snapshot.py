@@ -14,6 +14,7 @@ from pm_engine.engine.records.feed import BestQuotes, BookSnapshot
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.health import HealthSnapshot
 from pm_engine.engine.records.instructions import Adopt, AdoptionOffer, NamedOutcome, OrderPreview, PlaceOrder
+from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.market_view import ListedMarket
 from pm_engine.engine.records.markets import Event, Market, Verdict
 from pm_engine.engine.records.measures import RunCounters
@@ -57,6 +58,17 @@ class Snapshot:
     @property
     def limits(self) -> Limits:
         return self._state.order_manager.admission.limits
+
+    @property
+    def positions_left(self) -> int | None:
+        """How many more may be opened, while a position limit is being counted."""
+        return cap.left if (cap := self._state.order_manager.admission.cap) else None
+
+    @property
+    def owners(self) -> dict[str, str]:
+        """By token, the strategy that has money in it."""
+        stakes = (stake for stake in self._state.ledger.stakes() if not (isinstance(stake, Position) and stake.dust))
+        return {stake.token_id: stake.strategy for stake in stakes}
 
     @property
     def strategies(self) -> Sequence[StrategySpec]:

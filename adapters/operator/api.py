@@ -24,6 +24,7 @@ from pm_engine.adapters.operator.access import API
 from pm_engine.adapters.operator.markets import MarketRoutes
 from pm_engine.adapters.operator.routes import Routes, as_json
 from pm_engine.adapters.operator.server import ConnectionHandler
+from pm_engine.adapters.operator.settings_routes import SettingsRoutes
 from pm_engine.adapters.operator.site import ApiContext
 from pm_engine.adapters.operator.strategies import StrategyRoutes
 
@@ -47,7 +48,8 @@ def http_handler(site: ApiContext) -> ConnectionHandler:
 class _AsgiApp:
     def __init__(self, site: ApiContext) -> None:
         self._site = site
-        api = Mount(API, routes=[*Routes(site).all(), *MarketRoutes(site).all(), *StrategyRoutes(site).all()])
+        groups = (Routes(site), MarketRoutes(site), StrategyRoutes(site), SettingsRoutes(site))
+        api = Mount(API, routes=[route for group in groups for route in group.all()])
         library = Route("/plotly.js", partial(chart_library.serve, site))
         self._router = Router([api, library, *_page_routes()], redirect_slashes=False)
 

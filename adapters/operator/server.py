@@ -14,16 +14,20 @@ MOST_CONNECTIONS = 64
 ConnectionHandler = Callable[[trio.SocketStream], Awaitable[None]]
 
 
-def bind(listen: str, folder: Path) -> socket.socket:
+def bind(listen: str) -> socket.socket:
     host, _, port = listen.rpartition(":")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    return socket.create_server((host.strip("[]"), int(port)), family=family)
+
+
+def announce(listener: socket.socket, listen: str, folder: Path) -> None:
+    """Writes the files by which a command finds the engine."""
     token_in(folder)
     command_key_in(folder)
-    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-    listener = socket.create_server((host.strip("[]"), int(port)), family=family)
+    host = listen.rpartition(":")[0]
     reachable = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
     url_file_in(folder).touch(0o600)
     url_file_in(folder).write_text(f"http://{reachable}:{listener.getsockname()[1]}")
-    return listener
 
 
 async def serve(listener: socket.socket, site: ApiContext) -> None:

@@ -9,6 +9,7 @@ import trio
 
 from pm_engine.adapters.operator.open_streams import OpenStreams
 from pm_engine.adapters.operator.quote_log import QuoteLog
+from pm_engine.adapters.operator.settings_wire import SettingsControl
 from pm_engine.engine.ports import Control
 from pm_engine.engine.records.market_view import ListedMarket
 
@@ -53,6 +54,7 @@ class ApiContext:
     """What the operator API serves from: the running engine, the store, and the settings that guard access."""
 
     control: Control
+    settings: SettingsControl
     stored: StoreReader
     markets: MarketReader
     quote_log: QuoteLog

@@ -55,7 +55,7 @@ def enter_phase(state: TradingState, entered: PhaseEntered, now: float) -> None:
     state.journal.publish(PhaseChange(phase, now))
     state.shard.receive(entered, now)
     state.pnl_sampler.trading = phase is Phase.RUNNING
-    if phase is Phase.RUNNING and config.position_limit:
+    if phase is Phase.RUNNING and config.position_limit is not None:
         manager.limit_positions(config.position_limit)
     elif phase is Phase.DRAINING:
         take_shard_output(state, now)

@@ -185,7 +185,7 @@ def build_engine(
     """`secrets` are given in live mode, and only then."""
     settings, recovered, now, start = file.settings, store.recover(), network.now, network.now()
     if specs:  # with none, it only settles
-        _check_owners(file, specs, recovered)
+        check_owners(file, [spec.name for spec in specs], _owners_in(recovered, settings.mode))
     mark = None
     if record:  # only now, so that a start that is refused leaves the last run's record for the next
         recovered = attrs.evolve(recovered, last_run=record.death(specs, UNEXPLAINED_DEATH))
@@ -279,13 +279,19 @@ def _build_recorder(file: SettingsFile, core: Core, network: Network, start: flo
     )
 
 
-def _check_owners(file: SettingsFile, specs: Sequence[StrategySpec], recovered: Recovered) -> None:
-    """A position must meet no other strategy's thresholds, and must not be left with nobody to sell it."""
-    names = [spec.name for spec in specs]
+def _owners_in(recovered: Recovered, mode: str) -> dict[str, str]:
     owners = {position.token_id: position.strategy for position in recovered.positions if not position.dust}
-    if file.settings.mode == "live":  # these may have filled while the engine was down
+    if mode == "live":  # these may have filled while the engine was down
         owners |= {order.token_id: order.strategy for order in recovered.orders if order.open}
     owners |= {each.token_id: each.strategy for each in recovered.operations if each.kind == "split"}
+    return owners
+
+
+def check_owners(file: SettingsFile, names: Sequence[str], owners: Mapping[str, str]) -> None:
+    """A position must meet no other strategy's thresholds, and must not be left with nobody to sell it.
+
+    `names` are those of the strategies, and `owners` gives the strategy of each token that is held or being bought.
+    """
     for owner, count in Counter(owners.values()).items():
         if owner not in (*names, OPERATOR):
             raise file.refusal(

@@ -15,13 +15,16 @@ from pm_engine.cli.common import (
 )
 
 section = click.Group("Trading")
+with_position_limit = click.option(
+    "--position-limit", type=click.IntRange(1), metavar="N", help="Set Drain after opening N positions."
+)
 
 
 @section.command()
 @with_config
 @with_for
 @with_json_logs
-@click.option("--position-limit", type=click.IntRange(1), metavar="N", help="Set Drain after opening N positions.")
+@with_position_limit
 def run(config: Path, seconds: float | None, json_logs: bool, position_limit: int | None) -> int:
     """Trade until stopped.
 
@@ -31,6 +34,29 @@ def run(config: Path, seconds: float | None, json_logs: bool, position_limit: in
         from pm_engine.app.run import run_engine
 
         return run_engine(config, seconds, json_logs, position_limit)
+
+
+@section.command()
+@with_config
+def reload(config: Path) -> None:
+    """Apply the settings file's limits and parameters to the running engine."""
+    from pm_engine.commands import reloading
+
+    reloading.reload(config)
+
+
+@section.command()
+@with_config
+@with_position_limit
+def restart(config: Path, position_limit: int | None) -> None:
+    """Drain the running engine, and start it again with new settings and strategy code.
+
+    They are checked first. With a mistake in them, the engine goes on as it is. It lifts no halt, and keeps what is
+    left of a position limit unless you give another.
+    """
+    from pm_engine.commands import reloading
+
+    reloading.restart(config, position_limit)
 
 
 @section.command()

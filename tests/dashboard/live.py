@@ -10,6 +10,7 @@ import trio.testing
 from pm_engine.adapters.operator.access import link_to
 from pm_engine.app.operator_api import listen_for_operator, serve_operator
 from tests.kit.live import LiveRig
+from tests.kit.settings import settings_control
 
 RATE = 0.02  # of real time, so that no step passes by itself on a slow machine
 PULSE_SECONDS = 0.1 * RATE
@@ -51,7 +52,7 @@ class WatchedRig(LiveRig):
             async with self._one_at_a_time, self.running(strategy, operator={"listen": "127.0.0.1:0"}, **tables):
                 with listen_for_operator(self.file) as listener:
                     task_status.started()
-                    await serve_operator(self.file, listener, self.controls)
+                    await serve_operator(self.file, listener, self.controls, settings_control(self, self.file))
 
 
 @contextmanager

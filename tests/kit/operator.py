@@ -9,6 +9,7 @@ from pm_engine.engine.records.reports import OrderMoved
 from tests.kit.live import LiveRig
 from tests.kit.public_venue import PublicVenue
 from tests.kit.rig import Rig
+from tests.kit.settings import settings_control
 
 
 @asynccontextmanager
@@ -32,7 +33,7 @@ async def operated(folder, strategy=None, events=None, hosts=(), scripts=None, *
 
 async def _serve(rig, listener):
     with rig.serving:
-        await serve_operator(rig.file, listener, rig.controls)
+        await serve_operator(rig.file, listener, rig.controls, settings_control(rig, rig.file))
     rig.served.set()
 
 

@@ -1,9 +1,9 @@
 import pytest
 import trio
 
-from pm_engine.app.reloading import Reloader
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.settings_file import read_settings
+from tests.kit.settings import settings_control
 
 COUNTER = """
 import attrs
@@ -41,8 +41,8 @@ def running(rig):
 
     async def reload(**changes):
         write(**changes)
-        rig.reloader = getattr(rig, "reloader", None) or Reloader(rig.controls.driver, file)
-        rig.reloader.reload()
+        rig.reloader = getattr(rig, "reloader", None) or settings_control(rig, file)
+        await rig.reloader.reload("ada")
         await trio.sleep(5)
         return rig.query("select result from acts")[-1]
 
