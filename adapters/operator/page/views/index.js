@@ -3,6 +3,7 @@
 
 import { market } from "./market.js";
 import { overview } from "./overview.js";
+import { settings } from "./settings.js";
 import { strategy } from "./strategy.js";
 
 export const VIEWS = {
@@ -11,6 +12,7 @@ export const VIEWS = {
   orders: { label: "Orders", draw: overview },
   markets: { label: "Markets", draw: overview },
   health: { label: "Health", draw: overview },
+  settings: { label: "Settings", draw: settings },
   market: { draw: market },
   strategy: { draw: strategy },
 };
