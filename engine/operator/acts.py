@@ -70,6 +70,9 @@ def _carry_out(
         case SetHalt(kind):
             done, what = manager.halt(kind, f"{who} asked", now), f"set {kind}"
             result = f"{kind} is set." if done else f"{kind} was already set."
+        case LiftHalt(kind, only_own=True):
+            what = f"lift an operator's {kind}"
+            done, result = _lift_own(state, kind, who, now)
         case LiftHalt(HaltKind.DRAIN) if manager.other_store.history_failed and HaltKind.DRAIN not in state.gate.halts:
             manager.other_store.end_history()
             done, what = True, "skip the wallet's earlier trades"
@@ -110,6 +113,13 @@ def _carry_out(
             done = len(matches) == 1 and matches[0].unknown
             result = _resolve(state, matches[0], outcome, who, now) if done else _why_not(order_id, matches)
     return what, done, result
+
+
+def _lift_own(state: TradingState, kind: HaltKind, who: str, now: float) -> tuple[bool, str]:
+    done = Cause.OPERATOR in state.gate.causes(kind)
+    state.order_manager.lift_cause(kind, Cause.OPERATOR, f"{who} asked", now)
+    result = f"The operator's {kind} is lifted." if done else f"Nothing changed: no operator has set {kind}."
+    return done, " ".join([result, *(f"{halt.kind} still holds: {halt.cause}." for halt in state.gate.halts.values())])
 
 
 def _resume(state: TradingState, kind: HaltKind, who: str, now: float) -> tuple[bool, str]:

@@ -21,6 +21,7 @@ class SetHalt:
 @attrs.frozen
 class LiftHalt:
     kind: HaltKind
+    only_own: bool = False  # it only undoes an operator's own halt, and so can reset no limit and forgive nothing
 
 
 @attrs.frozen

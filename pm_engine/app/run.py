@@ -49,6 +49,7 @@ from pm_engine.lifecycle.watchdog import watch
 from pm_engine.outbox.alerts import send_alerts
 from pm_engine.outbox.analytics import ship_events
 from pm_engine.outbox.dispatcher import Reporting
+from pm_engine.telegram.listener import take_commands
 
 Task = Callable[[OperatorControl], Awaitable[None]]  # the engine shuts down by itself when this returns
 
@@ -173,6 +174,8 @@ async def _supervise(
             nursery.start_soon(serve_metrics, file, controls)
             reporting = Reporting(engine.driver.alert, engine.driver.count, engine.driver.submit)
             nursery.start_soon(send_alerts, file, os.environ, reporting)
+            if file.settings.strategy and file.settings.alerts.telegram_users:
+                nursery.start_soon(take_commands, file, os.environ, controls)
             if file.settings.analytics.clickhouse_url:
                 nursery.start_soon(ship_events, file)
             await trio.lowlevel.checkpoint()  # a new destination hears only of what is stored after its task began

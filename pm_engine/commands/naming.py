@@ -10,15 +10,20 @@ from pm_engine.formatting.display import table
 MOST_LISTED = 20
 
 
-def one_named(records: list[dict[str, Any]], name: str, noun: str) -> dict[str, Any]:
-    """The one of these whose `id`, `token_id` or `label` the operator has named. `noun` says what they are."""
+def all_named(records: list[dict[str, Any]], name: str) -> list[dict[str, Any]]:
+    """Those whose `id`, `token_id` or `label` fits what the operator has typed."""
 
     def fits(record: dict[str, Any]) -> bool:
         ids = record["id"], record["token_id"]
         begun = len(name) >= SHORTEST_PREFIX and any(whole.startswith(name.lower()) for whole in ids)
         return begun or set() < words_of(name) <= words_of(record["label"])
 
-    matches = [each for each in records if name in (each["id"], each["token_id"])] or list(filter(fits, records))
+    return [each for each in records if name in (each["id"], each["token_id"])] or list(filter(fits, records))
+
+
+def one_named(records: list[dict[str, Any]], name: str, noun: str) -> dict[str, Any]:
+    """The only one of these that fits the name. `noun` says what they are."""
+    matches = all_named(records, name)
     if not matches:
         raise RefusedError(f"no {noun} matches {name!r}. `pm-engine status` lists them.")
     if len(matches) > 1:
