@@ -35,7 +35,7 @@ def test_seven_strategies_say_why_they_do_not_trade_and_one_is_paused_and_resume
 
     row("tiny").get_by_role("link").click()
     expect(page.locator(".strategy")).to_contain_text("Raise its budget")
-    expect(page.locator("#limits li")).to_have_text("Its budget$0.00 of $1")
+    expect(page.locator("#limits li")).to_have_text("Of its budget$0.00 of $1")
     refused = page.locator("#funnel tr", has_text="Refused: over the strategy's budget").locator("td")
     expect(refused).to_have_text([re.compile("Refused"), SOME, SOME])
     expect(page.locator("#funnel")).not_to_contain_text("too dear")

@@ -91,8 +91,8 @@ function profit({ name, realized, unrealized }, { curve, totals }) {
 
 function exposure({ exposure, budget }) {
   const used = budget
-    ? gauge("Its budget", "budget", exposure, budget)
-    : gauge("max_total", "max_total", exposure, state.health.limits.max_total);
+    ? gauge("Of its budget", "budget", exposure, budget)
+    : gauge("Of max_total", "max_total", exposure, state.health.limits.max_total);
   return panel({ id: "limits", title: "At stake", note: !budget && "it has no budget of its own" }, h("ul", used));
 }
 
