@@ -46,7 +46,7 @@ export function strategy(name = "") {
         runs && hooks(status),
       ),
     ),
-    h("div.across", runs && events(status), inputs && panel({ id: "inputs", title: "Inputs" }, inputs), income(past.totals)),
+    h("div.row.even", runs && events(status), inputs && panel({ id: "inputs", title: "Inputs" }, inputs), income(past.totals)),
   ];
 }
 
