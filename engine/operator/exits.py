@@ -38,7 +38,8 @@ def exit_position(state: TradingState, asked: ExitPosition, who: str, now: float
     _start(state, rule, now)
     size = f"{plain(position.shares - keep)} of {plain(position.shares)} " if rule.keep else ""
     least = f", at {plain(asked.min_price)} or better" if asked.min_price else ""
-    lines = [f"Selling {size}{position.label}{least}."]
+    selling = f"Selling {size}{position.label}{least}"
+    lines = [selling if selling.endswith("?") else f"{selling}."]
     if own and rule.keep:
         lines.append(f"If its stop at {own.below:g} fires meanwhile, that sells every share on its own terms.")
     elif own and rule.min_price:

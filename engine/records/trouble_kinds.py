@@ -72,7 +72,8 @@ LASTING: dict[TroubleCode, Lasting] = {
     AlertCode.EXIT_BLOCKED: Lasting(
         "critical",
         "An exit is blocked",
-        "Remove the cause if you can. `pm-engine exit` overrides a stop's terms. To take a lowball bid, sell by hand.",
+        "Remove the cause if you can. `pm-engine exit` overrides a stop's terms, and `--take-back` ends your own exit. "
+        "To take a lowball bid, sell on Polymarket.",
     ),
     AlertCode.BLIND_EXIT: Lasting(
         "critical", "A stop is selling with no book", "Check the network, and the price on Polymarket."

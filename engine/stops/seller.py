@@ -109,7 +109,8 @@ class StopSeller:
                 text = f"Selling {rule.label} with no book, at {limit:g} or better."
                 return Alert(AlertCode.BLIND_EXIT, text, now, rule.token_id)
         if cause := self._why_stuck(rule, view, conditions, now):
-            text = f"The {rule.role} of {rule.label} is not done ({cause}). It keeps trying."
+            which = "Your exit" if rule.operator else f"The {rule.role.replace('_', ' ')}"
+            text = f"{which} of {rule.label} is not done ({cause}). It keeps trying."
             return Alert(AlertCode.EXIT_BLOCKED, text, now, rule.token_id)
         return None
 

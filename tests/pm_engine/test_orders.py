@@ -46,6 +46,7 @@ async def test_an_order_is_shown_agreed_to_and_answered_with_its_result(tmp_path
         await says("cancel bitcoin", 0, "Cancelled: 1", "y\n")
         await says("sell oslo --shares 4 --yes", 0, "Sold 4 at 0.4")
         await says("exit oslo --min-price 0.8 --yes", 0, "at 0.8 or better")
+        await eventually(lambda: any("Your exit of Yes" in each.cause for each in rig.controls.health().troubles))
         await says("exit oslo --take-back", 0, "is taken back")
 
         def lose_the_reply(method, url, **options):

@@ -69,10 +69,13 @@ export function log() {
     4,
   );
   const item = ({ code, text, who, what, result, at }) =>
-    h("li", h("div", h("b", code ? (state.seed.alert_titles[code] ?? format.spoken(code)) : `${who}: ${what}`), ago(at)), h("p", withCode(text ?? result)));
+    h("li", h("div", h("b", code ? (state.seed.alert_titles[code] ?? format.spoken(code)) : `${who}: ${withShortTokens(what)}`), ago(at)), h("p", withCode(text ?? result)));
   return panel(
     { id: "log", title: "Alerts and acts" },
     shown.length ? h("ul.feed", shown.map(item)) : empty("None so far."),
     more,
   );
 }
+
+/** A token id has some 77 digits. The act's result names the outcome. */
+const withShortTokens = (text) => text.replace(/\b(\d{8})\d{12,}\b/g, "$1…");
