@@ -55,6 +55,8 @@ def wallets(addresses: str | Iterable[str], *, old_after: float = 30) -> WalletF
 def scores() -> ScoreFeed:
     """The state of each followed event's game, whenever the venue sends it. Each value is a `Game`.
 
-    inputs = {"game": feeds.scores()}
+        inputs = {"game": feeds.scores()}
+
+    Until the venue sends one, `event.game` has the state as of the last listing.
     """
     return ScoreFeed()

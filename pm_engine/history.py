@@ -82,7 +82,7 @@ class History:
     """
 
     def __init__(self, folder: str | os.PathLike[str] = "history") -> None:
-        self.folder = Path(folder)
+        self.folder: Path = Path(folder)  # where the tapes are
         if not os.path.isdir(self.folder):  # noqa: PTH112  # Path's own can raise
             raise BadQueryError(f"There is no history at {self.folder}. `pm-engine record` or `import` makes one.")
 
@@ -91,6 +91,7 @@ class History:
         return str(self.folder)
 
     def coverage(self) -> Coverage:
+        """The periods that the history covers. This reads only each tape's label, so it is quick."""
         return coverage(tapes_in(self.folder))
 
     def markets(self) -> list[MarketSeen]:
@@ -104,16 +105,19 @@ class History:
     def trades(
         self, name: Names = None, start: Time = None, end: Time = None, *, outcome: str | None = None
     ) -> Query[Any]:
+        """The trades, as `Trade` rows in the order of the venue's time."""
         return self._query("trades", Trade, Series.trades, name, outcome, *_range(start, end))
 
     def quotes(
         self, name: Names = None, start: Time = None, end: Time = None, *, outcome: str | None = None
     ) -> Query[Any]:
+        """Each change of the best prices or their sizes, as `Quote` rows."""
         return self._query("quotes", Quote, Series.quotes, name, outcome, *_range(start, end))
 
     def candles(
         self, name: Names = None, start: Time = None, end: Time = None, *, every: int = 60, outcome: str | None = None
     ) -> Query[Any]:
+        """The trades as `Candle` rows, each `every` seconds long. A period with no trade and no price has none."""
         rows = partial(Series.candles, every=_period(every, "A candle lasts"))
         return self._query(f"candles {every}", Candle, rows, name, outcome, *_range(start, end))
 

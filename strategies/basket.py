@@ -51,8 +51,8 @@ class Basket(Strategy):
     in this event.
     """
 
-    min_edge: float = 0.02  # dollars a set, after fees
-    max_sets: float = 25  # so that no leg passes the default max_order
+    min_edge: float = 0.02  # the least profit on a set after fees, in dollars
+    max_sets: float = 25  # the most sets that it buys at once. With 25, no leg passes the default `max_order`
     repair_seconds: float = 10  # how long a broken set may wait for its missing legs
 
     def on_market(self, ctx: Context) -> Iterator[Intent]:

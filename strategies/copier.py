@@ -25,11 +25,13 @@ class Copy:
 
 @attrs.define
 class Copier(Strategy):
-    leaders: list[str]  # wallet addresses
-    ratio: float = attrs.field(default=0.1, validator=gt(0))  # our shares for each of theirs
-    tolerance: float = attrs.field(default=0.02, validator=ge(0))  # dollars a share worse than they got
+    leaders: list[str]  # the addresses of the wallets to copy
+    ratio: float = attrs.field(default=0.1, validator=gt(0))  # the shares that it buys for each share of a leader's
+    tolerance: float = attrs.field(default=0.02, validator=ge(0))
+    """The most that its price may be worse than theirs, in dollars a share."""
+
     max_age: float = attrs.field(default=60, validator=gt(0))  # seconds for which a buy is worth copying
-    max_spread: float = 0.10  # a leader could buy in a thin book only to sell to those who copy
+    max_spread: float = 0.10  # the widest book that it buys in: a leader could buy in a thin one to sell to copiers
 
     scope = "portfolio"
 

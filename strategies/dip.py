@@ -10,7 +10,7 @@ from pm_engine import Buy, Context, Idle, Intent, Outcome, Sell, Strategy
 @attrs.define
 class BuyTheDip(Strategy):
     limit: float = 0.30  # the most to pay for a share
-    floor: float = 0.10  # anything cheaper is probably cheap for a reason
+    floor: float = 0.10  # the least to pay: anything cheaper is probably cheap for a reason
     cash: float = 5  # dollars for each buy
     gain: float = 0.03  # dollars a share above its cost, at which to sell
 

@@ -72,28 +72,28 @@ class Harvester(Strategy):
     """
 
     anchor: Literal["day_end", "day_start", "end_date"] = "day_end"  # what the entry window counts back from
-    opens_hours: float = 45  # before the anchor, at which entries begin
-    closes_hours: float = 18  # before the anchor, at which entries end
+    opens_hours: float = 45  # entries begin this long before the anchor
+    closes_hours: float = 18  # entries end this long before the anchor
     min_rank: int = 4  # the best rank that it enters; the favourite is 1
     min_price: float = 0.85  # the least to pay for No
     max_price: float = 0.97  # the most to pay for No
     max_spread: float = 0.03  # the widest book that it enters
     cash: float = 10  # dollars for each buy
-    max_per_event: int = 2  # buckets entered in one event, those sold included
-    reprice_seconds: float = 30  # before a resting entry follows the bid up
+    max_per_event: int = 2  # the most buckets that it enters in one event, those sold included
+    reprice_seconds: float = 30  # how long a resting entry waits before it follows the bid up
     dca_drop: float = 0.04  # the fall below the first entry at which it buys again
     dca_times: int = 1  # how often it may buy again
-    dca_calm_seconds: float = 30  # with no new low, before it buys again
+    dca_calm_seconds: float = 30  # how long the bid must make no new low before it buys again
     target_price: float = 0.99  # the price at which it takes its gain
     target_gain: float | None = None  # if set, it also sells this far above its cost
     stop_drop: float = 0.20  # how far below the first entry its stop is
-    slippage: float = 0.03  # allowed to a stop or a rank exit
+    slippage: float = 0.03  # how far under the market a stop or a rank exit sells
     exit_rank: int = 2  # it leaves once the bucket has this rank or a better one
-    initial_entry: Policy = Policy("FAK", max_fee=0.01)
-    dca: Policy = Policy("FAK", max_fee=0.01)
-    target_exit: Policy = Policy("GTC")
-    stop_exit: Policy = Policy("FAK")
-    rank_exit: Policy = Policy("FAK")
+    initial_entry: Policy = Policy("FAK", max_fee=0.01)  # how its first buy of a bucket is placed
+    dca: Policy = Policy("FAK", max_fee=0.01)  # how a later buy is placed
+    target_exit: Policy = Policy("GTC")  # how its sell at the target is placed
+    stop_exit: Policy = Policy("FAK")  # how its stop sells
+    rank_exit: Policy = Policy("FAK")  # how it sells when the bucket's rank has risen
     # For each outcome that is cheap enough to average in: its lowest bid while so, and when that was first seen.
     _lows: dict[str, tuple[float, datetime]] = attrs.field(init=False, factory=dict)
 

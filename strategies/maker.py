@@ -16,17 +16,19 @@ from pm_engine import Buy, Context, Event, Intent, Market, Merge, OrderView, Out
 
 @attrs.define
 class Maker(Strategy):
-    markets: int = 8  # that it quotes at a time
-    max_size: float = 25  # shares. A quote has the fewest that earn, and a market that asks for more is passed over
-    distance: float = 0.5  # from the midpoint, as a share of the reward band's reach
-    max_inventory: float = 2  # quotes' worth of unpaired shares
-    lean: float = 0.5  # how far both quotes move at that inventory, as a share of the band's reach
-    min_price: float = 0.10  # of either outcome
-    min_depth: float = 3  # quotes' worth of other people's shares, on each side of the band
-    jump: float = 0.03  # dollars a share. It stays out until the midpoint moves less than this
-    calm_seconds: int = 60  # for which the midpoint must have moved less than `jump`
-    wind_down_minutes: float = 120  # before the kick-off or the end, from when it only offers what it holds
-    sell_off_minutes: float = 15  # before the kick-off or the end, from when it takes the bid
+    markets: int = 8  # how many markets it quotes at a time
+    max_size: float = 25
+    """The most shares in a quote. It quotes the fewest that earn, and skips a market that needs more."""
+
+    distance: float = 0.5  # how far its quotes are from the midpoint, as a share of the market's `rewards.max_spread`
+    max_inventory: float = 2  # the most unpaired shares that it holds in a market, as a multiple of a quote's size
+    lean: float = 0.5  # how far both quotes move at `max_inventory`, as a share of `rewards.max_spread`
+    min_price: float = 0.10  # it does not quote a market in which either outcome is cheaper than this
+    min_depth: float = 3  # the fewest shares that others must have on each side of the band, in quotes' sizes
+    jump: float = 0.03  # it stays out of a market whose midpoint has moved this far lately, in dollars a share
+    calm_seconds: int = 60  # how long the midpoint must have moved less than `jump`
+    wind_down_minutes: float = 120  # this long before the kick-off or the end, it only offers what it holds
+    sell_off_minutes: float = 15  # this long before the kick-off or the end, it sells at the bid
     merges_a_day: float = attrs.field(default=70, validator=attrs.validators.ge(1))  # the most merges in a day
 
     scope = "portfolio"

@@ -9,7 +9,7 @@ from pm_engine import Buy, Cancel, Context, Intent, OrderView, Outcome, Sell, Si
 
 @attrs.define
 class PatientBidder(Strategy):
-    shares: float = 10  # in each bid
+    shares: float = 10  # the size of each bid
     ranks: int = 2  # how many of an event's favourites to quote
     patience: float = 10  # seconds that an order may rest behind the best price
     entries: int = 5  # the most filled buys in one event, remembered across restarts

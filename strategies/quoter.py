@@ -13,13 +13,13 @@ from pm_engine import Buy, Context, Intent, Outcome, Quotes, Sell, Strategy
 
 @attrs.define
 class Quoter(Strategy):
-    shares: float = 10  # on each side
-    half_spread: float = 0.02  # dollars a share, as are the skew and the prices below
-    max_inventory: float = 40  # shares of either outcome
-    skew: float = 0.02  # how far both quotes move at full inventory
-    min_price: float = 0.15  # beyond these, one jump outweighs many spreads
+    shares: float = 10  # the size of the quote on each side
+    half_spread: float = 0.02  # how far each quote is from their centre, in dollars a share
+    max_inventory: float = 40  # the most shares that it holds of either outcome
+    skew: float = 0.02  # how far both quotes move at full inventory, in dollars a share
+    min_price: float = 0.15  # the lowest midpoint at which it quotes: beyond it, one jump outweighs many spreads
     max_price: float = 0.85  # the highest midpoint at which it quotes
-    max_spread: float = 0.15  # in a wider book, the midpoint says little about the price
+    max_spread: float = 0.15  # the widest book that it quotes: in a wider one, the midpoint says little
     requote_seconds: float = 2  # the least time that a quote rests, which spares the rate limit
 
     def on_market(self, ctx: Context) -> Iterator[Intent]:

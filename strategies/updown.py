@@ -21,13 +21,13 @@ from pm_engine import Buy, Context, Event, Intent, Note, PriceReading, Skip, Str
 
 @attrs.define
 class UpDown(Strategy):
-    coins: tuple[str, ...] = ("btc",)  # whose windows it trades
-    window: str = "5m"  # as in the slug: 5m, 15m, 1h, 4h or 1d
-    cash: float = attrs.field(default=10, validator=ge(1))  # dollars a window
-    min_edge: float = 0.05  # dollars a share, after the fee. It must also cover the model's own error
-    source: Literal["pyth", "binance", "chainlink"] = "pyth"  # Chainlink's prices settle the market, but need a key
-    min_volatility: float = attrs.field(default=0.4, validator=gt(0))  # a year's. A few quiet minutes prove little
-    last_seconds: float = 15  # of a window, in which a price that is a second late decides too much
+    coins: tuple[str, ...] = ("btc",)  # the coins whose windows it trades
+    window: str = "5m"  # the length of a window, as in the slug: 5m, 15m, 1h, 4h or 1d
+    cash: float = attrs.field(default=10, validator=ge(1))  # the dollars to spend in each window
+    min_edge: float = 0.05  # the least by which its chance must exceed the ask and the fee, in dollars a share
+    source: Literal["pyth", "binance", "chainlink"] = "pyth"  # whose prices it reads. Chainlink's need a key
+    min_volatility: float = attrs.field(default=0.4, validator=gt(0))  # the least yearly volatility that it assumes
+    last_seconds: float = 15  # it does not buy this near a window's end, when a late price decides too much
 
     scope = "portfolio"
 

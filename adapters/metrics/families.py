@@ -23,12 +23,12 @@ LIMITS = ("max_order", "max_market", "max_total", "max_loss", "max_drawdown", "m
 COUNTS = {
     Count.FEED_VALUES_DROPPED: "Prices, fills and scores that were garbage, or from another source than was asked for",
     Count.FRAMES: "Frames read from the market feed",
-    Count.RECONNECTS: "Sockets dialled again",
+    Count.RECONNECTS: "Times that a socket was connected again",
     Count.MARKET_SOCKETS_LOST: "Market sockets that were connected, and then dropped or fell silent",
     Count.BOOKS_MENDED: "Times that stale levels were dropped from a book",
     Count.DISCOVERY_PASSES: "Full listings of the universe",
     Count.LISTINGS_LEFT_TO_A_PASS: "New markets that had to wait for a full listing",
-    Count.REJECTED_ORDERS: "Submits that the venue turned down, or that could not reach it",
+    Count.REJECTED_ORDERS: "Orders that the venue turned down, or that could not reach it",
     Count.ADOPTIONS: "Orders of an earlier run that were found live and taken over",
     Count.SPLITS: "Splits that the engine has made",
     Count.MERGES: "Merges that the engine has made",
@@ -78,15 +78,15 @@ def _state(health: HealthSnapshot) -> Iterator[Metric]:
     yield _gauge("start_time_seconds", "When this run began", health.started_at)
     yield _gauges("phase", "1 for the current phase", "phase", {phase: phase is health.phase for phase in Phase})
     yield _gauges("halt", "1 for each halt in force", "kind", {kind: kind in halts for kind in HaltKind})
-    yield _gauge("warm", "1 once enough books are trusted to enter", health.warm)
+    yield _gauge("warm", "1 once enough books are trusted for buying to begin", health.warm)
     yield _gauge("account_known", "1 while the user feed is up and our orders were lately read", health.account_known)
     yield _gauges("feed_down_seconds", "How long a feed or any part of it has been down, or 0", "feed", down)
     yield _gauge("positions", "Open positions", health.positions)
     yield _gauge("open_orders", "Open orders", health.open_orders)
     yield _gauge("unknown_orders", "Orders whose fate is being checked with the venue", health.unknown_orders)
     yield _gauge("quotes_wanted", "Post-only orders that strategies want on the book", health.quotes.wanted)
-    yield _gauge("quotes_resting", "Those of them that rest, if only at an earlier price", health.quotes.resting)
-    yield _gauge("quotes_waiting", "Those of them that wait to be placed or moved", health.quotes.waiting)
+    yield _gauge("quotes_resting", "Wanted quotes that rest, if only at an earlier price", health.quotes.resting)
+    yield _gauge("quotes_waiting", "Wanted quotes that wait to be placed or moved", health.quotes.waiting)
     yield _gauge("quote_wait_seconds", "The longest that a quote has waited for its turn", health.quotes.oldest_wait)
     yield _gauge("order_rate_limit", "The orders a second that the wallet's tier allows", health.rate_tier.order_rate)
     yield _gauge("open_operations", "Unfinished splits, merges, converts and redemptions", health.open_operations)
@@ -103,14 +103,14 @@ def _troubles(health: HealthSnapshot) -> Iterator[Metric]:
     gaps = {str(feed): count for feed, count in health.evidence_gaps.items()}
     yield _gauges("troubles", "The troubles that hold now", "code", holding)
     yield _counters("evidence_gaps", "Times that books, our orders or trades may have been missed", "feed", gaps)
-    yield _gauge("discovery_age_seconds", "Since the last full listing ended", health.at - health.listings_read_at)
+    yield _gauge("discovery_age_seconds", "The time since the last full listing", health.at - health.listings_read_at)
     yield _counters("alert_delivery_failures", "Sends of alerts that failed", "destination", health.delivery_failures)
 
 
 def _inputs(health: HealthSnapshot) -> Iterator[Metric]:
     labels = ["strategy", "input"]
-    ages = GaugeMetricFamily(f"{NAMESPACE}_input_age_seconds", "Of its newest value, once it has one", labels=labels)
-    down = GaugeMetricFamily(f"{NAMESPACE}_input_down", "1 while it fails or is silent", labels=labels)
+    ages = GaugeMetricFamily(f"{NAMESPACE}_input_age_seconds", "The age of its newest value", labels=labels)
+    down = GaugeMetricFamily(f"{NAMESPACE}_input_down", "1 while the input fails or is silent", labels=labels)
     for each in health.inputs:
         down.add_metric([each.strategy, each.name], each.down_since is not None)
         if each.value_at is not None:
@@ -124,24 +124,24 @@ def _money(health: HealthSnapshot) -> Iterator[Metric]:
         ("reserved", "Cash that open and unknown buys and splits reserve", health.reserved),
         ("exposure", "At stake in all, as max_total counts it", health.exposure),
         ("largest_market_exposure", "The most at stake in one market", health.largest_market_exposure),
-        ("realized_profit", "Realized since the store was made, after fees", health.realized),
-        ("unrealized_profit", "Of open positions, at their bids", health.unrealized),
-        ("fees", "Paid since the store was made", health.fees),
-        ("deposits", "Since the store was made", health.deposits),
-        ("withdrawals", "Since the store was made", health.withdrawals),
+        ("realized_profit", "Profit realized since the store was made, after fees", health.realized),
+        ("unrealized_profit", "The profit of open positions, at their bids", health.unrealized),
+        ("fees", "Fees paid since the store was made", health.fees),
+        ("deposits", "Cash deposited since the store was made", health.deposits),
+        ("withdrawals", "Cash withdrawn since the store was made", health.withdrawals),
         ("outside_flow", "The net cash of trading outside the engine", health.outside_flow),
         ("unexplained", "A change in the wallet's cash whose cause is not known yet", health.unexplained),
-        ("loss", "As max_loss counts it", health.loss),
-        ("drawdown", "As max_drawdown counts it", health.drawdown),
-        ("daily_loss", "As max_daily_loss counts it", health.daily_loss),
+        ("loss", "The loss, as max_loss counts it", health.loss),
+        ("drawdown", "The fall of equity from its peak, as max_drawdown counts it", health.drawdown),
+        ("daily_loss", "The loss since midnight UTC, as max_daily_loss counts it", health.daily_loss),
     ):
         yield _gauge(f"{name}_dollars", meaning, amount / MICRO)
     if (estimate := health.estimated_rewards) is not None:
-        yield _gauge("estimated_rewards_dollars", "What paper orders might have earned; in no profit", estimate / MICRO)
+        yield _gauge("estimated_rewards_dollars", "Rewards that paper orders might have earned", estimate / MICRO)
     income = {str(kind): cash for kind, cash in health.income.items()}
     limits = {key: limit for key in LIMITS if (limit := getattr(health.limits, key))}
     for name, meaning, label, amounts in (
-        ("income", "Paid by the venue since the store was made; in no profit", "kind", income),
+        ("income", "Paid by the venue since the store was made, apart from profit", "kind", income),
         ("limit", "The risk limits", "limit", limits),
         ("strategy_exposure", "At stake by each strategy", "strategy", health.strategy_exposure),
         ("strategy_budget", "The budget of each strategy that has one", "strategy", health.limits.budgets),
@@ -169,18 +169,18 @@ def _counts(health: HealthSnapshot) -> Iterator[Metric]:
     causes = (fault.name.lower() for fault in BookFault if fault is not BookFault.NO_PRICE_YET)  # only a replay has it
     resyncs = {cause: counts.get(f"resyncs_{cause}", 0) for cause in causes}
     yield _counters("failures", "Reads and calls that failed", "task", failures)
-    yield _counters("book_resyncs", "Gaps in a book's evidence that took a new snapshot", "cause", resyncs)
+    yield _counters("book_resyncs", "Times that a book needed a new snapshot", "cause", resyncs)
     yield _counter("commits", "Writes to the store", health.commits)
     for name, meaning, depths in (
-        ("queue_depth", "What waits now", health.queues),
-        ("queue_peak_depth", "The most that has waited in this run", health.deepest_queues),
+        ("queue_depth", "The items that wait in each queue", health.queues),
+        ("queue_peak_depth", "The most items that have waited in each queue in this run", health.deepest_queues),
     ):
         yield _gauges(name, meaning, "queue", {queue: depths.get(queue, 0) for queue in QUEUES})
 
 
 def _timings(health: HealthSnapshot) -> Iterator[Metric]:
     timings = health.timings
-    yield _histogram("commit", "A write to the store", timings.commit)
+    yield _histogram("commit", "The time that a write to the store takes", timings.commit)
     yield _histogram("send_delay", "From the read that caused an order until it leaves", timings.to_send)
     yield _histogram("venue_reply", "From a request's leaving until the venue's answer", timings.to_reply)
     yield _histogram("tick_delay", "How late the engine's tick ran", timings.tick_delay)

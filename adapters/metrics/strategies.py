@@ -11,9 +11,9 @@ def strategy_families(namespace: str, statuses: Sequence[StrategyStatus]) -> Ite
     by_hook, by_strategy = ["strategy", "hook"], ["strategy"]
     times = SummaryMetricFamily(f"{namespace}_hook_seconds", "Calls of a hook, and their time", labels=by_hook)
     worst = GaugeMetricFamily(f"{namespace}_hook_worst_seconds", "The longest call of a hook", labels=by_hook)
-    errors = CounterMetricFamily(f"{namespace}_strategy_errors", "Errors that its code raised", labels=by_strategy)
-    paused = GaugeMetricFamily(f"{namespace}_strategy_paused", "1 while it is paused", labels=by_strategy)
-    blocked = GaugeMetricFamily(f"{namespace}_strategy_blocked", "1 while it is kept from trading", labels=by_strategy)
+    errors = CounterMetricFamily(f"{namespace}_strategy_errors", "Errors that a strategy raised", labels=by_strategy)
+    paused = GaugeMetricFamily(f"{namespace}_strategy_paused", "1 while a strategy is paused", labels=by_strategy)
+    blocked = GaugeMetricFamily(f"{namespace}_strategy_blocked", "1 while a strategy cannot trade", labels=by_strategy)
     for status in statuses:
         errors.add_metric([status.name], status.errors)
         paused.add_metric([status.name], status.paused)

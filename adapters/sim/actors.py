@@ -25,7 +25,7 @@ class Trader:
     """Trades at once, bypassing the API: no signature, tick, minimum size, delay, mode or rate limit."""
 
     def __init__(self, backend: Backend, address: str) -> None:
-        self.address = address.lower()
+        self.address: str = address.lower()  # its wallet, in lower case
         self._backend = backend
 
     def rest(self, token_id: str, side: Side, price: Amount, shares: Amount) -> Order:
@@ -37,6 +37,7 @@ class Trader:
         return self._place(token_id, side, price, shares, "FAK")
 
     def cancel(self, order: Order) -> bool:
+        """Cancel an order that `rest` returned. False if it was not resting."""
         self._backend.timeline.catch_up()
         return self._backend.exchange.cancel(order)
 
@@ -63,10 +64,12 @@ class Wallet(Trader):
 
     @property
     def cash(self) -> int:
+        """Its settled cash, which is pUSD."""
         return self._holdings.cash
 
     @property
     def usdce(self) -> int:
+        """Its USDC.e, which cannot be traded with."""
         return self._holdings.usdce
 
     @property
@@ -81,6 +84,7 @@ class Wallet(Trader):
 
     @property
     def fees(self) -> int:
+        """The fees of its confirmed fills."""
         return sum(fill.fee for fill in self.fills("CONFIRMED"))
 
     @property
@@ -90,6 +94,7 @@ class Wallet(Trader):
 
     @property
     def pending_shares(self) -> Counter[str]:
+        """How `shares` will change if every matched trade confirms."""
         changes: Counter[str] = Counter()
         for fill in self.fills("MATCHED"):
             changes[fill.order.token_id] += fill.share_change
@@ -97,6 +102,7 @@ class Wallet(Trader):
 
     @property
     def pending_fees(self) -> int:
+        """The fees of its fills that are matched and not yet confirmed."""
         return sum(fill.fee for fill in self.fills("MATCHED"))
 
     @property
@@ -116,10 +122,12 @@ class Wallet(Trader):
 
     @property
     def trades(self) -> list[Trade]:
+        """Every trade that it had a part in."""
         return list(self._account.trades)
 
     @property
     def approved(self) -> bool:
+        """Whether it has given every approval that trading needs."""
         return all(self._holdings.allowances[approval] == MAX_UINT for approval in APPROVALS)
 
     @property
@@ -134,6 +142,7 @@ class Wallet(Trader):
 
     @property
     def payments(self) -> list[Payment]:
+        """Every payment of income to it."""
         return list(self._holdings.payments)
 
     @property
@@ -191,6 +200,7 @@ class Wallet(Trader):
         self._backend.owner.split(self.address, market, _above_zero(shares))
 
     def merge(self, market: Listing, shares: Amount) -> None:
+        """Turn this many pairs into cash, by hand."""
         self._backend.timeline.catch_up()
         self._backend.owner.merge(self.address, market, _above_zero(shares))
 
@@ -201,10 +211,12 @@ class Wallet(Trader):
         self._backend.owner.convert(self.address, chosen, _above_zero(shares))
 
     def deposit(self, dollars: Amount) -> None:
+        """Add cash from outside."""
         self._backend.timeline.catch_up()
         self._backend.owner.deposit(self.address, _above_zero(dollars))
 
     def withdraw(self, dollars: Amount) -> None:
+        """Take cash out."""
         self._backend.timeline.catch_up()
         self._backend.owner.withdraw(self.address, _above_zero(dollars))
 
@@ -238,15 +250,19 @@ class Wallet(Trader):
         self._account.watchers.append(watcher)
 
     def fills(self, status: TradeStatus) -> list[Fill]:
+        """Its fills in the trades that have this status."""
         return [fill for trade in self.trades if trade.status == status for fill in trade.fills_of(self.address)]
 
     def set_cash(self, dollars: Amount) -> None:
+        """Set its cash, with no transaction."""
         self._holdings.cash = to_millionths(dollars)
 
     def set_shares(self, token_id: str, shares: Amount) -> None:
+        """Set its shares of one outcome, with no transaction."""
         self._holdings.shares[self._asset(token_id).id] = to_millionths(shares)
 
     def set_gas(self, pol: Amount) -> None:
+        """Set its POL, with which an EOA pays for gas."""
         self._holdings.gas = to_millionths(pol) * POL // ONE
 
     def set_approved(
@@ -267,12 +283,15 @@ class Wallet(Trader):
             self._backend.chain.allowlist.discard(self.address)
 
     def set_close_only(self, close_only: bool) -> None:
+        """Have the venue let it only close positions."""
         self._account.close_only = close_only
 
     def set_banned(self, banned: bool) -> None:
+        """Have the venue refuse its orders."""
         self._account.banned = banned
 
     def set_deployed(self, deployed: bool) -> None:
+        """Set whether its contract exists on the chain."""
         self._holdings.deployed = deployed
 
     def hold_back(self, dollars: Amount) -> None:

@@ -51,3 +51,6 @@ DRILLS: dict[str, Callable[[World, Report], Awaitable[None]]] = {
     "restart": restart,
     "unknown-order": unknown_order,
 }
+"""The faults that `pm-engine sim --drill` can rehearse, by name. Each is an async function of a world, and of a
+function that it tells what it does.
+"""

@@ -20,11 +20,11 @@ class Game:
     """
 
     def __init__(self, backend: Backend, matchup: Matchup, market: Listing) -> None:
-        self.id = matchup.game_id
-        self.starts_at = matchup.starts_at
-        self.market = market
-        self.score = (0, 0)  # home, away
-        self.ended = False
+        self.id: int | str = matchup.game_id  # as the sports socket gives it
+        self.starts_at: float = matchup.starts_at  # the official start, in seconds since 1970
+        self.market: Listing = market  # the market on its winner
+        self.score: tuple[int, int] = (0, 0)  # of the home team, and of the away team
+        self.ended: bool = False  # whether `finish` has been called
         self._backend = backend
         self._matchup = matchup
         self._period = FIRST_PERIODS.get(matchup.league, "1H")

@@ -13,9 +13,11 @@ class Leader(Wallet):
     """
 
     def buy(self, token_id: str, *, price: Amount, shares: Amount, maker: bool = False, orders: int = 1) -> Trade:
+        """Buy these shares at this price."""
         return self._trade(token_id, "BUY", price, shares, maker, orders)
 
     def sell(self, token_id: str, *, price: Amount, shares: Amount, maker: bool = False, orders: int = 1) -> Trade:
+        """Sell these shares at this price."""
         return self._trade(token_id, "SELL", price, shares, maker, orders)
 
     def _trade(self, token_id: str, side: Side, price: Amount, shares: Amount, maker: bool, orders: int) -> Trade:

@@ -16,6 +16,8 @@ from pm_engine.adapters.sim.wire import CENT, ONE, Frame, Side, digest, opposite
 from pm_engine.adapters.sim.world import World
 
 LEADERS = tuple(checksummed("0x" + digest("leader", index)[:40]) for index in range(3))
+"""The addresses of the three wallets that trade in `leaders_world`."""
+
 LEADER_DOLLARS = 1_000_000
 DATA_API_LAG_SECONDS = 3.5
 MAKER_SHARE = 0.3  # of the leaders' clips

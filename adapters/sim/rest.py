@@ -47,9 +47,10 @@ class RefusalError(Exception):
 
     def __init__(self, text: str, status: int = 400, **fields: object) -> None:
         super().__init__(text)
-        self.reply = Reply.json({"error": text, **fields}, status)
+        self.reply = Reply.json({"error": text, **fields}, status)  # Internal. What the client is sent.
 
     def with_headers(self, headers: Mapping[str, str]) -> Self:
+        """Internal. Add headers to the reply."""
         self.reply = self.reply.with_headers(headers)
         return self
 

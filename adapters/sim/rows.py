@@ -30,11 +30,12 @@ TAGS = {
 class Rewards:
     """A market's liquidity reward terms. As on the venue, the size and spread can be set with no pool."""
 
-    min_size: float = 20  # shares
-    max_spread: float = 4.5  # cents
-    daily_rate: float = 0  # dollars
+    min_size: float = 20  # the fewest shares that an order needs, to earn
+    max_spread: float = 4.5  # the furthest from the midpoint that an order earns, in cents
+    daily_rate: float = 0  # the pool, in dollars a day
 
     def fields(self, condition_id: str, now: float) -> Json:
+        """Internal. The fields of a market's Gamma row that give these terms."""
         terms: Json = {"rewardsMinSize": self.min_size, "rewardsMaxSpread": self.max_spread}
         if self.daily_rate:
             pool = {

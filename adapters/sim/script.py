@@ -17,26 +17,38 @@ TICKS = (0.1, 0.01, 0.005, 0.0025, 0.001, 0.0001)
 class Script:
     """The terms of one event's markets."""
 
-    prices: tuple[float, ...] = attrs.field(default=(), kw_only=True)  # of each Yes, in Gamma, while its book is empty
+    prices: tuple[float, ...] = attrs.field(default=(), kw_only=True)
+    """The Yes price that Gamma lists for each market, while its book is empty."""
+
     markets: int = attrs.field(
         default=attrs.Factory(lambda script: len(script.prices) or 1, takes_self=True), validator=attrs.validators.ge(1)
     )
-    tick: float = attrs.field(default=0.01, validator=attrs.validators.in_(TICKS))
-    fee_rate: float = 0
+    """How many markets it has. By default one for each of `prices`, or else one."""
+
+    tick: float = attrs.field(default=0.01, validator=attrs.validators.in_(TICKS))  # the step between prices
+    fee_rate: float = 0  # the `rate` of each market's fee
     version: Literal["v1", "v2"] = attrs.field(default="v1", validator=attrs.validators.in_(("v1", "v2")))
-    neg_risk: bool = False
-    seconds_delay: int = 0
-    min_size: float = attrs.field(default=5, validator=attrs.validators.gt(0))
+    """The protocol that its markets trade on."""
+
+    neg_risk: bool = False  # whether at most one of its markets can resolve Yes
+    seconds_delay: int = 0  # for how long the venue holds an order that would take liquidity
+    min_size: float = attrs.field(default=5, validator=attrs.validators.gt(0))  # the fewest shares in an order
     starts_in: float | None = None  # seconds from its listing to the start of the day observed
     clears_book: bool = False  # whether every resting order is cancelled at that start, as for a game
     ends_in: float | None = None  # seconds from its listing to its `endDate`
     series: str | None = None  # the slug of its series, in place of its city's
-    volume: float = 0  # this and the next two are in dollars, for each market
+    volume: float = 0  # the dollars traded in each market, in all
     volume_24h: float = attrs.Factory(lambda script: script.volume, takes_self=True)
-    liquidity: float = 0
-    rewards: Rewards = attrs.Factory(Rewards)
-    placeholders: int = attrs.field(default=0, validator=attrs.validators.ge(0))  # any also bring a listed Other
+    """The dollars traded in each market in the last day. By default, `volume`."""
+
+    liquidity: float = 0  # the dollars of liquidity that Gamma lists for each market
+    rewards: Rewards = attrs.Factory(Rewards)  # each market's reward terms
+    placeholders: int = attrs.field(default=0, validator=attrs.validators.ge(0))
+    """How many inactive markets follow the named ones in a neg-risk event. Any also bring a listed Other."""
+
     convert_fee_bips: int = attrs.field(default=0, validator=[attrs.validators.ge(0), attrs.validators.le(10_000)])
+    """The fee on a convert, in hundredths of a percent. Only a v1 neg-risk event can have one."""
+
     reverse_rows: bool = False  # whether Gamma lists the named markets against the order of their on-chain indexes
 
     def __attrs_post_init__(self) -> None:
@@ -48,7 +60,7 @@ class Script:
             raise ValueError("a v2 conversion has no fee")
 
     def row(self, index: int, now: float) -> Json:
-        """Its Gamma row, as the world's event number `index`."""
+        """Internal. Its Gamma row, as the world's event number `index`."""
         event = weather_event(seed=0, index=index, now=now)
         unnamed = self.placeholders + 1 if self.placeholders else 0
         row = attrs.evolve(

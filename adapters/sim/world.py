@@ -9,7 +9,7 @@ from pm_engine.adapters.sim.backend import Backend
 from pm_engine.adapters.sim.chain.contracts import WalletType
 from pm_engine.adapters.sim.clob.listing import DisputeStatus, Listing
 from pm_engine.adapters.sim.clob.records import OUTSIDER
-from pm_engine.adapters.sim.faults.settings import RateTier
+from pm_engine.adapters.sim.faults.settings import Faults, RateTier
 from pm_engine.adapters.sim.game import Game
 from pm_engine.adapters.sim.game_rows import Matchup
 from pm_engine.adapters.sim.gamma import Gamma, outcome_prices, traded_tokens
@@ -32,6 +32,8 @@ class Books(Protocol):
 
 
 class World:
+    """The simulated venue's whole state. It does no I/O and reads no clock: serving it moves its time."""
+
     def __init__(self, events: list[Json], now: float) -> None:
         self._timeline = Timeline(now)
         self._event_count = 0
@@ -39,21 +41,30 @@ class World:
         self._books: dict[str, Books] = {}
         self._awaiting_subscriber: dict[Actor, frozenset[str]] = {}
         self.gamma = Gamma(events, self._with_current_prices, lambda: self.faults.gamma_pads_ids)
+        """Internal. Its listings."""
+
         self.backend = Backend(self.gamma, self._requested_book, self._timeline)
-        self.strict = False  # whether to refuse a parameter or field that the venue does not know
-        self.violations: list[str] = []  # each such refusal
-        self.faults = self.backend.faults
-        self.outsider = Trader(self.backend, OUTSIDER)
+        """Internal. Its exchange, chain and feeds."""
+
+        self.strict: bool = False  # whether to refuse a parameter or field that the venue does not know
+        self.violations: list[str] = []  # each such refusal, in words
+        self.faults: Faults = self.backend.faults  # makes things go wrong. See docs/simulator.md#faults
+        self.outsider: Trader = Trader(self.backend, OUTSIDER)  # another trader, with whom a test fills the books
         self.markets: list[Listing] = []  # those that take orders, or did until they closed
-        self.past = self.backend.past
-        self.games: list[Game] = []
-        self.prices = Prices(self._timeline)
-        self.chainlink_keys: set[str] | None = None  # those that the price socket takes, or None for any
+        self.past = self.backend.past  # Internal. The history that it serves for downloads
+        self.games: list[Game] = []  # those that `list_game` has made
+        self.prices: Prices = Prices(self._timeline)
+        """Coins' prices. `set(coin, dollars, twap=None)` gives one from the next point on, and a coin's first price
+        also fills its past. `spot(coin, provider="chainlink")` and `twap(coin)` read them.
+        """
+
+        self.chainlink_keys: set[str] | None = None  # the keys that the price socket takes, or None for any
         for event in events:
             self._index(event)
 
     @property
     def now(self) -> float:
+        """Its time, in seconds since 1970."""
         return self._timeline.driver.now() if self._timeline.driver else self._timeline.now
 
     @property
@@ -114,13 +125,14 @@ class World:
         self.backend.feed.disconnect(self.backend.keys.lapse(signer, new=new))
 
     def answer(self, request: Request) -> Reply | Postponed:
+        """Internal. The reply to an HTTP request."""
         if self.strict and (unknown := unknown_in_request(request)):
             self.violations.append(f"{request.method} {request.path}: unknown {', '.join(unknown)}")
             return Reply.json({"error": self.violations[-1]}, 400)
         return self.backend.ip_limits.refusal(request) or route(self.backend.routes, request)
 
     def check_frame(self, path: str, frame: str | bytes) -> None:
-        """Note a field that the venue does not know in a frame that a client sent on a socket."""
+        """Internal. Note a field that the venue does not know in a frame that a client sent on a socket."""
         if self.strict and (unknown := unknown_in_frame(path, frame)):
             self.violations.append(f"{path}: unknown {', '.join(unknown)}")
 
@@ -152,6 +164,7 @@ class World:
         return self.add_game(Matchup(home, away, league, int(self._timeline.now + starts_in), version, seconds_delay))
 
     def add_game(self, matchup: Matchup) -> Game:
+        """Internal. List a game, and open its market."""
         (market,) = self.add_event(matchup.row(self._timeline.now))
         self.games.append(game := Game(self.backend, matchup, market))
         return game
@@ -182,11 +195,11 @@ class World:
         self.backend.oracle.close(market, price)
 
     def propose(self, market: Listing, *, price: float | None = None) -> None:
-        """An outcome is proposed. A market that is open stays so."""
+        """Propose a result. A market that is open stays so. `price` is as for `close`."""
         self.backend.oracle.propose(market, price)
 
     def dispute(self, market: Listing, *, price: float | None = None, status: DisputeStatus = "disputed") -> None:
-        """`status` is the Data API's word for the dispute."""
+        """Dispute the proposed result. `status` is the Data API's word for the dispute."""
         self.backend.oracle.dispute(market, price, status)
 
     def resolve(self, market: Listing, payouts: tuple[float, float] = (1, 0)) -> None:
@@ -204,14 +217,16 @@ class World:
         self.backend.settlement.confirm(self.backend.settlement.trades[trade_id])
 
     def fail_trade(self, trade_id: str) -> None:
+        """Make a matched trade fail on the chain now."""
         self._timeline.catch_up()
         self.backend.settlement.fail(self.backend.settlement.trades[trade_id])
 
     def add_books(self, token_ids: Iterable[str], books: Books) -> None:
+        """Internal. Serve these tokens' books from `books`, without taking orders."""
         self._books.update(dict.fromkeys(token_ids, books))
 
     def add_market(self, market: Market) -> Listing:
-        """Add books that also take orders."""
+        """Internal. Add books that also take orders."""
         event, row, _ = self._rows[market.tokens[0].id]
         listing = Listing(event, row, market, self._timeline.now)
         self.add_books([listing.yes, listing.no], market)
@@ -221,6 +236,8 @@ class World:
         return listing
 
     def open_empty(self, event: Json) -> list[Listing]:
+        """Internal. Open a listed event's markets, with empty books."""
+
         def empty(row: Json) -> Market:
             tick = to_millionths(row["orderPriceMinTickSize"])
             return Market(row["conditionId"], traded_tokens(row), tick, self._timeline.now)
@@ -228,13 +245,15 @@ class World:
         return [self.add_market(empty(row)) for row in event["markets"]]
 
     def gamma_rows_of(self, token_id: str) -> tuple[Json, Json, int]:
-        """A token's event and market, and which of the market's outcomes it is."""
+        """Internal. A token's event and market, and which of the market's outcomes it is."""
         return self._rows[token_id]
 
     def start(self, actor: Actor, at: float) -> None:
+        """Internal. Have an actor begin at this time."""
         self._timeline.start(actor, at)
 
     def start_when_watched(self, actor: Actor, token_ids: Iterable[str]) -> None:
+        """Internal. Have an actor begin when a client first subscribes to one of these tokens."""
         self._awaiting_subscriber[actor] = frozenset(token_ids)
 
     def advance(self, now: float) -> list[Frame]:
@@ -242,7 +261,7 @@ class World:
         return self._timeline.advance(now)
 
     def watch(self, token_ids: list[str]) -> list[Json]:
-        """Note that someone subscribed to these tokens, and return the books of those that have one."""
+        """Internal. Note that someone subscribed to these tokens, and return the books of those that have one."""
         for actor, awaited in list(self._awaiting_subscriber.items()):
             if not awaited.isdisjoint(token_ids):
                 del self._awaiting_subscriber[actor]
@@ -252,6 +271,7 @@ class World:
         return [book for token_id in token_ids if (book := self._snapshot(token_id))]
 
     def is_watched(self, market: Listing) -> bool:
+        """Whether a client is subscribed to either of the market's books."""
         return any(each.holds(market.yes) or each.holds(market.no) for each in self.backend.connections)
 
     def book(self, token_id: str) -> Json | None:

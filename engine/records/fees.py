@@ -13,22 +13,22 @@ FEE_STEP_MICROS = 10  # the venue charges whole hundred-thousandths of a dollar
 
 @attrs.frozen
 class FeeSchedule:
-    """A market's fee: shares * rate * (price * (1 - price)) ** exponent."""
+    """A market's fee, which is `shares * rate * (price * (1 - price)) ** exponent`. `outcome.fee` works it out."""
 
-    rate: float = 0
-    exponent: float = 1
-    taker_only: bool = True
+    rate: float = 0  # 0 in a market with no fee
+    exponent: float = 1  # the higher it is, the faster the fee falls toward a price of 0 or 1
+    taker_only: bool = True  # whether a resting order pays nothing
 
     def charge(self, price: int, shares: int, *, maker: bool = False) -> int:
-        """The fee that is booked for a fill."""
+        """Internal. The fee that is booked for a fill, in millionths, as its arguments are."""
         return math.floor(self._exact(price, shares, maker) / FEE_STEP_MICROS) * FEE_STEP_MICROS
 
     def most(self, price: int, shares: int, *, maker: bool = False) -> int:
-        """The fee to reserve, which is enough whichever way the venue rounds."""
+        """Internal. The fee to reserve, which is enough whichever way the venue rounds."""
         return math.ceil(self._exact(price, shares, maker) / FEE_STEP_MICROS) * FEE_STEP_MICROS
 
     def most_on_cash(self, cash: int, lowest: int, limit: int) -> int:
-        """The highest fee on spending `cash` at any price from `lowest` to `limit`.
+        """Internal. The highest fee on spending `cash` at any price from `lowest` to `limit`.
 
         A better price buys more shares, and may raise the fee. `peak` is the price at which a dollar pays most.
         """

@@ -30,11 +30,11 @@ def full_condition_id(text: str) -> str:
 
 @attrs.frozen
 class Bucket:
-    """The range that a market stands for. Both bounds are inclusive, and None is an open end."""
+    """The range of values that a market stands for. `21 in bucket` tells whether it holds a value."""
 
-    low: float | None
-    high: float | None
-    unit: str
+    low: float | None  # the lowest value in it, or None if it has no lower end
+    high: float | None  # the highest value in it, or None if it has no upper end
+    unit: str  # "C" or "F"
 
     def __contains__(self, value: float) -> bool:
         return (self.low is None or self.low <= value) and (self.high is None or value <= self.high)
@@ -58,8 +58,8 @@ class Rewards:
     """What the venue pays for quoting a market. It is false if there is no pool, though the terms may still be set."""
 
     daily_rate: float = 0  # dollars a day, shared among the makers
-    min_size: float = 0  # shares in an order
-    max_spread: float = 0  # dollars a share, from the midpoint
+    min_size: float = 0  # the fewest shares that an order needs, to earn
+    max_spread: float = 0  # the furthest from the midpoint that an order earns, in dollars a share
 
     def __bool__(self) -> bool:
         return self.daily_rate > 0
@@ -69,17 +69,17 @@ class Rewards:
 class Game:
     """A game's state. The venue words `status`, `score` and `period` differently for each sport."""
 
-    id: str
-    league: str = ""
-    home: str = ""
-    away: str = ""
-    starts_at: datetime | None = None  # only a listing gives it
-    status: str = ""
-    live: bool = False
-    ended: bool = False
-    score: str = ""
-    period: str = ""
-    elapsed: str = ""
+    id: str  # the venue's id of the game
+    league: str = ""  # such as "nhl"
+    home: str = ""  # the home team
+    away: str = ""  # the visiting team
+    starts_at: datetime | None = None  # the listed start. Only `event.game` has it, and not a value of the feed
+    status: str = ""  # such as "InProgress" or "Final"
+    live: bool = False  # whether it is being played
+    ended: bool = False  # whether it is over
+    score: str = ""  # such as "2-1"
+    period: str = ""  # such as "Q1" or "FT"
+    elapsed: str = ""  # the game's clock
 
 
 @attrs.frozen(kw_only=True)
@@ -87,44 +87,46 @@ class Market:
     """One question with two outcomes."""
 
     id: str  # the condition id, of 64 hex digits
-    question: str
-    slug: str = ""
+    question: str  # its full question
+    slug: str = ""  # its name in links and in commands
     title: str = ""  # its short name among its siblings, such as "20°C"
-    rules: str = attrs.field(default="", repr=False)
-    token_ids: tuple[str, str]
-    outcome_names: tuple[str, str] = ("Yes", "No")
-    version: str = "v1"
-    neg_risk: bool = False
-    question_index: int | None = attrs.field(default=None, repr=False)  # its place in a neg-risk event, on the chain
-    tick: float = 0.01  # as listed; an outcome's `tick` is the current one
-    min_size: float = 5
-    fees: FeeSchedule = attrs.Factory(FeeSchedule)
+    rules: str = attrs.field(default="", repr=False)  # the venue's text on how it resolves
+    token_ids: tuple[str, str]  # the tokens of its two outcomes
+    outcome_names: tuple[str, str] = ("Yes", "No")  # their names, in the same order
+    version: str = "v1"  # the protocol that it trades on: "v1" or "v2"
+    neg_risk: bool = False  # whether it is part of a neg-risk event
+    question_index: int | None = attrs.field(default=None, repr=False)
+    """Internal. Its place in a neg-risk event, on the chain."""
+
+    tick: float = 0.01  # the step between prices, as listed. An outcome's `tick` is the current one
+    min_size: float = 5  # the fewest shares in an order that rests
+    fees: FeeSchedule = attrs.Factory(FeeSchedule)  # what a fill costs
     delay: float = 0  # seconds for which the venue holds an order that would take liquidity
-    starts_at: datetime | None = None
+    starts_at: datetime | None = None  # when the game, the window or the observed day begins, if that is listed
     clears_at: datetime | None = None  # when the venue cancels every resting order, as it does at a game's start
-    ends_at: datetime | None = None  # nominal: trading goes on until `closed`
-    bucket: Bucket | None = None
-    no_price: float | None = None  # as listed; it decides rank
-    active: bool = True  # False for a placeholder
-    accepting_orders: bool = True
-    closed: bool = False
-    verdict: Verdict = ""
+    ends_at: datetime | None = None  # the listed end. Trading may go on after it, until `closed`
+    bucket: Bucket | None = None  # the range of values that it stands for, if its title is one, as for weather
+    no_price: float | None = None  # the listed price of its No, which decides its rank
+    active: bool = True  # whether it is a real market, and not a placeholder
+    accepting_orders: bool = True  # whether the venue takes orders in it now
+    closed: bool = False  # whether trading in it has ended
+    verdict: Verdict = ""  # whether a result has been proposed or disputed, short of a final one
     payouts: tuple[float, float] | None = None  # dollars a share of each outcome, once it is resolved
-    twap_seconds: int | None = None  # of the average price by which an up/down market is settled
-    rewards: Rewards = Rewards()
-    volume_24h: float = 0  # dollars
-    liquidity: float = 0  # dollars, as Gamma counts it
-    raw_json: str = attrs.field(default=NO_ROW, repr=False)  # its Gamma row, less the description that `rules` holds
+    twap_seconds: int | None = None  # for an up/down market, the length of the average price that decides it
+    rewards: Rewards = Rewards()  # its liquidity rewards
+    volume_24h: float = 0  # the dollars traded in it in the last 24 hours
+    liquidity: float = 0  # the dollars on offer in it, as Gamma counts them
+    raw_json: str = attrs.field(default=NO_ROW, repr=False)  # Internal. Its Gamma row, less the text of `rules`
 
     @property
     def raw(self) -> dict[str, Any]:
-        """Its Gamma row, as a new dict. It is empty in a history that does not hold the rows."""
+        """Its row in Gamma's listing, as a new dict. It is empty in a history that does not hold the rows."""
         row: dict[str, Any] = json.loads(self.raw_json)
         return row and {"description": self.rules, **row}
 
     @property
     def state(self) -> str:
-        """One of inactive, paused, open, closed, proposed, disputed and resolved."""
+        """One of "inactive", "paused", "open", "closed", "proposed", "disputed" and "resolved"."""
         if self.payouts:
             return "resolved"
         if self.verdict:
@@ -137,6 +139,7 @@ class Market:
 
     @property
     def tradable(self) -> bool:
+        """Whether it is active, open and accepting orders."""
         return self.active and self.accepting_orders and not self.closed
 
     @property
@@ -146,13 +149,15 @@ class Market:
 
     @property
     def no_token(self) -> str:
+        """The token of its No, or of its second outcome if they have other names."""
         return self.token_ids[self.outcome_names[0] != "No"]
 
     def resolved(self, payouts: tuple[float, float]) -> "Market":
-        """The market as it is listed once it has this result."""
+        """Internal. The market as it is listed once it has this result."""
         return attrs.evolve(self, closed=True, accepting_orders=False, payouts=payouts)
 
     def label(self, token_id: str) -> str:
+        """The name of one of its outcomes with the market's question, for a person."""
         return f"{self.outcome_names[self.token_ids.index(token_id)]} · {self.question}"
 
 
@@ -166,24 +171,28 @@ def exchange_for(market: Market) -> Exchange:
 class Event:
     """A group of sibling markets. In a neg-risk event at most one of them resolves Yes."""
 
-    id: str
-    slug: str = ""
-    title: str = ""
-    neg_risk: bool = False
-    tags: tuple[str, ...] = ()
-    tag_ids: tuple[str, ...] = attrs.field(default=(), repr=False)
-    markets: tuple[Market, ...]
-    complete: bool = True  # False when one of its rows could not be read
-    # Whether it has outcomes beyond `markets`: it is augmented, or a row has no tokens yet. None if that is not known.
-    open_ended: bool | None = None
-    series: tuple[str, ...] = ()  # slugs, such as "btc-up-or-down-5m"
-    series_ids: tuple[str, ...] = attrs.field(default=(), repr=False)
-    game: Game | None = None  # as of the listing
-    # What the chain calls a neg-risk event. It is empty unless all its markets name the same one, each with an index.
+    id: str  # Gamma's id
+    slug: str = ""  # its name in links and in commands
+    title: str = ""  # its name for a person
+    neg_risk: bool = False  # whether at most one of its markets can resolve Yes
+    tags: tuple[str, ...] = ()  # the slugs of its tags, such as "politics"
+    tag_ids: tuple[str, ...] = attrs.field(default=(), repr=False)  # Internal. Gamma's ids of those tags
+    markets: tuple[Market, ...]  # in the listed order
+    complete: bool = True  # whether all of its markets could be read
+    open_ended: bool | None = None  # whether it has outcomes beyond `markets`, or None if that is not known
+    series: tuple[str, ...] = ()  # the slugs of the series that it is in, such as "btc-up-or-down-5m"
+    series_ids: tuple[str, ...] = attrs.field(default=(), repr=False)  # Internal. Gamma's ids of those series
+    game: Game | None = None  # its game as of the last listing, if it is about one
     neg_risk_id: str = attrs.field(default="", repr=False)
-    convert_fee: int = attrs.field(default=0, repr=False)  # millionths of the cash and shares that a convert gives
-    other_token_id: str = attrs.field(default="", repr=False)  # the Yes of a protocol v2 event's unlisted Other
-    raw_json: str = attrs.field(default=NO_ROW, repr=False)  # its Gamma row, less its markets
+    """Internal. What the chain calls a neg-risk event. It is empty unless all its markets name the same one, each with
+    an index.
+    """
+
+    convert_fee: int = attrs.field(default=0, repr=False)
+    """What a convert keeps back of the cash and shares that it gives, in millionths of them."""
+
+    other_token_id: str = attrs.field(default="", repr=False)  # Internal. The Yes of a v2 event's unlisted Other
+    raw_json: str = attrs.field(default=NO_ROW, repr=False)  # Internal. Its Gamma row, less its markets
 
     @property
     def raw(self) -> dict[str, Any]:
@@ -203,15 +212,20 @@ class Event:
 
     @property
     def tradable(self) -> bool:
-        """Whether any of its markets is."""
+        """Whether any of its markets can be traded."""
         return any(market.tradable for market in self.markets)
 
     @property
     def exhaustive(self) -> bool:
-        """Whether exactly one of `markets` is sure to resolve Yes, so that one Yes of each must pay a dollar."""
+        """Whether exactly one of `markets` is sure to resolve Yes, so that one Yes of each must pay a dollar.
+
+        That is so if its buckets cover every value. Otherwise it is not so of an event with placeholders or an Other,
+        and every protocol v2 event has an unlisted Other.
+        """
         return self.why_not_exhaustive() is None
 
     def why_not_exhaustive(self) -> str | None:
+        """Why `exhaustive` is false, or None if it is true."""
         if not self.neg_risk:
             return "the event is not neg-risk"
         if not self.complete or not self.markets:
@@ -228,7 +242,7 @@ class Event:
         return None
 
     def why_not_convertible(self) -> str | None:
-        """None if a No of its markets can be converted. That gives a Yes of every other outcome, listed or not."""
+        """Why the No of its markets cannot be converted, or None if it can."""
         if not self.neg_risk:
             return "the event is not neg-risk"
         if not self.complete:
@@ -239,10 +253,11 @@ class Event:
 
     @property
     def cohort(self) -> list[Market]:
-        """The markets that are ranked: all but the placeholders that have no price."""
+        """Internal. The markets that are ranked: all but the placeholders that have no price."""
         return [market for market in self.markets if market.active or market.no_price is not None]
 
     def why_unranked(self) -> str | None:
+        """Why its markets have no ranks, or None if they have."""
         if not self.neg_risk:
             return "the event is not neg-risk"
         if not self.complete:
@@ -253,18 +268,19 @@ class Event:
 
     @property
     def yes_tokens(self) -> list[str]:
-        """The Yes of each of its markets, and that of protocol v2's unlisted Other."""
+        """Internal. The Yes of each of its markets, and that of protocol v2's unlisted Other."""
         listed = [market.yes_token for market in self.markets]
         return [*listed, self.other_token_id] if self.other_token_id else listed
 
     def market_of(self, token_id: str) -> Market | None:
+        """The market that has this token, or None if none of its markets has."""
         for market in self.markets:
             if token_id in market.token_ids:
                 return market
         return None
 
     def ranks(self) -> dict[str, int]:
-        """Rank 1 is the favourite, whose No is cheapest. Ties keep the listed order."""
+        """Each market's rank, by its id. Rank 1 is the favourite, whose No is cheapest. Ties keep the listed order."""
         if self.why_unranked():
             return {}
         ordered = sorted(self.cohort, key=lambda market: market.no_price or 0)

@@ -10,31 +10,38 @@ from pm_engine.engine.util.structs import Struct, astuple, replace
 
 
 class Side(StrEnum):
-    BUY = "BUY"
-    SELL = "SELL"
+    """Whether an order buys or sells. Each member equals its text, so `order.side == "BUY"` works."""
+
+    BUY = "BUY"  # pays cash for shares
+    SELL = "SELL"  # gives shares for cash
 
 
 class OrderType(StrEnum):
-    GTC = "GTC"  # rests until cancelled
-    GTD = "GTD"  # rests until it expires
-    FAK = "FAK"  # takes what it can at once
-    FOK = "FOK"  # takes all at once, or nothing
+    """How long an order may wait for a match. An intent takes a member or its text."""
+
+    GTC = "GTC"  # good till cancelled: it rests until it fills or is cancelled
+    GTD = "GTD"  # good till date: it rests until it expires, at the latest
+    FAK = "FAK"  # fill and kill: it takes what it can at once, and the rest is cancelled
+    FOK = "FOK"  # fill or kill: it fills whole at once, or not at all
 
     @property
     def rests(self) -> bool:
+        """Whether such an order can wait on the book."""
         return self in _RESTING
 
 
 class Role(StrEnum):
-    INITIAL_ENTRY = "initial_entry"
-    DCA = "dca"
-    TARGET_EXIT = "target_exit"
-    STOP_EXIT = "stop_exit"
-    RANK_EXIT = "rank_exit"
+    """What an order is for. Stop and rank exits are sent first, then target exits, then entries."""
+
+    INITIAL_ENTRY = "initial_entry"  # a buy that opens a position; the default for `Buy`
+    DCA = "dca"  # a buy that adds to a position: dollar-cost averaging
+    TARGET_EXIT = "target_exit"  # a sell that takes a profit; the default for `Sell`
+    STOP_EXIT = "stop_exit"  # an urgent sell that cuts a loss
+    RANK_EXIT = "rank_exit"  # an urgent sell, because the market's rank has changed
 
     @property
     def urgency(self) -> int:
-        """Lower is admitted and sent first."""
+        """Internal. Lower is admitted and sent first."""
         return _URGENCIES[self]
 
 

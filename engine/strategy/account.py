@@ -23,16 +23,16 @@ T = TypeVar("T")
 
 
 class PositionView(NamedTuple):
-    """An open position. `cost` and `value` are dollars: what its shares cost with fees, and fetch at the best bid."""
+    """An open position of any strategy."""
 
-    strategy: str
-    event_id: str
-    market_id: str
-    token_id: str
-    label: str
-    shares: float
-    cost: float
-    value: float
+    strategy: str  # the name of the strategy that owns it
+    event_id: str  # the `id` of its event
+    market_id: str  # the `id` of its market
+    token_id: str  # the token of its outcome
+    label: str  # the outcome's name and the market's question, for a person
+    shares: float  # how many are held
+    cost: float  # the dollars that they cost, fees included
+    value: float  # the dollars that they would fetch at the best bid
 
 
 class AccountState:

@@ -119,7 +119,7 @@ class Sell(Placement):
 
 @attrs.frozen
 class Cancel:
-    """Cancel one of `outcome.orders`. It stays there, and may still fill, until the venue confirms the cancel."""
+    """Cancel one of `outcome.orders`. The order stays there, and may still fill, until the venue confirms that."""
 
     order: OrderView = attrs.field(validator=attrs.validators.instance_of(OrderView))
     reason: str = attrs.field(kw_only=True, default="", converter=str)
@@ -131,7 +131,8 @@ class Replace:
 
     The order goes on resting until the rate limit has room for the new one, unless it outbids all that is now wanted.
     By default the price stays, and the size is what the order has left. Whatever fills in between is taken off the new
-    size. Only a GTC or GTD order can be replaced, and a GTD order gets its whole lifetime again.
+    size. Only a GTC or GTD order can be replaced, and a GTD order gets its whole lifetime again. If you replace it
+    again while it waits, the first `Replace` is counted as `superseded`, and is not stored.
     """
 
     order: OrderView = attrs.field(validator=attrs.validators.instance_of(OrderView))
@@ -170,7 +171,7 @@ class Together:
     while another does not.
     """
 
-    MOST: ClassVar[int] = 15
+    MOST: ClassVar[int] = 15  # Internal. The most orders that the venue takes in one batch
     legs: tuple[Buy | Sell, ...]
 
     def __init__(self, *legs: Buy | Sell) -> None:
@@ -361,7 +362,8 @@ class Exit(ExitTerms):
 class Skip:
     """Say why the strategy passed over an outcome, for `pm-engine status` and `explain`. It places no order.
 
-    Skips are counted by reason, so use a few fixed texts, with no figures in them.
+    Skips are counted by `reason`, so use a few fixed texts, with no figures in them. The time of a repeat is stored
+    within 5 s, for 200 outcomes at a time, and for all at a shutdown.
     """
 
     outcome: Outcome
@@ -374,7 +376,8 @@ class Wake:
 
         yield Wake(after=0.25, tag="look again")
 
-    Each `Wake` is one call. A time that has passed means at once. Timers do not survive a restart or a reload.
+    Each `Wake` is one call, which is given its `tag`. It comes at least a millisecond later, even if its time has
+    passed. Up to 10,000 may wait. Timers do not survive a restart or a reload.
     """
 
     after: float | timedelta | None = None
@@ -390,6 +393,7 @@ class Wake:
             raise ValueError(f"after must be seconds or a timedelta, not {self.after!r}")
 
     def time(self, now: float) -> float:
+        """Internal. When it is due, in seconds since 1970."""
         if self.at:
             return self.at.timestamp()
         return now + (self.after.total_seconds() if isinstance(self.after, timedelta) else float(self.after or 0))
@@ -414,12 +418,13 @@ class Idle:
 
 @attrs.frozen(init=False)
 class Note:
-    """Keep the strategy's own figures, for `pm-engine explain` and the export. It places no order.
+    """Keep the strategy's own figures, for `pm-engine explain`, charts and the export. It places no order.
 
         yield Note(outcome, fair=0.62, edge=0.03)
 
-    Without an outcome, they are about the instance. A figure is a number, a short text, a bool or None. The latest of
-    each is stored every few seconds, and with each order, so it is safe to note on every call.
+    Without an outcome, they are about the instance. There may be 50 names, and a figure is a number, a short text, a
+    bool or None. It is safe to note on every call: what has changed is stored with each order, and otherwise every 5 s
+    at most, for 20 outcomes a second.
 
     On an outcome, `fair` is the probability that it wins. The report scores that against the market's price.
     """
@@ -472,4 +477,6 @@ Intent: TypeAlias = (
     | Idle
     | Note
 )
+"""Anything that a hook may yield. Use it to annotate a hook, as `Iterator[Intent]`."""
+
 Intents: TypeAlias = Iterable[Intent] | Intent | None

@@ -70,11 +70,11 @@ class PriceHistory:
 
 @attrs.frozen
 class Reading:
-    """An input's latest `value`, and its `age` in seconds. Until the first has come, they are None and infinity."""
+    """The latest value of an input, as `ctx.inputs` gives it."""
 
-    value: Any = None
-    age: float = math.inf
-    missed: int = 0  # how many of its values were dropped in this run, because they came faster than they were heard
+    value: Any = None  # the latest value, or None until the first has come
+    age: float = math.inf  # the seconds since that value, or infinity until the first has come
+    missed: int = 0  # the values that were dropped in this run, because they came faster than the strategy took them
 
 
 @attrs.frozen(kw_only=True)

@@ -61,17 +61,17 @@ class OutcomeState:
 
 
 class Level(NamedTuple):
-    """One level of a book: a price in dollars a share, and the shares at that price."""
+    """One level of a book."""
 
-    price: float
-    size: float
+    price: float  # dollars a share
+    size: float  # the shares that are bid or offered at that price
 
 
 class Depth(NamedTuple):
     """A whole order book. Each side has its best level first."""
 
-    bids: list[Level]
-    asks: list[Level]
+    bids: list[Level]  # from the highest price down
+    asks: list[Level]  # from the lowest price up
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -82,8 +82,8 @@ class Outcome:
     of the book is empty or the book cannot be trusted, so check it before you use it.
     """
 
-    token_id: str
-    name: str
+    token_id: str  # the venue's id of its shares
+    name: str  # such as "Yes", "No" or "Up"
     _book: Book
     _state: OutcomeState
     _event_state: EventState
@@ -200,7 +200,8 @@ class Outcome:
     def room(self) -> float:
         """The most dollars that one more buy of it could spend, within the risk limits, the budget and the cash.
 
-        It allows for the fee, and for the buys that have just been yielded. Where the strategy may only sell, it is 0.
+        It allows for the fee, and for the buys that have just been yielded, but does not look at halts. Where the
+        strategy may only sell, it is 0.
         """
         if not self._state.may_buy:
             return 0.0
@@ -240,7 +241,8 @@ class Outcome:
     def reward_midpoint(self) -> float | None:
         """The midpoint that the venue scores orders from, which passes over levels under the reward's minimum size.
 
-        It is None if the market has no reward pool, the book cannot be trusted, or a side has no such level.
+        It counts this strategy's own orders, on paper too. It is None if the market has no reward pool, the book cannot
+        be trusted, or a side has no such level.
         """
         book = self._reward_book(with_own=True)
         return book.midpoint if book else None
@@ -253,7 +255,10 @@ class Outcome:
 
     @property
     def reward_depth(self) -> float:
-        """The shares that others bid inside the reward band, as it would lie without this strategy's orders."""
+        """The shares that others bid inside the reward band, as it would lie without this strategy's orders.
+
+        For the shares that they offer, read the complement's.
+        """
         book = self._reward_book(with_own=False)
         band = book.band(self.tick) if book else None
         return round(sum(shares for price, shares in book.bids.items() if price >= band[0]), 6) if book and band else 0
@@ -332,26 +337,27 @@ class OrderView(Struct, frozen=True, kw_only=True):
     - "REFUSED", "REJECTED": turned down by the engine, or by the venue. `reason` says why.
     """
 
-    signal_id: str
-    id: str | None  # the venue's, once admitted
-    outcome: Outcome
-    side: Side
-    role: Role
-    tag: str
-    order_type: OrderType
-    price: float
-    shares: float
-    filled: float
-    state: str
-    done: bool  # it has ended, or was turned down
-    cancelling: bool  # a cancel was asked for and is not yet confirmed, so it may still fill
-    reason: str  # why it was refused, rejected or cancelled
-    created_at: datetime
-    post_only: bool
-    lifetime: float | None  # seconds, for a GTD order
-    # For the engine: the signal whose order a Replace of this one must cancel, and that order's fill in millionths.
-    # It is this order's own, unless this is itself a replacement that is still pending.
+    signal_id: str  # the engine's id, which it has from the moment that it is yielded
+    id: str | None  # the venue's id, or None until it is admitted
+    outcome: Outcome  # what it buys or sells
+    side: Side  # whether it buys or sells
+    role: Role  # what it is for, as the intent gave it
+    tag: str  # as the intent gave it
+    order_type: OrderType  # whether it rests, or trades at once
+    price: float  # its limit, in dollars a share
+    shares: float  # its whole size
+    filled: float  # the shares that have traded so far
+    state: str  # one of those listed above
+    done: bool  # whether it has ended, or was turned down
+    cancelling: bool  # whether a cancel was asked for and is not yet confirmed, so that it may still fill
+    reason: str  # why it was refused, rejected or cancelled. It is not the `reason` that the intent gave
+    created_at: datetime  # when it was made
+    post_only: bool  # whether the venue must reject it rather than let it take liquidity
+    lifetime: float | None  # the seconds for which a GTD order may rest, and None for other types
     replace_target: tuple[str, int]
+    """Internal. The signal whose order a Replace of this one must cancel, and that order's fill in millionths. It is
+    this order's own, unless this is itself a replacement that is still pending.
+    """
 
     def __repr__(self) -> str:
         shown = (name for name in self.__struct_fields__ if name not in ("signal_id", "replace_target"))
@@ -428,15 +434,15 @@ class OperationView:
     - "REFUSED", "CANCELLED", "FAILED": turned down, withdrawn before it was signed, or not run by the chain.
     """
 
-    id: str
+    id: str  # the engine's id, which `pm-engine explain` takes
     kind: str  # "split", "merge" or "convert"
     markets: tuple[Market, ...]  # one, but for a convert all those whose No it takes
-    shares: float
-    state: str
-    done: bool  # it has ended, in whatever way
+    shares: float  # of each outcome that it takes or, for a split, brings
+    state: str  # one of those listed above
+    done: bool  # whether it has ended, in whatever way
     reason: str  # why it waits, or was refused, cancelled or failed
-    cash: float  # that it has brought so far; negative for a split
-    realized: float
+    cash: float  # the dollars that it has brought so far; negative for a split
+    realized: float  # the profit that it has realized, in dollars
 
 
 def view_operation(operation: Operation, event: Event) -> OperationView:
@@ -455,25 +461,25 @@ def view_operation(operation: Operation, event: Event) -> OperationView:
 
 @attrs.frozen
 class Trade:
-    """A public trade: `shares` of `outcome` at `price` dollars a share. `side` is the taker's."""
+    """A trade on the venue, by anyone. `on_trade` is given it."""
 
-    outcome: Outcome
-    side: Side
-    price: float
-    shares: float
+    outcome: Outcome  # what was traded
+    side: Side  # the taker's side
+    price: float  # dollars a share
+    shares: float  # how many were traded
 
 
 @attrs.frozen(kw_only=True)
 class WalletTrade:
-    """A followed wallet bought or sold `shares` of `outcome` at `price` dollars a share, for `cash` before any fee."""
+    """A trade of a wallet that `feeds.wallets` follows. `on_input` is given it."""
 
-    id: str  # the same after a restart
-    wallet: str  # in lower case
-    outcome: Outcome
-    side: Side  # the wallet's own, whether it made or took
-    price: float
-    shares: float
-    cash: float
-    at: datetime
-    age: float  # seconds, from `at` until it was told
-    old: bool  # whether that is more than the feed's `old_after`, as for a trade that was made during downtime
+    id: str  # identifies the trade, and is the same after a restart
+    wallet: str  # the wallet's address, in lower case
+    outcome: Outcome  # what it bought or sold
+    side: Side  # the wallet's own side, whether it was the maker or the taker
+    price: float  # dollars a share
+    shares: float  # how many it traded
+    cash: float  # the dollars that they came to, before any fee
+    at: datetime  # when the trade was made
+    age: float  # the seconds from `at` until the strategy was told
+    old: bool  # whether `age` is above the feed's `old_after`, as for a trade that was made during downtime

@@ -29,14 +29,16 @@ def backtest(
 ) -> BacktestResult:
     """Runs a strategy over a history, on paper rules, and returns the result.
 
-    strategy     An object such as `MyStrategy(cash=5)`, a class, a built-in's name or a file's path. Several that share
-                 one account go in a list, or in a dict by name. The objects are copied, and never changed.
-    history      The folder of tapes, or a `History`.
-    start, end   A half-open range: dates, times with a zone, or text such as "2026-07-03T14:30Z".
-    inputs       Past values of the strategy's inputs: a file, a list of dicts, or a pandas frame.
-    strict       Whether a strategy's exception ends the backtest and is raised here. If not, it is handled as in a real
-                 run, with a warning.
-    tables       `risk`, `paper` and `universe`, with the keys of the settings file: `risk={"max_order": 50}`.
+    - `strategy`: an object such as `MyStrategy(cash=5)`, a class, a built-in's name or a file's path. Several that
+      share one account go in a list, or in a dict by name. The objects are copied, and never changed.
+    - `history`: the folder of tapes, or a `History`.
+    - `start`, `end`: dates, times with a zone, or text such as "2026-07-03T14:30Z". The range leaves out its end.
+    - `inputs`: past values of the strategy's inputs, as a file, a list of dicts, or a pandas frame. A frame's index of
+      times may stand for the column `at`. See docs/backtesting.md#past-inputs.
+    - `strict`: whether a strategy's exception ends the backtest and is raised here, with its own traceback, its hook
+      and the history's time. If not, it is handled as in a real run, with a warning.
+    - `tables`: `risk`, `paper` and `universe`, as dicts with the keys of the settings file: `risk={"max_order": 50}`.
+      No settings file is read, so the default limits hold. Every market is taken, unless `universe` has filters.
 
     Anything that cannot be used raises `RefusedError`, whose text gives the fix.
     """

@@ -13,9 +13,12 @@ HEIGHT_PIXELS = 900  # at first. The reader can drag it
 
 @attrs.frozen
 class HtmlPage:
-    text: str = attrs.field(repr=False)
+    """A report or a plot. A notebook shows it."""
+
+    text: str = attrs.field(repr=False)  # its HTML
 
     def write(self, path: str | os.PathLike[str]) -> None:
+        """Saves it as one file."""
         write_page(Path(path), lambda: self.text)
 
     def _repr_html_(self) -> str:

@@ -33,37 +33,47 @@ NOT_OF_FILLS = ["kind", "settlement", "transaction_hash"]
 
 
 class BacktestResult:
-    """Amounts are floats of dollars, and times are UTC. In a notebook it shows itself as its report.
+    """What `backtest` returns. Amounts are floats of dollars, and times are UTC.
 
-    It holds its store in memory, compressed, and makes each frame when it is first read. So it needs no folder.
+    A notebook shows it as its report. It holds its data in memory, needs no folder, and can be pickled. Each frame is
+    made when it is first read, and has the same columns when it is empty.
     """
 
     def __init__(self, summary: dict[str, Any], store: Path) -> None:
         self._statistics = statistics = read_statistics(store)
-        self.summary: dict[str, Any] = summary | {"statistics": statistics.as_json()}  # as in `backtest --json`
-        self.profit = sum(self._profits) / MICRO  # after fees, with open positions at their last bid
-        self.fees = float(summary["fees"])
-        self.max_drawdown = float(summary["max_drawdown"])
-        self.start = datetime.fromisoformat(summary["start"])
-        self.end = datetime.fromisoformat(summary["end"])
-        self.digest: str = summary["digest"]
+        self.summary: dict[str, Any] = summary | {"statistics": statistics.as_json()}
+        """What `pm-engine backtest --json` prints."""
+
+        self.profit: float = sum(self._profits) / MICRO  # after fees, with open positions at their last bid
+        self.fees: float = float(summary["fees"])  # all the fees that were paid
+        self.max_drawdown: float = float(summary["max_drawdown"])  # the largest fall of equity from its peak
+        self.start: datetime = datetime.fromisoformat(summary["start"])  # when the replayed period begins
+        self.end: datetime = datetime.fromisoformat(summary["end"])  # when it ends
+        self.digest: str = summary["digest"]  # a hash of every order and fill
         self.remarks: list[str] = summary["notes"]  # what the history lacked, and what was assumed
         self.halts: dict[str, str] = summary["halt_causes"]
-        self.funnel: dict[str, int] = summary["funnel"]
-        self.failure: str | None = summary["failure"]
-        self.win_rate = statistics.win_rate
-        self.capital = statistics.capital / MICRO
-        self.return_on_capital = statistics.return_on_capital
+        """The cause of each halt that stopped the trading, by its name."""
+
+        self.funnel: dict[str, int] = summary["funnel"]  # what became of the intents, which tells why nothing traded
+        self.failure: str | None = summary["failure"]  # a strategy's first error, if one raised
+        self.win_rate: float | None = statistics.win_rate  # the share of traded events that made a profit
+        self.capital: float = statistics.capital / MICRO  # the most money that was in use at one time
+        self.return_on_capital: float | None = statistics.return_on_capital  # `profit` over `capital`
         interval = statistics.interval
-        self.interval = (interval.low / MICRO, interval.high / MICRO) if interval else None
-        self.p_value = interval.p_value if interval else None
-        self.finding = statistics.finding
-        self.verdict = statistics.verdict
+        self.interval: tuple[float, float] | None = (interval.low / MICRO, interval.high / MICRO) if interval else None
+        """The 95% interval of the profit, or None with under ten events. See docs/reports.md#luck-or-skill."""
+
+        self.p_value: float | None = interval.p_value if interval else None
+        """At most how often a strategy with no edge does this well, or None with under ten events."""
+
+        self.finding: str = statistics.finding  # "edge", "unclear", "losing" or "too_few"
+        self.verdict: str = statistics.verdict  # the finding, as a sentence
         with database_in(store).open("rb") as database:
             self._packed = zstandard.ZstdCompressor(level=1).stream_reader(database).read()
 
     @cached_property
     def fills(self) -> Frame:
+        """A row for each fill."""
         rows = self._frame(LEDGER_COLUMNS, ledger_rows.ledger_rows)
         return rows[rows["kind"] == "fill"].drop(columns=NOT_OF_FILLS).reset_index(drop=True)
 
@@ -74,15 +84,17 @@ class BacktestResult:
 
     @cached_property
     def orders(self) -> Frame:
+        """A row for each order that was admitted."""
         return self._frame(result_rows.ORDER_COLUMNS, result_rows.order_rows)
 
     @cached_property
     def positions(self) -> Frame:
-        """Open and closed ones."""
+        """A row for each position, open or closed."""
         return self._frame(result_rows.POSITION_COLUMNS, result_rows.position_rows)
 
     @cached_property
     def equity(self) -> Frame:
+        """A row for the start, the end, and each sample at which the profit had changed."""
         opening = parse_micros(self.summary["opening_cash"])
         return self._frame(result_rows.EQUITY_COLUMNS, lambda db: result_rows.equity_rows(db, opening, self._profits))
 
@@ -104,6 +116,7 @@ class BacktestResult:
 
     @cached_property
     def report(self) -> HtmlPage:
+        """The report, as a page. Its pictures need the history to be still where it was."""
         with self._unpacked() as store:
             return HtmlPage(render_report(store))
 
@@ -116,6 +129,7 @@ class BacktestResult:
             return HtmlPage(render_market(store, market, None, *range_of(start, end)))
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
+        """Saves the report as one HTML file."""
         self.report.write(path)
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -11,13 +11,17 @@ from pm_engine.engine.records.feeds import TWAP_SECONDS
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.markets import Event, Game, Market
 
-START = datetime(2030, 1, 1, 12, tzinfo=UTC)
+START = datetime(2030, 1, 1, 12, tzinfo=UTC)  # the time at which every sandbox begins: noon UTC on 1 January 2030
 
 
 def make_event(
     prices: Mapping[str, float] | None = None, *, fee_rate: float = 0, tags: Sequence[str] = (), **market: Any
 ) -> Event:
-    """A neg-risk event with a market for each title, listed at that Yes price. Other keywords set `Market` fields."""
+    """A neg-risk event with a market for each title in `prices`, listed at that Yes price.
+
+    By default it has one market, "20°C", at 0.5. `fee_rate` is the `rate` of each market's fees. Other keywords set
+    fields of each `Market`, such as `min_size`.
+    """
     markets = []
     for place, (title, price) in enumerate((prices or {"20°C": 0.5}).items()):
         fields: dict[str, Any] = {

@@ -55,9 +55,11 @@ POINT_GAP_SECONDS = 1e-6  # between prices that are supplied at one moment, as a
 
 
 class Sandbox:
-    """One or more events, whose books you move by hand. Keywords are tables of the settings: risk={"max_order": 5}.
+    """An engine on paper for a test, whose books, inputs and clock you move by hand.
 
-    A strategy's exception fails the test, unless `strict` is off.
+    `strategy` is one object, or several in a dict by name. `event` is one event or a list, by default `make_event()`.
+    Other keywords are tables of the settings, such as `risk={"max_order": 5}`. A strategy's exception fails the test,
+    unless `strict` is off.
     """
 
     def __init__(
@@ -71,7 +73,7 @@ class Sandbox:
         named = {type(strategy).__name__: strategy} if isinstance(strategy, Strategy) else strategy
         self._given = [event or make_event()] if event is None or isinstance(event, Event) else list(event)
         self._events = {each.id: each for each in told_apart(self._given)}
-        self.published: list[OutboxEvent] = []  # all that was stored, in order
+        self.published: list[OutboxEvent] = []  # Internal. All that was stored, in order
         self._noted: list[Noted] = []
         self._specs = [StrategySpec.copying(name, made) for name, made in named.items()]
         self._settings, self._strict = parse_settings(settings), strict
@@ -86,7 +88,7 @@ class Sandbox:
 
     @property
     def events(self) -> list[Event]:
-        """As they were last listed."""
+        """Its events, as they were last listed."""
         return list(self._events.values())
 
     @property
@@ -96,11 +98,12 @@ class Sandbox:
 
     @property
     def followed(self) -> list[Event]:
-        """The events that a strategy follows now, as its `select` or a wallet's trade has it."""
+        """The events that a strategy follows now, by its `select` or after a wallet's trade."""
         return self.core.snapshot.followed_events()
 
     @property
     def now(self) -> datetime:
+        """The sandbox's time, which only `wait` moves."""
         return datetime.fromtimestamp(self._now, UTC)
 
     def yes(self, market: int = 0, *, event: Event | int | None = None, strategy: str | None = None) -> Outcome:
@@ -113,6 +116,7 @@ class Sandbox:
         return self._outcome(markets[market].token_ids[0], strategy)
 
     def no(self, market: int = 0, *, event: Event | int | None = None, strategy: str | None = None) -> Outcome:
+        """A market's second outcome. The arguments are as for `yes`."""
         return self.yes(market, event=event, strategy=strategy).complement
 
     @property
@@ -134,11 +138,12 @@ class Sandbox:
 
     @property
     def alerts(self) -> list[str]:
+        """The text of each alert, oldest first."""
         return [record.text for record in self.published if isinstance(record, Alert)]
 
     @property
     def passed_over(self) -> list[str]:
-        """Why each wallet's trade that was logged as passed over was not told."""
+        """The reason for each trade of a followed wallet that the strategy was not told of."""
         return [record.reason for record in self.published if isinstance(record, PassedOver)]
 
     @property
@@ -148,6 +153,7 @@ class Sandbox:
 
     @property
     def halts(self) -> list[str]:
+        """The names of the halts in force."""
         return list(map(str, self.core.snapshot.halts))
 
     @property
@@ -157,10 +163,11 @@ class Sandbox:
 
     @property
     def realized(self) -> float:
+        """The profit that has been realized, in dollars, after fees."""
         return self.core.snapshot.health(self._now).realized / MICRO
 
     def quote(self, outcome: Outcome, bid: float | None, ask: float | None, size: float = 1000) -> None:
-        """Replace the book with one level a side."""
+        """Replace the outcome's book with one bid and one ask, each of `size` shares. None leaves that side empty."""
         self.book(outcome, {bid: size} if bid else {}, {ask: size} if ask else {})
 
     def book(self, outcome: Outcome, bids: Mapping[float, float], asks: Mapping[float, float]) -> None:
@@ -170,7 +177,7 @@ class Sandbox:
         self.feed(self._snapshots(outcome.market))
 
     def trade(self, outcome: Outcome, side: str, price: float, shares: float) -> None:
-        """Someone else takes liquidity. The book stays as it is."""
+        """Someone else trades: `side` is the taker's, "BUY" or "SELL". The book stays as it is."""
         self.feed([Print(outcome.token_id, Side(side.upper()), price, shares)])
 
     def supply(
@@ -178,10 +185,11 @@ class Sandbox:
     ) -> None:
         """Give a declared input a value that is `age` seconds old. The sandbox runs no fetch, stream or feed.
 
-        Input, Stream   anything that JSON can hold, for `event` or for all
-        feeds.price     a number
-        feeds.wallets   {"outcome": box.yes(), "side": "BUY", "price": 0.4, "shares": 100}, and maybe "wallet" and "id"
-        feeds.scores    {"score": "1-0", "live": True}, or any other fields of a `Game`
+        - For an `Input` or a `Stream`: anything that JSON can hold. It is for `event`, or else for all.
+        - For `feeds.price`: a number.
+        - For `feeds.wallets`: `{"outcome": box.yes(), "side": "BUY", "price": 0.4, "shares": 100}`, which may also have
+          "wallet" and "id".
+        - For `feeds.scores`: `{"score": "1-0", "live": True}`, or any other fields of a `Game`.
         """
         spec = self._spec(strategy)
         if (declared := spec.inputs.get(name)) is None:
@@ -200,16 +208,17 @@ class Sandbox:
         self._driver.submit(read, self._now)
 
     def feed(self, facts: Sequence[Fact]) -> None:
+        """Internal. Deliver what one read of the market socket brought."""
         self._observer.receive(SocketRead(0, copy.deepcopy(facts)), self._now)
         self._driver.submit(SocketRead(len(facts), facts), self._now)
 
     def relist(self, event: Event) -> None:
-        """Discovery finds a new event, or a known one changed: other prices and so other ranks, or a closed market."""
+        """List a new event, or a changed copy of a known one, such as one with other prices and so other ranks."""
         self._events[event.id] = event
         self._discover()
 
     def close(self, outcome: Outcome, *, pays: float | None = None) -> None:
-        """Close its market. With `pays`, resolve it too: 1 if this outcome wins, 0 if it loses, or 0.5."""
+        """Close the outcome's market. With `pays`, resolve it too: 1 if this outcome wins, 0 if it loses, or 0.5."""
         payouts = None if pays is None else (pays, 1 - pays)
         if payouts and outcome.token_id != outcome.market.token_ids[0]:
             payouts = payouts[1], payouts[0]

@@ -17,23 +17,25 @@ from pm_engine.adapters.history.tape import Source, Tape
 class Span:
     """A period that the history covers without a gap."""
 
-    start: datetime
-    end: datetime
-    kinds: tuple[str, ...]  # recorded, imported or both
-    tapes: int
-    frames: int
+    start: datetime  # when it begins
+    end: datetime  # when it ends
+    kinds: tuple[str, ...]  # how its tapes were made: recorded, imported or both
+    tapes: int  # the number of its files
+    frames: int  # the number of market frames in them
     size: int  # bytes on disk
-    unfinished: bool  # one of its tapes is being recorded, or was cut off
+    unfinished: bool  # whether one of its tapes is being recorded, or was cut off
 
 
 @attrs.frozen
 class Coverage:
-    spans: list[Span]
-    gaps: list[Gap]  # between the spans
-    frames: int
-    size: int
-    sources: tuple[Source, ...]
-    assumed: tuple[str, ...]
+    """What a history covers."""
+
+    spans: list[Span]  # the periods with data, in order
+    gaps: list[Gap]  # the periods between the spans
+    frames: int  # the number of market frames in all
+    size: int  # bytes on disk
+    sources: tuple[Source, ...]  # the files that were imported
+    assumed: tuple[str, ...]  # what the imports had to assume, in words
     coarse: dict[str, int]  # how many markets have coarse data on some tape, by its kind
 
 

@@ -26,8 +26,10 @@ class BadQueryError(RefusedError):
 
 @attrs.frozen
 class Page(Generic[RowT_co]):
-    rows: list[RowT_co]
-    next_cursor: str | None  # None on the last page
+    """Some of a query's rows."""
+
+    rows: list[RowT_co]  # in the query's order
+    next_cursor: str | None  # what to give `page` or `after` for the rows that follow. None on the last page
 
 
 @attrs.frozen
@@ -53,10 +55,11 @@ class Query(Generic[RowT_co]):
         return self.after(None)
 
     def after(self, cursor: str | None) -> Iterator[RowT_co]:
-        """All the rows that follow a page."""
+        """All the rows that follow the page whose `next_cursor` this is."""
         return (row for _, row in self._resume(cursor))
 
     def page(self, limit: int = 1000, cursor: str | None = None) -> Page[RowT_co]:
+        """Up to `limit` rows: the first, or those that follow the page whose `next_cursor` is given."""
         if not isinstance(limit, int) or not 1 <= limit <= LARGEST_PAGE_ROWS:
             raise BadQueryError(f"A page holds 1 to {LARGEST_PAGE_ROWS:,} rows, not {limit!r}. For more, take several.")
         scan = self._resume(cursor)

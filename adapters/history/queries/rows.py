@@ -9,70 +9,80 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Trade(NamedTuple):
-    at: datetime  # by the venue's clock
-    received_at: datetime
-    side: str  # the taker's
-    price: float
-    size: float
-    mirrored: bool  # it was printed on the other outcome
+    """One trade on the venue."""
+
+    at: datetime  # when it was made, by the venue's clock
+    received_at: datetime  # when it was recorded
+    side: str  # the taker's side: "BUY" or "SELL"
+    price: float  # dollars a share
+    size: float  # the shares that were traded
+    mirrored: bool  # whether it was a trade of the other outcome: a buy of No at 0.30 is a sale of Yes at 0.70
 
 
 class Quote(NamedTuple):
     """The best prices and sizes. An empty side is None, and so are both sides of an untrusted book."""
 
     at: datetime  # when it was received
-    bid: float | None
-    ask: float | None
-    bid_size: float | None
-    ask_size: float | None
-    trusted: bool
+    bid: float | None  # the best bid
+    ask: float | None  # the best ask
+    bid_size: float | None  # the shares at the best bid
+    ask_size: float | None  # the shares at the best ask
+    trusted: bool  # whether the book was known to be up to date
     detail: str | None  # "books", or the kind of coarse data from which it was made. None if it is not trusted
 
 
 class BookLevel(NamedTuple):
+    """One level of a book, as it stood at one time."""
+
     at: datetime  # the time that was asked about
     side: str  # "bid" or "ask"
-    level: int  # 1 is the best
-    price: float
-    size: float
-    detail: str  # as in a quote
+    level: int  # its place on its side, where 1 is the best
+    price: float  # dollars a share
+    size: float  # the shares at that price
+    detail: str  # "books", or the kind of coarse data from which it was made
 
 
 class OutcomeName(NamedTuple):
     """Which outcome a row is about, in a query of several."""
 
-    event: str  # its slug, or its id if it has none
-    market: str  # likewise
-    outcome: str
-    token_id: str
+    event: str  # the event's slug, or its id if it has none
+    market: str  # the market's slug, or its id if it has none
+    outcome: str  # its name, such as "Yes"
+    token_id: str  # the venue's id of its shares
 
 
 class Candle(NamedTuple):
-    at: datetime  # when it opens
-    open: float
-    high: float
-    low: float
-    close: float
-    volume: float
-    trades: int
+    """The prices of one period."""
+
+    at: datetime  # when the period begins
+    open: float  # the first price
+    high: float  # the highest price
+    low: float  # the lowest price
+    close: float  # the last price
+    volume: float  # the shares that were traded
+    trades: int  # the number of trades
 
 
 class Gap(NamedTuple):
-    start: datetime
-    end: datetime
-    books: int | None  # None for all of them
-    cause: str
+    """A period for which some or all books are missing."""
+
+    start: datetime  # when they were lost
+    end: datetime  # when the last of them was back
+    books: int | None  # how many were missing, or None for all of them
+    cause: str  # why, in words
     example: str = ""  # one of the outcomes that it hit
 
 
 class MarketSeen(NamedTuple):
-    id: str
-    slug: str
-    question: str
-    outcomes: tuple[str, str]
-    token_ids: tuple[str, str]
-    first_data: datetime | None  # None if it was only listed
-    last_data: datetime | None
+    """A market that the history holds."""
+
+    id: str  # its condition id
+    slug: str  # its name in links and in queries
+    question: str  # its full question
+    outcomes: tuple[str, str]  # the names of its two outcomes
+    token_ids: tuple[str, str]  # their tokens, in the same order
+    first_data: datetime | None  # the time of its first data, or None if it was only listed
+    last_data: datetime | None  # the time of its last data, or None if it was only listed
 
 
 def columns_of(shape: type) -> dict[str, type]:

@@ -60,7 +60,7 @@ OLD_DEPOSIT_CODE = from_hex(
 )
 
 
-WalletType = Literal["eoa", "proxy", "safe", "deposit"]
+WalletType = Literal["eoa", "proxy", "safe", "deposit"]  # the kinds of wallet that a key can have
 
 
 @attrs.frozen
@@ -82,6 +82,8 @@ class Wallets:
 
 @lru_cache(maxsize=1024)
 def wallets_of(signer: str) -> Wallets:
+    """The address of each wallet that a key can have: `eoa`, `proxy`, `safe`, `deposit` and `old_deposit`."""
+
     def create2(factory: str, salted: bytes, code_hash: bytes) -> str:
         return to_hex(keccak(b"\xff" + from_hex(factory) + keccak(salted) + code_hash)[12:])
 

@@ -25,34 +25,38 @@ STARTING_GAS_WEI = 10 * POL
 
 @attrs.frozen
 class Redemption:
-    market: Listing
-    shares: Counter[str]  # burnt, by token id
-    cash: int
-    at: float
-    transaction_hash: str
+    """One call that redeemed a wallet's shares."""
+
+    market: Listing  # the market that they were in
+    shares: Counter[str]  # those that were burnt, by token id
+    cash: int  # what they paid
+    at: float  # when it ran
+    transaction_hash: str  # of the transaction that it was in
 
 
 @attrs.frozen
 class Act:
     """One call that ran and moved a wallet's cash or shares, other than a trade or a redemption."""
 
-    kind: ActKind
-    subject_id: str  # of the condition, or of the neg-risk event. Empty for a deposit or a withdrawal
-    amount: int
-    cash: int  # this and the shares, by token id, are signed changes
-    shares: dict[str, int]
-    by_hand: bool
-    at: float
-    transaction_hash: str
+    kind: ActKind  # what it was
+    subject_id: str  # the id of the market, or of the neg-risk event. Empty for a deposit or a withdrawal
+    amount: int  # the shares or dollars that the call named
+    cash: int  # the change in the wallet's cash
+    shares: dict[str, int]  # the change in its shares, by token id
+    by_hand: bool  # whether the test made it, and not a client
+    at: float  # when it ran
+    transaction_hash: str  # of the transaction that it was in
 
 
 @attrs.frozen
 class Payment:
-    kind: IncomeKind
-    amount: int
-    paid_in: Currency
-    at: float
-    transaction_hash: str
+    """Income that the venue paid to a wallet."""
+
+    kind: IncomeKind  # what it was for
+    amount: int  # the dollars that were paid
+    paid_in: Currency  # the token that they were paid in
+    at: float  # when they were paid
+    transaction_hash: str  # of the transfer
 
 
 @attrs.define

@@ -17,6 +17,8 @@ Status = Literal["pending", "confirmed", "reverted", "dropped", "replaced"]
 
 @attrs.define(eq=False)
 class Transaction:
+    """A wallet's transaction. It has a `hash`, a `status` that is kept up to date, and an `error` if it failed."""
+
     hash: str
     wallet: str
     wallet_type: WalletType

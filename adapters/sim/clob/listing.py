@@ -29,6 +29,8 @@ class ResolutionStep:
 
 
 class Listing:
+    """A market of the simulator. `yes` and `no` are its tokens, and `condition_id` is its id."""
+
     def __init__(self, event: Json, row: Json, market: Market, listed_at: float) -> None:
         self.event = event
         self.row = row

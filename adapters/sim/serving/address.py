@@ -9,7 +9,7 @@ HOST = "127.0.0.1"
 
 @attrs.frozen
 class Address:
-    """The names are the keys of the `[venue]` settings table."""
+    """Where a running simulator is. It has a URL for each key of the `[venue]` settings table, such as `clob_url`."""
 
     clob_url: str
     gamma_url: str

@@ -18,8 +18,8 @@ class Link:
     """Connects a client in memory. The address has port 0, so nothing real answers a client that bypasses this."""
 
     def __init__(self, venue: Venue, nursery: trio.Nursery) -> None:
-        self.address = Address.on_port(0)
-        self.transport: httpx.AsyncBaseTransport = _Transport(venue, nursery)
+        self.address: Address = Address.on_port(0)  # the URLs to give the client
+        self.transport: httpx.AsyncBaseTransport = _Transport(venue, nursery)  # for an httpx client.
         self._venue = venue
         self._nursery = nursery
 
@@ -34,6 +34,7 @@ class Link:
 
 
 async def serve_in_memory(world: World, *, task_status: trio.TaskStatus[Link] = trio.TASK_STATUS_IGNORED) -> None:
+    """Serve `world` until cancelled, with no socket or thread, so that it can run on a mock clock."""
     with Venue(world) as venue:
         async with trio.open_nursery() as nursery:
             task_status.started(Link(venue, nursery))

@@ -21,10 +21,10 @@ def compare(
 ) -> Comparison:
     """Sets a live or paper run beside the backtest of its own recording.
 
-    config          The settings that the run had.
-    store, history  Its data folder and its recording, if they are not where the settings say.
-    start, end      A half-open range: dates, times with a zone, or text such as "2026-07-03T14:30Z".
-    search          Whether to try other values of `paper.queue` and `paper.latency_ms` than the measured ones.
+    - `config`: the settings that the run had.
+    - `store`, `history`: its data folder and its recording, if they are not where the settings say.
+    - `start`, `end`: dates, times with a zone, or text such as "2026-07-03T14:30Z". The range leaves out its end.
+    - `search`: whether to try other values of `paper.queue` and `paper.latency_ms` than the measured ones.
 
     Anything that cannot be used raises `RefusedError`, whose text gives the fix.
     """

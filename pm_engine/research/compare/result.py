@@ -30,29 +30,37 @@ COLUMNS: dict[str, type] = {
 
 
 class Comparison:
-    """A run beside its backtest. `summary` is what `compare --json` prints, without the orders."""
+    """What `compare` returns: a run beside its backtest. `print` shows it as the command does."""
 
     def __init__(self, summary: dict[str, Any], rows: list[Row]) -> None:
-        self.rows = rows
+        self.rows = rows  # Internal. The rows of `orders`
         self.exact: bool = summary["exact"]
-        self.best: dict[str, float] = summary["best"]  # this and the next are as `paper=` takes them
+        """Whether the run was on paper, and the backtest made the same orders and fills."""
+
+        self.best: dict[str, float] = summary["best"]  # the `paper` settings with which the fewest orders differ
         self.suggested: dict[str, float] = summary["suggested"]
+        """The settings to use, as `backtest(paper=...)` takes them."""
+
         differing = [row for row in rows if row["cause"]]
-        self.summary = summary | {
+        self.summary: dict[str, Any] = summary | {
             "same": len(rows) - len(differing),
             "differences": dict(Counter(row["difference"] for row in differing).most_common()),
             "causes": dict(Counter(row["cause"] for row in differing).most_common()),
             "first_difference": _as_json(differing[0]) if differing else None,
         }
+        """What `pm-engine compare --json` prints, without the orders."""
 
     @cached_property
     def orders(self) -> Frame:
+        """A row for each order of the run or the backtest, with how the two differ and why."""
         return frame_of(COLUMNS, self.cells())
 
     def cells(self) -> list[list[Any]]:
+        """Internal. The rows as lists, in the order of `COLUMNS`."""
         return [[row[name] for name in COLUMNS] for row in self.rows]
 
     def as_json(self) -> dict[str, Any]:
+        """What `pm-engine compare --json` prints."""
         return self.summary | {"orders": list(map(_as_json, self.rows))}
 
     def __repr__(self) -> str:

@@ -99,14 +99,17 @@ class SweepResult:
 
     @property
     def finding(self) -> Finding:
+        """What the held-out events show of the winner, in one word. See docs/sweeps.md."""
         return self._sweep.verdict.finding
 
     @property
     def verdict(self) -> str:
+        """The finding, in sentences."""
         return self._sweep.verdict.text
 
     @property
     def notes(self) -> list[str]:
+        """What else to know when reading the result, such as coarse data or a strategy's errors."""
         return [*self._sweep.notes, *self._sweep.failures]
 
     @cached_property
@@ -127,9 +130,11 @@ class SweepResult:
 
     @cached_property
     def report(self) -> HtmlPage:
+        """The report, as a page."""
         return HtmlPage(render_sweep(self._sweep))
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
+        """Saves the report as one HTML file."""
         self.report.write(path)
 
     def __repr__(self) -> str:
