@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test install lint bench versus luck binary simulate troubles
+.PHONY: demo test install lint docs reference bench versus luck binary simulate troubles
 
 demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
@@ -19,6 +19,15 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# A broken link or anchor, or a page that docs/index.md does not list, is a warning, and so fails the build.
+docs: .venv/.docs
+	rm -rf build/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir ops/docs . build/site
+	@echo "The manual is at file://$(CURDIR)/build/site/index.html"
+
+reference: .venv/.install
+	$(BIN)/python -m ops.reference
 
 # Some benchmarks drive the tests' rigs. Every script in ops/bench runs, but for the slow counts of `make luck`.
 BENCH := PYTHONPATH=. $(BIN)/python
@@ -64,7 +73,7 @@ $(BIN)/python:
 	@$(PIP) --editable .
 	@touch $@ .venv/.demo
 
-.venv/.test .venv/.lint .venv/.binary: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.test .venv/.lint .venv/.binary .venv/.docs: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing the $* tools into .venv ..."
 	@$(PIP) --editable '.[$*]'
 	@touch $@ .venv/.install .venv/.demo
