@@ -28,6 +28,7 @@ html_theme = "furo"
 html_title = "pm-engine manual"
 html_static_path = ["static"]
 html_css_files = ["manual.css"]
+html_js_files = ["search-from-disk.js"]
 html_extra_path = ["index.html"]
 html_copy_source = False
 html_show_copyright = False

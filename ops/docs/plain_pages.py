@@ -3,10 +3,13 @@
 - The navigation is read from the first page: each of its sections is a group of the pages that its table links to.
   Sphinx then reports any page that is in no group.
 - Each row of a table in the reference or the glossary gets an anchor and an entry in the search's index, so that a
-  search for a setting, a field or a term leads to its row.
+  search for a setting, a field or a term leads to its row. So does each method, under its own name.
+- Each page is also written as a script, for `static/search-from-disk.js`.
 """
 
+import json
 import re
+from typing import Any
 
 from docutils import nodes
 from sphinx import addnodes
@@ -25,9 +28,12 @@ def add_navigation(app: Sphinx, page: str, source: list[str]) -> None:
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}\n```\n"
 
 
-def index_rows(app: Sphinx, document: nodes.document) -> None:
+def index_names(app: Sphinx, document: nodes.document) -> None:
     if not app.env.docname.startswith(INDEXED_PAGES):
         return
+    for section in document.findall(nodes.section):
+        if member := re.fullmatch(r"\w+\.(\w+)", section[0].astext()):
+            section.append(_index_entry(member[1], section["ids"][0]))
     for body in document.findall(nodes.tbody):
         heading = next(each[0].astext() for each in _ancestors(body) if isinstance(each, nodes.section))
         for row in body.findall(nodes.row):
@@ -35,9 +41,21 @@ def index_rows(app: Sphinx, document: nodes.document) -> None:
                 continue
             anchor = nodes.make_id(f"{heading} {name[0]}")
             if anchor not in document.ids:
-                row[0][0]["ids"].append(anchor)
-                document.ids[anchor] = row[0][0]
-            row[0].append(addnodes.index(entries=[("single", name[0].strip(), anchor, "main", None)]))
+                row["ids"].append(anchor)
+                document.ids[anchor] = row
+            row[0].append(_index_entry(name[0].strip(), anchor))
+
+
+def write_as_script(app: Sphinx, page: str, template: str, context: dict[str, Any], document: object) -> None:
+    if body := context.get("body"):
+        script = app.outdir / f"{page}.html.js"
+        script.parent.mkdir(parents=True, exist_ok=True)
+        html = f'<div role="main">{body}</div>'
+        script.write_text(f"window.loadedPage = {json.dumps(html)};")
+
+
+def _index_entry(name: str, anchor: str) -> addnodes.index:
+    return addnodes.index(entries=[("single", name, anchor, "main", None)])
 
 
 def _ancestors(node: nodes.Node) -> list[nodes.Node]:
@@ -46,5 +64,6 @@ def _ancestors(node: nodes.Node) -> list[nodes.Node]:
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("source-read", add_navigation)
-    app.connect("doctree-read", index_rows, priority=100)  # before Sphinx collects the index
+    app.connect("doctree-read", index_names, priority=100)  # before Sphinx collects the index
+    app.connect("html-page-context", write_as_script)
     return {"parallel_read_safe": True, "parallel_write_safe": True}
