@@ -15,7 +15,8 @@ from pm_engine.formatting.display import counted, printable, sellable
 MOST_POSITIONS = 15
 MOST_TROUBLES = 5
 ID_CHARS = 8
-HELP = """/status: what the engine is doing, and what it holds
+HELP = """These are the commands.
+/status: what the engine is doing, and what it holds
 /drain: stop buying
 /resume: undo an operator's drain
 /exit POSITION: sell a position, named by its id or by words of its name
