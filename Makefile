@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test install lint docs reference bench versus luck binary simulate troubles
+.PHONY: demo test install lint docs reference bench versus luck binary installs simulate troubles
 
 demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
@@ -50,6 +50,11 @@ luck: .venv/.test
 binary: .venv/.binary
 	$(BIN)/python ops/binary/build.py
 
+# The oldest and the newest Python that pyproject.toml allows.
+PYTHONS ?= python3.11 python3.13
+installs:
+	$(PYTHON) ops/installs.py $(PYTHONS)
+
 SEEDS ?= 10000
 simulate: .venv/.test
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
@@ -59,7 +64,7 @@ troubles: .venv/.test
 	$(BIN)/python -m tests.troubles --rounds $(ROUNDS)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pm-engine needs Python 3.11 or newer: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else "pm-engine needs Python 3.11, 3.12 or 3.13: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
 
 # The demo starts sooner with no dependencies to resolve. The editable install needs `editables`.

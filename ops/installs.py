@@ -1,7 +1,7 @@
 """Installs pm-engine as a user does, and runs the demo and a backtest: python ops/installs.py [PYTHON...]
 
 With each Python, it installs once from a wheel and once from a git URL, with no extras and no constraints file. So it
-needs the package index, and shows whether the newest dependencies still work. Both hold the last commit, and no later edit.
+needs the package index, and shows whether the newest dependencies still work. Both hold the last commit.
 """
 
 import json
