@@ -171,8 +171,11 @@ def _resolve(state: TradingState, order: Order, outcome: str, who: str, now: flo
 def _give_up(state: TradingState, operation_id: str, outcome: str, who: str, now: float) -> tuple[bool, str]:
     """Stop waiting for the proof of a stuck transaction, with all the operations that share its nonce."""
     pending = next((each for each in state.transactions.pending if operation_id in each.operation_ids), None)
-    if pending is None or not state.transactions.is_stuck(pending, now):
+    if pending is None:
         return False, f"Nothing changed: only a stuck operation can be given up, and {operation_id} is not one."
+    if not state.transactions.is_stuck(pending, now):
+        age = now - pending.attempts[-1].at
+        return False, f"Nothing changed: its latest transaction is only {age:.0f} s old, and may still run."
     if outcome != "gone":
         return False, "Nothing changed: the engine waits for its proof by itself. Only `gone` gives it up."
     state.transactions.remove(pending)

@@ -117,7 +117,8 @@ def test_a_stop_that_waits_on_its_fee_cap_has_an_exit(page, engine):
 
 class Splitter(Strategy):
     def on_market(self, ctx):
-        if ctx.event.markets[0].fees.rate and not any(each.held or each.operations for each in ctx.outcomes):
+        if ctx.event.markets[0].fees.rate and ctx.outcomes[0].bid and not ctx.state.get("split"):
+            ctx.state["split"] = True
             yield Split(ctx.event.markets[0], shares=10)
 
 
@@ -141,3 +142,17 @@ def test_outside_shares_are_adopted_on_the_terms_shown_beside_the_chains_jobs_an
     confirm(page, "Adopt")
     expect(page.locator("#positions tbody tr")).to_have_count(3)
     expect(page.locator("#outside")).to_have_count(0)
+
+
+def test_a_stuck_split_is_given_up(page, engine):
+    async def hide_receipts(rig):
+        rig.faults.rpc("eth_getTransactionReceipt", rate=1).answer(200, {"id": 1, "result": None})
+        rig.outsider.rest(rig.yes_id, "BUY", 0.5, 10)
+
+    rig = engine(Splitter(), scripts=[Script(fee_rate=0.05)])
+    rig.do(hide_receipts)
+    rig.skip(200)
+    page.goto(rig.link)
+    press(page.locator("#operations"), "Give up")
+    confirm(page, "Give it up")
+    expect(page.locator("#toast")).to_contain_text("Operations given up, whose reserves are free: 1")

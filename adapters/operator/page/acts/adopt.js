@@ -6,6 +6,7 @@ import * as format from "../base/format.js";
 import { post } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
 import { state } from "../engine/state.js";
+import { runs } from "./pause.js";
 import { question, send } from "./send.js";
 
 const EFFECT = "The strategy may sell them at once. They count against the limits, and losses count from now.";
@@ -14,7 +15,7 @@ const offersFor = polled(60, (what) => post("offers", what)); // each is a readi
 
 /** `position` is a token id, or "all". */
 export async function adopt(position) {
-  const names = Object.keys(state.health.strategy_exposure);
+  const names = state.health.strategies.filter(({ diagnosis }) => runs(diagnosis.standing)).map(({ name }) => name);
   const terms = names.length > 1 ? { strategy: names[0] } : {};
   const asked = () => ({ act: "adopt", position, ...terms });
   const mistake = () => terms.price !== undefined && !(terms.price >= 0 && terms.price <= 1);
@@ -34,10 +35,10 @@ export async function adopt(position) {
   const answers = () => {
     const { answer, error } = offered();
     const disabled = error || !answer?.offers.some((offer) => !offer.obstacle);
-    return [{ label: "Adopt", value: { ...asked(), confirm: answer?.confirm }, disabled }];
+    return [{ label: "Adopt", value: answer?.confirm, disabled }];
   };
-  const agreed = await question("Adopt these shares?", texts, answers);
-  if (agreed) await send(agreed);
+  const confirm = await question("Adopt these shares?", texts, answers);
+  if (confirm) await send({ ...asked(), confirm }); // which the engine refuses if the terms are not those shown
 }
 
 const list = (offers) => (offers.length ? h("ul.offers", offers.map(offer)) : "There is nothing to adopt: they have lost, or are gone.");

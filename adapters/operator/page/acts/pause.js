@@ -12,10 +12,9 @@ const RESUMING = {
 
 /** The buttons that apply to a strategy as it stands. One that has failed can be both resumed and paused. */
 export function pauseButtons({ name, paused, diagnosis: { standing } }) {
-  const runs = standing !== "by_hand" && standing !== "removed";
   return [
     (paused || standing in RESUMING) && button("Resume", () => resume(name), { key: "resume" }),
-    runs && !paused && button("Pause", () => pause(name), { key: "pause" }),
+    runs(standing) && !paused && button("Pause", () => pause(name), { key: "pause" }),
   ];
 }
 
@@ -41,3 +40,6 @@ function resume(name) {
   }
   return confirmed({ act: "resume", strategy: name }, `Resume ${name}?`, texts, { label: "Resume" });
 }
+
+/** Whether a standing is that of a strategy of this run, and not of the operator or of one that was removed. */
+export const runs = (standing) => standing !== "by_hand" && standing !== "removed";
