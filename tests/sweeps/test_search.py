@@ -39,7 +39,7 @@ def tried(params, tries=None, seed=0, score=lambda params: 0, accepts=lambda par
         (".1...35:.1", [0.1, 0.2, 0.3]),
         ("0..1:0.5", [0.0, 0.5, 1.0]),
         (numpy.arange(0.1, 0.35, 0.1), [0.1, 0.2, 0.3]),
-        ({"b", "a"}, ["a", "b"]),
+        pytest.param({"b", "a"}, ["a", "b"], id="a set"),  # its repr differs from one worker to the next
     ],
     ids=repr,
 )
