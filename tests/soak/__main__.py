@@ -7,8 +7,7 @@ from pathlib import Path
 
 from loguru import logger
 
-from tests.soak.census import growing
-from tests.soak.month import Month
+from tests.soak.month import Month, leaks, too_rare
 from tests.soak.printing import print_end, print_period
 
 FEWEST_DAYS = 9
@@ -20,15 +19,17 @@ def main():
     parser.add_argument("--shards", type=int, default=1)
     parser.add_argument("--record", action="store_true", help="record a history too")
     parser.add_argument("--paper", action="store_true", help="trade on paper, not through the live adapter")
-    parser.add_argument("--skip-nights", action="store_true", help="jump over the quiet part of each day")
+    parser.add_argument("--hours", type=float, default=24, help="to run of each day, skipping the rest (default 24)")
     options = parser.parse_args()
     if options.days < FEWEST_DAYS:
         parser.error(f"growth cannot be measured from fewer than {FEWEST_DAYS} days")
     logger.remove()
     with tempfile.TemporaryDirectory(prefix="soak-") as folder:
         censuses, totals = Month(**vars(options)).run(Path(folder), report_day)
-    print_end(censuses[-1], totals, grown := growing(censuses))
-    return bool(grown)
+    print_end(censuses[-1], totals, grown := leaks(censuses))
+    if rare := too_rare(totals, options.days):
+        print("Too seldom to prove anything:", ", ".join(rare))
+    return bool(grown or rare)
 
 
 def report_day(day, census, totals):

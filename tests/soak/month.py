@@ -1,96 +1,129 @@
-"""A month of simulated trading. Each morning an event is listed and traded, and yesterday's resolves."""
+"""A month of simulated trading, with inputs, the dashboard, metrics and alerts.
+
+Each morning an event is listed and traded, yesterday's resolves, and an operator acts. All day the operator keeps
+visiting the dashboard, and the metrics are scraped.
+"""
 
 from collections import Counter
 from random import Random
 
 import attrs
+import tomlkit
 import trio
 import trio.testing
 
-from pm_engine import Buy, Replace, Sell, Skip, Stop, Strategy
+from pm_engine.config.loader import load_strategies
+from pm_engine.config.settings_file import read_settings
 from pm_engine.sim import Script
 from tests.kit.live import LiveRig
-from tests.soak.census import take_census
+from tests.kit.streams import streams_on_the_loop
+from tests.soak import strategies
+from tests.soak.census import growing, take_census
+from tests.soak.services import Webhook, on_the_mock_clock, serve_all
+from tests.soak.storage import MOST_BYTES_A_DAY, STORE_BYTES, measure_storage, store_bytes
+from tests.soak.strategies import LEADER, LOSER, STOPPED, TARGET, WINNER
+from tests.soak.visitor import Visitor
 
 DAY_SECONDS = 86_400
 WARM_UP_SECONDS = 6
-TARGET, STOPPED, WINNER, LOSER = range(4)  # what becomes of the position in each market of an event
-
-
-class BuyEachMarket(Strategy):
-    """Buys every market once, and leaves each position in another way."""
-
-    def on_market(self, ctx):
-        for outcome in ctx.changed:
-            if outcome.name == "No":
-                yield Skip(outcome, "it is a No")
-            elif outcome.ask and outcome.token_id not in ctx.state:
-                ctx.state[outcome.token_id] = "bought"
-                yield Buy(outcome, price=0.40, shares=10, order_type="FAK")
-                yield Buy(outcome.complement, price=0.10, shares=10, tag="resting")
-                yield Buy(outcome, price=0.40, shares=100_000, tag="past the limits")
-
-    def on_order(self, ctx, order):
-        if order.state == "PLACED" and order.price == 0.10:
-            yield Replace(order, price=0.11)
-        elif order.order_type == "FAK" and order.side == "BUY" and order.done and not order.filled:
-            ctx.state.pop(order.outcome.token_id, None)
-
-    def on_position(self, ctx, outcome):
-        place = ctx.event.markets.index(outcome.market)
-        if outcome.sellable and place == TARGET and not outcome.orders:
-            yield Sell(outcome, price=0.45)
-        elif outcome.held and place == STOPPED:
-            yield Stop(outcome, below=0.30, patience=2)
-
-    def on_trade(self, ctx, trade):
-        ctx.state["last trade"] = trade.price
-
-    def on_closure(self, ctx, market):
-        raise ValueError(f"a fault of the strategy's own, in {market.question}")
+KEEP_DAYS = 1
+WEATHER = "highest-temperature"
+CLOSING_SECONDS = 20  # before each census, for connections to close and for retention to catch up with a jump
+DAILY = (
+    *("target_exit", "stop_exit", "redeemed", "it lost"),
+    *(f"events that heard {name}" for name in ("forecast", "headlines", "readings", "price", "leader", "score")),
+    *("dashboard reads", "events streamed", "acts", "scrapes", "alerts delivered"),
+)
 
 
 @attrs.frozen(kw_only=True)
 class Month:
     days: int = 30
+    hours: float = 24  # that are run in each day after its morning. The clock jumps over the rest
     shards: int = 1
     record: bool = False
     paper: bool = False
-    skip_nights: bool = False  # the clock jumps over the quiet part of each day
-    strategy: Strategy = attrs.Factory(BuyEachMarket)
 
     def run(self, folder, report_day=lambda day, census, totals: None):
         """Returns each day's census, and what the engine did in all."""
-        return trio.run(self._run, folder, report_day, clock=trio.testing.MockClock(autojump_threshold=0))
+        with on_the_mock_clock():
+            return trio.run(self._run, folder, report_day, clock=trio.testing.MockClock(autojump_threshold=0))
 
     async def _run(self, folder, report_day):
         censuses = []
         random = Random(1)
-        async with trio.open_nursery() as simulator:
-            rig = await LiveRig(folder, None).open(simulator, _script(0))
-            yesterday = list(rig.world.markets)
-            bids = _make_books(rig, yesterday)
-            settings = {"shards": self.shards, "history": {"record": self.record, "keep_days": 2}}
-            if self.paper:
-                settings["mode"] = "paper"
-            async with rig.running(self.strategy, **settings):
-                engine = [each for each in trio.lowlevel.current_task().child_nurseries if each is not simulator]
-                await trio.sleep(WARM_UP_SECONDS)
-                await _trade(rig, yesterday, bids)
+        async with trio.open_nursery() as outside:
+            rig = await LiveRig(folder, None).open(outside, _script(0))
+            webhook = await outside.start(Webhook.serve)
+            rig.environment["ALERT_WEBHOOK_URL"] = webhook.url
+            rig.world.prices.set("btc", 100_000)
+            markets = list(rig.world.markets)
+            game = rig.world.list_game(league="nba")
+            bid = _make_books(rig, markets)
+            rig.settings |= self._settings()
+            (path := folder / "pm-engine.toml").write_text(tomlkit.dumps(rig.settings))
+            specs = load_strategies(read_settings(path))
+            async with rig.engine(specs=specs, ports=streams_on_the_loop), trio.open_nursery() as services:
+                services.start_soon(serve_all, rig)
+                engine = [each for each in trio.lowlevel.current_task().child_nurseries if each is not outside]
+                await trio.sleep(1.5 + WARM_UP_SECONDS)  # half a second off the engine's ticks
+                await _trade(rig, markets, bid)
+                visitor = Visitor(rig.file.data_dir)
                 for day in range(1, self.days + 1):
                     midnight = trio.current_time() + DAY_SECONDS
-                    yesterday = await _morning(rig, day, yesterday, random)
-                    if self.skip_nights:
-                        trio.lowlevel.current_clock().jump(midnight - WARM_UP_SECONDS - trio.current_time())
-                    await trio.sleep_until(midnight)
-                    censuses.append(take_census(engine))
-                    report_day(day, censuses[-1], _totals(rig))
+                    async with visitor.listening():
+                        markets = await _morning(rig, day, markets, random)
+                        game = await _play(rig, game, markets[LOSER])
+                        webhook.is_down = day % 2 == 0
+                        await visitor.act(day, markets[LOSER])
+                        await visitor.read(markets[WINNER])
+                        await visitor.scrape()
+                    webhook.is_down = False
+                    await self._pass_the_day(visitor, markets[WINNER], midnight)
+                    censuses.append(take_census(engine) | measure_storage(rig))
+                    report_day(day, censuses[-1], _totals(rig) + visitor.totals + webhook.totals)
                 assert await rig.stop()
                 if not self.paper:
                     _burn_losers(rig)
                     rig.assert_agrees()
-            simulator.cancel_scope.cancel()
-        return censuses, _totals(rig)
+                services.cancel_scope.cancel()
+            outside.cancel_scope.cancel()
+        return censuses, _totals(rig) + visitor.totals + webhook.totals
+
+    def _settings(self):
+        return {
+            "mode": "paper" if self.paper else "live",
+            "shards": self.shards,
+            "universe": {"tags": [WEATHER, "sports"]},
+            "history": {"record": self.record, "keep_days": 2},
+            "retention": {"days": KEEP_DAYS},
+            "operator": {"listen": "127.0.0.1:0", "metrics_listen": "127.0.0.1:0"},
+            "alerts": {"webhook": True, "fills": True, "daily_summary": "00:00"},
+            "strategy": [
+                {"use": f"{strategies.__file__}:BuyEachMarket", "name": "trader", "tags": [WEATHER]},
+                {"use": f"{strategies.__file__}:ReadEachInput", "name": "reader"},
+            ],
+        }
+
+    async def _pass_the_day(self, visitor, market, midnight):
+        closing = midnight - CLOSING_SECONDS
+        await visitor.keep_watch(market, until=min(trio.current_time() + self.hours * 3600, closing))
+        trio.lowlevel.current_clock().jump(max(closing - trio.current_time(), 0))
+        await trio.sleep_until(midnight)
+
+
+def leaks(censuses):
+    """What keeps growing, with its size on each day. The store's file counts only if it outgrows its budget."""
+    grown = growing(censuses)
+    sizes = [census[STORE_BYTES] for census in censuses]
+    if sizes[-1] - sizes[0] <= MOST_BYTES_A_DAY * (len(sizes) - 1):
+        grown.pop(STORE_BYTES, None)
+    return grown
+
+
+def too_rare(totals, days):
+    """What should happen about daily, but did so on under half of the days. A run with any of these proves little."""
+    return [name for name in DAILY if totals[name] < days / 2]
 
 
 def _script(day):
@@ -127,6 +160,18 @@ async def _morning(rig, day, yesterday, random):
     return today
 
 
+async def _play(rig, yesterday, market):
+    """Ends yesterday's game and starts today's, which it returns. The followed wallet trades in `market`."""
+    yesterday.finish()
+    rig.world.resolve(yesterday.market)
+    today = rig.world.list_game(starts_in=0)
+    await trio.sleep(3)
+    today.set_score(1, 0)
+    rig.world.leader(LEADER).buy(market.yes, price=0.39, shares=10)
+    await trio.sleep(1)
+    return today
+
+
 async def _trade(rig, markets, bid):
     rig.outsider.rest(markets[TARGET].yes, "BUY", 0.46, 30)
     rig.outsider.cancel(bid)
@@ -146,7 +191,12 @@ def _burn_losers(rig):
 def _totals(rig):
     totals = Counter(dict(rig.query("select role, count(*) from orders where filled group by role")))
     totals.update(dict(rig.query("select cause, count(*) from disposals group by cause")))
+    heard = (
+        "select key, count(*) from strategy_states, json_each(strategy_states.json) where value = 'heard' group by 1"
+    )
+    totals.update({f"events that heard {name}": events for name, events in rig.query(heard)})
+    totals[STORE_BYTES] = store_bytes(rig)
     return totals + Counter(
-        orders=rig.query("select count(*) + (select count(*) from packed_orders) from orders")[0],
+        orders=rig.query("select max(rowid) from orders")[0],
         frames=rig.core.snapshot.counters().counts["frames"],
     )

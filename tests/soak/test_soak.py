@@ -1,24 +1,28 @@
 import math
+from contextlib import nullcontext
 
-import attrs
 import pytest
 import trio
 
 from pm_engine import Buy
+from pm_engine.adapters.operator.stream import Stream
 from pm_engine.engine.events import Committed, DiscoveryEnded
 from pm_engine.lifecycle.market_connection import MarketConnection
 from tests.kit.stage import Stage
-from tests.soak.census import BYTES, TASKS, growing
-from tests.soak.month import Month
+from tests.soak.census import BYTES, TASKS
+from tests.soak.month import Month, leaks, too_rare
+from tests.soak.services import SMALL_CACHES
+from tests.soak.storage import STORE_BYTES
 
 
-@pytest.mark.parametrize("month", [Month(record=True), Month(shards=2, record=True)], ids=["one shard", "two shards"])
-def test_nothing_grows_as_markets_list_trade_and_pay_out(tmp_path, month):
-    censuses, totals = attrs.evolve(month, skip_nights=True).run(tmp_path)
+@pytest.mark.parametrize("shards", [1, 2])
+def test_nothing_grows_as_markets_list_trade_and_pay_out(tmp_path, shards):
+    censuses, totals = Month(days=15, hours=0, shards=shards, record=True).run(tmp_path)
 
-    assert growing(censuses) == {}
-    assert min(totals[kind] for kind in ("target_exit", "stop_exit", "redeemed", "it lost")) >= 20
+    assert leaks(censuses) == {}
+    assert too_rare(totals, days=15) == []
     assert all(census["instances of Book"] >= 8 for census in censuses)  # the walk does reach into the shards
+    assert all(census["AlertQueue.streaks"] for census in censuses)  # and into the alerts
 
 
 def test_planted_leaks_are_found_and_named(tmp_path, monkeypatch):
@@ -29,9 +33,15 @@ def test_planted_leaks_are_found_and_named(tmp_path, monkeypatch):
     monkeypatch.setattr("pm_engine.engine.portfolio.ledger.REMEMBER_FINISHED_SECONDS", math.inf)
     monkeypatch.setattr("pm_engine.lifecycle.market_feed.TOKENS_A_SOCKET", 8)
     monkeypatch.setattr(MarketConnection, "run", linger)
-    censuses, _ = Month(paper=True, days=9, skip_nights=True).run(tmp_path)
+    monkeypatch.setattr(Stream, "_held_by", lambda stream, device: nullcontext(stream._devices.add(device)))
+    monkeypatch.setitem(SMALL_CACHES, "pm_engine.adapters.operator.quote_log.MOST_MARKETS", 1000)
+    monkeypatch.setattr("tests.soak.month.KEEP_DAYS", 100)
+    monkeypatch.setattr("tests.soak.month.MOST_BYTES_A_DAY", 1000)
+    censuses, _ = Month(paper=True, days=9, hours=0).run(tmp_path)
 
-    assert growing(censuses).keys() >= {"Ledger._finished", "instances of Order", TASKS, BYTES}
+    found = leaks(censuses).keys()
+    assert found >= {"Ledger._finished", "instances of Order", TASKS, BYTES}
+    assert found >= {"Stream._devices", "QuoteLog._changes", "rows of outbox, alert", "rows of notes", STORE_BYTES}
 
 
 def test_an_event_released_before_its_last_commit_leaves_nothing_in_its_shard():
