@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from pm_engine.config.value_text import with_addresses_quoted
 from pm_engine.engine.errors import RefusedError
 from pm_engine.research.setup import TABLES
 
@@ -136,7 +137,7 @@ def _parse(name: str, text: str) -> Axis:
     if _BEGINS_AS_RANGE.match(text.strip()):
         raise RefusedError(f"{name}={text} is not a range. Write 0.1..0.5, 0.1..0.5:0.05 with a step, or 1..100:log.")
     try:
-        return _listed(name, tomllib.loads(f"values = [{text}]")["values"])
+        return _listed(name, tomllib.loads(f"values = [{with_addresses_quoted(text)}]")["values"])
     except (tomllib.TOMLDecodeError, RecursionError):  # words, whose quotes a shell would have eaten
         return _listed(name, [word.strip() for word in text.split(",") if word.strip()])
 
