@@ -27,6 +27,8 @@ async def log_strategies(snapshot: Snapshot) -> None:
             key, before = (found.standing, found.refusal), logged.get(name)
             if key == before or found.standing in UNLOGGED or (not found.blocked and look % LOOKS_TO_A_ROUTINE_LINE):
                 continue
+            if found.standing is Standing.YIELDS_NOTHING and not status.hooks:  # as that of `pm-engine record`
+                continue
             first_orders = found.standing is Standing.TRADING and name not in traded
             if before and before[0] in ROUTINE and found.standing in ROUTINE and not first_orders:
                 continue

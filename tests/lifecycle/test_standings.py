@@ -30,6 +30,16 @@ def own(rig, field):
     return {name: status[field] for name, status in rig.status()["strategy_status"].items()}
 
 
+async def test_the_log_expects_no_orders_of_a_strategy_with_no_hooks_as_the_recorder_is(autojump_clock, rig, log):
+    class Watcher(Strategy):
+        def on_market(self, ctx):
+            pass
+
+    async with rig.engine(specs=[spec("recorder", Strategy()), spec("watcher", Watcher())]):
+        await trio.sleep(70)
+    assert [line.split()[1] for line in log if "Yields nothing" in line] == ["watcher"]
+
+
 @pytest.mark.parametrize("shards", [1, 2])
 async def test_seven_strategies_each_have_their_reason_in_status_the_log_and_the_report(
     autojump_clock, rig, log, shards
