@@ -2,16 +2,21 @@
 
 import re
 import runpy
+import shlex
 import subprocess
 import sys
+import textwrap
+import time
 from contextlib import chdir, suppress
 
 import attrs
+import click
 import msgspec
 import pytest
 import tomlkit
 
 from pm_engine import Market, OrderView
+from pm_engine.cli import app
 from pm_engine.config.loader import load_strategies
 from pm_engine.config.settings import Settings, StrategyTable
 from pm_engine.config.settings_file import read_settings
@@ -21,6 +26,7 @@ from pm_engine.history import History
 from pm_engine.testing import Sandbox
 from tests.formats import interface
 from tests.formats.fixtures import RELEASES, as_far_as, unpack_named
+from tests.formats.python_names import python_names
 from tests.kit.manual import blocks, save_files
 from tests.kit.process import until
 
@@ -115,6 +121,41 @@ def test_a_hook_can_read_every_name_that_the_guide_gave(manual):
     }.items():
         assert len(names) > 5
         assert names - set(dir(kind)) == set()
+
+
+def test_its_python_names_take_the_same_arguments(manual):
+    assert set((RELEASE / "python-names.txt").read_text().splitlines()) - set(python_names(manual)) == set()
+
+
+async def test_its_simulator_example_runs_once_its_import_is_changed(manual, nursery):
+    [example] = blocks(manual / "docs/simulator.md", "python")
+    setup = example.replace("adapters.sim", "pm_engine.sim").partition("\n...\n")[0]
+    setup = re.sub(r"(?m)^link = .*", "", setup)  # the second of two ways to serve it
+    names = {"time": time}
+    exec(f"async def example(nursery):\n{textwrap.indent(setup, '    ')}\n    return world, yes", names)
+    world, yes = await names["example"](nursery)
+    assert world.book(yes)["asks"] == [{"price": "0.4", "size": "10"}]
+
+
+def test_every_command_line_that_it_showed_is_understood(manual):
+    pages = [manual / "README.md", *(manual / "docs").iterdir()]
+    lines = [line.strip() for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
+    examples = [shlex.split(line, comments=True)[1:] for line in lines if re.fullmatch(r"pm-engine [^[]*", line)]
+    assert len(examples) > 20
+    with chdir(manual):
+        for words in examples:
+            if words[0] == "import":
+                for name in filter(re.compile(r"\.").search, words):
+                    (manual / name).touch()
+            parse(app, words)
+
+
+def parse(command, words):
+    """Raises click's error for a line that it would refuse, and runs nothing."""
+    if isinstance(command, click.Group) and words and not words[0].startswith("-"):
+        parse(command.get_command(click.Context(command), words[0]), words[1:])
+    else:
+        command.make_context("pm-engine", words)
 
 
 def test_its_example_queries_an_old_history(manual, tmp_path):
