@@ -175,10 +175,6 @@ class SqliteStore:
             insert = f"insert into outbox (at, kind, signal_id, body) values {places}"
             self._connection.execute(insert, list(itertools.chain.from_iterable(part)))
 
-    def commit_with_upkeep(self, batch: Batch) -> None:
-        self.commit(batch)
-        self.finish_upkeep()
-
     def finish_upkeep(self) -> None:
         """Does all pending upkeep. It is for a backtest, in which nothing waits for a commit."""
         while self.needs_upkeep:

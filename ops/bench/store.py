@@ -30,6 +30,7 @@ from pm_engine.engine.records.stored import Prune
 from pm_engine.lifecycle.upkeep import keep_store_small
 from pm_engine.lifecycle.wait_queue import WaitQueue
 from tests.kit.maker import Requoter, open_rig, requotes
+from tests.kit.store import commit_with_upkeep
 
 MARKETS = {"one market": 1, "55 markets": 55}
 RATES = 40, 600  # orders a second: the venue's standard tier, and its highest
@@ -103,7 +104,7 @@ async def prune_backlog(folder: Path, orders: int) -> str:
     written = WaitQueue()
     with open_store(folder, "paper") as sqlite:
         for batch in itertools.islice(requotes(markets=55), orders):
-            sqlite.commit_with_upkeep(attrs.evolve(batch, at=0))
+            commit_with_upkeep(sqlite, attrs.evolve(batch, at=0))
         store = ThreadedStore(sqlite, StoreThread())
         await store.commit(Batch([Prune(float("inf"))]))
         async with trio.open_nursery() as nursery:

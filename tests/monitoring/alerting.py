@@ -12,6 +12,7 @@ from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.halts import Halt, HaltKind
 from pm_engine.outbox.alerts import send_alerts
 from pm_engine.outbox.dispatcher import Reporting
+from tests.kit.store import commit_with_upkeep
 from tests.monitoring.receiver import HOOK, TOKEN
 
 
@@ -30,7 +31,7 @@ class Setup:
 
     def publish(self, *news, rows=()):
         with nullcontext(self._store) if self._store else self._open() as store:
-            store.commit_with_upkeep(Batch([*news, *rows], list(news), time.time()))
+            commit_with_upkeep(store, Batch([*news, *rows], list(news), time.time()))
 
     @asynccontextmanager
     async def sending(self):

@@ -28,6 +28,7 @@ from pm_engine.outbox import analytics
 from pm_engine.outbox.analytics import clickhouse_address, ship_events
 from tests.kit.clickhouse import BINARY, PASSWORD, USER, Server, relaying_to
 from tests.kit.stage import Stage
+from tests.kit.store import commit_with_upkeep
 
 NOW = 1_800_000_000.25  # 2027-01-15 08:00:00 UTC
 TABLE = "pm_engine_events"
@@ -81,7 +82,7 @@ def settings(folder, url, name=TABLE):
 
 def publish(file, news, at=NOW, mode="paper", rows=()):
     with open_store(file.data_dir, mode) as store:
-        store.commit_with_upkeep(Batch(list(rows), list(news), at))
+        commit_with_upkeep(store, Batch(list(rows), list(news), at))
 
 
 def alerts(numbers):

@@ -17,6 +17,7 @@ from pm_engine.commands.explain import explanation_of
 from pm_engine.engine.effects import Batch
 from pm_engine.engine.records.stored import Prune
 from pm_engine.engine.records.strategies import Noted
+from tests.kit.store import commit_with_upkeep
 from tests.kit.tapes import T0, backtest, books, listed, write_tape
 
 BUYER = """
@@ -39,7 +40,7 @@ def noted(at, token="", event="event", strategy="buyer", **figures):
 
 def add(folder, *rows):
     with open_store(folder, "backtest", durable=False) as store:
-        store.commit_with_upkeep(Batch(list(rows)))
+        commit_with_upkeep(store, Batch(list(rows)))
 
 
 @pytest.fixture
@@ -109,5 +110,5 @@ def test_retention_deletes_old_notes_a_step_at_a_time(store):
         opened.commit(Batch([Prune(T0 + 900)]))
         opened.upkeep()
         assert query(store, "select count(*) from notes") == 1000 - ROWS_A_STEP
-        opened.commit_with_upkeep(Batch())
+        commit_with_upkeep(opened, Batch())
     assert (query(store, "select count(*) from notes"), query(store, "select min(at) from notes")) == (100, T0 + 900)

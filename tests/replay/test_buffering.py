@@ -9,6 +9,7 @@ from pm_engine.adapters.store import buffered
 from pm_engine.adapters.store.outbox import Outbox
 from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.engine.effects import Batch
+from tests.kit.store import commit_with_upkeep
 from tests.kit.tapes import backtest, listed, random_walk, write_tape
 
 TABLES = ("fills", "positions", "disposals", "samples", "markouts", "strategy_states", "stops", "meta")
@@ -25,7 +26,7 @@ def test_the_store_is_the_same_however_many_commits_are_written_together(tmp_pat
     write_tape(tmp_path, [(0, listed(3)), *random_walk(1, 0, 50)])
     write_tape(tmp_path, [(3000, listed(3)), *random_walk(2, 3000, 3020)], "after a restart")
     together = backtest(tmp_path, strategy, save=tmp_path / "together")
-    monkeypatch.setattr(buffered.BufferedStore, "commit", lambda self, batch: self._store.commit_with_upkeep(batch))
+    monkeypatch.setattr(buffered.BufferedStore, "commit", lambda self, batch: commit_with_upkeep(self._store, batch))
     alone = backtest(tmp_path, strategy, save=tmp_path / "alone")
 
     assert together == alone

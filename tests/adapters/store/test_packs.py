@@ -25,6 +25,7 @@ from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 from pm_engine.engine.records.stored import Prune
 from pm_engine.engine.util.structs import replace
 from tests.kit.maker import Requoter, open_rig, requotes
+from tests.kit.store import commit_with_upkeep
 
 
 def query(folder, sql):
@@ -35,7 +36,7 @@ def query(folder, sql):
 def tidy(folder, mode="paper"):
     with open_store(folder, mode) as store:
         store.recover()
-        store.commit_with_upkeep(Batch())
+        commit_with_upkeep(store, Batch())
 
 
 def commit_all(store, batches):
@@ -43,7 +44,7 @@ def commit_all(store, batches):
     batches = iter(batches)
     while some := list(itertools.islice(batches, 20)):
         rows, news = [row for each in some for row in each.rows], [news for each in some for news in each.published]
-        store.commit_with_upkeep(Batch(rows, news, some[-1].at))
+        commit_with_upkeep(store, Batch(rows, news, some[-1].at))
 
 
 def all_that_readers_say(folder, order_ids, copy):
@@ -160,12 +161,12 @@ def test_in_any_course_of_packing_unpacking_and_pruning_only_old_unfilled_orders
                 store.commit(Batch([late], [late], now))
                 filled.add(order.id)
             cutoff = max(cutoff, now + random.choice([-100, -100, -15, 5]))
-            store.commit_with_upkeep(Batch([Prune(cutoff)]))
+            commit_with_upkeep(store, Batch([Prune(cutoff)]))
 
             kept = {order.id: order for order in store.load(list(made), []).orders}
             assert kept.items() <= made.items()
             assert kept.keys() >= filled | {order.id for order in made.values() if order.updated_at >= cutoff}
-        store.commit_with_upkeep(Batch([Prune(1000)]))
+        commit_with_upkeep(store, Batch([Prune(1000)]))
         assert {order.id for order in store.load(list(made), []).orders} == filled
 
 
