@@ -1,17 +1,12 @@
 """Lists a strategy's parameters for a person: what each means, and whether it may be a secret."""
 
-import ast
-import functools
-import inspect
-import io
-import textwrap
-import tokenize
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
 import attrs
 import msgspec
 
+from pm_engine.config.declarations import declarations_in
 from pm_engine.config.loader import fields_of
 from pm_engine.config.secret_values import secrets_in
 
@@ -83,19 +78,7 @@ def _choices(annotation: object) -> tuple[object, ...]:
     return tuple(option for option in options if isinstance(option, str | int))
 
 
-@functools.cache
 def _meanings(shape: type) -> dict[str, str]:
-    """By field, the comment at the end of its line, in the class or one that it extends."""
-    meanings: dict[str, str] = {}
-    for each in reversed(shape.__mro__):
-        try:
-            source = textwrap.dedent(inspect.getsource(each))
-            nodes = list(ast.walk(ast.parse(source)))
-            tokens = list(tokenize.generate_tokens(io.StringIO(source).readline))
-        except (OSError, TypeError, SyntaxError, ValueError, tokenize.TokenError):  # built in, or being edited
-            continue
-        comments = {token.start[0]: token.string.lstrip("# ") for token in tokens if token.type == tokenize.COMMENT}
-        for node in nodes:
-            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name) and node.col_offset:
-                meanings[node.target.id] = comments.get(node.lineno, "")
-    return meanings
+    """By field, its description on one line, from the class or one that it extends."""
+    declared = (pair for each in reversed(shape.__mro__) for pair in declarations_in(each).items())
+    return {name: " ".join(declaration.description.split()) for name, declaration in declared if declaration.annotation}

@@ -127,6 +127,25 @@ def test_it_serves_its_page_leaves_nothing_when_killed_and_hears_each_signal_onc
     assert sorted(path.name for path in machine.folder.iterdir() if path.is_dir()) == ["data"]
 
 
+def test_it_reloads_restarts_and_shows_what_each_parameter_means(machine, offline):
+    machine.run("init")
+    offline(machine.folder)
+    settings = machine.folder / "pm-engine.toml"
+    with machine.started("run") as engine:
+        engine.shows("phase running")
+        settings.write_text(settings.read_text().replace("max_order = 25", "max_order = 20"))
+        assert "Reloaded the limits" in machine.run("reload")
+        settings.write_text(f'{settings.read_text()}\n[[strategy]]\nuse = "dip"')
+        assert "starter" in machine.run("restart")
+
+        url, token = ((machine.folder / "data" / name).read_text().strip() for name in ("operator-url", "token"))
+        login = {"Authorization": f"Bearer {token}"}
+        view = httpx.get(f"{url}/api/local/settings", headers=login, trust_env=False, timeout=60).json()
+    meanings = {setting["id"]: setting["meaning"] for setting in view["settings"]}
+    assert meanings["starter/params/cash"] == "dollars for each buy"
+    assert meanings["dip/params/limit"]
+
+
 def test_it_starts_its_own_shards(machine, offline):
     machine.run("init")
     offline(machine.folder)
