@@ -20,7 +20,7 @@ from pm_engine.adapters.operator.site import ApiContext
 from pm_engine.adapters.operator.stream import Stream
 from pm_engine.adapters.operator.wire import CONFIRM_FIRST, ActRequest
 from pm_engine.engine.errors import RefusedError, VenueError
-from pm_engine.engine.records.instructions import Adopt, Instruction, PlaceOrder, Resolve, fingerprint
+from pm_engine.engine.records.instructions import Adopt, ExitPosition, Instruction, PlaceOrder, Resolve, fingerprint
 from pm_engine.engine.records.trouble_kinds import KINDS, PAST
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ LARGEST_REQUEST_BYTES = 4096
 LONGEST_SUBJECT_CHARS = 500
 MOST_LADDERS = 24
 CONFIRM_WITHIN_SECONDS = 120
-ORDERING = "buy, or name the price of a sale"  # with which its holder could trade against you
+ORDERING = "buy, or name the price of a sale"  # with which its holder could trade against you, or hold off a stop
 ALERT_WORDS = {"past_alerts": PAST, "alert_titles": {code: kind.title for code, kind in KINDS.items()}}
 
 
@@ -85,7 +85,7 @@ class Routes:
 
     async def act(self, request: Request) -> Response:
         asked, instruction = await _read_act(request)
-        if isinstance(instruction, PlaceOrder):
+        if isinstance(instruction, PlaceOrder) or (isinstance(instruction, ExitPosition) and instruction.min_price):
             guard.check_trusted(request.headers, self._site, ORDERING)
         if isinstance(instruction, Resolve) and (offer := self._unless_confirmed(instruction, asked.confirm)):
             advice = f"send the same request with this `confirm` within {CONFIRM_WITHIN_SECONDS} s"

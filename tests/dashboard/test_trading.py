@@ -64,7 +64,7 @@ class Guarded(Strategy):
             yield Stop(yes, below=0.30)
 
 
-def test_a_plain_link_cannot_buy_but_exits_with_terms_at_a_live_price_and_takes_that_back(page, engine):
+def test_a_plain_link_can_neither_buy_nor_name_a_price_but_exits_a_part_at_a_live_price(page, engine):
     rig = engine(Guarded(), scripts=[Script()])
     quote(rig)
     rig.skip(10)
@@ -77,6 +77,19 @@ def test_a_plain_link_cannot_buy_but_exits_with_terms_at_a_live_price_and_takes_
     expect(dialog).to_contain_text("At the bid of 0.38 that is \N{MINUS SIGN}$1.00")
     quote(rig, 0.39, None)
     expect(dialog).to_contain_text("At the bid of 0.39 that is \N{MINUS SIGN}$0.50")
+    expect(dialog.get_by_label("Least price")).to_have_count(0)
+    dialog.get_by_label("Shares").fill("20")
+    confirm(page, "Sell")
+    expect(row.locator("[data-label=Shares]")).to_have_text("30")
+
+
+def test_a_trusted_link_exits_with_a_least_price_and_takes_that_back(page, engine):
+    rig = engine(Guarded(), scripts=[Script()], operator=TRUSTING)
+    quote(rig)
+    rig.skip(10)
+    open_market(page, rig)
+    dialog, row = page.get_by_role("dialog"), page.locator("#positions tbody tr")
+    press(row, "Exit")
     dialog.get_by_label("Least price").press_sequentially("6e")
     expect(dialog.get_by_role("alert")).to_contain_text("A price is above 0 and below 1")
     dialog.get_by_label("Least price").fill("0.6")
@@ -88,10 +101,6 @@ def test_a_plain_link_cannot_buy_but_exits_with_terms_at_a_live_price_and_takes_
     press(row, "Take back")
     confirm(page, "Take back")
     expect(row.locator("small")).to_have_text(re.compile(r"^test.*stop 0.30$"))
-    press(row, "Exit")
-    dialog.get_by_label("Shares").fill("20")
-    confirm(page, "Sell")
-    expect(row.locator("[data-label=Shares]")).to_have_text("30")
 
 
 class Capped(Strategy):

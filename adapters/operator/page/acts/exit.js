@@ -6,6 +6,7 @@ import * as format from "../base/format.js";
 import { halted, holdings } from "../engine/state.js";
 import { sendOnce } from "./once.js";
 import { confirmed, question } from "./send.js";
+import { trusted } from "./trust.js";
 
 const HOW = "It sells as a stop does: near the market at first, then lower every 10 s, but never to a lowball bid.";
 
@@ -25,7 +26,7 @@ export async function exit({ id, label }, note) {
       h("b", `${format.shares(position.shares)} ${label}`),
       fields(
         numberField("Shares", terms, "shares", { placeholder: "All" }),
-        numberField("Least price", terms, "min_price", { placeholder: "None" }),
+        trusted() && numberField("Least price", terms, "min_price", { placeholder: "None" }),
       ),
       problem(mistake(position, terms)) || worth(position, terms),
       HOW,
