@@ -35,6 +35,7 @@ from pm_engine.engine.records.instructions import (
 T = TypeVar("T")
 DEADLINE_SECONDS = 60
 HEALTH_DEADLINE_SECONDS = 3
+UNSURE = "It may or may not have been done. See `pm-engine status` before you try again."
 
 
 class NoAnswerError(VenueError):
@@ -88,18 +89,24 @@ def ask_for_run_state(folder: Path) -> RunState:
 
 def _read(reply: httpx.Response, shape: type[T]) -> T:
     if not reply.is_success:
-        cause = reply.text[:200]
-        with suppress(msgspec.MsgspecError):  # something else may have taken the engine's port
-            cause = msgspec.json.decode(reply.content, type=_Error).error
-        raise VenueError(f"the engine refused: {cause}")
+        raise VenueError(f"the engine refused: {_cause_in(reply)}")
     return msgspec.json.decode(reply.content, type=shape)
+
+
+def _cause_in(reply: httpx.Response) -> str:
+    with suppress(msgspec.MsgspecError):  # something else may have taken the engine's port
+        return msgspec.json.decode(reply.content, type=_Error).error
+    return reply.text[:200] or f"HTTP {reply.status_code}"
 
 
 def _post(folder: Path, route: str, asked: msgspec.Struct) -> httpx.Response:
     try:
-        return _request(folder, "POST", route, msgspec.json.encode(asked), DEADLINE_SECONDS)
+        reply = _request(folder, "POST", route, msgspec.json.encode(asked), DEADLINE_SECONDS)
     except VenueError as error:
-        raise NoAnswerError(f"{error}. See `pm-engine status` before you try again.") from None
+        raise NoAnswerError(f"{error}. {UNSURE}") from None
+    if reply.status_code == httpx.codes.INTERNAL_SERVER_ERROR:  # it may have failed, or stopped, after it had acted
+        raise NoAnswerError(f"the request failed inside the engine ({_cause_in(reply)}). {UNSURE}")
+    return reply
 
 
 def _request(folder: Path, method: str, route: str, body: bytes, seconds: float) -> httpx.Response:

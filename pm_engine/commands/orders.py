@@ -9,10 +9,10 @@ from pathlib import Path
 
 import attrs
 
-from pm_engine.adapters.operator.client import NoAnswerError, ask_for_outcomes, ask_for_preview
+from pm_engine.adapters.operator.client import UNSURE, NoAnswerError, ask_for_outcomes, ask_for_preview
 from pm_engine.adapters.store.folder import engine_runs_in
 from pm_engine.commands.acts import perform
-from pm_engine.commands.naming import one_named, several_match
+from pm_engine.commands.naming import all_named, one_named, several_match
 from pm_engine.commands.status import status_of
 from pm_engine.config.settings_file import SettingsFile, read_settings
 from pm_engine.engine.amounts import dollars, parse_micros, plain
@@ -103,6 +103,8 @@ def exit_positions(
     held = sellable(status_of(_running(config, "sell", DRAIN_FIRST))["positions"])
     if everything:
         question = f"Set Drain and sell {counted(len(held), 'position')}?"
+    elif request_id and not agrees and not all_named(held, name):
+        return perform(config, attrs.evolve(asked, position=name))  # the first try may have sold it all
     else:
         one = one_named(held, name, "open position")
         asked = attrs.evolve(asked, position=one["id"])
@@ -204,10 +206,11 @@ def _perform_once(config: Path, asked: PlaceOrder | ExitPosition, words: list[st
     """`words` are those of the command that asks for the same, which is safe to run again with the request's id."""
     try:
         return perform(config, asked)
-    except NoAnswerError as error:
+    except (NoAnswerError, KeyboardInterrupt) as error:
+        cause = str(error) or f"interrupted while waiting for the engine's answer. {UNSURE}"
         again = shlex.join(["pm-engine", *words, "--id", asked.request_id, "--yes", "-c", str(config)])
-        advice = "This says how it went, and does it only if it was not done:"
-        raise NoAnswerError(f"{error}\n{advice}\n  {again}") from None
+        advice = "This command is safe to run: it says how the request went, and does it only if it was not done."
+        raise NoAnswerError(f"{cause}\n{advice}\n  {again}") from None
 
 
 def _unchanged() -> bool:

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from pm_engine.cli import app
 from tests.kit.operator import eventually, operated
 from tests.kit.payloads import event_row, market_row
+from tests.kit.rig import BuyOnce
 
 EVENTS = [
     event_row("oslo", market_row("oslo", question="25°C in Oslo?")),
@@ -61,6 +62,30 @@ async def test_an_order_is_shown_agreed_to_and_answered_with_its_result(tmp_path
             code, output = await run("buy no oslo --shares 5", "y\n")
         await says(output.splitlines()[-1].strip().removeprefix("pm-engine"), 0, "is not repeated")
         assert (code, rig.query("select shares from orders where token_id = 'nooslo'")) == (1, [5_000_000])
+
+
+@pytest.mark.parametrize("loss", [httpx.Response(500), KeyboardInterrupt()], ids=["server error", "Ctrl-C"])
+async def test_an_exit_whose_answer_is_lost_prints_a_line_that_works_after_the_sale(
+    tmp_path, command, monkeypatch, loss
+):
+    def lose_the_reply(method, url, **options):
+        reply = request(method, url, **options)
+        if not url.endswith("/acts"):
+            return reply
+        if isinstance(loss, BaseException):
+            raise loss
+        return loss
+
+    request = httpx.request
+    async with operated(tmp_path, BuyOnce(), EVENTS[:1], paper={"latency_ms": 0, "settlement_seconds": 0}) as rig:
+        await eventually(lambda: rig.status()["positions"])
+        with monkeypatch.context() as patch:
+            patch.setattr(httpx, "request", lose_the_reply)
+            first = await trio.to_thread.run_sync(command, "exit oslo --yes")
+        assert "may or may not" in first.output
+        await eventually(lambda: not rig.status()["positions"])
+        again = await trio.to_thread.run_sync(command, first.output.splitlines()[-1].strip().removeprefix("pm-engine"))
+    assert (first.exit_code, again.exit_code, "is not repeated" in again.output) == (1, 0, True)
 
 
 @pytest.mark.parametrize(
