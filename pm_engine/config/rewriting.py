@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from pm_engine.config.settings_file import read_settings_text
@@ -41,3 +42,14 @@ def rewrite(path: Path, old: str, new: str) -> None:
             draft.replace(target)
     except OSError as error:
         raise RefusedError(f"{path} cannot be written: {error.strerror}. Edit it by hand, and reload.") from None
+    _sync_folder(target.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Makes the rename last through a power cut. The file is replaced by now, so a failure must not refuse the edit."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -95,6 +95,14 @@ def test_a_link_stays_a_link_and_its_target_keeps_its_mode(tmp_path):
     assert (sorted(tmp_path.iterdir()), target.stat().st_mtime > 0) == ([link, target], True)
 
 
+def test_the_new_text_and_then_its_name_reach_the_disk_so_that_a_power_cut_undoes_no_edit(tmp_path, monkeypatch):
+    (path := tmp_path / "a.toml").write_text("old")
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append((os.fstat(descriptor).st_ino, path.read_text())))
+    rewrite(path, "old", "new")
+    assert synced == [(path.stat().st_ino, "old"), (tmp_path.stat().st_ino, "new")]
+
+
 def test_a_file_that_has_just_changed_or_is_read_only_is_left_alone(tmp_path):
     (path := tmp_path / "a.toml").write_text("by hand")
     with pytest.raises(RefusedError, match="changed by hand"):
