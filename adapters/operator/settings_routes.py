@@ -27,7 +27,7 @@ class SettingsRoutes:
         ]
 
     async def view(self, request: Request) -> Response:
-        return as_json(await self._control.view())
+        return as_json(await self._control.view(trusted=self._is_trusted(request)))
 
     async def run_state(self, request: Request) -> Response:
         return as_json(self._control.run_state())

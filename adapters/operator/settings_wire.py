@@ -72,7 +72,7 @@ class RunState(msgspec.Struct):
 class SettingsControl(Protocol):
     """How the operator changes the settings of a running engine. An act is returned once it is stored."""
 
-    async def view(self) -> SettingsView: ...
+    async def view(self, *, trusted: bool) -> SettingsView: ...
 
     async def preview(self, changes: Changes, *, trusted: bool) -> Preview:
         """Checks the changes and makes none. It raises `RefusedError` for those that `edit` would refuse."""

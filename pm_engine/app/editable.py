@@ -54,9 +54,10 @@ class Editable:
         present = self.parameter.value or self.parameter.default
         return not isinstance(present, int | float) or value <= present
 
-    def shown(self) -> Setting:
+    def shown(self, *, trusted: bool) -> Setting:
+        """A short secret cannot be told from other text, so only a request that could edit free text is shown any."""
         parameter = self.parameter
-        secret = parameter.is_secret
+        secret = parameter.is_secret or (parameter.has_free_text and not trusted)
         value, default = (
             None if secret or each is None else text_of(each) for each in (parameter.value, parameter.default)
         )

@@ -37,10 +37,11 @@ class SettingsEditor:
     _reloader: Reloader
     _key: bytes = attrs.Factory(lambda: secrets.token_bytes(32))  # so that a `confirm` reveals nothing of the file
 
-    async def view(self) -> SettingsView:
+    async def view(self, *, trusted: bool) -> SettingsView:
         def read() -> SettingsView:
             file = self._reloader.file
-            view = SettingsView(str(file.path.absolute()), [each.shown() for each in self._editable().values()], "", [])
+            settings = [each.shown(trusted=trusted) for each in self._editable().values()]
+            view = SettingsView(str(file.path.absolute()), settings, "", [])
             try:
                 view.waiting = waiting_for_restart(file.settings, read_settings(file.path).settings)
                 self._text_to_edit()
@@ -106,6 +107,8 @@ def _read_changes(
     for setting_id, text in changes.items():
         if not (setting := editable.get(setting_id)):
             raise RefusedError(f"{setting_id!r} is not a limit or a parameter. {suggest(setting_id, editable)}")
+        if not (trusted or setting.is_limit):  # before any comparison, which would confirm a guess at a hidden value
+            raise RefusedError(f"The dashboard's link may not change {setting.label}. To allow it, {HOW_TO_TRUST}.")
         value = None if text is None else value_of(text.strip())
         if setting.parameter.is_secret or setting.parameter.would_be_secret(value):
             raise RefusedError(f"{setting.label} may be a secret, so it can be changed only in the file.")
@@ -115,8 +118,9 @@ def _read_changes(
         if old == new:
             continue
         if not (trusted or setting.is_lowered_to(value)):
-            action = "raise or remove" if setting.is_limit else "change"
-            raise RefusedError(f"The dashboard's link may not {action} {setting.label}. To allow it, {HOW_TO_TRUST}.")
+            raise RefusedError(
+                f"The dashboard's link may not raise or remove {setting.label}. To allow it, {HOW_TO_TRUST}."
+            )
         values[setting.key_path] = value
         differences.append(Difference(setting.id, setting.label, old, new))
     if not differences:

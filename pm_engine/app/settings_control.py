@@ -29,8 +29,8 @@ class EngineSettings:
     _restarter: Restarter
     _turn: trio.Lock = attrs.Factory(trio.Lock)
 
-    async def view(self) -> SettingsView:
-        return await self._editor.view()
+    async def view(self, *, trusted: bool) -> SettingsView:
+        return await self._editor.view(trusted=trusted)
 
     async def preview(self, changes: Changes, *, trusted: bool) -> Preview:
         async with self._turn:

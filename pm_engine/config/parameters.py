@@ -26,6 +26,12 @@ class Parameter:
     def is_secret(self) -> bool:
         return self.would_be_secret([self.value, self.default])
 
+    @property
+    def has_free_text(self) -> bool:
+        """Whether its value or default holds any text other than one of its choices."""
+        values = [each for each in (self.value, self.default) if each not in self.choices]
+        return any(secrets_in(values, is_named_secret=True))
+
     def would_be_secret(self, value: object) -> bool:
         return any(secrets_in({" ".join(self.path): value}, is_named_secret=self.marked_secret))
 

@@ -62,7 +62,7 @@ async def editing(rig):
 
 
 async def test_each_setting_is_shown_with_its_meaning_and_no_secret_is(editing):
-    view = await editing.editor.view()
+    view = await editing.editor.view(trusted=True)
     shown = {each.id: (each.value, each.default, each.meaning) for each in view.settings if not each.secret}
     assert (shown["max_order"][:2], shown["max_drawdown"][:2]) == (("20", "25"), (None, "100"))
     assert [each.id for each in view.settings if not each.strategy] == list(RiskTable.__struct_fields__)
@@ -72,6 +72,19 @@ async def test_each_setting_is_shown_with_its_meaning_and_no_secret_is(editing):
     assert [each.choices for each in view.settings if each.name == "side"] == [["Yes", "No"]]
     assert [each.name for each in view.settings if each.secret] == ["api_key", "login"]
     assert (view.obstacle, b"s3cret" in msgspec.json.encode(view)) == ("", False)
+
+
+async def test_a_link_that_is_not_trusted_learns_no_free_text_since_any_could_be_a_secret(editing):
+    await editing.edit({"mine/params/tag": "hunter2"})
+    refusals = set()
+    for guess in ("hunter2", "wrong"):
+        with pytest.raises(RefusedError) as refused:
+            await editing.editor.preview({"mine/params/tag": guess}, trusted=False)
+        refusals.add(str(refused.value))
+    assert len(refusals) == 1
+    view = await editing.editor.view(trusted=False)
+    assert [each.name for each in view.settings if each.secret] == ["tag", "api_key", "login"]
+    assert b"hunter2" not in msgspec.json.encode(view)
 
 
 async def test_an_edit_is_written_applied_and_audited(editing):
@@ -134,11 +147,11 @@ async def test_a_change_by_hand_is_neither_lost_nor_applied_unseen(editing):
     act = await editing.editor.edit(changes, preview.confirm, "ada", trusted=True)
     assert ("file has changed since" in act.result, editing.path.read_text()) == (True, by_hand)
     assert (await editing.edit(changes)).done
-    assert (await editing.editor.view()).waiting == ["paper"]
+    assert (await editing.editor.view(trusted=True)).waiting == ["paper"]
 
     editing.path.write_text(editing.path.read_text().replace("max_daily_loss = 30", "max_daily_loss = 3000"))
     with pytest.raises(RefusedError, match="Reload it first"):
         await editing.edit({"max_order": "4"})
     await editing.editor.reload("ada")
     editing.path.chmod(0o444)
-    assert "read-only" in (await editing.editor.view()).obstacle
+    assert "read-only" in (await editing.editor.view(trusted=True)).obstacle
