@@ -1,9 +1,9 @@
-"""Whatever the source can raise or count has its rule, its metric and its row in the runbook."""
+"""Whatever the source can raise or count has its rule and its metric, and the runbook names only what exists."""
 
 import re
 from pathlib import Path
 
-from pm_engine.adapters.alerts.codes import DEFAULT_RULE, RULES, severity_of
+from pm_engine.adapters.alerts.codes import severity_of
 from pm_engine.adapters.metrics.families import COUNTS, FAILURES
 from pm_engine.engine.records.alerts import AlertCode
 from pm_engine.engine.records.halts import HaltKind
@@ -31,11 +31,16 @@ def test_troubles_are_listed_by_severity():
     assert severities == sorted(severities, reverse=True)
 
 
-def test_the_runbook_gives_each_code_with_its_severity_and_patience():
-    at_once = {code: (cells[0], 1) for code, cells in rows("Alerts").items()}
-    lasting = {code: (cells[0], int(cells[1])) for code, cells in rows("Trouble").items()}
-    rules = {code: (severity_of(code).name.lower(), RULES.get(code, DEFAULT_RULE).times) for code in AlertCode}
-    assert at_once | lasting == rules
+def test_the_runbook_explains_only_codes_that_exist():
+    explained = (ROOT / "docs/runbook.md").read_text().partition("## Alerts")[2].partition("## Prometheus rules")[0]
+    codes = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\| ([^|]*)", explained))))
+    assert "exit_blocked" in codes
+    assert codes <= set(AlertCode)
+
+
+def test_the_reference_lists_every_code():
+    listed = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/reference/alerts.md").read_text())
+    assert sorted(listed) == sorted([*AlertCode, *StateCode])
 
 
 def test_the_runbook_gives_each_halt_and_each_prometheus_rule():
@@ -48,8 +53,3 @@ def test_every_count_has_a_metric_and_words_on_the_dashboard():
     assert {*COUNTS, *FAILURES.values()} == set(Count)
     worded = re.findall(r"(?m)^  (\w+):", (ROOT / "adapters/operator/page/panels/counts.js").read_text())
     assert set(Count) - set(worded) == {Count.FRAMES}  # which is shown as a rate
-
-
-def test_the_runbook_gives_each_trouble_that_has_no_alert():
-    severities = {code: cells[0] for code, cells in rows("Cards").items()}
-    assert severities == {code: LASTING[code].severity for code in StateCode}

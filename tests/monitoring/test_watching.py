@@ -102,7 +102,7 @@ def test_prometheus_scrapes_every_metric_that_the_rules_grafana_and_the_manual_n
     lint = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True, text=True, check=False)
     assert lint.returncode == 0, lint.stderr
     served = set(re.findall(r"# TYPE pm_engine_(\w+)", page))
-    listed = set(re.findall(r"`(\w+)[`{]", (ROOT / "docs/monitoring.md").read_text().partition("| Of |")[2]))
+    listed = set(re.findall(r"`pm_engine_(\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
     assert {name for name in served if not name.startswith("process_")} <= listed <= served
 
 

@@ -52,7 +52,7 @@ def test_every_settings_example_loads(page, tmp_path):
 def test_every_setting_and_every_field_of_the_larger_built_ins_is_explained():
     tables = [field.type for field in msgspec.structs.fields(Settings) if hasattr(field.type, "__struct_fields__")]
     keys = {key for table in (*tables, StrategyTable) for key in table.__struct_fields__}
-    assert keys - set(re.findall(r"(\w+)`", (ROOT / "docs/settings.md").read_text())) == set()
+    assert keys - set(re.findall(r"(\w+)`", (ROOT / "docs/reference/settings.md").read_text())) == set()
     fields = {
         field.name
         for strategy in (Harvester, Copier, Maker, UpDown)
@@ -68,4 +68,5 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            assert anchor.replace("-", " ") in re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
