@@ -38,7 +38,7 @@ def test_the_tests_in_the_guide_pass(tmp_path):
     save_files(ROOT / "docs/feeds.md", tmp_path)
     save_files(ROOT / "docs/market-making.md", tmp_path)
     result = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert (result.returncode, "5 passed" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "7 passed" in result.stdout) == (0, True), result.stdout
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.name)
