@@ -67,7 +67,7 @@ async def serve_operator(
         quote_log=QuoteLog(control),
         explain=partial(story_of, folder),
         about={"mode": file.settings.mode, "venue": urlsplit(file.url("clob_url")).hostname or ""}
-        | ({"badge": "demo"} if file.demo else {}),
+        | ({"badge": file.simulation} if file.simulation else {}),
         token=token_in(folder),
         command_key=command_key_in(folder),
         trust_link=operator.trust_link,

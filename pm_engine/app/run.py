@@ -110,7 +110,7 @@ async def trade(
             restarter = Restarter(engine.driver, file, listener, succession, position_limit)
             finished = await _supervise(engine, file, listener, signals, task, record, restarter)
     if file.settings.strategy and not json_logs and not restarter.is_restarting:
-        print("", *describe_status(status_of(file), demo=file.demo), sep="\n")
+        print("", *describe_status(status_of(file), simulation=file.simulation), sep="\n")
         if file.settings.history.record and not secrets and file.settings.shards == 1:
             print(f"\nDigest {read_digest(file.data_dir)}")
     return 0 if finished else 1
@@ -119,6 +119,8 @@ async def trade(
 def _how(file: SettingsFile, secrets: Secrets | None) -> str:
     if file.demo:
         return "on a simulated venue"
+    if secrets and file.simulation:
+        return f"as {secrets.identity.funder} on the simulator at {file.url('clob_url')}, where no real money moves"
     return f"live as {secrets.identity.funder} at {file.url('clob_url')}" if secrets else "on paper"
 
 

@@ -70,7 +70,7 @@ def status(config: Path, as_json: bool) -> None:
 
     file = read_settings(config)
     state = status_of(file) | present_of(file)
-    print(json.dumps(state) if as_json else "\n".join(describe_status(state)))
+    print(json.dumps(state) if as_json else "\n".join(describe_status(state, simulation=file.simulation)))
 
 
 @section.command()

@@ -2,11 +2,12 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 from urllib.parse import urlsplit
 
 import attrs
@@ -38,6 +39,19 @@ class SettingsFile:
     @property
     def history_dir(self) -> Path:
         return self.beside(self.settings.history.dir)
+
+    @property
+    def simulation(self) -> Literal["demo", "rehearsal"] | None:
+        """What to call a live run in which no real money moves. A rehearsal is one against `pm-engine sim`.
+
+        A local `clob_url` alone does not show that, as it may be a tunnel to Polymarket. Only the simulator serves the
+        listings and the chain from the exchange's own port.
+        """
+        if self.demo:
+            return "demo"
+        clob, *others = (self.settings.venue.url(key) or "" for key in ("clob_url", "gamma_url", "rpc_url"))
+        is_simulator = re.fullmatch(r"http://127\.0\.0\.1:\d+", clob) and others == [f"{clob}/gamma", f"{clob}/rpc"]
+        return "rehearsal" if is_simulator and self.settings.mode == "live" else None
 
     def beside(self, name: str) -> Path:
         return self.path.parent / os.path.expanduser(name)  # noqa: PTH111  # Path's own raises for ~nobody

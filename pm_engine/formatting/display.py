@@ -47,11 +47,13 @@ def sellable(positions: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return [position for position in positions if abs(float(position["shares"])) >= 0.01]
 
 
-def describe_status(status: dict[str, Any], *, demo: bool = False) -> Iterator[str]:
-    """`demo` is for a store whose mode is live, but whose venue is the demo's simulator."""
+def describe_status(status: dict[str, Any], *, simulation: str | None = None) -> Iterator[str]:
+    """`simulation` is "demo" or "rehearsal" for a store whose mode is live, but whose venue is the simulator."""
     money = {key: _money(status[key]) for key in ("cash", "reserved", "realized_pnl", "unrealized_pnl", "fees")}
     process = f" as process {status['process']}" if status.get("process") else ""
-    title = "Demo on a simulated venue" if demo else f"{status['mode'].capitalize()} trading"
+    title = (
+        f"{simulation.capitalize()} on a simulated venue" if simulation else f"{status['mode'].capitalize()} trading"
+    )
     yield f"{title}, {status['phase']}{process}"
     for kind, cause in status["halt_causes"].items():
         yield f"Halted by {kind}: {printable(cause)}. `pm-engine resume {kind}` lifts it."

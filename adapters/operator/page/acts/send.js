@@ -10,6 +10,7 @@ const MODES = {
   live: "This engine trades live.",
   paper: "This engine trades on paper.",
   demo: "This is the demo. No real money moves.",
+  rehearsal: "This engine trades on the simulator. No real money moves.",
 };
 
 /** As with `ask`, each argument may be a function, which keeps it up to date. */
