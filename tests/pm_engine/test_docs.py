@@ -19,7 +19,7 @@ from tests.kit.manual import blocks, save_files
 from tests.kit.process import simulator, started
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "docs/guides").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/strategies.md"])
