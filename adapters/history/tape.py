@@ -32,9 +32,10 @@ from pm_engine.engine.events import SocketRead, TimedEvent
 from pm_engine.engine.records.coarse import Detail
 from pm_engine.engine.records.markets import Event, full_condition_id
 
-# What each format added. 2: a listing's `open_ended` and `clears_at`. 3: coins' prices, wallets' fills, games, the count
-# of a stream's missed values, and the listing's fields of store format 10. 4: the points of a price series, best prices
-# with no book, and the label's list of markets whose data is coarse.
+# What each format added:
+# 2: a listing's `open_ended` and `clears_at`.
+# 3: coins' prices, wallets' fills, games, a stream's count of missed values, and the listing of store format 10.
+# 4: the points of a price series, best prices with no book, and the label's list of markets whose data is coarse.
 FORMAT = 4
 MAGIC = b"pm-engine history "
 FINISHED = ".tape"
