@@ -124,7 +124,9 @@ class OperatorControl:
             if (earlier := await self.discovery.store.act_of(asked.request_id)) is None:
                 return self.driver.perform(asked, who)
         if earlier.what != asked.describe():
-            raise RefusedError(f"the id {asked.request_id} is taken by another request: {earlier.what}")
+            raise RefusedError(
+                f"the id {asked.request_id} is taken by another request: {earlier.what}. Give this one a new id"
+            )
         return attrs.evolve(
             earlier, result=f"This request had been made already, and is not repeated. {earlier.result}"
         )

@@ -68,7 +68,7 @@ class Fetcher:
     def _start(self, key: str | None, event: Event | None) -> InputThread[tuple[str, str]] | None:
         threads = self._context.threads
         if not (thread := threads.start(partial(self._call, event), HUNG_SHARE if self._hangs[key] else 1)):
-            problem = f"gets no more threads, as {threads.running} fetches hang"
+            problem = f"cannot fetch again, as {threads.running} fetches hang"
             self._context.report(AlertCode.INPUT_HUNG, key, f"{problem}. Give its request a timeout, and restart")
         return thread
 

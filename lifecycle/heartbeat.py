@@ -29,7 +29,13 @@ async def send_heartbeats(driver: Driver, venue: LiveVenue, heartbeat_on: bool) 
             driver.submit(VenueReported(reports))
             _clear_alerts(driver, reports)
         except VenueError as error:
-            driver.submit(VenueFailed(AlertCode.HEARTBEAT_FAILED, "The order connection is in trouble", error))
+            driver.submit(
+                VenueFailed(
+                    AlertCode.HEARTBEAT_FAILED,
+                    "The heartbeat that keeps our orders open at the venue is failing",
+                    error,
+                )
+            )
         await trio.sleep_until(next_at)
 
 

@@ -204,7 +204,10 @@ class Lifecycle:
         if left and account:
             left = await still_resting(account.jobs.wallet, left)
         if left:
-            text = f"Draining ran out of time with {len(left)} orders open. The next start reconciles them."
+            text = (
+                f"The shutdown ran out of time with {len(left)} orders open, which may still fill. "
+                "Cancel them on Polymarket, or start the engine again."
+            )
             self.driver.alert(AlertCode.DRAIN_DEADLINE, text)
         return not left
 
@@ -230,7 +233,10 @@ class Lifecycle:
             await discovery.run_pass()
             await closures.check()
         if deadline.cancelled_caught:
-            text = f"The listings took more than {FIRST_PASS_SECONDS} s. Starting without them."
+            text = (
+                f"Reading the list of markets took more than {FIRST_PASS_SECONDS} s. "
+                "The engine starts without it, and keeps trying."
+            )
             self.driver.alert(AlertCode.DISCOVERY_FAILED, text)
 
     async def _keep_reconciling_holdings(self, jobs: JobRunner) -> None:

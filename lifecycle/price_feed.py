@@ -96,7 +96,7 @@ class _PriceFollower:
 
     def _refuse(self, refused: PriceRefused) -> None:
         self._refused.add(refused.series)
-        text = f"The price of {refused.series} is not to be had: {refused.problem}."
+        text = f"The price of {refused.series} is not available: {refused.problem}."
         self._driver.alert(AlertCode.FEED_REFUSED, text, f"price {refused.series}")
 
     async def _until_quiet(self) -> str:

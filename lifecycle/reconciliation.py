@@ -46,7 +46,7 @@ async def read_past_trades(jobs: JobRunner) -> None:
         try:
             await jobs.run(ReadPastTrades())
         except VenueError as error:
-            what = "Entries wait for the wallet's earlier trades, unless you run `pm-engine resume`"
+            what = "Nothing is bought until the wallet's earlier trades can be read, unless you run `pm-engine resume`"
             jobs.driver.submit(VenueFailed(AlertCode.HISTORY_UNREAD, what, error))
             await trio.sleep(max(error.retry_after, PAST_TRADES_RETRY_SECONDS))
 

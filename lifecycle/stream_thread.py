@@ -23,7 +23,7 @@ async def read_in_thread(source: Source, put: Callable[[Any], None], threads: In
     """Cancelling it does not wait. The generator's `finally` runs as soon as the thread reaches a line of Python."""
     stopped = threading.Event()
     if not (thread := threads.start(lambda: _read(source, put, stopped))):
-        return f"gets no thread, as it has {threads.running} already"
+        return f"cannot start, as {threads.running} of its threads are still running"
     try:
         await thread.ended.wait()
     finally:

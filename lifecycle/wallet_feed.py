@@ -27,8 +27,14 @@ QUICK_POLL_SECONDS = 2
 INDEX_PATIENCE_SECONDS = 45  # without a whole round. One of 100 wallets takes 10 s or more
 QUICK_AFTER_RECONNECT_SECONDS = 8  # by then the index has the last fills of the gap
 OVERLAP_SECONDS = 300  # the most that is read again of one wallet while another holds the core's time back
-RTDS_DOWN_TEXT = "RTDS has been silent for {}. Followed wallets' fills come seconds late, or not at all."
-INDEX_DOWN_TEXT = "The Data API has not been read to the end for {}. Fills that RTDS missed are not told until it is."
+RTDS_DOWN_TEXT = (
+    "The venue's feed of all trades (RTDS) has been silent for {}. "
+    "Followed wallets' fills come seconds late, or not at all."
+)
+INDEX_DOWN_TEXT = (
+    "The Data API could not be read in full for {}. "
+    "Until it is, strategies do not hear of followed wallets' fills that the live feed missed."
+)
 
 
 @attrs.frozen

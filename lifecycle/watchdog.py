@@ -44,4 +44,6 @@ def _warn_halfway(loop_thread: int, stall: float, beat: threading.Event, over: t
             frames = itertools.islice(traceback.walk_stack(sys._current_frames()[loop_thread]), FRAMES_SHOWN)
             places = [f'"{each.f_code.co_filename}", line {line} in {each.f_code.co_name}' for each, line in frames]
             where = ", called from ".join(places)
-            logger.critical("The process is stuck, and ends once that has lasted {:g} s. It is at {}", stall, where)
+            logger.critical(
+                "The process is stuck, and will be ended once that has lasted {:g} s. It is stuck at {}", stall, where
+            )

@@ -74,7 +74,10 @@ class AlertQueue:
         self._leave_out(self.waiting, len(self.waiting) - MOST_WAITING)
         self.waiting.sort(key=_urgency, reverse=True)
         if self.left_out and len(self.waiting) < MOST_IN_A_FLOOD:
-            text = f"Too much came at once, so older or lesser messages were left out: {self.left_out:,}. See the log."
+            text = (
+                f"Too many alerts came at once, so older or less severe ones were left out: {self.left_out:,}. "
+                "The log has them all."
+            )
             self.waiting.append(AlertMessage(Severity.WARNING, "left_out", text, now))
             self.left_out = 0
 

@@ -75,7 +75,7 @@ class Telegram:
         try:
             answer = msgspec.json.decode(reply.body, type=_TelegramReply)
         except (ValueError, RecursionError):
-            answer = _TelegramReply(description="the answer is not Telegram's")
+            answer = _TelegramReply(description="the answer is not in the form of Telegram's Bot API")
         if error := self._error_in(reply.status, answer):
             raise error
         return answer.result

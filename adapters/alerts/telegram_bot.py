@@ -196,4 +196,4 @@ def _decoded(raw: msgspec.Raw, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(raw, type=shape)
     except (ValueError, RecursionError):
-        raise DeliveryError("the answer is not Telegram's") from None
+        raise DeliveryError("the answer is not in the form of Telegram's Bot API") from None

@@ -86,13 +86,15 @@ def _checked(market_events: Iterable[TimedEvent], label: Label) -> Iterator[Time
             raise RefusedError(
                 f"The data jumps from {datetime.fromtimestamp(reached, UTC):%F} to {datetime.fromtimestamp(at, UTC):%F}"
                 f", over {longest_silence // 86_400:,} days. "
-                "Mend the wrong time, or import each period by itself."
+                "Correct the wrong time, or import each period by itself."
             )
         try:
             if type(market_event) is not SocketRead:
                 check_market_event(market_event, at)
         except ValueError as error:
-            raise RefusedError(f"The data cannot be imported: {error}. Mend or remove that market's lines.") from None
+            raise RefusedError(
+                f"The data cannot be imported: {error}. Correct or remove that market's lines."
+            ) from None
         reached = at
         yield at, market_event
 

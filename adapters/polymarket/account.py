@@ -177,7 +177,10 @@ class PolymarketWallet:
         except (ValueError, RecursionError) as error:
             return [
                 Unread(
-                    AlertCode.TRADE_UNREADABLE, self.session.scrub(f"Entries wait, as a trade cannot be read: {error}")
+                    AlertCode.TRADE_UNREADABLE,
+                    self.session.scrub(
+                        f"Nothing is bought, because one of the wallet's trades cannot be read: {error}"
+                    ),
                 )
             ]
 

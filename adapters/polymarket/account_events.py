@@ -150,7 +150,8 @@ def read_trade(row: object, funder: str, api_keys: Collection[str] = ()) -> list
     if status not in SETTLEMENTS:
         reports.append(
             VenueNotice(
-                AlertCode.ANSWER_NOT_UNDERSTOOD, f"A trade has status {status[:40]!r}, and counts as unsettled."
+                AlertCode.ANSWER_NOT_UNDERSTOOD,
+                f"The venue gave a trade the unknown status {status[:40]!r}, so it counts as unsettled.",
             )
         )
 
@@ -248,7 +249,7 @@ def _read_user_message(row: Any, funder: str, api_keys: Collection[str]) -> list
     if status in ("LIVE", "DELAYED", "UNMATCHED", ""):
         own_key = _is_own_key(order.order_owner or order.owner, order.maker_address, funder, api_keys)
         return [OrderSeen(order_id, matched or 0, status == "LIVE", own_key, _seconds(order.created_at))]
-    text = f"An order has status {order.status[:80]!r}, and counts as live."
+    text = f"The venue gave an order the unknown status {order.status[:80]!r}, so it counts as live."
     return [OrderSeen(order_id, matched or 0), VenueNotice(AlertCode.ANSWER_NOT_UNDERSTOOD, text)]
 
 

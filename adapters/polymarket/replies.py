@@ -204,7 +204,10 @@ def _says(error: str, *phrases: str) -> bool:
 
 
 def _not_understood(order: Order, what: str) -> list[Report]:
-    text = f"An order was answered with {what}, which proves nothing. Its money stays reserved until we know."
+    text = (
+        f"An order was answered with {what}, which does not say whether it was placed. "
+        "Its money stays reserved while the engine finds out."
+    )
     return [OrderMoved(order.id, "no_reply", what), VenueNotice(AlertCode.ANSWER_NOT_UNDERSTOOD, text)]
 
 

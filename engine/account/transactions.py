@@ -211,8 +211,9 @@ def _alert_if_overdue(state: TradingState, pending: PendingNonce, now: float) ->
     if pending.used:
         cause = "its nonce is used, but no receipt shows by what"
     text = (
-        f"The {first.kind} of {plain(first.shares)} {first.label}{more} is not proved: {cause}. What it takes stays "
-        f"reserved, and other operations go on. If no proof can come: pm-engine resolve {first.id} gone"
+        f"The {first.kind} of {plain(first.shares)} {first.label}{more} is not confirmed on the chain: {cause}. "
+        "Its cash or shares stay reserved, and other operations go on. "
+        f"If it can never be confirmed, give it up with: pm-engine resolve {first.id} gone"
     )
     state.journal.alert(Alert(AlertCode.OPERATION_STUCK, text, now, subject=first.id))
 

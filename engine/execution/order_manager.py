@@ -398,7 +398,7 @@ class OrderManager:
             if cause is Rejection.OTHER and order.state is State.REJECTED:
                 self.admission.approvals.in_doubt = True
             if tries >= TRIES_BEFORE_ALERT:
-                text = f"An exit from {order.label} keeps being turned down: {order.detail}"
+                text = f"An exit from {order.label} keeps being refused by the venue: {order.detail}"
                 self._journal.alert(Alert(AlertCode.EXIT_BLOCKED, text, now, subject=order.token_id))
 
     def _watch_cancels(self, now: float) -> None:
@@ -477,6 +477,6 @@ class OrderManager:
         if at_risk > limit and other in self.ledger.positions:
             text = (
                 f"A sale of {sell.label} has left {dollars(at_risk)} unpaired in that market, "
-                f"past the max_market of {dollars(limit)}. Only buys that make pairs pass there."
+                f"past the max_market of {dollars(limit)}. A buy there is now allowed only if it pairs Yes with No."
             )
             self._journal.alert(Alert(AlertCode.MARKET_OVER_LIMIT, text, now, subject=market.id))

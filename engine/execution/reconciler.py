@@ -210,7 +210,10 @@ class OrderReconciler:
         """Cancel a listed order that we took for ended. Its reserve may be gone, so it must not be left to fill."""
         if (order.ending or not order.open) and began - order.updated_at >= LISTING_LAG_SECONDS:
             self.order_queue.queue_cancel(order)
-            text = f"{order.describe()} {order.label} had ended, yet the venue lists it. Cancelling it."
+            text = (
+                f"{order.describe()} {order.label} had ended, but the venue still lists it as open. "
+                "The engine is cancelling it."
+            )
             self.journal.alert(Alert(AlertCode.ORDER_CAME_BACK, text, now, subject=order.id))
 
     def _inconclusive(self, order: Order, cause: str, now: float) -> None:
@@ -220,7 +223,8 @@ class OrderReconciler:
         if self.needs_operator(order):
             text = (
                 f"{order.describe()} {order.label} needs a person: {cause}. Its money stays reserved. "
-                "Look it up on the venue. If it filled, wait. If not, add gone or live to: "
+                "Look it up on the venue. If it filled, wait. "
+                "If not, run this with `live` added if it is open there, or `gone` if it is not: "
                 f"pm-engine resolve {order.id[:12]}"
             )
             self.journal.alert(Alert(AlertCode.ORDER_NEEDS_OPERATOR, text, now, subject=order.id))

@@ -76,7 +76,10 @@ def _carry_out(
         case LiftHalt(HaltKind.DRAIN) if manager.other_store.history_failed and HaltKind.DRAIN not in state.gate.halts:
             manager.other_store.end_history()
             done, what = True, "skip the wallet's earlier trades"
-            result = "Entries no longer wait for the wallet's earlier trades, so another store's may go unnoticed."
+            result = (
+                "Buying no longer waits for the wallet's earlier trades to be read, "
+                "so trades made with another store may go unnoticed."
+            )
         case LiftHalt(kind):
             what = f"lift {kind}"
             done, result = _resume(state, kind, who, now)
@@ -153,7 +156,10 @@ def _describe(request: Redeem) -> str:
 
 def _redeem(state: TradingState, request: Redeem) -> tuple[bool, str]:
     if count := state.payouts.request_redemption(request):
-        return True, f"Closed markets to look at now: {count}. `pm-engine status` shows how it goes."
+        return (
+            True,
+            f"Closed markets that the engine now tries to redeem: {count}. `pm-engine status` shows how it goes.",
+        )
     return False, "No resolved position is left to redeem."
 
 
@@ -162,10 +168,12 @@ def _resolve(state: TradingState, order: Order, outcome: str, who: str, now: flo
         state.order_manager.report([OrderMoved(order.id, "accepted")], now)
         if order.state is State.AMBIGUOUS_CANCEL:
             state.order_manager.order_queue.queue_cancel(order)
-        return f"{order.describe()} counts as live, and keeps its reserve."
+        return f"{order.describe()} now counts as open at the venue, and its money stays reserved."
     move: Literal["absent", "cancelled"] = "absent" if order.state is State.AMBIGUOUS_SUBMIT else "cancelled"
     state.order_manager.report([OrderMoved(order.id, move, f"{who} found it gone")], now)
-    return f"{order.describe()} is closed, and its reserve is free. A fill that still turns up will be booked."
+    return (
+        f"{order.describe()} is closed, and its money is no longer reserved. A fill that still turns up will be booked."
+    )
 
 
 def _give_up(state: TradingState, operation_id: str, outcome: str, who: str, now: float) -> tuple[bool, str]:
@@ -177,7 +185,11 @@ def _give_up(state: TradingState, operation_id: str, outcome: str, who: str, now
         age = now - pending.attempts[-1].at
         return False, f"Nothing changed: its latest transaction is only {age:.0f} s old, and may still run."
     if outcome != "gone":
-        return False, "Nothing changed: the engine waits for its proof by itself. Only `gone` gives it up."
+        return (
+            False,
+            "Nothing changed: an operation can only be resolved as `gone`. "
+            "If it has run, the engine finds that on the chain by itself.",
+        )
     state.transactions.remove(pending)
     for each in pending.operation_ids:
         state.operations.failed(state.ledger.operations[each], f"{who} gave it up", now)

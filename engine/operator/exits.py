@@ -33,7 +33,11 @@ def exit_position(state: TradingState, asked: ExitPosition, who: str, now: float
     )
     own = exit_over(state.stops.get(rule.token_id), rule).set_aside
     if rule.keep and own and own.latched:
-        return False, "Nothing changed: its stop has fired, and sells every share. Exit it with no size."
+        return (
+            False,
+            "Nothing changed: its stop has fired, and sells every share. "
+            "To take over from the stop, exit without giving a number of shares.",
+        )
     state.order_manager.admission.bans.add(position, f"{who} asked to exit", now)
     _start(state, rule, now)
     size = f"{plain(position.shares - keep)} of {plain(position.shares)} " if rule.keep else ""
@@ -103,7 +107,7 @@ def _delays(state: TradingState) -> list[str]:
     if state.shard.blind:
         lines.append("A shard is down, and sells in its events wait until it is back.")
     if HaltKind.LIFECYCLE in state.gate.halts:
-        lines.append("No sell leaves until LifecycleHalt is lifted.")
+        lines.append("No sell order is sent until LifecycleHalt is lifted.")
     return lines
 
 

@@ -105,7 +105,10 @@ def _may_come_back(state: TradingState, orders: list[Order]) -> Iterator[str]:
     stops = [order for order in orders if order.role.urgency == STOP and state.is_leaving(order.token_id)]
     placed = [order for order in orders if not is_operator_tag(order.tag) and order not in stops]
     if names := sorted({order.strategy for order in placed if not state.gate.check_halts(order.side)}):
-        yield f"{', '.join(names)} may place such an order again at once. Drain stops buys, and Halt every order."
+        yield (
+            f"{', '.join(names)} may place such an order again at once. "
+            "To prevent that, Drain stops new buys, and Halt stops all new orders."
+        )
     if stops and not state.gate.check_halts(Side.SELL):
         yield "A stop or an exit that is selling will offer its shares again. Your own exit can be taken back."
 
@@ -221,7 +224,7 @@ def _notes(state: TradingState, signal: Signal) -> Iterator[str]:
     meets = best is not None and (signal.price >= micros(best) if buying else signal.price <= micros(best))
     rest = "rests until it fills, is cancelled or the engine stops" if signal.order_type.rests else "is cancelled"
     if not meets:
-        yield f"Nothing can be had at this price now, so it {rest}."
+        yield f"Nothing would fill at this price now, so the order {rest}."
     elif size and micros(size) < signal.shares:
         yield f"The best price is for only {plain(micros(size))} shares. What does not fill at once {rest}."
     else:
@@ -231,4 +234,4 @@ def _notes(state: TradingState, signal: Signal) -> Iterator[str]:
     elif buying:
         yield f"The shares go to {signal.strategy}, under its budget and its stop. It may sell them at once."
     elif signal.strategy != OPERATOR:
-        yield f"They are shares of {signal.strategy}, which may buy them again. An exit would bar that."
+        yield f"They are shares of {signal.strategy}, which may buy them again. To prevent that, use exit."

@@ -80,5 +80,8 @@ class WorkBudget:
     def unmetered(self, what: str, rows: int, now: float) -> None:
         """Raise an alert if work that cannot be split took more rows than the budget."""
         if rows > self.rows_a_cycle:
-            text = f"{what} took {rows:,} rows in one step, past the budget of {self.rows_a_cycle:,}. Trading waited."
+            text = (
+                f"{what} took {rows:,} rows in one step, where {self.rows_a_cycle:,} is the usual most. "
+                "Trading waited until it was done."
+            )
             self._journal.alert(Alert(AlertCode.UNMETERED_WORK, text, now, subject=what))

@@ -204,7 +204,7 @@ class PayoutManager:
             return True
         text = (
             f"The shares of {market.question} are gone, but only {dollars(received)} of {dollars(owed)} came. "
-            "If no more will, `pm-engine redeem --write-off` books that, while the engine runs."
+            "If the rest will not come, book it as a loss with `pm-engine redeem --write-off`, while the engine runs."
         )
         self._journal.alert(Alert(AlertCode.PAYOUT_MISSING, text, now, subject=market.id))
         return False
@@ -314,7 +314,7 @@ class PayoutManager:
                 text = (
                     f"A {fill.side} of {plain(fill.shares)} {fill.label} has not settled in "
                     f"{STUCK_TRADE_SECONDS // 60} minutes, so the payout of those shares waits for the venue's "
-                    "verdict. No others wait for it."
+                    "word on that trade. Other payouts go on."
                 )
                 self._journal.alert(Alert(AlertCode.CANNOT_REDEEM, text, now, subject=fill.trade_id))
 

@@ -39,7 +39,7 @@ LASTING: dict[TroubleCode, Lasting] = {
     StateCode.HALTED: Lasting(
         "critical",
         "The engine is halted",
-        "No order leaves, not even a stop. To lift it: pm-engine resume LifecycleHalt",
+        "No order is sent, not even a stop's. To lift it: pm-engine resume LifecycleHalt",
         "Halted",
     ),
     StateCode.KILL_SWITCH: Lasting(
@@ -51,17 +51,22 @@ LASTING: dict[TroubleCode, Lasting] = {
     StateCode.ACCESS_DENIED: Lasting(
         "critical",
         "The venue is turning the engine away",
-        "Exits may fail too. It lifts itself once the cause is gone. Run: pm-engine doctor",
+        "Buying has stopped, and exits may fail too. The halt ends by itself once the cause is gone. "
+        "Run: pm-engine doctor",
         "Not buying",
     ),
     AlertCode.OTHER_STORE: Lasting(
         "critical",
         "Another store has traded this wallet",
-        "Shut down a second engine, or put the right `data_dir` back, or run `pm-engine adopt --all`. Then resume.",
+        "If a second engine is running, stop it. If `data_dir` was lost or replaced, "
+        "put the right one back or run `pm-engine adopt --all`. Then run `pm-engine resume`.",
         "Not buying",
     ),
     AlertCode.DISK_LOW: Lasting(
-        "critical", "The store's disk is nearly full", "Make room. Buying resumes by itself.", "Not buying"
+        "critical",
+        "The store's disk is nearly full",
+        "Free some space on it. Buying then resumes by itself.",
+        "Not buying",
     ),
     AlertCode.ORDER_NEEDS_OPERATOR: Lasting(
         "critical",
@@ -73,7 +78,7 @@ LASTING: dict[TroubleCode, Lasting] = {
         "critical",
         "An exit is blocked",
         "Remove the cause if you can. `pm-engine exit` overrides a stop's terms, and `--take-back` ends your own exit. "
-        "To take a lowball bid, sell on Polymarket.",
+        "To accept a bid far below the market, sell on Polymarket yourself.",
     ),
     AlertCode.BLIND_EXIT: Lasting(
         "critical", "A stop is selling with no book", "Check the network, and the price on Polymarket."
@@ -81,7 +86,7 @@ LASTING: dict[TroubleCode, Lasting] = {
     AlertCode.STRATEGY_HELD: Lasting(
         "critical",
         "A strategy is held back",
-        "Its stops are served, but none of its hooks run. Change its file and restart, or run `pm-engine resume` to "
+        "Its stops still work, but none of its hooks run. Change its file and restart, or run `pm-engine resume` to "
         "try it again as it is.",
     ),
     AlertCode.RECONCILE_FAILED: Lasting(
@@ -98,17 +103,24 @@ LASTING: dict[TroubleCode, Lasting] = {
     ),
     StateCode.NO_PRICES: Lasting("error", "No prices come from the venue", _NETWORK, "No prices"),
     AlertCode.TRADE_UNREADABLE: Lasting(
-        "error", "One of the wallet's trades cannot be read", "Exits go on. Upgrade, and report it.", "Not buying"
+        "error",
+        "One of the wallet's trades cannot be read",
+        "Buying has stopped, and exits go on. Upgrade pm-engine, and report it if that does not help.",
+        "Not buying",
     ),
     AlertCode.HISTORY_UNREAD: Lasting("error", "The wallet's earlier trades cannot be read", _DOCTOR, "Not buying"),
-    StateCode.ACCOUNT_UNKNOWN: Lasting("error", "Our orders and fills are not being followed", _NETWORK, "Not buying"),
+    StateCode.ACCOUNT_UNKNOWN: Lasting(
+        "error", "The engine gets no news of its orders and fills", _NETWORK, "Not buying"
+    ),
     StateCode.SOME_PRICES_MISSING: Lasting("error", "A market feed is down", _NETWORK, "Prices missing"),
     AlertCode.SWEEP_FAILED: Lasting("error", "Our orders cannot be checked with the venue", _DOCTOR),
     AlertCode.CANCEL_STUCK: Lasting(
-        "error", "An order cannot be cancelled", "Check Polymarket's status, and cancel it there."
+        "error",
+        "An order cannot be cancelled",
+        "Check Polymarket's status, and cancel the order on Polymarket yourself.",
     ),
     AlertCode.ORDERS_REFUSED: Lasting(
-        "error", "The venue refuses our orders", "If `pm-engine doctor` finds nothing, upgrade."
+        "error", "The venue refuses our orders", "Run `pm-engine doctor`. If it finds nothing, upgrade pm-engine."
     ),
     AlertCode.NO_FUNDS: Lasting(
         "error",
@@ -116,50 +128,68 @@ LASTING: dict[TroubleCode, Lasting] = {
         "Deposit, cancel buys that you placed by hand, or run `pm-engine approve`.",
     ),
     AlertCode.APPROVAL_MISSING: Lasting(
-        "error", "The wallet lacks an approval", "Buying resumes by itself once it is given."
+        "error", "The wallet lacks an approval", "Run `pm-engine approve`. Buying then resumes by itself."
     ),
     AlertCode.HEARTBEAT_SHARED: Lasting(
-        "error", "Another process uses the engine's API key", "Only one engine may run on a key."
+        "error",
+        "Another process uses the engine's API key",
+        "Stop the other process. Only one engine may run on a key.",
     ),
     AlertCode.STRATEGY_FAILED: Lasting(
         "error", "A strategy has raised an error", "Its stops go on. Fix the line that raised it, and restart."
     ),
-    AlertCode.INPUT_HUNG: Lasting("error", "An input hangs", "Its strategy reads the last value, or none."),
+    AlertCode.INPUT_HUNG: Lasting(
+        "error",
+        "An input hangs",
+        "Give its request a timeout, and restart. Meanwhile its strategy reads the last value, or none.",
+    ),
     AlertCode.FEED_DOWN: Lasting("error", "A feed is down", _NETWORK),
-    AlertCode.FEED_REFUSED: Lasting("error", "A feed cannot be had", "`pm-engine doctor` tries each feed."),
+    AlertCode.FEED_REFUSED: Lasting(
+        "error", "A feed is not available", "Correct the cause, and restart. `pm-engine doctor` tests each feed."
+    ),
     AlertCode.CANNOT_REDEEM: Lasting(
-        "error", "Winnings cannot be redeemed", "Supply what is named. The engine looks again every half minute."
+        "error",
+        "Winnings cannot be redeemed",
+        "Give the wallet what it lacks, such as gas or an approval. The engine checks again every 30 s.",
     ),
     AlertCode.REDEMPTION_FAILED: Lasting(
-        "error", "A redemption is failing", "Run `pm-engine doctor`, mend what it finds, then `pm-engine redeem`."
+        "error",
+        "A redemption is failing",
+        "Run `pm-engine doctor`, fix what it finds, and then run `pm-engine redeem`.",
     ),
-    AlertCode.PAYOUT_MISSING: Lasting("error", "A payout is missing", "Read the wallet's history on Polymarket."),
-    AlertCode.OPERATION_STUCK: Lasting("error", "A transaction is stuck", "Mend what is named, and wait."),
+    AlertCode.PAYOUT_MISSING: Lasting(
+        "error", "A payout is missing", "Look for the payout in the wallet's history on Polymarket."
+    ),
+    AlertCode.OPERATION_STUCK: Lasting(
+        "error", "A transaction is stuck", "Fix the cause if you can. The engine keeps checking on the transaction."
+    ),
     AlertCode.ALERTS_UNDELIVERED: Lasting(
         "error", "Alerts are not being delivered", "Check the destination with `pm-engine doctor`."
     ),
     StateCode.VENUE_RESTRICTED: Lasting(
         "warning",
         "The venue is holding orders back",
-        "Nothing. Exits wait until it takes orders again, and resting orders may fill.",
+        "You need do nothing. Exits wait until it takes orders again, and resting orders may fill.",
         "Venue restricted",
     ),
     StateCode.DRAINED: Lasting(
         "warning", "Drained", "Buying has stopped, and exits go on. To buy again: pm-engine resume", "Drained"
     ),
     StateCode.LOSS_PAUSE: Lasting(
-        "warning", "Buying is paused by a loss", "If that lasts 30 s, a halt is set. Exits go on.", "Buying paused"
+        "warning", "Buying is paused by a loss", "If the loss lasts 30 s, a halt is set. Exits go on.", "Buying paused"
     ),
     StateCode.BOOKS_UNTRUSTED: Lasting(
         "warning", "Most order books are out of date", "If it lasts, check the network.", "Prices missing"
     ),
     StateCode.ORDER_UNKNOWN: Lasting(
-        "warning", "An order is unknown", "Nothing yet. The engine is asking the venue, and its money stays reserved."
+        "warning",
+        "An order is unknown",
+        "You need do nothing yet. The engine is asking the venue, and the order's money stays reserved.",
     ),
     AlertCode.CANCEL_FILL_DIVERGENCE: Lasting(
         "warning",
         "An order's fills are not all listed",
-        "Nothing yet. The trades usually appear, and its money stays reserved.",
+        "You need do nothing yet. The trades usually appear soon, and the order's money stays reserved.",
     ),
     AlertCode.TRADE_UNSETTLED: Lasting(
         "warning",
@@ -169,11 +199,15 @@ LASTING: dict[TroubleCode, Lasting] = {
     AlertCode.MARKET_OVER_LIMIT: Lasting(
         "warning",
         "A market is past max_market",
-        "Sell some of it, or accept the risk. Only buys that make pairs pass there.",
+        "Sell some of it, or accept the risk. Meanwhile a buy there is allowed only if it pairs Yes with No.",
     ),
-    AlertCode.DISPUTED: Lasting("warning", "A result is disputed", "Nothing. The payout is later, and may differ."),
+    AlertCode.DISPUTED: Lasting(
+        "warning", "A result is disputed", "You need do nothing. The payout will come later, and the result may change."
+    ),
     StateCode.AWAITING_AUTO_REDEEM: Lasting(
-        "warning", "Winnings wait for Polymarket to redeem them", "Nothing, if its auto-redeem is on for this wallet."
+        "warning",
+        "Winnings wait for Polymarket to redeem them",
+        "Check that auto-redeem is on for this wallet on Polymarket.",
     ),
     StateCode.RTDS_SILENT: Lasting("warning", "Stops have only one source of trades", _NETWORK),
     AlertCode.INPUT_FAILED: Lasting(
@@ -193,9 +227,9 @@ LASTING: dict[TroubleCode, Lasting] = {
     ),
     AlertCode.EMPTY_UNIVERSE: Lasting("warning", "No market matches", "Check `[universe]` with `pm-engine markets`."),
     AlertCode.UNREADABLE_LISTING: Lasting(
-        "warning", "Some listings are skipped", "Upgrade, if you want those markets."
+        "warning", "Some listings are skipped", "To trade those markets, try a newer pm-engine."
     ),
-    AlertCode.CLOCK_OFFSET: Lasting("warning", "The clock is off", "Turn on NTP."),
+    AlertCode.CLOCK_OFFSET: Lasting("warning", "This machine's clock is wrong", "Turn on time synchronisation (NTP)."),
     AlertCode.CASH_UNREAD: Lasting("warning", "The wallet's cash cannot be read", _DOCTOR),
     AlertCode.INCOME_UNREAD: Lasting(
         "warning", "Income cannot be read", "If it lasts, check `data_url` and `rpc_url`."
@@ -211,11 +245,14 @@ LASTING: dict[TroubleCode, Lasting] = {
 }
 
 PAST: dict[AlertCode, Past] = {
-    AlertCode.RUN_DIED: Past("error", "The last run did not shut down cleanly", "Read the log before this start."),
+    AlertCode.RUN_DIED: Past(
+        "error", "The last run did not shut down cleanly", "Read the end of that run's log for the cause."
+    ),
     AlertCode.HOLDINGS_MISMATCH: Past(
         "error",
         "The wallet's shares differed from the ledger's",
-        "Nothing, if you traded by hand. Otherwise halt, and read the wallet's history: the key may have leaked.",
+        "If you traded on Polymarket yourself, this is expected. "
+        "Otherwise run `pm-engine halt` and read the wallet's history: the key may have leaked.",
     ),
     AlertCode.OPERATION_FAILED: Past("error", "A split, merge or convert failed", "Run `pm-engine doctor`."),
     AlertCode.API_KEY_REPLACED: Past(
@@ -228,18 +265,30 @@ PAST: dict[AlertCode, Past] = {
         "error", "A reload was refused", "Correct the settings file, or the next start is refused too."
     ),
     AlertCode.DRAIN_DEADLINE: Past("error", "A shutdown left orders open"),
-    AlertCode.API_KEY_SHARED: Past("warning", "Something else used the API key", "Nothing, if that was you."),
-    AlertCode.ANSWER_NOT_UNDERSTOOD: Past(
-        "warning", "The venue said something unknown", "If it repeats, drain and upgrade."
+    AlertCode.API_KEY_SHARED: Past(
+        "warning",
+        "Something else used the API key",
+        "If that was you, do nothing. Otherwise read the wallet's history on Polymarket.",
     ),
-    AlertCode.UNREADABLE_FRAME: Past("warning", "The market feed sent something unknown", "If it repeats, upgrade."),
-    AlertCode.SEQUENCE_RULE: Past("warning", "Book updates came out of sequence", "If it repeats, upgrade."),
+    AlertCode.ANSWER_NOT_UNDERSTOOD: Past(
+        "warning",
+        "The engine did not understand an answer of the venue",
+        "If it repeats, run `pm-engine drain` and upgrade pm-engine.",
+    ),
+    AlertCode.UNREADABLE_FRAME: Past(
+        "warning", "The engine did not understand a message of the market feed", "If it repeats, upgrade pm-engine."
+    ),
+    AlertCode.SEQUENCE_RULE: Past("warning", "Book updates came out of sequence", "If it repeats, upgrade pm-engine."),
     AlertCode.SLOW_HOOK: Past("warning", "A hook held up trading", "Do slow work in an `Input`, which has a thread."),
     AlertCode.TRADE_FAILED: Past("warning", "A fill failed and was reversed", "If it repeats, run `pm-engine doctor`."),
-    AlertCode.ORDER_CAME_BACK: Past("warning", "An ended order came back", "See that it has gone from Polymarket."),
+    AlertCode.ORDER_CAME_BACK: Past(
+        "warning",
+        "A finished order was still open at the venue",
+        "Check on Polymarket that the engine has now cancelled it.",
+    ),
     AlertCode.HISTORY_GAP: Past("warning", "The recording was interrupted", "Check the free space on its disk."),
     AlertCode.TOO_SMALL_TO_SELL: Past("warning", "A remainder was too small to sell"),
-    AlertCode.UNMETERED_WORK: Past("warning", "A step passed its budget"),
+    AlertCode.UNMETERED_WORK: Past("warning", "A large batch of records held up trading"),
 }
 
 KINDS: dict[str, Lasting | Past] = {code: kind for kinds in (LASTING, PAST) for code, kind in kinds.items()}

@@ -38,6 +38,6 @@ class ShareApprovals:
         if exchange not in self.missing:
             return None
         cause = f"the wallet has not approved the sale of shares in {exchange} markets"
-        text = f"Nothing is bought that could not be sold, and {cause}. Run `pm-engine approve`."
+        text = f"A buy was refused because its shares could not be sold again: {cause}. Run `pm-engine approve`."
         self.journal.alert(Alert(AlertCode.APPROVAL_MISSING, text, now, subject=exchange))
         return Refusal(Reason.NOT_APPROVED, cause)

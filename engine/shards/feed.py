@@ -78,8 +78,9 @@ class ShardFeed:
         if not rule_was_believed or health.sequence_rule_doubted_at is None:
             return resyncs, []
         text = (
-            "Sequence gaps outlast fresh snapshots, so the venue does not count as we assumed. "
-            "For an hour, books rest on its stated best prices and on REST checks."
+            "The market feed's sequence numbers keep skipping, even after fresh snapshots. "
+            "For an hour the engine ignores them, "
+            "and checks its books against the venue's best prices and REST API instead."
         )
         self._output.append(Alert(AlertCode.SEQUENCE_RULE, text, now))
         return resyncs, [SequenceRuleSet(believed=False)]

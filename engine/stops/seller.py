@@ -110,7 +110,7 @@ class StopSeller:
                 return Alert(AlertCode.BLIND_EXIT, text, now, rule.token_id)
         if cause := self._why_stuck(rule, view, conditions, now):
             which = "Your exit" if rule.operator else f"The {rule.role.replace('_', ' ')}"
-            text = f"{which} of {rule.label} is not done ({cause}). It keeps trying."
+            text = f"{which} of {rule.label} has not sold its shares ({cause}). It keeps trying."
             return Alert(AlertCode.EXIT_BLOCKED, text, now, rule.token_id)
         return None
 

@@ -70,7 +70,7 @@ class Placement:
         if not isinstance(self.expires, datetime | timedelta | int | float | None):
             raise TypeError(f"expires must be a time, a timedelta or seconds, not {self.expires!r}")
         if len(self.tag) > MAX_TAG_CHARACTERS:
-            raise ValueError(f"a tag may have {MAX_TAG_CHARACTERS} characters")
+            raise ValueError(f"a tag may have at most {MAX_TAG_CHARACTERS} characters")
 
 
 @attrs.frozen
@@ -442,7 +442,7 @@ class Note:
 def _figure(name: str, value: object) -> Figure:
     """The value as JSON can hold it. NaN and infinity become None."""
     if len(name) > MAX_TAG_CHARACTERS:
-        raise ValueError(f"a figure's name may have {MAX_TAG_CHARACTERS} characters")
+        raise ValueError(f"a figure's name may have at most {MAX_TAG_CHARACTERS} characters")
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):

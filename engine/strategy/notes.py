@@ -47,7 +47,7 @@ class NoteLog:
     def note(self, subject: Subject, figures: Mapping[str, Figure], now: float) -> None:
         merged = {**subject.figures, **figures}
         if len(merged) > MAX_FIGURES:
-            raise ValueError(f"notes may use {MAX_FIGURES} names. Use a few fixed ones, with no ids in them")
+            raise ValueError(f"notes may use at most {MAX_FIGURES} names. Use a few fixed ones, with no ids in them")
         changed = merged != subject.figures
         if subject.book and (forecast := probability_in(figures)) is not None:
             midpoint = self._midpoint_for(subject, subject.book, forecast, now)

@@ -100,7 +100,7 @@ def _of_strategy(state: TradingState, facts: Facts) -> Diagnosis | None:
         text = f"It buys nothing, as {pause.cause}. Its sells and stops go on."
         return Diagnosis(Standing.PAUSED, "Paused", text, f"{resume} lets it buy again.", True, Reason.PAUSED)
     if hold := next((hold for hold in state.holds.held if hold.strategy == name), None):
-        text = f"None of its hooks run, because {hold.why}. Its stops are served."
+        text = f"None of its hooks run, because {hold.why}. Its stops still work."
         advice = f"Change its file and restart, or try it again as it is with {resume}."
         return Diagnosis(Standing.HELD_BACK, "Held back", text, advice, True)
     if facts.failed_in:

@@ -56,7 +56,7 @@ class HeldStrategies:
     def remind(self, now: float) -> None:
         for hold in self._state.held:
             text = (
-                f"{hold.strategy} is held back, because {hold.why}. Its stops are served, but none of its hooks run. "
+                f"{hold.strategy} is held back, because {hold.why}. Its stops still work, but none of its hooks run. "
                 "Change its file and restart, or run `pm-engine resume` to try it again as it is."
             )
             self._journal.alert(Alert(AlertCode.STRATEGY_HELD, text, now, subject=hold.strategy))

@@ -4,8 +4,13 @@ from pm_engine.engine.records.health import Feed, Outage
 from pm_engine.engine.trading.state import TradingState
 
 MARKET_TEXT = "Some books have had no market socket for {}. Nothing is bought in them, and their stops rely on REST."
-USER_TEXT = "Our orders have been in doubt for {}: the user socket is down, or REST cannot be read. Entries wait."
-RTDS_TEXT = "RTDS has been silent for {}. Stops go by the market channel's trades alone."
+USER_TEXT = (
+    "Our orders have been in doubt for {}: the socket that reports them is down, or the venue's API cannot be read. "
+    "Nothing is bought meanwhile."
+)
+RTDS_TEXT = (
+    "The venue's feed of all trades (RTDS) has been silent for {}. Stops still work, on the market feed's trades alone."
+)
 
 
 def check_feeds(state: TradingState, now: float, *, has_rtds: bool) -> None:

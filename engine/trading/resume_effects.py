@@ -18,7 +18,10 @@ def resume_effects(state: TradingState) -> dict[HaltKind, list[str]]:
 def _effects(state: TradingState, kind: HaltKind) -> Iterator[str]:
     gate, manager = state.gate, state.order_manager
     if kind is HaltKind.DRAIN and kind not in gate.halts and manager.other_store.history_failed:
-        yield "Entries stop waiting for the wallet's earlier trades, so another store's may go unnoticed."
+        yield (
+            "Buying stops waiting for the wallet's earlier trades to be read, "
+            "so trades made with another store may go unnoticed."
+        )
         return
     lifted = gate.causes_to_lift(kind)
     if len(lifted) < len(gate.causes(kind)):
@@ -59,7 +62,7 @@ def _of_selling_again(state: TradingState) -> Iterator[str]:
     positions = (state.ledger.positions.get(token_id) for token_id in sorted(state.operations.leaving))
     if waiting := [position.label for position in positions if position and not position.dust]:
         yield f"Exits that are waiting sell at once: {_some(waiting)}."
-    yield "Sells leave again, so stops guard their positions."
+    yield "Sell orders are sent again, so stops guard their positions."
 
 
 def _of_forgiving(state: TradingState, *, allows_exited: bool) -> Iterator[str]:

@@ -144,7 +144,10 @@ def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: 
         if operation.event_id in event_ids and operation.kind == "split":
             state.operations.withdraw(operation.id, "its shard died", now)
     state.counts[Count.SHARD_RESTARTS] += 1
-    gap = f"Its {len(event_ids)} events have a gap in their books, and no stops, until it has started again."
+    gap = (
+        f"Its {len(event_ids)} events get no prices, and their stops cannot sell, "
+        "until the engine has started it again."
+    )
     text = f"Shard {died.number} {died.cause}. {gap}"
     state.journal.alert(Alert(AlertCode.SHARD_DIED, text, now, subject=str(died.number)))
 

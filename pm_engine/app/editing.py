@@ -124,5 +124,5 @@ def _read_changes(
         values[setting.key_path] = value
         differences.append(Difference(setting.id, setting.label, old, new))
     if not differences:
-        raise RefusedError("Those are the present values.")
+        raise RefusedError("Nothing would change: those are the present values.")
     return values, differences

@@ -75,7 +75,10 @@ class Reloader:
 
     def check_same_engine(self, file: SettingsFile) -> None:
         if fixed := [key for key in waiting_for_restart(self.file.settings, file.settings) if key in FIXED]:
-            raise file.refusal(", ".join(fixed), "cannot change in this way while the engine runs. Restart it")
+            raise file.refusal(
+                ", ".join(fixed),
+                "cannot change in this way by a reload. Put it back, or stop the engine and start it again",
+            )
 
 
 def waiting_for_restart(old: Settings, new: Settings) -> list[str]:

@@ -136,7 +136,7 @@ class Restarter:
         try:
             checked = await self._succession.launch.run_trial(trial_for(self._file))
         except OSError as error:
-            raise RefusedError(f"Its own command cannot be started: {error}.") from None
+            raise RefusedError(f"The command that it was started with cannot be run again: {error}.") from None
         if self._shutting_down:
             raise RefusedError("It is shutting down.")
         return checked

@@ -63,7 +63,9 @@ class EngineSettings:
         """Does the work in its turn, and stores what it says or why it was refused."""
         async with self._turn:
             if self._restarter.is_stopping:  # the store may have closed, and the next run would not have the change
-                return Act(who, what, False, "The engine is restarting or shutting down.", self._driver.now())
+                return Act(
+                    who, what, False, "Nothing changed: the engine is restarting or shutting down.", self._driver.now()
+                )
             try:
                 done, result = True, await work()
             except RefusedError as error:

@@ -10,21 +10,35 @@ from pm_engine.cli.common import with_config, with_yes
 section = click.Group("Trading by hand")
 
 with_price = click.option(
-    "--price", type=float, metavar="PRICE", help="The limit, at which the order rests. By default, the best price now."
+    "--price",
+    type=float,
+    metavar="PRICE",
+    help="The limit price. What does not fill at once rests there. By default, the best price now.",
 )
-with_immediate = click.option("--immediate", is_flag=True, help="Cancel what does not fill at once, also with a price.")
+with_immediate = click.option(
+    "--immediate", is_flag=True, help="Cancel what does not fill at once, even if --price is given."
+)
 with_force = click.option("--force-price", is_flag=True, help="Allow a price that is far from the market.")
-with_id = click.option("--id", "request_id", metavar="TEXT", help="The request's id. A repeat of it does nothing more.")
+with_id = click.option(
+    "--id",
+    "request_id",
+    metavar="TEXT",
+    help="An id of your own. A second request with the same id is not carried out, so a retry is safe.",
+)
 
 
 @section.command()
 @click.argument("outcome", nargs=-1)
-@click.option("--shares", type=float, metavar="N", help="How many to buy.")
+@click.option("--shares", type=float, metavar="N", help="How many shares to buy.")
 @click.option("--cash", type=float, metavar="DOLLARS", help="How much to spend, in place of --shares.")
 @with_price
 @with_immediate
 @with_force
-@click.option("--strategy", metavar="NAME", help="The owner. By default, whoever is in the outcome, or else you.")
+@click.option(
+    "--strategy",
+    metavar="NAME",
+    help="The strategy that gets the shares. By default, the one that already trades the outcome, if any.",
+)
 @with_id
 @with_config
 @with_yes
@@ -41,7 +55,12 @@ def buy(outcome: tuple[str, ...], config: Path, yes: bool, **terms: Any) -> int:
 
 @section.command()
 @click.argument("position", nargs=-1)
-@click.option("--shares", type=float, metavar="N", help="How many to sell. By default, all that are free.")
+@click.option(
+    "--shares",
+    type=float,
+    metavar="N",
+    help="How many shares to sell. By default, all that are settled and not on offer.",
+)
 @with_price
 @with_immediate
 @with_force
@@ -79,9 +98,15 @@ def cancel(order: tuple[str, ...], everything: bool, config: Path, yes: bool) ->
 
 @section.command("exit")
 @click.argument("position", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Sell every position, and set Drain.")
-@click.option("--shares", type=float, metavar="N", help="Sell only so many.")
-@click.option("--min-price", type=float, metavar="PRICE", help="Take no less, and wait with the shares on offer.")
+@click.option("--all", "everything", is_flag=True, help="Sell every position, and stop buying (set Drain).")
+@click.option("--shares", type=float, metavar="N", help="Sell only this many shares.")
+@click.option(
+    "--min-price",
+    type=float,
+    metavar="PRICE",
+    help="Sell for no less than this. "
+    "The shares wait on offer, and the strategy's stop is set aside unless --shares keeps some.",
+)
 @click.option("--take-back", is_flag=True, help="End an exit of yours that is still waiting.")
 @with_id
 @with_config

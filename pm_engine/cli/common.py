@@ -19,14 +19,14 @@ with_config = click.option(
     "--config", "-c", type=PATH, default=DEFAULT_CONFIG, metavar="FILE", help="The settings file."
 )
 with_history = click.option(
-    "--history", type=PATH, metavar="DIR", help="The history. By default, that of the settings."
+    "--history", type=PATH, metavar="DIR", help="The folder of market history. By default, history.dir of the settings."
 )
 with_start = click.option("--start", metavar="TIME", help="From this time, such as 2026-07-03T14:30Z.")
-with_end = click.option("--end", metavar="TIME", help="Up to, but without, this time.")
+with_end = click.option("--end", metavar="TIME", help="Up to this time, which is not included.")
 with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 with_json_logs = click.option("--json-logs", is_flag=True, help="Log one JSON object a line.")
 with_for = click.option("--for", "seconds", type=click.FloatRange(0), metavar="SECONDS", help="Stop after this long.")
-with_yes = click.option("--yes", is_flag=True, help="Do not ask.")
+with_yes = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 
 
 def settings_if_any(config: Path) -> "SettingsFile | None":

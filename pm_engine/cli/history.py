@@ -45,17 +45,22 @@ def record(config: Path, history: Path | None, seconds: float | None, json_logs:
 @section.command()
 @with_start
 @with_end
-@click.option("--days", type=float, metavar="N", help="So many days before --end, in place of --start.")
+@click.option("--days", type=float, metavar="N", help="Start this many days before --end, in place of --start.")
+@click.option("--tag", multiple=True, metavar="SLUG", help="Events with this tag. May be repeated.")
+@click.option("--series", multiple=True, metavar="SLUG", help="Events of this series. May be repeated.")
 @click.option(
-    "--tag", multiple=True, metavar="SLUG", help="Events with this tag. May be repeated, as may the next two."
+    "--slug",
+    multiple=True,
+    metavar="SLUG",
+    help="The event or market with this slug, or those whose slugs contain it. May be repeated.",
 )
-@click.option("--series", multiple=True, metavar="SLUG", help="Events of this series.")
 @click.option(
-    "--slug", multiple=True, metavar="SLUG", help="The event or market with this slug, or those that contain it."
+    "--books/--no-books",
+    default=None,
+    help="Fetch full order books whatever their size, or fetch none. By default, they are fetched if under 500 MB.",
 )
-@click.option("--books/--no-books", default=None, help="Full books at any size, or none. By default, up to 500 MB.")
 @click.option("--non-commercial", is_flag=True, help="My use is not commercial, so take books under CC BY-NC too.")
-@click.option("--dry-run", is_flag=True, help="Say the sizes, and fetch nothing.")
+@click.option("--dry-run", is_flag=True, help="Show how much would be fetched, and fetch nothing.")
 @with_yes
 @with_history
 @with_config
@@ -89,8 +94,12 @@ def download(history: Path | None, config: Path, **options: Any) -> int:
     help="Gamma events or markets, for names, fees and results. May be repeated.",
 )
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only the events with this tag. May be repeated.")
-@click.option("--slug", "slugs", multiple=True, metavar="TEXT", help="Only the events with this in a slug. Likewise.")
-@click.option("--id", "ids", multiple=True, metavar="ID", help="Only the market with this id or token. Likewise.")
+@click.option(
+    "--slug", "slugs", multiple=True, metavar="TEXT", help="Only the events with this in a slug. May be repeated."
+)
+@click.option(
+    "--id", "ids", multiple=True, metavar="ID", help="Only the market with this id or token. May be repeated."
+)
 @with_start
 @with_end
 @click.option("--token", metavar="ID", help="The token, or the market's slug, of data that names neither.")
@@ -170,11 +179,13 @@ def gaps(history: Path | None, config: Path, as_json: bool) -> None:
 def _add_series(kind: str, summary: str, *own: click.Option) -> None:
     @queries.command(kind, help=f"{summary}\n\nOUTCOME is a token id, or a market's slug or id.", params=list(own))
     @click.argument("name", metavar="OUTCOME")
-    @click.option("--outcome", metavar="NAME", help="Such as No. By default, the market's first.")
+    @click.option(
+        "--outcome", metavar="NAME", help="Which of the market's outcomes, such as No. By default, its first."
+    )
     @with_start
     @with_end
     @click.option("--limit", type=int, metavar="N", help="Rows on a page. By default 100, or all with --out.")
-    @click.option("--cursor", metavar="TEXT", help="Go on from the page that gave this.")
+    @click.option("--cursor", metavar="TEXT", help="Show the next page. Give the cursor that the last page printed.")
     @click.option("--out", type=PATH, metavar="FILE", help="Write a .csv or .parquet file.")
     @with_history
     @with_config

@@ -12,7 +12,7 @@ section = click.Group("Stepping in")
 @section.command()
 @with_config
 def drain(config: Path) -> None:
-    """Stop new entries and cancel resting ones, while exits go on."""
+    """Stop buying, and cancel resting buys. Sells and stops go on."""
     from pm_engine.commands.acts import set_halt
 
     set_halt(config, "Drain")
@@ -21,7 +21,7 @@ def drain(config: Path) -> None:
 @section.command()
 @with_config
 def halt(config: Path) -> None:
-    """Stop every new order, exits too."""
+    """Stop every new order, even a stop's. `resume LifecycleHalt` lifts it."""
     from pm_engine.commands.acts import set_halt
 
     set_halt(config, "LifecycleHalt")
@@ -31,9 +31,9 @@ def halt(config: Path) -> None:
 @click.argument("strategy")
 @with_config
 def pause(strategy: str, config: Path) -> int:
-    """Stop one strategy's entries and cancel its resting ones.
+    """Stop one strategy from buying, and cancel its resting buys.
 
-    Its exits and stops go on. The pause outlives a restart, until `resume --strategy STRATEGY`.
+    Its sells and stops go on. The pause lasts, also through a restart, until `resume --strategy STRATEGY`.
     """
     from pm_engine.commands.acts import pause_strategy
 
@@ -42,13 +42,15 @@ def pause(strategy: str, config: Path) -> int:
 
 @section.command()
 @click.argument("halt", required=False)
-@click.option("--strategy", metavar="NAME", help="End this strategy's pause and forgive its errors, and lift no halt.")
+@click.option(
+    "--strategy", metavar="NAME", help="Let this strategy buy again after a pause or an error. No halt is lifted."
+)
 @with_config
 def resume(halt: str | None, strategy: str | None, config: Path) -> int:
     """Lift a halt, or resume one strategy.
 
-    Name the halt as `status` does. The default is Drain, which also lets strategies buy again where they raised an
-    error, and what you have exited.
+    HALT is a name that `status` shows, by default Drain. Resuming from Drain also lets strategies buy again in events
+    where they raised an error, and in outcomes that you have exited.
     """
     from pm_engine.commands.acts import lift_halt, resume_strategy
 
@@ -61,8 +63,8 @@ def resume(halt: str | None, strategy: str | None, config: Path) -> int:
 
 @section.command()
 @click.argument("position", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Adopt all that is not the engine's.")
-@click.option("--strategy", metavar="NAME", help="Their owner, if there are several strategies.")
+@click.option("--all", "everything", is_flag=True, help="Adopt all shares in the wallet that are not yet the engine's.")
+@click.option("--strategy", metavar="NAME", help="The strategy that gets the shares, if there are several.")
 @click.option("--price", type=float, help="What a share cost with fees, in place of the venue's figure.")
 @with_config
 @with_yes
@@ -101,7 +103,9 @@ def resolve(order_id: str, outcome: str, config: Path) -> int:
 
 @section.command()
 @with_config
-@click.option("--with-outside", is_flag=True, help="Let it take shares bought by hand too.")
+@click.option(
+    "--with-outside", is_flag=True, help="Also redeem shares of those markets that were bought outside the engine."
+)
 @click.option("--write-off", is_flag=True, help="Book as a loss each payout that an alert says is missing.")
 def redeem(config: Path, with_outside: bool, write_off: bool) -> int:
     """Redeem resolved positions now.

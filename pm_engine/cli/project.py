@@ -23,10 +23,17 @@ BUILT_IN = click.Choice(
 
 
 @section.command()
-@click.option("--strategy", type=BUILT_IN, default="harvester", help="The built-in to show, in a world that suits it.")
+@click.option(
+    "--strategy",
+    type=BUILT_IN,
+    default="harvester",
+    help="The built-in strategy to run, on simulated markets that suit it.",
+)
 @with_for
 @with_seed
-@click.option("--history", type=PATH, metavar="DIR", help="Record the markets there, for a backtest.")
+@click.option(
+    "--history", type=PATH, metavar="DIR", help="Record the simulated markets in this folder, for a backtest."
+)
 @with_json_logs
 def demo(strategy: str, seconds: float | None, seed: int, history: Path | None, json_logs: bool) -> int:
     """Trade a simulated venue, with no account, key or network."""
@@ -38,7 +45,7 @@ def demo(strategy: str, seconds: float | None, seed: int, history: Path | None, 
 
 @section.command()
 @click.argument("folder", type=PATH, default=".", metavar="[DIR]")
-@click.option("--strategy", type=BUILT_IN, help="Start from a copy of this built-in.")
+@click.option("--strategy", type=BUILT_IN, help="Start from a copy of this built-in strategy.")
 def init(folder: Path, strategy: str | None) -> None:
     """Write settings, a starter strategy and its tests.
 
@@ -51,7 +58,7 @@ def init(folder: Path, strategy: str | None) -> None:
 
 @section.command()
 @click.argument("files", type=PATH, nargs=-1)
-@click.option("--port", type=click.IntRange(0, 65535), default=31380, help="0 picks a free one.")
+@click.option("--port", type=click.IntRange(0, 65535), default=31380, help="The port to listen on. 0 picks a free one.")
 @with_seed
 @click.option(
     "--world",
@@ -136,7 +143,7 @@ def probe(config: Path, trade: bool, yes: bool, save: Path | None, seconds: int,
 @with_config
 @with_yes
 def approve(config: Path, yes: bool) -> int:
-    """Grant the allowances that trading needs, after showing them."""
+    """Give the token approvals that trading needs, after showing them."""
     from pm_engine.commands import approve
 
     return approve.approve(config, lambda question: yes or click.confirm(question))

@@ -39,7 +39,7 @@ with_inputs = click.option("--inputs", type=PATH, metavar="FILE", help="Past val
 @with_end
 @with_inputs
 @with_report
-@click.option("--save", type=PATH, metavar="DIR", help="Keep the results, for `export`.")
+@click.option("--save", type=PATH, metavar="DIR", help="Keep the results in this folder, for `export` and `report`.")
 @with_json
 def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_json: bool, **chosen: Any) -> int:
     """Run the strategies over a history."""
@@ -63,7 +63,7 @@ def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_
     help="A parameter, or a paper.* or risk.* setting, with its values or a range: 1..9, 0.1..0.5:0.05 or 1..100:log.",
 )
 @click.option("--tries", type=click.IntRange(1), metavar="N", help="Let an optimiser choose this many combinations.")
-@click.option("--seed", type=int, default=0, help="Another seed gives other tries.")
+@click.option("--seed", type=int, default=0, help="The optimiser's random seed. Another seed tries other combinations.")
 @click.option(
     "--rank",
     default="profit",
@@ -71,13 +71,18 @@ def backtest(param: tuple[str, ...], report: Path | None, save: Path | None, as_
     help="profit (the default), profit_low, return_on_capital, win_rate, sharpe or profit_to_drawdown.",
 )
 @click.option("--holdout", type=click.FloatRange(0, 0.9), help="The share of the events to hold out, by default 0.25.")
-@click.option("--walk-forward", type=click.IntRange(1), metavar="STEPS", help="Search afresh before each of these.")
+@click.option(
+    "--walk-forward",
+    type=click.IntRange(1),
+    metavar="STEPS",
+    help="Divide the held-out events into this many steps in time, and search afresh before each.",
+)
 @with_config
 @with_history
 @with_start
 @with_end
 @with_inputs
-@click.option("--jobs", type=click.IntRange(1), help="Local processes. By default, one for each core.")
+@click.option("--jobs", type=click.IntRange(1), help="How many local processes to use. By default, one for each core.")
 @click.option("--dask", "cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")
 @with_report
 @with_json
@@ -97,13 +102,21 @@ def sweep(param: tuple[str, ...], **options: Any) -> int:
 @with_history
 @with_start
 @with_end
-@click.option("--param", "-p", multiple=True, metavar="NAME=VALUE", help="A value that the run had, if it has changed.")
+@click.option(
+    "--param",
+    "-p",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A parameter's value during the run, if it has changed since.",
+)
 @click.option("--strategy", metavar="NAME", help="Whose parameters those are, if the settings have several.")
-@click.option("--search/--no-search", default=True, help="Try other paper settings than the measured ones.")
+@click.option(
+    "--search/--no-search", default=True, help="Also search for the [paper] settings that best match the run."
+)
 @click.option("--orders", type=PATH, metavar="FILE", help="Write every order here, as .csv or .parquet.")
 @with_json
 def compare(**options: Any) -> None:
-    """Set a live or paper run beside the backtest of its recording."""
+    """Compare a live or paper run with the backtest of its recording."""
     from pm_engine.commands.compare import compare_and_print
 
     interrupt_on_sigterm()

@@ -85,10 +85,13 @@ def perform(config: Path, instruction: Instruction) -> bool:
 
         act = ask_engine(file.data_dir, instruction, who)
     elif isinstance(instruction, PlaceOrder | CancelOrders | ExitPosition):
-        raise RefusedError("the engine has stopped meanwhile. Nothing changed.")
+        raise RefusedError(
+            "the engine stopped before the request was sent, so nothing changed. Start it, and try again."
+        )
     elif isinstance(instruction, Resolve):
         raise RefusedError(
-            "the engine is not running. Start it: it asks the venue once more before it takes your word."
+            "the engine is not running. "
+            "Start it and run this again, so that it can first ask the venue about the order once more."
         )
     else:
         act = _act_on_store(file, instruction, who)

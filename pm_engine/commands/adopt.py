@@ -51,7 +51,10 @@ def adopt(
     if ready:
         question = f"Adopt {counted(len(ready), 'holding')}, at a cost of {dollars(sum(o.cost for o in ready))}?"
     elif not offers and HaltKind.DRAIN in status_of(file)["halts"]:
-        question = "There is nothing to adopt. Acknowledge whatever another store has traded?"
+        question = (
+            "There is nothing to adopt. "
+            "Accept any trades that another store has made with this wallet, so that they no longer stop buying?"
+        )
     else:
         print("Nothing changed." if offers else "The wallet has no outside shares to adopt.")
         return not offers

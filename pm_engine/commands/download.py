@@ -42,7 +42,7 @@ async def download(
     """Returns the exit code, which is 1 if a part could not be fetched."""
     check_network_variables()
     if request.books and not _reads_parquet():
-        raise RefusedError("--books needs an extra: pip install '.[parquet]' in the clone.")
+        raise RefusedError("--books needs an extra: pip install '.[parquet]' in your clone of pm-engine.")
     async with AsyncExitStack() as stack:
 
         async def client(requests_a_window: int) -> PacedHttp:
@@ -165,7 +165,7 @@ class _Download:
             reasons["another venue is named, but no archive. Set venue.archive_url or --archive-url"] = len(usable)
             usable = {}
         if usable and not _reads_parquet():
-            reasons["they need an extra: pip install '.[parquet]' in the clone"] = len(usable)
+            reasons["they need an extra: pip install '.[parquet]' in your clone of pm-engine"] = len(usable)
             usable = {}
         for reason, hours in reasons.items():
             _say(f"Books: left out for {counted(hours, 'hour')}, as {reason}")

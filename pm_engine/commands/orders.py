@@ -23,7 +23,7 @@ from pm_engine.engine.records.refusals import Reason
 from pm_engine.formatting.display import counted, printable, sellable
 
 Agrees = Callable[[str], bool]
-DRAIN_FIRST = "Run `pm-engine drain` so that it buys nothing, start it, and exit then."
+DRAIN_FIRST = "Run `pm-engine drain` so that it will buy nothing, start it, and run this command again."
 
 
 def place_order(

@@ -81,7 +81,7 @@ async def _check_prices(stream: PriceStream, wanted: set[PriceSeries]) -> Diagno
         if (news := heard.get(series)) is None:
             return Diagnosis("FAIL", f"no price of {series} came. Check that the venue has this coin.")
         if isinstance(news, PriceRefused):
-            return Diagnosis("FAIL", f"{series} is not to be had: {news.problem}.")
+            return Diagnosis("FAIL", f"{series} is not available: {news.problem}.")
         prices.append(f"{series} is {news.points[-1].price:,.8g}")
     return Diagnosis("ok", "; ".join(prices))
 

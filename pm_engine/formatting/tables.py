@@ -84,7 +84,7 @@ def _write_parquet(path: Path, columns: Columns, rows: Rows) -> int:
         from pyarrow.parquet import ParquetWriter
     except ImportError:
         raise RefusedError(
-            "Parquet needs pyarrow: pip install '.[parquet]' in the clone. Or write a .csv file."
+            "Parquet needs pyarrow: pip install '.[parquet]' in your clone of pm-engine. Or write a .csv file."
         ) from None
     types = {
         str: pa.string(),

@@ -121,7 +121,7 @@ class AlertDispatcher:
             await self._destination.send(self._poster, [message])
         except BadRequestError as error:
             name = self._destination.name
-            logger.error("A {} message went without its text: {} objects ({})", message.code, name, error)
+            logger.error("The alert {} was sent without its text, which {} rejected ({})", message.code, name, error)
 
     def _report(self, outage: Outage) -> None:
         self._reporting.count(Count.ALERTS_UNDELIVERED)
@@ -184,7 +184,9 @@ class AlertDispatcher:
             draft.replace(self._path)
         except OSError as error:
             if self._can_save:
-                logger.warning("{}: {}. A restart may repeat or miss alerts", self._path, error.strerror)
+                logger.warning(
+                    "{} cannot be written ({}). A restart may repeat or miss alerts", self._path, error.strerror
+                )
             self._can_save = False
         else:
             self._saved = content

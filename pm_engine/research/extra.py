@@ -10,4 +10,4 @@ def require(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise RefusedError(f"this needs {module}. In the clone, run: pip install '.[research]'") from None
+        raise RefusedError(f"this needs {module}. In your clone of pm-engine, run: pip install '.[research]'") from None

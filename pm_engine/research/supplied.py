@@ -217,7 +217,7 @@ def _unknown_refusal(file: SuppliedFile, first_lines: dict[str, int], values: in
         named = [f"{each[:100]!r} ({file.source.place(first_lines[each])})" for each in others[: MOST_NAMED - 1]]
         more = f" and {len(others) - len(named):,} more" if len(others) > len(named) else ""
         problem += f" Nor does it list {', '.join(named)}{more}."
-    fix = f"Mend or remove {counted(values, 'value')}. `pm-engine history markets` lists what it has."
+    fix = f"Correct or remove {counted(values, 'value')}. `pm-engine history markets` lists what it has."
     return file.source.refusal(first_lines[first], f"{problem} {fix}")
 
 

@@ -163,12 +163,15 @@ class _CellReader:
             self._first[name] = is_number, f"{text[:50]!r} on line {line}"
         elif self._first[name][0] != is_number:
             both = f"{self._first[name][1]}, and {text[:50]!r} here"
-            raise ValueError(f"{name} has both numbers and other values: {both}. Mend the wrong one, or empty it.")
+            raise ValueError(f"{name} has both numbers and other values: {both}. Correct the wrong one, or empty it.")
         return value
 
     def _read(self, text: str) -> Any:
         if _GROUPED.fullmatch(text) and ("," in text or self.separator == ";"):
-            raise ValueError(f"{text!r} may be over a thousand, or under. Add a 0 to a decimal, or drop the mark.")
+            raise ValueError(
+                f"{text!r} could have a decimal mark or a thousands separator. "
+                "Add a 0 to a decimal, or remove the separator."
+            )
         plain = text if self.separator == "," else text.replace(",", ".")
         if _NUMBER.fullmatch(plain):
             number = int(plain) if plain.lstrip("+-").isdecimal() else float(plain)

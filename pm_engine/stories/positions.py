@@ -24,7 +24,7 @@ def tell_holding(store: LineageReader, position: StoredRow) -> Iterator[Line]:
     held = f"{plain(position['shares'])} held at a cost of {dollars(position['cost'])}"
     yield line("fact", f"{'Closed' if position['closed_at'] else held}, with {dollars(position['realized'])} realized.")
     if not position["closed_at"] and (stop := store.stop(position["token_id"])):
-        text = f"It is being left: {stop['latched']}." if stop["latched"] else f"It has a stop at {stop['below']:g}."
+        text = f"It is being sold: {stop['latched']}." if stop["latched"] else f"It has a stop at {stop['below']:g}."
         yield line("fact", text)
     moves = sorted(_moves(store, position["id"]), key=attrgetter("at"))
     yield from with_acts(store, store.acts_on_position(position), moves)

@@ -89,7 +89,10 @@ class Listener:
         health = self._control.health()
         if command.sent_at < max(int(health.started_at), health.at - VALID_SECONDS):
             if self._told_late.allows(command.place.chat_id, health.at):
-                text = "That came from before the engine started, or over a minute late. Send it again if you mean it."
+                text = (
+                    "That command was not carried out: it was sent before the engine started, "
+                    "or arrived over a minute late. Send it again if you still mean it."
+                )
                 await self._bot.reply(command.place, self._headed(text))
             return
         reply = answer(command.name, command.words, health, await self._read_positions())

@@ -50,7 +50,7 @@ def test_a_second_question_that_was_left_too_long_is_asked_again(page, engine):
     expect(page.get_by_role("dialog")).to_contain_text("open for too long, so nothing was changed")
     assert rig.query("select what from acts") == []
     confirm(page, "Yes, it is gone")
-    expect(page.get_by_role("status")).to_contain_text("its reserve is free")
+    expect(page.get_by_role("status")).to_contain_text("its money is no longer reserved")
     assert rig.query("select what from acts") == [f"resolve {order_id} as gone"]
 
 

@@ -56,7 +56,7 @@ def test_an_exit_waits_for_a_halt_through_a_restart_then_for_a_buyer_and_leaves_
     confirm(page, "Sell")
     expect_cards(page, "The engine is halted", "An exit is blocked", BANNED)
     rig.skip(65)
-    expect(card(page, "An exit is blocked")).to_contain_text("is not done (halted: LifecycleHalt is set")
+    expect(card(page, "An exit is blocked")).to_contain_text("has not sold its shares (halted: LifecycleHalt is set")
 
     page.goto(rig.start())
     expect(card(page, "An exit is blocked")).to_contain_text("is not sold while LifecycleHalt is set")
@@ -66,7 +66,7 @@ def test_an_exit_waits_for_a_halt_through_a_restart_then_for_a_buyer_and_leaves_
     expect_cards(page, BANNED)
 
     rig.skip(20)
-    expect(card(page, "An exit is blocked")).to_contain_text("keeps being turned down: not today")
+    expect(card(page, "An exit is blocked")).to_contain_text("keeps being refused by the venue: not today")
     press(card(page, "An exit is blocked"), "Explain")
     expect(page.get_by_role("dialog")).to_contain_text("Position")
     page.keyboard.press("Escape")
@@ -174,5 +174,7 @@ def test_an_input_shows_how_it_stands_and_a_past_event_stays_until_it_is_dismiss
     expect(card(page, "A worker process ended")).to_contain_text(" ago")
     press(page.locator("#attention"), "Dismiss")
     page.reload()
-    expect(page.locator("#log")).to_contain_text(re.compile("A step passed its budget|A worker process ended"))
+    expect(page.locator("#log")).to_contain_text(
+        re.compile("A large batch of records held up trading|A worker process ended")
+    )
     expect_cards(page)

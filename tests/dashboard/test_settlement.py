@@ -61,7 +61,7 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
 
     rig.wallet.set_gas(1)
     press(page.locator("#attention"), "Try now")
-    expect(page.get_by_role("status")).to_contain_text("Closed markets to look at now: 2")
+    expect(page.get_by_role("status")).to_contain_text("Closed markets that the engine now tries to redeem: 2")
     rig.skip(20)
     expect(page.locator("#positions")).to_contain_text("Nothing is held.")
     expect(page.locator("#fills")).to_contain_text("$10.00 for 10: redeemed+$6.00")

@@ -188,7 +188,7 @@ async def test_a_message_that_is_objected_to_goes_without_its_text_and_holds_up_
         await eventually(lambda: "two" in bot.shown and "two" in hook.shown)
     assert hook.texts == bot.shown.split("\n")[1::2] == ["one", REJECTED_TEXT, "two"]
     assert (hook.alerts[1]["severity"], hook.alerts[1]["code"]) == ("error", "no_funds")
-    assert (sum("went without its text" in line for line in log), setup.raised) == (2, [])
+    assert (sum("was sent without its text" in line for line in log), setup.raised) == (2, [])
 
 
 @pytest.mark.parametrize("written", sorted(RELEASES.glob("*/alerts-webhook.json")), ids=lambda path: path.parent.name)

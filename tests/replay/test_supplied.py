@@ -73,7 +73,7 @@ def test_values_for_events_that_the_history_never_lists_are_refused_before_anyth
     result = backtest(line(0, 10), line(20, 50, event=SLUG + "s"), line(9, 5, event="other"), line(9, 5, event="other"))
     assert result.exit_code == 78
     assert f"line 2: the history lists no event or market '{SLUG}s'. Did you mean {SLUG}?" in result.stderr
-    assert "Nor does it list 'other' (line 3). Mend or remove 3 values." in result.stderr
+    assert "Nor does it list 'other' (line 3). Correct or remove 3 values." in result.stderr
 
 
 def test_an_event_that_the_range_leaves_out_is_no_error(backtest, tmp_path):
@@ -123,8 +123,8 @@ def test_a_csv_file_gives_what_json_lines_give(backtest, lines):
         (("at,input,slug,value", f"{AT_10},size,x,1"), "line 2: the column 'slug' is unknown"),
         (("at,size", f"{AT_10},11,5"), "line 2: it has more cells than the header"),
         (("at,event,size", f"{AT_10},11"), "line 2: it has fewer cells than the header"),
-        (("at;size", f"{AT_10};1,234"), "line 2: '1,234' may be over a thousand, or under"),
-        (("at;size", f"{AT_10};1.234"), "line 2: '1.234' may be over a thousand, or under"),
+        (("at;size", f"{AT_10};1,234"), "line 2: '1,234' could have a decimal mark or a thousands separator"),
+        (("at;size", f"{AT_10};1.234"), "line 2: '1.234' could have a decimal mark or a thousands separator"),
         (("at,size", f"{AT_10},55%"), "line 2: '55%' is not a plain number"),
         (("at,size", f"{AT_10},5", f"{AT_30},#N/A"), "line 3: size has both numbers and other values: '5' on line 2"),
         (("at,size", "01/02/2030 10:00,5"), "line 2: at is not a time"),

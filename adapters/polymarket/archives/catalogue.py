@@ -109,7 +109,7 @@ def _events(source: Input, wanted: Container[str] | None = None) -> Iterator[tup
                         raise ValueError(unreadable[0])
                     yield event, row["markets"] or [], whole
         except (ValueError, RecursionError) as error:
-            raise malformed(source.name, f"line {line}", f"{error}. Mend or remove that row") from None
+            raise malformed(source.name, f"line {line}", f"{error}. Correct or remove that row") from None
 
 
 def _event_rows(value: Any) -> Iterator[tuple[dict[str, Any], bool]]:

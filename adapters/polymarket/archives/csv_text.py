@@ -112,7 +112,7 @@ class CsvFile:
             return new
         named = max(place for place, name in enumerate(header.names, 1) if name)
         if len(cells) < named or any(cells[len(header.names) :]):
-            raise ValueError(f"its number of cells is {len(cells)}, not {named}. Mend or remove it")
+            raise ValueError(f"its number of cells is {len(cells)}, not {named}. Correct or remove it")
         return None
 
     def _chunk(self, file: TextIO, line: int) -> tuple[str, list[list[str]]] | None:

@@ -103,7 +103,7 @@ def _any_layout(name: str, file: TextIO, text: str, line: int) -> Iterator[tuple
                     continue
             if at < len(text):
                 found = line + text.count("\n", at, error.pos)
-                cause = f"not JSON ({error.msg.removesuffix(' at')} at line {found}). Mend or remove it"
+                cause = f"not JSON ({error.msg.removesuffix(' at')} at line {found}). Correct or remove it"
                 raise malformed(name, f"line {line}", cause) from None
             if array_line:
                 raise malformed(name, f"line {array_line}", "this array is never closed") from None

@@ -40,7 +40,7 @@ def batches(source: Input, options: ReadingOptions, selection: Selection) -> Ite
         import pyarrow.parquet  # here, since it is an extra
     except ImportError:
         raise RefusedError(
-            f"{source.name} is Parquet, which needs an extra: run pip install '.[parquet]' in the clone."
+            f"{source.name} is Parquet, which needs an extra: run pip install '.[parquet]' in your clone of pm-engine."
         ) from None
 
     with source.opened_on_disk() as content:

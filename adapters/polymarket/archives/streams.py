@@ -299,7 +299,7 @@ def _not_market_data(value: Any) -> str:
     while isinstance(value, list):
         value = value[0]
     if not isinstance(value, dict):
-        return f"{str(value)[:60]!r} is not market data. Mend or remove it"
+        return f"{str(value)[:60]!r} is not market data. Correct or remove it"
     return (
         f"nothing under the keys {', '.join(key[:30] for key in list(value)[:12]) or '(none)'} is market data. "
         "Name a key, as in --column price=KEY or --column frame=KEY, or else remove this value"

@@ -51,7 +51,7 @@ def on_cluster(address: str) -> Iterator[RunTasks]:
     try:
         import distributed
     except ImportError:
-        raise RefusedError("a cluster needs Dask. In the clone, run: pip install '.[cluster]'") from None
+        raise RefusedError("a cluster needs Dask. In your clone of pm-engine, run: pip install '.[cluster]'") from None
     connect: Any = distributed.Client
     try:
         client = connect(address, timeout=CONNECT_DEADLINE_SECONDS, set_as_default=False)
