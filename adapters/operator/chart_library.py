@@ -1,4 +1,8 @@
-"""Serves plotly.js, which draws the page's charts. It is a data file of the plotly package, which is never imported."""
+"""Serves plotly.js, which draws the page's charts. It is a data file of the plotly package, which is never imported.
+
+So it is installed, pinned and updated like any other dependency, and it runs without `eval` or inline script. Bokeh
+offers the same, but would also bring NumPy, Pillow and Tornado.
+"""
 
 import functools
 import gzip
