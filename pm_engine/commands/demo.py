@@ -34,6 +34,7 @@ max_loss = 100
 [operator]
 listen = "127.0.0.1:0"
 metrics_listen = "127.0.0.1:0"
+trust_link = true  # no money is at stake, so the dashboard may buy and edit
 
 [universe]
 {demo.universe}
