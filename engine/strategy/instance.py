@@ -349,7 +349,7 @@ class Instance:
         place = event.slug or f"event {event.id}" if event else "all its events"
         self._on_error(error, f"{where}, for {place}")
         advice = (
-            f"Its orders in {place} are cancelled, but for a stop's. "
+            f"Its orders in {place} are cancelled, except those of a stop. "
             "It may still sell there, and buys again after `pm-engine resume`."
         )
         alert = failure_alert(self.name, where, error, advice, self.shard_state.now)

@@ -131,7 +131,7 @@ def test_a_failed_start_a_frozen_venue_and_a_lack_of_gas_each_show_while_they_la
     rig.skip(90)
     expect(state(page)).to_have_text("Trading")
     expect_cards(page)
-    expect(page.locator("#health")).to_contain_text("Failed heartbeats")
+    expect(page.locator("#health")).to_contain_text(re.compile("Full scans for markets[1-9].*Failed heartbeats"))
 
     rig.call(lambda: (rig.wallet.set_gas(0), rig.wallet.set_approved(False, contracts.AUTO_REDEEMER)))
     rig.call(lambda: rig.world.resolve(rig.world.markets[0], (1, 0)))

@@ -28,7 +28,7 @@ def test_a_market_tells_its_latest_skip_and_its_winner_and_leads_from_the_buy_to
     rig.skip(200)
     rig.do(lambda rig: announce_result(rig, "a", "no"))
     page.goto(rig.link)
-    page.locator("#fills li", has_text="it lost").locator(".name").click()
+    page.locator("#fills li", has_text="Lost 10 at resolution").locator(".name").click()
     press(page.locator(".market"), "Explain")
 
     story = page.get_by_role("dialog")

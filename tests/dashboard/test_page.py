@@ -32,10 +32,15 @@ def test_it_drains_the_demo_exits_a_position_and_sees_the_fill_arrive(page, tmp_
         page.on("request", lambda request: urls.append(request.url))
         page.goto(link)
         expect(page.locator(".mode")).to_have_text("demo")
+        expect(page).to_have_title(re.compile(" · demo · "))
         # Miami's forecast has no part in the demo's plot, so its market neither jumps nor closes.
         page.get_by_label("Find a position").fill("Miami")
         expect(page.locator("#positions tbody tr").first).to_contain_text("Miami")
         expect(page.locator("#markets .chip.ours").first).to_be_visible()
+        assert page.locator("#markets .chip").evaluate_all("all => all.every(c => c.scrollWidth <= c.clientWidth)")
+        open_view(page, "Settings")
+        expect(page.get_by_label("max_per_event")).to_be_enabled()
+        open_view(page, "Overview")
 
         press(page, "Drain")
         expect(page.get_by_role("dialog")).to_contain_text("This is the demo. No real money moves.")

@@ -1,5 +1,7 @@
 """The Settings view, on a real process, since only one of those can restart."""
 
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
@@ -91,6 +93,16 @@ def test_a_link_lowers_a_limit_and_changes_a_parameter_only_once_the_file_trusts
     expect(toast).to_have_text("Changed dip's limit from 0.002 to 0.003.")
     expect(page.get_by_text("not applied")).to_have_count(0)
     assert "params = { limit = 0.003 }\n" in config.read_text()
+
+
+def test_a_strategys_view_leads_to_its_own_settings(page, engine):
+    tables = {"Strategy": [{"use": "dip"}, {"use": "quoter"}]}
+    rig = engine(specs=load_strategies(SettingsFile(Path("pm-engine.toml"), parse_settings(tables))), **tables)
+    page.goto(rig.link)
+    page.locator("#strategies").get_by_role("link", name="quoter").click()
+    page.locator(".strategy").get_by_role("link", name="Settings").click()
+    expect(page.get_by_label("half_spread")).to_be_in_viewport()
+    expect(page.get_by_label("The most to pay for a share")).to_be_hidden()
 
 
 def test_a_secret_never_reaches_the_page_and_a_meaning_stays_text(page, engine, tmp_path):

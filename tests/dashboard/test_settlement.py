@@ -54,7 +54,7 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
     expect(winner).to_contain_text(re.compile(rf"{WON}.*\+\$6.00"))
     expect(split).to_contain_text(re.compile(rf"{SPLIT}.*\+\$1.00"))
     expect(loser).to_have_count(0)
-    expect(page.locator("#fills")).to_contain_text("$0.00 for 10: it lost\N{MINUS SIGN}$4.00")
+    expect(page.locator("#fills")).to_contain_text("Lost 10 at resolution\N{MINUS SIGN}$4.00")
     expect(page.locator("#profit .total")).to_have_text("+$3.00")
     right = {f"{label}: {result}" for label, result in zip(labels, (WON, LOST, SPLIT), strict=True)}
     assert results_shown(page) <= right
@@ -64,8 +64,8 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
     expect(page.get_by_role("status")).to_contain_text("Closed markets that the engine now tries to redeem: 2")
     rig.skip(20)
     expect(page.locator("#positions")).to_contain_text("Nothing is held.")
-    expect(page.locator("#fills")).to_contain_text("$10.00 for 10: redeemed+$6.00")
-    expect(page.locator("#fills")).to_contain_text("$5.00 for 10: redeemed+$1.00")
+    expect(page.locator("#fills")).to_contain_text("Redeemed 10 for $10.00+$6.00")
+    expect(page.locator("#fills")).to_contain_text("Redeemed 10 for $5.00+$1.00")
     expect(page.locator("#profit dl")).to_contain_text("Realized+$3.00Open$0.00")
     expect(page.get_by_role("button", name="Try now")).to_have_count(0)
     assert float(rig.status()["cash"]) * 10**6 == rig.wallet.cash
@@ -80,7 +80,7 @@ def test_of_five_buckets_on_paper_only_the_winner_ever_shows_as_won(page, engine
 
     for name, winner in winners.items():
         rig.do(partial(announce_result, name=name, winner=winner))
-    expect(page.locator("#fills li", has_text="it lost")).to_have_count(4)
-    expect(page.locator("#fills li", has_text="$10.00 for 10: redeemed")).to_contain_text("Will it be c?")
+    expect(page.locator("#fills li", has_text="Lost 10 at resolution")).to_have_count(4)
+    expect(page.locator("#fills li", has_text="Redeemed 10 for $10.00")).to_contain_text("Will it be c?")
     right = {f"Yes · Will it be {name}?: {WON if winner == 'yes' else LOST}" for name, winner in winners.items()}
     assert results_shown(page) <= right

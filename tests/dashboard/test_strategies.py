@@ -33,6 +33,8 @@ def test_seven_strategies_say_why_they_do_not_trade_and_one_is_paused_and_resume
     expect(row("silent").locator(".chip")).to_have_text("Yields nothing")
     expect(page.locator("#strategies .note")).to_have_text("3 of 7 kept from trading")
 
+    expect(row("taker").locator(".meter")).to_have_css("--part", "8.40%")
+
     row("tiny").get_by_role("link").click()
     expect(page.locator(".strategy")).to_contain_text("Raise its budget")
     expect(page.locator("#limits li")).to_have_text("Of its budget$0.00 of $1")
@@ -42,12 +44,18 @@ def test_seven_strategies_say_why_they_do_not_trade_and_one_is_paused_and_resume
     expect(page.locator("#hooks tbody td")).to_have_text(["on_market", SOME, MILLISECONDS, MILLISECONDS])
     expect(page.locator("#fills")).to_contain_text("None yet")
 
-    page.evaluate("location.hash = 'strategy/broken'")
+    press(page.locator("#attention"), "Resume")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("Resume broken.*may fail again"))
+    confirm(page, "Cancel")
+    press(page.locator("#attention"), "View")
     expect(page.locator("#hooks .note")).to_have_text(re.compile(r"^[1-9]\d* errors? in this run$"))
     expect(page.locator("#hooks .loss")).to_contain_text("ValueError: <b>no luck</b>")
     expect(page.locator(".strategy code")).to_have_text("pm-engine resume --strategy broken")
 
     open_view(page, "Overview")
+    page.locator("#orders").get_by_role("link", name="bidder").click()
+    expect(page.locator(".strategy h2")).to_contain_text("bidder")
+    page.go_back()
     page.locator("#fills li").get_by_role("link", name="taker").click()
     expect(page.locator(".strategy h2")).to_contain_text("taker")
     expect(page.locator("#positions tbody tr")).to_have_count(1)
@@ -74,6 +82,7 @@ def test_seven_strategies_say_why_they_do_not_trade_and_one_is_paused_and_resume
     page.set_viewport_size(PHONE)
     page.evaluate("location.hash = 'strategy/bidder'")
     expect(page.locator("#orders .chip")).to_have_text("Resting")
+    expect(page.locator("#attention")).to_have_count(0)  # a phone has the cards on its first tab alone
     press(page.locator(".strategy"), "Pause")
     expect(page.get_by_role("dialog")).to_contain_text("This cancels its 1 open buy")
     confirm(page, "Pause")

@@ -7,15 +7,17 @@ from playwright.sync_api import expect
 from pm_engine import Buy, Exit, Split, Stop, Strategy
 from pm_engine.sim import Script
 from tests.kit.page import confirm, press
+from tests.kit.rig import BuyOnce, Idle
+from tests.kit.seven import spec
 
 TRUSTING = {"listen": "127.0.0.1:0", "trust_link": True}
 
 
-def quote(rig, bid=0.38, ask=0.40):
+def quote(rig, bid=0.38, ask=0.40, token_id=None):
     async def rest(rig):
-        rig.outsider.rest(rig.yes_id, "BUY", bid, 100)
+        rig.outsider.rest(token_id or rig.yes_id, "BUY", bid, 100)
         if ask:
-            rig.outsider.rest(rig.yes_id, "SELL", ask, 100)
+            rig.outsider.rest(token_id or rig.yes_id, "SELL", ask, 100)
 
     rig.do(rest)
 
@@ -51,10 +53,31 @@ def test_a_buy_is_checked_as_it_is_typed_and_a_lost_reply_buys_once(page, engine
     dialog.get_by_label("Limit price").fill("0.7")
     confirm(page, "Sell")
     expect(toast).to_contain_text("30 shares rest at 0.7")
+    press(yes, "Sell")
+    expect(dialog).to_contain_text("30 shares are in open sells")
+    confirm(page, "Cancel")
     press(page.locator("#orders"), "Cancel")
     confirm(page, "Cancel order")
     expect(toast).to_contain_text("Cancelled: 1")
     assert (rig.wallet.open_orders, rig.wallet.shares[rig.yes_id]) == ([], 30_000_000)
+
+
+def test_cancel_all_ends_every_order_of_the_engine_and_leaves_those_placed_outside(page, engine):
+    async def by_hand(rig):
+        return rig.wallet.rest(rig.world.markets[0].no, "BUY", 0.10, 20)
+
+    rig = engine(BuyOnce(0.30), scripts=[Script(markets=2)])
+    for market in rig.world.markets:
+        quote(rig, token_id=market.yes)
+    rig.skip(10)
+    outside = rig.do(by_hand)
+    before = list(rig.wallet.open_orders)
+    page.goto(rig.link)
+    press(page.locator("#orders"), "Cancel all")
+    expect(page.get_by_role("dialog")).to_contain_text("2 open orders")
+    confirm(page, "Cancel all")
+    expect(page.locator("#toast")).to_contain_text("Cancelled: 2")
+    assert [order for order in before if order in rig.wallet.open_orders] == [outside]  # the strategy places new ones
 
 
 class Guarded(Strategy):
@@ -74,9 +97,9 @@ def test_a_plain_link_can_neither_buy_nor_name_a_price_but_exits_a_part_at_a_liv
     confirm(page, "Close")
 
     press(yes, "Sell")
-    expect(dialog).to_contain_text("At the bid of 0.38 that is \N{MINUS SIGN}$1.00")
+    expect(dialog).to_contain_text("At the bid of 0.38 the sale brings $19.00, a loss of $1.00")
     quote(rig, 0.39, None)
-    expect(dialog).to_contain_text("At the bid of 0.39 that is \N{MINUS SIGN}$0.50")
+    expect(dialog).to_contain_text("At the bid of 0.39 the sale brings $19.50, a loss of $0.50")
     expect(dialog.get_by_label("Least price")).to_have_count(0)
     dialog.get_by_label("Shares").fill("20")
     confirm(page, "Sell")
@@ -150,6 +173,34 @@ def test_outside_shares_are_adopted_on_the_terms_shown_beside_the_chains_jobs_an
     expect(page.get_by_role("dialog")).to_contain_text("To test, at a cost of $10.00")
     confirm(page, "Adopt")
     expect(page.locator("#positions tbody tr")).to_have_count(3)
+    expect(page.locator("#outside")).to_have_count(0)
+
+
+def test_adopt_proposes_the_strategy_that_is_in_the_outcome_and_adopt_all_takes_the_rest(page, engine):
+    async def by_hand(rig):
+        for market in rig.world.markets:
+            rig.wallet.take(market.yes, "BUY", 0.40, 25)
+
+    specs = [spec("idle", Idle()), spec("holder", BuyOnce(0.40))]
+    rig = engine(None, scripts=[Script(markets=2)], specs=specs)
+    for market in rig.world.markets:
+        quote(rig, token_id=market.yes)
+    rig.skip(90)
+    rig.do(by_hand)
+    rig.skip(200)
+    page.goto(rig.link)
+    dialog = page.get_by_role("dialog")
+    press(page.locator("#outside"), "Adopt")
+    expect(dialog).to_contain_text("To holder, at a cost of")
+    dialog.get_by_label("Strategy").select_option("idle")
+    expect(dialog).to_contain_text("holder is already in this outcome")
+    expect(dialog.get_by_role("button", name="Adopt")).to_be_disabled()
+    confirm(page, "Cancel")
+
+    press(page.locator("#outside"), "Adopt all")
+    expect(dialog.locator("li")).to_have_count(2)
+    confirm(page, "Adopt")
+    expect(page.locator("#positions [data-label=Shares]")).to_have_text(["35", "35"])
     expect(page.locator("#outside")).to_have_count(0)
 
 

@@ -114,6 +114,7 @@ async def test_the_metrics_show_troubles_gaps_discovery_inputs_and_failed_alerts
     engine.core.receive(AlertRaised(AlertCode.ALERTS_UNDELIVERED, "text", "webhook"), engine.now)
     engine.core.receive(DeliveryTried("webhook", delivered=False), engine.now)
     engine.core.receive(Counted(Count.MARKET_SOCKETS_LOST), engine.now)
+    engine.core.receive(Counted(Count.DISCOVERY_PASSES), engine.now)
     engine.core.receive(DiscoveryEnded(None), engine.now - 7)
     news = InputStatus(strategy="puppet", name="news", kind="stream", value_at=engine.now - 9, down_since=engine.now)
     engine.changes = {"inputs": [news]}
@@ -124,6 +125,7 @@ async def test_the_metrics_show_troubles_gaps_discovery_inputs_and_failed_alerts
         "evidence_gaps_total market": 1,
         "evidence_gaps_total rtds": 0,
         "discovery_age_seconds": 7,
+        "discovery_passes_total": 1,
         "input_age_seconds news puppet": 9,
         "input_down news puppet": 1,
     }

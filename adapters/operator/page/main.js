@@ -13,7 +13,7 @@ import { footer } from "./shell/footer.js";
 import { header } from "./shell/header.js";
 import { signInForm } from "./shell/sign-in.js";
 import { doing } from "./shell/verdict.js";
-import { VIEWS, isPhoneTab } from "./views/index.js";
+import { VIEWS } from "./views/index.js";
 
 const app = document.getElementById("app");
 const ready = () => state.health && state.link !== "locked";
@@ -28,7 +28,7 @@ function dashboard() {
     h(
       "main",
       { class: state.link === "lost" && "stale" },
-      !(phone.matches && isPhoneTab(name)) && attention(list),
+      (!phone.matches || name === "overview") && attention(list), // on a phone they would push a view off the screen
       h("div.view", { key: address(name, subject) }, shown),
       footer(),
     ),
@@ -39,8 +39,9 @@ function dashboard() {
 function title() {
   if (!ready()) return "pm-engine";
   const [waiting, { realized, unrealized }] = [concerns().length, state.health];
+  const { mode, badge = mode } = state.seed;
   const summary = state.link === "live" ? `${doing()[0]} ${format.profit(realized + unrealized)}` : doing()[0];
-  return `${waiting ? `(${waiting}) ` : ""}${summary} · ${state.seed.mode} · pm-engine`;
+  return `${waiting ? `(${waiting}) ` : ""}${summary} · ${badge} · pm-engine`;
 }
 
 function draw() {

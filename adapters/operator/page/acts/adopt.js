@@ -5,7 +5,7 @@ import { fields, numberField, problem, selectField } from "../base/fields.js";
 import * as format from "../base/format.js";
 import { post } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
-import { state } from "../engine/state.js";
+import { all, holdings, state } from "../engine/state.js";
 import { runs } from "./pause.js";
 import { question, send } from "./send.js";
 
@@ -16,6 +16,8 @@ const offersFor = polled(60, (what) => post("offers", what)); // each is a readi
 /** `position` is a token id, or "all". */
 export async function adopt(position) {
   const names = state.health.strategies.filter(({ diagnosis }) => runs(diagnosis.standing)).map(({ name }) => name);
+  const owner = [...holdings(), ...all("order")].find(({ token_id }) => token_id === position)?.strategy;
+  names.sort((a, b) => (b === owner) - (a === owner)); // only a strategy that is in the outcome already can take them
   const terms = names.length > 1 ? { strategy: names[0] } : {};
   const asked = () => ({ act: "adopt", position, ...terms });
   const mistake = () => terms.price !== undefined && !(terms.price >= 0 && terms.price <= 1);
@@ -26,7 +28,7 @@ export async function adopt(position) {
       fields(
         names.length > 1 && selectField("Strategy", terms, "strategy", names.map((name) => [name, name])),
         position !== "all" &&
-          numberField("Cost of a share", terms, "price", { event: "onchange", placeholder: "The venue's figure" }),
+          numberField("Cost of a share", terms, "price", { event: "onchange", placeholder: "As paid" }),
       ),
       error ? problem(format.sentence(`${error.message}.`)) : answer ? list(answer.offers) : "Reading the wallet…",
       EFFECT,

@@ -8,7 +8,7 @@ import { sendOnce } from "./once.js";
 import { confirmed, question } from "./send.js";
 import { trusted } from "./trust.js";
 
-const HOW = "It sells as a stop does: near the market at first, then lower every 10 s, but never to a lowball bid.";
+const HOW = "The engine sells as a stop does: near the market at first, then lower every 10 s, but never to a bid far below it.";
 
 const blocked = () => halted("LifecycleHalt") && "LifecycleHalt is set, so no sell leaves until it is lifted.";
 
@@ -49,7 +49,8 @@ function worth({ shares: held, bid, gain }, { shares, min_price }) {
   if (bid == null) return "There is no bid just now, so the shares are offered until a buyer comes.";
   if (bid < min_price) return `The bid of ${format.quote(bid)} is below that, so the exit waits. You can take it back.`;
   const part = shares ? (shares * format.MICRO) / held : 1;
-  return `At the bid of ${format.quote(bid)} that is ${format.profit(gain * part)}, before fees.`;
+  const result = `a ${gain < 0 ? "loss" : "profit"} of ${format.money(Math.abs(gain * part))}`;
+  return `At the bid of ${format.quote(bid)} the sale brings ${format.money(held * part * bid)}, ${result} before the fee.`;
 }
 
 function aboutStop({ stop, shares: held }, { shares, min_price }) {

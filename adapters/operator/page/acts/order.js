@@ -7,7 +7,7 @@ import * as format from "../base/format.js";
 import { button, figure } from "../base/parts.js";
 import { post } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
-import { state } from "../engine/state.js";
+import { all, state } from "../engine/state.js";
 import { exit } from "./exit.js";
 import { sendOnce } from "./once.js";
 import { question } from "./send.js";
@@ -42,6 +42,7 @@ async function order(act, outcome) {
         "div.notes",
         problem(refusal && format.sentence(refusal.replace(/\.?$/, "."))),
         far && checkField("Force this price", terms, "force_price"),
+        act === "sell" && onOffer(outcome()),
         preview?.notes.map((note) => h("p", note)),
       ),
     ];
@@ -60,10 +61,16 @@ const mistake = ({ shares, cash, price }) =>
 
 const form = (act, terms) =>
   fields(
-    numberField("Shares", terms, "shares", { placeholder: act === "sell" && "All" }),
+    numberField("Shares", terms, "shares", { placeholder: act === "sell" && "All that are free" }),
     act === "buy" && numberField("Or dollars", terms, "cash"),
     numberField("Limit price", terms, "price", { placeholder: act === "buy" ? "Best ask" : "Best bid" }),
   );
+
+function onOffer({ token_id }) {
+  const sells = all("order").filter((order) => order.token_id === token_id && order.side === "SELL");
+  const shares = sells.reduce((sum, order) => sum + order.shares - order.filled, 0);
+  return shares > 0 && h("p", `${format.shares(shares)} shares are in open sells, and are not free. Cancel those first, or use Exit.`);
+}
 
 function figures({ bid, ask }, preview) {
   const size = preview && `${format.shares(preview.shares)} at ${format.exactPrice(preview.price)}`;

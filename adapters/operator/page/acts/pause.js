@@ -6,14 +6,14 @@ import { all, state } from "../engine/state.js";
 import { confirmed } from "./send.js";
 
 const RESUMING = {
-  failed: "Its error is forgiven, so it may buy again where it failed. Its code is as it was, and may fail again.",
+  failed: "It may buy again in the events where it failed. Its code has not changed, so it may fail again.",
   held_back: "Its hooks run again as they are, and may hang or end the process again.",
 };
 
 /** The buttons that apply to a strategy as it stands. One that has failed can be both resumed and paused. */
 export function pauseButtons({ name, paused, diagnosis: { standing } }) {
   return [
-    (paused || standing in RESUMING) && button("Resume", () => resume(name), { key: "resume" }),
+    (paused || standing in RESUMING) && button("Resume", () => resumeStrategy(name), { key: "resume" }),
     runs(standing) && !paused && button("Pause", () => pause(name), { key: "pause" }),
   ];
 }
@@ -27,13 +27,13 @@ function pause(name) {
   return confirmed({ act: "pause", strategy: name }, `Pause ${name}?`, texts, { label: "Pause" });
 }
 
-function resume(name) {
+export function resumeStrategy(name) {
   function texts() {
     const { paused, errors, diagnosis } = state.health.strategies.find((each) => each.name === name) ?? {};
     const halts = all("halt").map((halt) => halt.kind);
     return [
       paused && "It may buy again, at once.",
-      paused && errors > 0 && "Any error of its that still bars buys is forgiven too.",
+      paused && errors > 0 && "That includes the events where it has raised an error.",
       RESUMING[diagnosis?.standing],
       halts.length > 0 && `It buys nothing until these halts are lifted: ${halts.join(", ")}.`,
     ];

@@ -34,6 +34,8 @@ export function outcome({ label, market_id }, explain) {
   return h("span.named", named, " ", button("Explain", explain));
 }
 
+export const strategyLink = (name) => link(h("bdi", name), address("strategy", name));
+
 export function choices(setting, options) {
   const option = ([value, label]) =>
     button(label, () => choose({ [setting]: value }), { "aria-pressed": String(view[setting] === value) });

@@ -1,7 +1,7 @@
 // Plain words for what a run counts, in the order in which Health lists them.
 
 export const COUNTS = {
-  discovery_passes: "Readings of the listings",
+  discovery_passes: "Full scans for markets",
   adoptions: "Orders taken over at the start",
   rejected_orders: "Orders turned down",
   splits: "Splits made",
@@ -28,7 +28,7 @@ export const COUNTS = {
   income_unread: "Failed readings of income",
   settlement_unread: "Failed readings for settlement",
   verdicts_unread: "Failed readings of proposed results",
-  discovery_failed: "Failed readings of the listings",
+  discovery_failed: "Failed scans for markets",
   listing_lookups_failed: "Failed look-ups of a market",
   listings_left_to_a_pass: "New markets found late",
   unreadable_listings: "Listings that could not be read",

@@ -43,7 +43,7 @@ export function healthPanel() {
         figure("Rate tier", `${rate_tier.name}, ${rate_tier.order_rate} orders a second`),
       ],
       figure("Market messages", frames(health)),
-      counts.discovery_passes > 0 && figure("Listings read", ago(health.listings_read_at)),
+      counts.discovery_passes > 0 && figure("Last scan for markets", ago(health.listings_read_at)),
       figure("A write to the store", timing(timings.commit)),
       figure("Venue's reply", timing(timings.to_reply)),
       counted.map((name) => figure(COUNTS[name], format.count(counts[name]))),

@@ -102,7 +102,7 @@ function ownChip(own) {
   const [name] = format.parts(own.label);
   const [text, kind] = own.side
     ? [
-        `${own.side.toLowerCase()} ${format.shares(own.shares - own.filled)} ${name} ${format.exactPrice(own.price)}`,
+        `${own.side.toLowerCase()} ${format.shares(own.shares - own.filled)} ${name} at\u00a0${format.exactPrice(own.price)}`,
         isUnknown(own) ? "grave" : "resting",
       ]
     : [`${format.shares(own.shares)} ${name}`, "ours"];

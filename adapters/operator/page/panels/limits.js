@@ -8,9 +8,8 @@ import { state } from "../engine/state.js";
 const NEAR = 0.8;
 
 export function limits() {
-  const { limits, exposure, largest_market_exposure, strategy_exposure, reserved } = state.health;
+  const { limits, exposure, largest_market_exposure, reserved } = state.health;
   const { loss, drawdown, daily_loss } = state.health;
-  const budget = ([name, limit]) => gauge(`Budget of ${name}`, "budget", strategy_exposure[name] ?? 0, limit);
   return panel(
     { id: "limits", title: "Limits", note: `${format.money(reserved)} reserved` },
     h(
@@ -20,19 +19,19 @@ export function limits() {
       gauge("Loss", "max_loss", loss, limits.max_loss, "grave"),
       gauge("Drawdown", "max_drawdown", drawdown, limits.max_drawdown, "grave"),
       limits.max_daily_loss && gauge("Loss today", "max_daily_loss", daily_loss, limits.max_daily_loss, "grave"),
-      Object.entries(limits.budgets).map(budget),
     ),
   );
 }
 
 /** A full budget only pauses buying. A loss at its limit sets a halt. */
-export function gauge(name, setting, used, limit, whenFull = "warn") {
-  const part = used / limit;
+export function gauge(name, setting, used, limit, whenFull) {
   const amounts = h(
     "span",
     h("b", format.money(Math.max(used, 0))),
     h("span.quiet", ` of ${format.roundMoney(limit)}`),
   );
-  const level = part >= 1 ? whenFull : part >= NEAR && "warn";
-  return h("li", { title: setting }, h("div", h("span", name), amounts), meter(part, level));
+  return h("li", { title: setting }, h("div", h("span", name), amounts), usage(used / limit, whenFull));
 }
+
+/** A bar that shows what part of a limit is used, and changes colour as it fills. */
+export const usage = (part, whenFull = "warn") => meter(part, part >= 1 ? whenFull : part >= NEAR && "warn");

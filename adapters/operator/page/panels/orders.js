@@ -3,8 +3,7 @@
 import { cancel, cancelAll } from "../acts/cancel.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { ago, button, cell, chip, choices, empty, gain, link, outcome, paged, panel, table } from "../base/parts.js";
-import { address } from "../base/route.js";
+import { ago, button, cell, chip, choices, empty, gain, outcome, paged, panel, strategyLink, table } from "../base/parts.js";
 import { matching, searchBox } from "../base/search.js";
 import { all, isOpen, isUnknown, view } from "../engine/state.js";
 import { explain } from "./explain.js";
@@ -52,14 +51,14 @@ export const orderTable = (orders) => table("rows", HEADINGS, orders.map(order))
 function order(record) {
   const { id, strategy, role, order_type, side, shares, price, filled, state, detail } = record;
   const [text, kind] = STATES[state] ?? [format.sentence(state.toLowerCase())];
-  const facts = `${strategy} · ${role.replace("_", " ")} · ${order_type} · `;
+  const facts = ` · ${role.replace("_", " ")} · ${order_type} · `;
   return h(
     "tr",
     { key: id },
     h(
       "td.what",
       outcome(record, () => explain(id)),
-      h("small", facts, ago(timeOf(record))),
+      h("small", strategyLink(strategy), facts, ago(timeOf(record))),
     ),
     cell("Side", format.sentence(side.toLowerCase())),
     cell("Shares", format.shares(shares)),
@@ -70,12 +69,11 @@ function order(record) {
   );
 }
 
+/** The list is about as long as the positions and orders beside it. */
 export function fills() {
-  const [shown, more] = paged(
-    "fills",
-    [...all("fill"), ...all("disposal")].sort((a, b) => b.at - a.at),
-    5,
-  );
+  const rowsBeside = Math.min(all("position").length, 10) + Math.min(all("order").length, 6);
+  const movements = [...all("fill"), ...all("disposal")].sort((a, b) => b.at - a.at);
+  const [shown, more] = paged("fills", movements, rowsBeside > 10 ? 10 : 5);
   return panel(
     { id: "fills", title: "Fills", note: "and payouts, the latest" },
     shown.length ? fillList(shown) : empty("None yet."),
@@ -85,17 +83,22 @@ export function fills() {
 
 export const fillList = (movements) => h("ul.feed", movements.map(movement));
 
+function disposal(shares, cash, cause) {
+  if (cause === "redeemed") return `Redeemed ${shares} for ${cash}`;
+  return cause === "it lost" ? `Lost ${shares} at resolution` : `${cash} for ${shares} shares: ${cause}`;
+}
+
 function movement(record) {
   const { order_id, trade_id, position_id, strategy, side, shares, price, cash, cause, realized, settlement, at } = record;
   const what = side
     ? `${side === "BUY" ? "Bought" : "Sold"} ${format.shares(shares)} at ${format.price(price)}`
-    : `${format.money(cash)} for ${format.shares(shares)}: ${cause}`;
+    : disposal(format.shares(shares), format.money(cash), cause);
   const note = SETTLEMENTS[settlement];
   return h(
     "li",
     { key: `${order_id ?? position_id} ${trade_id ?? at}` },
     h("div", h("b", what), side !== "BUY" && settlement !== "FAILED" && gain(realized), note && chip(...note), ago(at)),
     outcome(record, () => explain(order_id ?? position_id)),
-    h("small", link(h("bdi", strategy), address("strategy", strategy))),
+    h("small", strategyLink(strategy)),
   );
 }

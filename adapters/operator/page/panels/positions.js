@@ -3,7 +3,7 @@
 import { exit, ownStop, takeBack } from "../acts/exit.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { button, cell, chip, choices, empty, gain, outcome, paged, panel, table } from "../base/parts.js";
+import { button, cell, chip, choices, empty, gain, outcome, paged, panel, strategyLink, table } from "../base/parts.js";
 import { matching, searchBox } from "../base/search.js";
 import { holdings, view } from "../engine/state.js";
 import { explain } from "./explain.js";
@@ -32,14 +32,14 @@ export const positionTable = (held) => table("rows", HEADINGS, held.map(row));
 
 function row(position) {
   const { id, strategy, shares, cost, bid, ask, stop, trading } = position;
-  const facts = [strategy, `cost ${format.money(cost)}`, trading && stopFacts(stop)];
+  const facts = [`cost ${format.money(cost)}`, trading && stopFacts(stop)];
   return h(
     "tr",
     { key: id },
     h(
       "td.what",
       outcome(position, () => explain(id)),
-      h("small", standing(position), facts.filter(Boolean).join(" · ")),
+      h("small", standing(position), strategyLink(strategy), " · ", facts.filter(Boolean).join(" · ")),
     ),
     cell("Shares", format.shares(shares)),
     cell("Paid", format.price((cost / shares) * format.MICRO)),

@@ -3,9 +3,9 @@
 import { pauseButtons } from "../acts/pause.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { cell, chip, gain, link, panel, table, withCode } from "../base/parts.js";
-import { address } from "../base/route.js";
+import { cell, chip, gain, panel, strategyLink, table, withCode } from "../base/parts.js";
 import { state } from "../engine/state.js";
+import { usage } from "./limits.js";
 
 const HEADINGS = ["Strategy", "Events", "At stake", "Budget", "Orders a minute", "Profit", ""];
 const TONES = { trading: "good", resting: "ours", failed: "grave", held_back: "grave" };
@@ -29,13 +29,13 @@ function row(status) {
     { key: name },
     h(
       "td.what",
-      link(h("bdi", name), address("strategy", name)),
+      strategyLink(name),
       standingChip(diagnosis),
       h("small", withCode(diagnosis.text)),
     ),
     cell("Events", format.count(events)),
     cell("At stake", format.money(exposure)),
-    cell("Budget", budget ? format.roundMoney(budget) : "–"),
+    cell("Budget", budget ? [format.roundMoney(budget), usage(exposure / budget)] : "–"),
     cell("Orders/min", format.count(last_minute.admitted ?? 0)),
     h("td.result", gain(realized + unrealized)),
     h("td.action", pauseButtons(status)),

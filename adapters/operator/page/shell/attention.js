@@ -1,11 +1,13 @@
 // The cards: the troubles that hold now, as the engine lists them, and then the past events that a person should know of.
 
 import { liftEntryBans, resume } from "../acts/halts.js";
+import { resumeStrategy } from "../acts/pause.js";
 import { redeem } from "../acts/redeem.js";
 import { resolve } from "../acts/resolve.js";
 import { grouped, h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { ago, button, chip, paged, withCode } from "../base/parts.js";
+import { go } from "../base/route.js";
 import { all, choose, halted, now, state, view } from "../engine/state.js";
 import { explain } from "../panels/explain.js";
 import { LEVELS } from "./verdict.js";
@@ -22,6 +24,12 @@ function decideOrder(id) {
   return order && [explaining(id), button("Resolve", () => resolve(order))];
 }
 
+/** The subject is a strategy's name, which for an error is followed by where it failed. */
+function strategyButtons(subject) {
+  const { name } = state.health.strategies.find(({ name }) => subject === name || subject.startsWith(`${name} failed in `)) ?? {};
+  return name && [button("View", () => go("strategy", name)), button("Resume", () => resumeStrategy(name))];
+}
+
 // The buttons of a trouble, by its code. Each takes the trouble's subject.
 const ACTIONS = {
   halted: lift,
@@ -33,6 +41,8 @@ const ACTIONS = {
   order_unknown: decideOrder,
   cancel_fill_divergence: decideOrder,
   order_needs_operator: decideOrder,
+  strategy_failed: strategyButtons,
+  strategy_held: strategyButtons,
   exit_blocked: explainPosition,
   blind_exit: explainPosition,
   cannot_redeem: tryRedeeming,

@@ -3,8 +3,7 @@
 import { tradeButtons } from "../acts/order.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
-import { button, chip, empty, figure, gain, link, paged, panel, table } from "../base/parts.js";
-import { address } from "../base/route.js";
+import { button, chip, empty, figure, gain, link, paged, panel, strategyLink, table } from "../base/parts.js";
 import { get } from "../engine/api.js";
 import { polled } from "../engine/polled.js";
 import { all, choose, holdings, isOpen, view } from "../engine/state.js";
@@ -57,7 +56,7 @@ function sideShown({ outcomes }, records) {
 function heading(market) {
   const { id, question, state, event, followers, rank, ranked, why_unranked, ends_at } = market;
   const href = event.slug && `https://polymarket.com/event/${encodeURIComponent(event.slug)}`;
-  const strategies = followers.map((name, place) => [place > 0 && ", ", link(name, address("strategy", name))]);
+  const strategies = followers.map((name, place) => [place > 0 && ", ", strategyLink(name)]);
   return h(
     "section.panel.market",
     h(

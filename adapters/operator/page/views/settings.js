@@ -13,18 +13,21 @@ const fetched = polled(3, () => Promise.all([get("settings"), get("run")]));
 const drafts = new Map(); // by a setting's id, what has been typed for it. They are kept until applied or discarded
 let version = 0; // a new one fetches the settings at once, and fills every field anew
 
-export function settings() {
+/** `chosen` is the name of a strategy to show first, unfolded. */
+export function settings(chosen) {
   const { latest, error } = fetched(version);
   if (!latest) return empty(error ? format.sentence(error.message) : "Loading…");
   const [file, run] = latest;
   const groups = grouped(file.settings, ({ strategy }) => strategy);
   const changed = file.settings.filter(isChanged);
   const strategies = [...groups].filter(([name]) => name !== null);
+  const [first, others] = [true, false].map((wanted) => strategies.filter(([name]) => (name === chosen) === wanted));
   return h(
     "div.settings",
     filePanel(file, run),
+    first.map(([name, own]) => strategyPanel(name, own, true)),
     panel({ id: "limit-settings", title: "Limits", note: "in dollars" }, h("ul", groups.get(null).map(row))),
-    strategies.map(([name, own]) => strategyPanel(name, own, strategies.length === 1)),
+    others.map(([name, own]) => strategyPanel(name, own, strategies.length === 1)),
     changed.length > 0 && changesBar(changed),
   );
 }

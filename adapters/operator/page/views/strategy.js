@@ -57,7 +57,7 @@ function heading(status, runs) {
     h(
       "header",
       h("h2", h("bdi", name), " ", standingChip(diagnosis)),
-      h("div.tools", runs && link("Settings", address("settings")), pauseButtons(status)),
+      h("div.tools", runs && link("Settings", address("settings", name)), pauseButtons(status)),
     ),
     h("p", withCode(diagnosis.text)),
     diagnosis.advice && h("p.quiet", withCode(diagnosis.advice)),
@@ -92,7 +92,7 @@ function profit({ name, realized, unrealized }, { curve, totals }) {
 function exposure({ exposure, budget }) {
   const used = budget
     ? gauge("Of its budget", "budget", exposure, budget)
-    : gauge("Of max_total", "max_total", exposure, state.health.limits.max_total);
+    : gauge("Of the account's max_total", "max_total", exposure, state.health.limits.max_total);
   return panel({ id: "limits", title: "At stake", note: !budget && "it has no budget of its own" }, h("ul", used));
 }
 
@@ -104,7 +104,7 @@ function income(totals) {
       "dl.facts",
       figure("Paid to the whole wallet", format.money(totalIncome())),
       estimated_rewards > 0 && figure("Rewards of the whole wallet, estimated", `≈ ${format.money(estimated_rewards)}`),
-      totals && figure("Traded by it as maker", format.money(totals.as_maker)),
+      totals && figure("Traded by this strategy as maker", format.money(totals.as_maker)),
     ),
     strategies.length > 1 &&
       h("p.aside", "The venue names no order when it pays a reward or a rebate, so they cannot be split among strategies."),
