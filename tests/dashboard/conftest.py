@@ -47,7 +47,9 @@ def page(browser):
 
 @pytest.fixture
 def engine(tmp_path, monkeypatch):
-    """Starts an engine in another thread. `rig.do(job)` awaits `job(rig)` there.
+    """Starts an engine in another thread. `rig.do(job)` awaits `job(rig)` there, and `rig.call(job)` calls `job()`.
+
+    Touch the simulator only through these: even a reading lets it catch up, which wakes tasks of that thread.
 
     Its clock keeps real time, but `rig.skip(seconds)` lets it live through so many seconds without waiting for them.
     """
@@ -64,6 +66,7 @@ def engine(tmp_path, monkeypatch):
             token, done = trio.lowlevel.current_trio_token(), trio.Event()
             rig.link = link_to(rig.file.data_dir)
             rig.do = lambda job: trio.from_thread.run(job, rig, trio_token=token)
+            rig.call = lambda job: trio.from_thread.run_sync(job, trio_token=token)
             rig.skip = lambda seconds: trio.from_thread.run(skip, seconds, trio_token=token)
             started.set_result((rig, lambda: token.run_sync_soon(done.set)))
             await done.wait()

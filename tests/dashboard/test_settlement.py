@@ -38,7 +38,7 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
 
     rig = engine(BuyOnce(0.40), scripts=[Script(markets=3)], universe={"refresh_seconds": 5})
     with_each_market(lambda market, _: rig.outsider.rest(market.yes, "SELL", 0.40, 10), then=15)
-    rig.wallet.set_gas(0)  # so that the results stay in sight until the test pays them out
+    rig.call(lambda: rig.wallet.set_gas(0))  # so that the results stay in sight until the test pays them out
     page.goto(rig.link)
     rows = page.locator("#positions tbody tr")
     expect(rows.get_by_role("button", name="Exit", exact=True)).to_have_count(3)
@@ -59,7 +59,7 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
     right = {f"{label}: {result}" for label, result in zip(labels, (WON, LOST, SPLIT), strict=True)}
     assert results_shown(page) <= right
 
-    rig.wallet.set_gas(1)
+    rig.call(lambda: rig.wallet.set_gas(1))
     press(page.locator("#attention"), "Try now")
     expect(page.get_by_role("status")).to_contain_text("Closed markets that the engine now tries to redeem: 2")
     rig.skip(20)
@@ -68,7 +68,7 @@ def test_a_winner_a_loser_and_a_split_are_told_apart_from_the_close_to_the_payou
     expect(page.locator("#fills")).to_contain_text("Redeemed 10 for $5.00+$1.00")
     expect(page.locator("#profit dl")).to_contain_text("Realized+$3.00Open$0.00")
     expect(page.get_by_role("button", name="Try now")).to_have_count(0)
-    assert float(rig.status()["cash"]) * 10**6 == rig.wallet.cash
+    assert float(rig.status()["cash"]) * 10**6 == rig.call(lambda: rig.wallet.cash)
 
 
 def test_of_five_buckets_on_paper_only_the_winner_ever_shows_as_won(page, engine):

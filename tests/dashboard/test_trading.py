@@ -59,25 +59,23 @@ def test_a_buy_is_checked_as_it_is_typed_and_a_lost_reply_buys_once(page, engine
     press(page.locator("#orders"), "Cancel")
     confirm(page, "Cancel order")
     expect(toast).to_contain_text("Cancelled: 1")
-    assert (rig.wallet.open_orders, rig.wallet.shares[rig.yes_id]) == ([], 30_000_000)
+    assert rig.call(lambda: (rig.wallet.open_orders, rig.wallet.shares[rig.yes_id])) == ([], 30_000_000)
 
 
 def test_cancel_all_ends_every_order_of_the_engine_and_leaves_those_placed_outside(page, engine):
-    async def by_hand(rig):
-        return rig.wallet.rest(rig.world.markets[0].no, "BUY", 0.10, 20)
-
     rig = engine(BuyOnce(0.30), scripts=[Script(markets=2)])
     for market in rig.world.markets:
         quote(rig, token_id=market.yes)
     rig.skip(10)
-    outside = rig.do(by_hand)
-    before = list(rig.wallet.open_orders)
+    outside = rig.call(lambda: rig.wallet.rest(rig.world.markets[0].no, "BUY", 0.10, 20))
+    before = rig.call(lambda: rig.wallet.open_orders)
     page.goto(rig.link)
     press(page.locator("#orders"), "Cancel all")
     expect(page.get_by_role("dialog")).to_contain_text("2 open orders")
     confirm(page, "Cancel all")
     expect(page.locator("#toast")).to_contain_text("Cancelled: 2")
-    assert [order for order in before if order in rig.wallet.open_orders] == [outside]  # the strategy places new ones
+    after = rig.call(lambda: rig.wallet.open_orders)  # the strategy may have placed new ones
+    assert [order for order in before if order in after] == [outside]
 
 
 class Guarded(Strategy):
