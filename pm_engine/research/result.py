@@ -133,7 +133,7 @@ class BacktestResult:
         self.report.write(path)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Keeps the store in a new folder, for `pm-engine report`, `export` and `explain` with `--store`."""
+        """Keeps the store in a new folder, for `pm-engine report` and `export` with `--store`."""
         check_new_folder(Path(folder), "save()")
         with self._unpacked() as store:
             save_store(store, Path(folder))
