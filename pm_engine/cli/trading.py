@@ -16,7 +16,7 @@ from pm_engine.cli.common import (
 
 section = click.Group("Trading")
 with_position_limit = click.option(
-    "--position-limit", type=click.IntRange(1), metavar="N", help="Set Drain after opening N positions."
+    "--position-limit", type=click.IntRange(1), metavar="N", help="Stop buying (set Drain) after opening N positions."
 )
 
 
@@ -28,7 +28,7 @@ with_position_limit = click.option(
 def run(config: Path, seconds: float | None, json_logs: bool, position_limit: int | None) -> int:
     """Trade until stopped.
 
-    Ctrl-C drains, and a second one exits at once.
+    Ctrl-C cancels its orders and exits, keeping its positions. A second Ctrl-C exits at once.
     """
     with startup_signals():
         from pm_engine.app.run import run_engine
@@ -49,7 +49,7 @@ def reload(config: Path) -> None:
 @with_config
 @with_position_limit
 def restart(config: Path, position_limit: int | None) -> None:
-    """Drain the running engine, and start it again with new settings and strategy code.
+    """Shut the running engine down, and start it again with new settings and strategy code.
 
     They are checked first. With a mistake in them, the engine goes on as it is. It lifts no halt, and keeps what is
     left of a position limit unless you give another.
