@@ -24,6 +24,16 @@ OWN_ORDER_LINGERS_SECONDS = 3  # for which the socket's book may still show an o
 
 
 @attrs.define
+class OwnSell:
+    """A sell of ours that the book shows, or may still show."""
+
+    shares: float = 0
+    seen_at: float = 0  # when the order was last among the unfinished ones
+    cancelled: bool = False
+    others: float = 0  # other people's shares at its price, as last seen before we cancelled it
+
+
+@attrs.define
 class ActiveStop:
     binding: OutcomeBinding
     rule: StopRule
@@ -36,7 +46,7 @@ class ActiveStop:
     _ask_through_at: float | None = None  # since when the best ask has been at or below the stop
     _rest_book: BookSnapshot | None = None  # read over REST, for use while the socket's book is untrusted
     _rest_read_at: float = -math.inf
-    _own_sells: dict[float, tuple[float, float]] = attrs.Factory(dict)  # by price: the shares, and when last seen
+    _own_sells: dict[float, OwnSell] = attrs.Factory(dict)  # by price
 
     @property
     def armed(self) -> bool:
@@ -117,7 +127,7 @@ class ActiveStop:
             return None
         own_bids = other.offer_as_bid() if other else {}
         bids = _without(bids, own_bids)
-        asks = _without(asks, {price: shares for price, (shares, _) in self._own_sells.items()})
+        asks = self._others_asks(asks)
         if self._market_price is None:
             self._market_price = MarketPrice(self.rule.below or None)
         market = self._market_price
@@ -136,7 +146,7 @@ class ActiveStop:
             forgets_trades = self._prints and self.binding.state.position
             return self._prints[0].at + LOOKBACK_SECONDS if forgets_trades else NEVER
         recent_trade = any(ticked_at - seen.heard_at <= TRADE_WINDOW_SECONDS for seen in self._prints)
-        ended_sell = any(seen_at < ticked_at for _, seen_at in self._own_sells.values())
+        ended_sell = any(own.seen_at < ticked_at for own in self._own_sells.values())
         has_book = self.binding.book.trusted
         if recent_trade or (has_book and (ended_sell or (self._market_price and self._market_price.settling))):
             return NEXT_TICK
@@ -170,10 +180,27 @@ class ActiveStop:
         """
         book_time = now if self.binding.book.trusted else self._rest_read_at
         forgotten_before = book_time - OWN_ORDER_LINGERS_SECONDS
-        self._own_sells = {price: own for price, own in self._own_sells.items() if own[1] >= forgotten_before}
+        self._own_sells = {price: own for price, own in self._own_sells.items() if own.seen_at >= forgotten_before}
         for order in self.binding.outcome.orders:
             if order.side is Side.SELL and order.order_type.rests:
-                self._own_sells[order.price] = order.shares, now
+                own = self._own_sells.setdefault(order.price, OwnSell())
+                own.shares = order.shares
+                own.seen_at = now
+                own.cancelled = order.cancelling
+
+    def _others_asks(self, asks: Mapping[float, float]) -> Mapping[float, float]:
+        """The asks, less our own sells.
+
+        A cancelled sell may have left the book already, so the shares that others had at its price stay counted.
+        Otherwise the cancel itself would raise the market's price, and the stop would offer and cancel without end.
+        """
+        ours = {}
+        for price, own in self._own_sells.items():
+            shown = asks.get(price, 0)
+            if not own.cancelled:
+                own.others = max(shown - own.shares, 0)
+            ours[price] = min(own.shares, max(shown - own.others, 0))
+        return _without(asks, ours)
 
     def _fresh_rest_book(self, now: float) -> BookSnapshot | None:
         return self._rest_book if now - self._rest_read_at <= REST_BOOK_MAX_AGE_SECONDS else None

@@ -92,6 +92,26 @@ async def test_a_lowball_bid_gets_nothing_and_the_offer_does_not_chase_itself(au
     rig.assert_agrees()
 
 
+@pytest.mark.parametrize(
+    ("bid", "slippage", "limits", "sold"),
+    [(0.47, 0.03, [0.50, 0.47], [(0.47, 20)]), (0.05, 0.01, [0.50, 0.49], [])],
+    ids=["to take a bid", "to move"],
+)
+@pytest.mark.parametrize("joined", [10, 22])
+async def test_a_seller_who_joins_the_offers_price_still_counts_once_it_is_cancelled(
+    autojump_clock, make_rig, bid, slippage, limits, sold, joined
+):
+    rig = await make_rig()
+    async with rig.running():
+        await buy(rig, 20, 0.51)
+        rig.outsider.rest(rig.yes_id, "BUY", bid, 500)
+        rig.outsider.rest(rig.yes_id, "SELL", 0.51, 500)
+        await rig.do(Exit(rig.yes, slippage=slippage), wait=3)
+        rig.outsider.rest(rig.yes_id, "SELL", 0.50, joined)
+        await trio.sleep(6)
+        assert (sell_limits(rig), sales(rig)) == (limits, sold)
+
+
 async def test_stops_on_both_outcomes_do_not_take_each_others_offers_for_bids(autojump_clock, make_rig):
     rig = await make_rig()
     async with rig.running():

@@ -13,7 +13,7 @@ import trio
 from loguru import logger
 
 from tests.simulation.coverage import report, unreached
-from tests.simulation.run import simulate
+from tests.simulation.run import Result, simulate
 
 FULL_RUN_SEEDS = 10_000
 FULL_RUN_NEEDS = {"orders": 1_000_000, "crashes": 20_000}
@@ -109,11 +109,14 @@ def _simulate_in_time(seed):
     signal.setitimer(signal.ITIMER_VIRTUAL, MOST_CPU_SECONDS_A_SEED, 1)
     try:
         return simulate(seed)
+    except TimeoutError as error:  # the timer repeats, so it can also strike while the run is being cleared away
+        return Result(seed, "the engine does not fail", str(error), Counter(), "", MOST_CPU_SECONDS_A_SEED)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def _give_up(*_):
+    """Fails the seed, as one that spins would otherwise hold up the whole run."""
     raise TimeoutError(f"the seed took more than {MOST_CPU_SECONDS_A_SEED} s of CPU")
 
 

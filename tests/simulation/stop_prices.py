@@ -1,4 +1,4 @@
-"""Checks the limit of each of a stop's orders against the fair price, which the engine cannot see."""
+"""Checks the limit of each of a stop's orders against the fair price, which the engine cannot see, and their pace."""
 
 import attrs
 import trio
@@ -10,6 +10,7 @@ from pm_engine.engine.records.stops import StopRule
 
 LOWEST_MARKET_DOLLARS = 0.06  # under the fair price: a tick below any ask, trade or stop price
 STEP_SECONDS = 10
+MOST_ORDERS_A_SECOND = 15  # a stop tries a changing bid ten times a second
 SPARE_SECONDS = 3  # a tick comes early when the engine's clock jumps
 
 
@@ -18,6 +19,7 @@ class _Fired:
     at: float  # on the clock of `StopPrices`
     slippage: float = 0
     floor: float = 1
+    recent: dict = attrs.Factory(dict)  # when each order of the last second left, by its id
 
 
 class StopPrices:
@@ -57,6 +59,12 @@ class StopPrices:
     def sold(self, order_id, token_id, limit):
         if (fired := self._fired.get(token_id)) is None or token_id not in self._fair:  # a placeholder has no price
             return
+        now = trio.current_time()
+        fired.recent = {each: at for each, at in fired.recent.items() if now - at < 1} | {order_id: now}
+        if len(fired.recent) > MOST_ORDERS_A_SECOND:
+            self._broken(
+                "a stop does not flood the venue", f"{order_id} is its order number {len(fired.recent)} in 1 s"
+            )
         self._count()
         market = self._fair[token_id] / 100 - LOWEST_MARKET_DOLLARS
         seconds = self._seconds - fired.at
