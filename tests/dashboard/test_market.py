@@ -100,6 +100,13 @@ def test_a_market_is_charted_with_all_that_is_ours_and_its_story_goes_on(page, e
     press(story, "Close")
 
     open_view(page, "Orders")
+    page.locator("#orders .name", has_text="No").click()
+    expect(page.locator("#book .note")).to_have_text("of No")
+    open_view(page, "Orders")
+    page.locator("#fills .name").first.click()
+    expect(page.locator("#book .note")).to_have_text("of Yes")
+
+    open_view(page, "Orders")
     page.get_by_label("Find an order").fill("will it be")
     press(page, "Look it up in the whole store")
     story.get_by_role("link", name="Will it be b?").click()

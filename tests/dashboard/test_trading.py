@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from pm_engine import Buy, Exit, Split, Stop, Strategy
 from pm_engine.sim import Script
-from tests.kit.page import confirm, press
+from tests.kit.page import confirm, open_view, press
 from tests.kit.rig import BuyOnce, Idle
 from tests.kit.seven import spec
 
@@ -60,6 +60,12 @@ def test_a_buy_is_checked_as_it_is_typed_and_a_lost_reply_buys_once(page, engine
     confirm(page, "Cancel order")
     expect(toast).to_contain_text("Cancelled: 1")
     assert rig.call(lambda: (rig.wallet.open_orders, rig.wallet.shares[rig.yes_id])) == ([], 30_000_000)
+
+    open_view(page, "Overview")
+    press(page, "Drain")
+    confirm(page, "Drain")
+    expect(page.locator("#strategies tbody tr")).to_have_count(2)  # the operator's row is no strategy
+    expect(page.locator("#strategies .note")).to_have_text("1 of 1 kept from trading")
 
 
 def test_cancel_all_ends_every_order_of_the_engine_and_leaves_those_placed_outside(page, engine):

@@ -37,7 +37,7 @@ async function order(act, outcome) {
     return [
       h("b", outcome().label),
       form(act, terms),
-      figures(outcome(), preview?.refusal ? undefined : preview),
+      figures(act, outcome(), preview?.refusal ? undefined : preview),
       h(
         "div.notes",
         problem(refusal && format.sentence(refusal.replace(/\.?$/, "."))),
@@ -61,7 +61,7 @@ const mistake = ({ shares, cash, price }) =>
 
 const form = (act, terms) =>
   fields(
-    numberField("Shares", terms, "shares", { placeholder: act === "sell" && "All that are free" }),
+    numberField("Shares", terms, "shares", { placeholder: act === "sell" && "All free" }),
     act === "buy" && numberField("Or dollars", terms, "cash"),
     numberField("Limit price", terms, "price", { placeholder: act === "buy" ? "Best ask" : "Best bid" }),
   );
@@ -72,14 +72,14 @@ function onOffer({ token_id }) {
   return shares > 0 && h("p", `${format.shares(shares)} shares are in open sells, and are not free. Cancel those first, or use Exit.`);
 }
 
-function figures({ bid, ask }, preview) {
+function figures(act, { bid, ask }, preview) {
   const size = preview && `${format.shares(preview.shares)} at ${format.exactPrice(preview.price)}`;
   return h(
     "dl.terms",
     figure("Bid", format.quote(preview ? preview.quote[0] : bid)),
     figure("Ask", format.quote(preview ? preview.quote[1] : ask)),
     figure("Order", size ?? "–"),
-    figure(preview?.side === "SELL" ? "At least" : "At most", preview ? format.money(preview.cash) : "–"),
+    figure(act === "sell" ? "At least" : "At most", preview ? format.money(preview.cash) : "–"),
     preview?.fee > 0 && figure("Fee, about", format.money(preview.fee)),
   );
 }

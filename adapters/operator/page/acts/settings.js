@@ -63,7 +63,7 @@ export async function edit(changes) {
     h("ul.differences", differences.map(difference)),
     differences.map(passedLimit),
     differences.some(({ id }) => id.includes("/params/")) &&
-      "A strategy with new parameters is made anew. Its orders, positions and stored state stay.",
+      "A strategy with new parameters is started again with them. Its orders, positions and stored state stay.",
     "The changes are written to the settings file, and apply at once.",
   ].flat();
   const title = `Change ${format.counted(differences.length, "setting")}?`;

@@ -27,10 +27,11 @@ export const figure = (name, ...value) => h("div", h("dt", name), h("dd", value)
 export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
 /** A record's outcome and market, which leads to the market's view, and the button for the record's own story. */
-export function outcome({ label, market_id }, explain) {
+export function outcome({ label, market_id, token_id }, explain) {
   const [name, question] = format.parts(label);
   const parts = question ? [h("b", name), " ", h("bdi", question)] : h("bdi", label); // a whole market names no outcome
-  const named = link(parts, address("market", market_id), { class: "name", title: label });
+  const onclick = () => choose({ outcome: token_id }); // so that the view opens at this outcome's prices
+  const named = link(parts, address("market", market_id), { class: "name", title: label, onclick });
   return h("span.named", named, " ", button("Explain", explain));
 }
 

@@ -6,7 +6,7 @@ import { ago, chip, figure, paged, panel } from "../base/parts.js";
 import { transaction } from "../base/transaction.js";
 import { all, state } from "../engine/state.js";
 
-const NAMES = { outside: "Outside trading" };
+const NAMES = { outside: "Outside trading", unexplained: "Not explained yet" };
 const nameOf = (kind) => NAMES[kind] ?? format.spoken(kind);
 
 export const totalIncome = () => Object.values(state.health.income).reduce((sum, cash) => sum + cash, 0);

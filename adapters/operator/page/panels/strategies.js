@@ -1,6 +1,6 @@
 // Every strategy, with whether it trades or why it does not.
 
-import { pauseButtons } from "../acts/pause.js";
+import { pauseButtons, runs } from "../acts/pause.js";
 import { h } from "../base/dom.js";
 import * as format from "../base/format.js";
 import { cell, chip, gain, panel, strategyLink, table, withCode } from "../base/parts.js";
@@ -17,7 +17,8 @@ export function standingChip({ standing, title, blocked }) {
 export function strategies() {
   const listed = state.health.strategies;
   const blocked = listed.filter(({ diagnosis }) => diagnosis.blocked).length;
-  const note = blocked ? `${format.count(blocked)} of ${format.count(listed.length)} kept from trading` : "";
+  const running = listed.filter(({ diagnosis }) => runs(diagnosis.standing)).length;
+  const note = blocked ? `${format.count(blocked)} of ${format.count(running)} kept from trading` : "";
   const rows = listed.map(row);
   return rows.length > 0 && panel({ id: "strategies", title: "Strategies", note }, table("rows", HEADINGS, rows));
 }

@@ -24,14 +24,9 @@ export function overview() {
     h(
       "div.row",
       h("div.column", under("positions", positions), under("orders", orders)),
-      h(
-        "div.column",
-        under("positions", outside),
-        under("overview", cash),
-        under("orders", fills),
-        under("orders", operations),
-      ),
+      under("orders", fills),
     ),
+    h("div.row.even", under("positions", outside), under("overview", cash), under("orders", operations)),
     under("markets", markets),
     h("div.row.even", under("health", healthPanel), under("health", inputsPanel), under("health", funnel)),
     under("health", log),
