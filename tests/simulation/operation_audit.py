@@ -75,13 +75,19 @@ class OperationAudit:
             yield f"the owner's operations brought {by_hand}, of which {ours} is the engine's. The store says {account}"
 
     def _merges_booked_as_payouts(self):
-        """Their cash. In a resolved market, a merge that the index lists late has the receipt of a redemption."""
+        """The engine's part of their cash, which is no more than its winning shares there are worth.
+
+        In a resolved market, a merge that the index lists late has the receipt of a redemption.
+        """
         booked = self._rows("select transaction_hash from movements union select transaction_hash from cash_entries")
         markets = self._world.backend.chain.markets
-        merges = (act for act in self._wallet.acts if act.by_hand and act.kind == "merge")
-        return sum(
-            act.cash for act in merges if markets[act.subject_id].payouts and (act.transaction_hash,) not in booked
-        )
+        merged = Counter()
+        for act in self._wallet.acts:
+            is_unbooked_merge = act.by_hand and act.kind == "merge" and (act.transaction_hash,) not in booked
+            if is_unbooked_merge and markets[act.subject_id].payouts:
+                merged[act.subject_id] += act.cash
+        paid = dict(self._rows("select market_id, sum(cash) from disposals where cause = 'redeemed' group by 1"))
+        return sum(min(cash, paid.get(market_id, 0)) for market_id, cash in merged.items())
 
     def _movements(self):
         return self._rows("select signal_id, transaction_hash, token_id, shares, cash from movements")
