@@ -125,6 +125,26 @@ def test_after_an_exception_a_strategy_can_only_leave(crash):
     assert f"Fragile failed in on_trade at {__file__}, line" in alert
 
 
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("401 for url 'https://api.test/v1?key=SECRET' today", "401 for url 'https://api.test/…' today"),
+        ("postgres://me:SE@CRET@db.test:5432/odds is down", "postgres://db.test:5432/… is down"),
+        ("Max retries exceeded with url: /botSECRET/send (Caused", "Max retries exceeded with url: /… (Caused"),
+        ("no forecast for 4/5", "no forecast for 4/5"),
+    ],
+)
+def test_an_alert_about_an_exception_leaves_out_the_parts_of_a_url_that_may_hold_a_key(text, shown):
+    class Failing(Strategy):
+        def on_tick(self, ctx):
+            raise OSError(text)
+
+    box = Sandbox(Failing(), strict=False)
+    box.wait(2)
+    (alert,) = box.alerts
+    assert f"OSError: {shown}. " in alert
+
+
 class Offers(Strategy):
     """Places its sell once for each change of the position. A trade of under three shares makes it raise."""
 
