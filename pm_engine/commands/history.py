@@ -76,8 +76,8 @@ def _describe(covered: Coverage, folder: Path) -> Iterator[str]:
     tapes = counted(sum(span.tapes for span in covered.spans), "tape")
     yield f"{folder}: {counted(covered.frames, 'frame')} on {tapes}, {_size(covered.size)}"
     if covered.coarse:
-        kinds = ", ".join(f"{kind} of {counted(count, 'market')}" for kind, count in covered.coarse.items())
-        yield f"Coarse data, with no whole books: {kinds}"
+        kinds = ", ".join(f"{kind} for {counted(count, 'market')}" for kind, count in covered.coarse.items())
+        yield f"Some tapes are coarse. The finest data on those is {kinds}"
     spans = [
         (
             _second(span.start),

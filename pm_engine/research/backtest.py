@@ -26,7 +26,6 @@ from pm_engine.engine.records.measures import RunCounters
 from pm_engine.engine.replay import HistoryPlayer, SpareBooks, SyncDriver
 from pm_engine.engine.shards import Shard
 from pm_engine.engine.strategy import StrategySpec
-from pm_engine.formatting.display import counted
 from pm_engine.formatting.times import text_of
 from pm_engine.research.coarse_note import coarse_notes
 from pm_engine.research.inputs_seen import InputsSeen
@@ -170,10 +169,9 @@ class _Run:
 
 def _assumptions(tapes: Iterable[Tape]) -> Iterator[str]:
     """Each kind once, as a download has a tape for every day and hour. What follows a text's colon is its cases."""
-    kinds = defaultdict[str, list[str]](list)
+    kinds = defaultdict[str, set[str]](set)
     for tape in tapes:
         for text in tape.label.assumed:
-            kinds[text.partition(": ")[0]].append(text)
-    for first, *others in kinds.values():
-        more = f". Likewise in {counted(len(others), 'other tape')}" if set(others) - {first} else ""
-        yield f"Assumed on import: {first}{more}"
+            kinds[text.partition(": ")[0]].add(text)
+    for kind, (text, *others) in kinds.items():
+        yield "Assumed on import: " + (f"{kind}. `pm-engine history` lists the cases" if others else text)

@@ -61,7 +61,7 @@ def test_an_assumption_that_many_tapes_share_is_said_once(run):
     for m in 1, 2, 3:
         run([book(m, m=m)])
     (said,) = [text for text in pm_engine.backtest(Holder, run.history).remarks if "No Gamma row" in text]
-    assert said.endswith("Likewise in 2 other tapes")
+    assert said.endswith("an event of its own. `pm-engine history` lists the cases")
 
 
 def test_one_filter_brings_no_default_tags_with_it(run):
