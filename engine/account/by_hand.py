@@ -10,12 +10,13 @@ leave it in doubt whose shares it took.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from pm_engine.engine.account.balances import read_balances
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
-from pm_engine.engine.jobs import AwaitReconcile, GetActivity, GetMoves
+from pm_engine.engine.jobs import AwaitReconcile, GetActivity, GetMoves, GetReceipts
 from pm_engine.engine.portfolio.by_hand import HandOperation, engines_part, operations_in
 from pm_engine.engine.portfolio.calls import Moves
 from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS, INDEX_LAG_SECONDS
@@ -79,16 +80,18 @@ def book_by_hand(sync: AccountSync) -> Steps[Progress]:
 
 
 def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later: Sequence[WalletMoves]) -> Steps[bool]:
-    """False if it has to wait. It is judged by the balances as they would be without the `later` transactions."""
+    """False if it has to wait. It is judged by the balances without the `later` transactions and any redemption."""
     state, holdings = sync.state, sync.state.order_manager.holdings
     if _may_be_ours(state, receipt):
         return False
     yield AwaitReconcile()  # so that no fill of ours is missing from what the balances are compared with
+    redemptions = yield from _unbooked_redemptions(sync, receipt, later)
     balances, as_of = yield from read_balances(sync, sorted(receipt.shares))
-    node_has_all = yield from ask(GetMoves((receipt, *later)[-1].transaction))
+    latest = max(reversed((receipt, *later, *redemptions)), key=attrgetter("at"))
+    node_has_all = yield from ask(GetMoves(latest.transaction))
     if not node_has_all or _may_be_ours(state, receipt):
         return False
-    for each in later:
+    for each in (*later, *redemptions):
         if not state.transactions.is_booked(each.transaction):
             balances = {token_id: balance - each.shares.get(token_id, 0) for token_id, balance in balances.items()}
     own = {token_id: holdings.own_part(token_id, -n, balances[token_id]) for token_id, n in receipt.shares.items()}
@@ -104,6 +107,30 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
     if state.cash:
         state.cash.enter_outside(owners_cash, receipt.at, receipt.transaction, owners_shares)
     return True
+
+
+def _unbooked_redemptions(
+    sync: AccountSync, receipt: WalletMoves, later: Sequence[WalletMoves]
+) -> Steps[list[WalletMoves]]:
+    """Those that burnt a token that `receipt` moved: after it, or before it and with all the engine's shares.
+
+    The venue's auto-redeem empties the wallet, which would make the engine's shares look used by the owner.
+    """
+    state = sync.state
+    positions = [state.ledger.positions[token_id] for token_id in receipt.shares if token_id in state.ledger.positions]
+    known = {each.transaction for each in (receipt, *later)}
+    found = []
+    for position in positions:
+        market = state.universe.market(position.event_id, position.market_id)
+        if not market.closed:
+            continue
+        paid = yield from ask(GetReceipts(market, (), position.shares, state.payouts.held_for(market, sync.now)))
+        for transaction in sorted(paid.keys() - known):
+            known.add(transaction)
+            moves = yield from ask(GetMoves(transaction))
+            if moves and (moves.at >= receipt.at or -moves.shares.get(position.token_id, 0) >= position.shares):
+                found.append(moves)
+    return found
 
 
 def _is_in_doubt(

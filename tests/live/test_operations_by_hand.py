@@ -251,3 +251,22 @@ async def test_a_merge_that_has_passed_for_the_payout_is_not_booked_again_once_i
     async with rig.running():
         await trio.sleep(900)
     assert (rig.status()["realized_pnl"], entries(rig)) == ("20", [])
+
+
+@every_protocol
+@pytest.mark.parametrize("order", ["split, convert, resolve", "resolve, split, convert"])
+async def test_a_payout_does_not_make_a_convert_of_the_owners_shares_ours(autojump_clock, make_rig, version, order):
+    rig = await holder(make_rig, version, [(0, "no", 0.5, 100)])
+    rig.wallet.auto_redeem()
+    acts = {
+        "split": lambda: rig.wallet.split(rig.market, 60),
+        "convert": lambda: rig.wallet.convert([rig.market], 40),
+        "resolve": lambda: rig.world.resolve(rig.market, (0, 1)),
+    }
+    for name in order.split(", "):
+        acts[name]()
+        await trio.sleep(5)
+    await run_with(rig, "while down", lambda: None)
+    status = rig.status()
+    assert (status["realized_pnl"], status["positions"], rig.query("select * from movements")) == ("50", [], [])
+    assert float(status["cash"]) == rig.wallet.cash / 1e6
