@@ -94,6 +94,7 @@ class Machine(httpx.AsyncBaseTransport):
             secrets = await load_secrets(self._file, {KEY: PRIVATE_KEY, RELAYER_KEY: "made-up"}, network.reads)
             engine = build_engine(self._file, self._specs, store, network, secrets)
             engine.ports = streams_on_the_loop(engine.ports)
+            self._requests = []  # the operator's, which end with the process that serves them
             self.controls = controls = OperatorControl(engine.driver, engine.ports.account, engine.discovery)
             task_status.started()
             try:
@@ -107,6 +108,8 @@ class Machine(httpx.AsyncBaseTransport):
                 self._coverage.fault("full disk")
             finally:
                 self.controls = None
+                for request in self._requests:
+                    request.cancel()
                 self._coverage.counted(controls.health().counts)
                 self._disk.rollback()
                 self._disk.execute(f"pragma max_page_count = {UNLIMITED_PAGES}")
@@ -136,7 +139,8 @@ class Machine(httpx.AsyncBaseTransport):
         """Whether the engine confirmed it before it ended."""
         controls, confirmed = self.controls, False
         while self.controls is controls and controls and not confirmed:
-            with trio.move_on_after(5):
+            with trio.move_on_after(5) as request:
+                self._requests.append(request)
                 await controls.act(instruction, "the operator")
                 confirmed = True
         return confirmed
