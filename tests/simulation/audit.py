@@ -127,8 +127,10 @@ class Audit:
             return
         oversold = self._rows("select token_id from disposals where cause = 'a sale of ours took outside shares'")
         checker = self._checker
-        if any(checker.revived(token_id, "SELL") and token_id in checker.operated_by_hand for (token_id,) in oversold):
-            return  # a failed sale confirmed after all, and took the owner's shares. They are charged at their mark
+        for (token_id,) in oversold:
+            sold_after_all = checker.revived(token_id, "SELL") or not checker.venue_was_truthful
+            if sold_after_all and token_id in checker.operated_by_hand:
+                return  # a sale that had failed, or was unlisted, took the owner's shares. They are charged at a mark
         account = self._meta("account")
         if account["opening_cash"] != self._plan.cash * ONE:
             yield f"the store opens with {account['opening_cash']}"
