@@ -19,7 +19,7 @@ from pm_engine.engine.account.sync import AccountSync, Steps, ask
 from pm_engine.engine.jobs import AwaitReconcile, GetActivity, GetMoves, GetReceipts
 from pm_engine.engine.portfolio.by_hand import HandOperation, engines_part, operations_in
 from pm_engine.engine.portfolio.calls import Moves
-from pm_engine.engine.portfolio.holdings import CHAIN_LAG_SECONDS, INDEX_LAG_SECONDS
+from pm_engine.engine.portfolio.holdings import INDEX_LAG_SECONDS
 from pm_engine.engine.portfolio.movements import priced_outcomes
 from pm_engine.engine.portfolio.unbooked import PATIENCE_SECONDS
 from pm_engine.engine.records.chain import WalletMoves
@@ -146,15 +146,12 @@ def _is_in_doubt(
         return True  # shares that it brought have left, perhaps in a transaction that the index does not list yet
     if all(shares > 0 for shares in receipt.shares.values()) or waited >= PATIENCE_SECONDS:
         return False
-    is_recent = sync.now + state.clock_offset - receipt.at < CHAIN_LAG_SECONDS
+    unchanged = state.transactions.unbooked.unchanged_for(receipt.transaction, own, sync.now)
     for token_id, shares in receipt.shares.items():
-        expected = holdings.beyond_outside(token_id, -shares)
         if not holdings.is_still(token_id, as_of):  # the balance may or may not show the engine's latest trade
             return True
-        if is_recent and own[token_id] < expected:  # it may not show this transaction yet
-            return True
-        if waited < INDEX_LAG_SECONDS and own[token_id] > expected:  # it may show one that the index does not
-            return True
+        if unchanged < INDEX_LAG_SECONDS and own[token_id] != holdings.beyond_outside(token_id, -shares):
+            return True  # it may not show this transaction yet, or may show one that the index does not
     return False
 
 

@@ -1,6 +1,6 @@
 """The wallet's transactions that the venue's index lists, and that wait to be booked as operations by hand."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pm_engine.engine.records.chain import WalletMoves
 
@@ -13,6 +13,7 @@ class UnbookedTransactions:
 
     def __init__(self) -> None:
         self._seen: dict[str, tuple[WalletMoves, float]] = {}  # by hash, each with since when
+        self._parts: dict[str, tuple[Mapping[str, int], float]] = {}  # the engine's part of each, likewise
 
     def listed(self, receipts: Iterable[WalletMoves], now: float) -> None:
         for receipt in receipts:
@@ -23,9 +24,16 @@ class UnbookedTransactions:
 
     def remove(self, transaction: str) -> None:
         self._seen.pop(transaction, None)
+        self._parts.pop(transaction, None)
 
     def waited(self, transaction: str, now: float) -> float:
         return abs(now - self._seen[transaction][1]) if transaction in self._seen else 0
+
+    def unchanged_for(self, transaction: str, own: Mapping[str, int], now: float) -> float:
+        """The seconds for which the balances have made `own` the engine's part of the shares that it took."""
+        if transaction not in self._parts or self._parts[transaction][0] != own:
+            self._parts[transaction] = dict(own), now
+        return abs(now - self._parts[transaction][1])
 
     def may_explain(self, token_id: str, now: float) -> bool:
         """Whether one that will soon be booked has moved this token."""

@@ -199,6 +199,18 @@ async def test_a_merge_that_is_not_yet_listed_does_not_make_an_earlier_one_ours(
     rig.assert_agrees()
 
 
+async def test_a_split_that_is_not_yet_listed_does_not_shrink_our_part_of_an_earlier_merge(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    rig.faults.data_api_lag = 40
+    rig.wallet.merge(rig.market, 400)
+    await trio.sleep(60)
+    rig.wallet.split(rig.market, 100)
+    async with rig.running():
+        await trio.sleep(300)
+    assert (rig.query("select shares / 1e6 from movements"), entries(rig)) == ([-400, -400], [("outside", -100)])
+    rig.assert_agrees()
+
+
 async def test_a_balance_that_lags_behind_a_fill_does_not_make_the_owners_merge_ours(autojump_clock, make_rig):
     rig = await holder(make_rig, "v1", [])
     rig.outsider.rest(rig.yes_id, "SELL", 0.45, 500)
