@@ -239,7 +239,8 @@ def _settings(plan, link, wallet):
         "shards": plan.shards,
         "universe": {"refresh_seconds": SELECT_EVERY_SECONDS} if plan.portfolio else {},
         "venue": attrs.asdict(link.address),
-        "risk": risk | {"max_total": 5000} if plan.by_budget else risk,
+        # A budget does not bound the operator's own buys.
+        "risk": risk | {"max_total": 5000} if plan.by_budget and not plan.operator_trades else risk,
         "wallet": {
             "type": plan.wallet,
             "funder": wallet.address,
