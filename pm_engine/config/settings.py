@@ -45,6 +45,7 @@ PRODUCTION = {
     "geoblock_url": "https://polymarket.com/api/geoblock",
     "archive_url": "https://dl.pendulumflow.com",
 }
+MOST_ON_DEMAND = 1000
 DEFAULT_TAGS = ("highest-temperature",)
 PAPER_LIMITS = {"max_order": 25, "max_market": 50, "max_total": 500, "max_loss": 100}
 
@@ -150,7 +151,7 @@ class UniverseTable(SettingsTable):
     min_liquidity: Volume = 0
     """Its markets have at least this many dollars of liquidity, as Gamma counts it."""
 
-    on_demand: Annotated[int, Meta(ge=0, le=1000, description="a whole number of markets from 0 to 1000")] = 0
+    on_demand: Annotated[int, Meta(ge=0, le=MOST_ON_DEMAND, description="a whole number of markets from 0 to 1000")] = 0
     """The most markets outside the universe that `feeds.wallets` may make the engine follow. A leader could lure a
     copier into any thin market, so keep it small.
     """

@@ -83,7 +83,7 @@ class _Run:
 
     def run(self, folder: Path) -> dict[str, Any]:
         """Each stretch is a run of its own, so a gap in the history is to the strategy what downtime is."""
-        settings, specs = self.setup.settings, self.setup.specs()
+        settings, specs = self.setup.played_settings(), self.setup.specs()
         if self.strict:
             specs = [attrs.evolve(spec, on_error=partial(self._raise, spec.name)) for spec in specs]
         counters: list[RunCounters] = []  # of each stretch

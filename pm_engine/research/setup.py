@@ -10,7 +10,7 @@ import msgspec
 
 from pm_engine.adapters.history.listings import listed_events
 from pm_engine.config.loader import Origin, built_ins
-from pm_engine.config.settings import RetentionTable, Settings, StrategyTable
+from pm_engine.config.settings import MOST_ON_DEMAND, RetentionTable, Settings, StrategyTable
 from pm_engine.config.settings_file import SettingsFile, parse_settings, suggest
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.markets import Event
@@ -81,6 +81,13 @@ class Setup:
 
     def specs(self) -> list[StrategySpec]:
         return [strategy.load() for strategy in self.strategies]
+
+    def played_settings(self) -> Settings:
+        """With no universe, every market is taken, and so are those that a recording followed only on demand."""
+        if self.names_universe:
+            return self.settings
+        universe = msgspec.structs.replace(self.settings.universe, on_demand=MOST_ON_DEMAND)
+        return msgspec.structs.replace(self.settings, universe=universe)
 
     def passes_universe(self, event: Event) -> bool:
         return not self.names_universe or self.settings.universe.filter.passes_names(event)

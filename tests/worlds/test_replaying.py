@@ -32,3 +32,20 @@ async def test_a_paper_run_replays_exactly_through_dropped_sockets_and_new_tapes
     for key in ("orders", "fills", "cash"):
         assert replayed[key] == real[key]
     assert replayed["digest"] == read_digest(rig.file.data_dir)
+
+
+async def test_a_backtest_with_no_universe_takes_the_markets_that_were_followed_on_demand(
+    tmp_path, nursery, autojump_clock
+):
+    setup = SETUPS["copier"]
+    rig = await setup.open(tmp_path, nursery, 1)
+    async with rig.engine(
+        specs=setup.specs(tmp_path), ports=streams_on_the_loop, mode="paper", history={"record": True}
+    ):
+        await trio.sleep(setup.seconds)
+        assert await rig.stop()
+
+    def fills(**universe):
+        return backtest(tmp_path, setup.strategy, risk=rig.settings["risk"], **universe)["fills"]
+
+    assert fills() == rig.status()["fills"] > fills(universe={"on_demand": 0})
