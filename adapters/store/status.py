@@ -61,13 +61,15 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
     for_limits = run_counters.get("open_profit_for_limits")
     paused = {pause["strategy"]: pause["cause"] for pause in meta.get("pauses", {}).get("paused", ())}
     phase = meta.get("phasechange", {}).get("phase", "stopped")
+    died = False
     if not engine_runs_in(folder):
-        phase = "stopped"
+        phase, died = "stopped", phase != "stopped" and mode != "backtest"
     elif phase == "stopped":  # that of the last run: this one has stored none yet
         phase = "starting"
     return {
         "mode": mode,
         "phase": phase,
+        "died": died,
         "halts": [halt["kind"] for halt in rows["halts"]],
         "halt_causes": {halt["kind"]: halt["cause"] for halt in rows["halts"]},
         "entry_bans": [{key: ban[key] for key in ("token_id", "label", "cause")} for ban in rows["entry_bans"]],

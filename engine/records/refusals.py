@@ -19,7 +19,10 @@ class Reason(StrEnum):
     """
 
     BAD_EXPIRY = auto()  # `expires` is under 2 minutes or over a year ahead
-    TOO_SMALL = auto()  # a resting order is under the market's `min_size`, or a buy that trades at once is under $1
+    TOO_SMALL = auto()
+    """A resting order is under the market's `min_size`, or a buy that trades at once is under $1. It is also given,
+    and needs no remedy, when an order fills so far while it is being replaced that too little is left to place."""
+
     STOP_ARMED = auto()  # a merge or a convert would take shares whose stop is armed
     CANNOT_CONVERT = auto()  # the event is not neg-risk, or its listing lacks what a convert needs
     # Found by admission
@@ -52,7 +55,7 @@ class Reason(StrEnum):
     MAX_MARKET = auto()  # it would put more than `risk.max_market` at stake in the market
     MAX_TOTAL = auto()  # it would put more than `risk.max_total` at stake in all
     BUDGET = auto()  # it would put more than the strategy's `budget` at stake
-    POSITION_LIMIT = auto()  # the run has opened as many positions as `--position-limit` allows
+    POSITION_LIMIT = auto()  # the run has opened, or has buys that would open, all that `--position-limit` allows
     CANNOT_SIGN = auto()  # the order could not be signed. The detail says why
 
 

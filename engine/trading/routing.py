@@ -170,6 +170,8 @@ def _take_record(state: TradingState, item: ShardOutput, now: float) -> None:
             state.rewards.add(cash, now)
         case FillHandled():
             state.wallet_fills.handled(item, now)
+        case StopRule() if item == state.stops.get(item.token_id):
+            pass  # an operator's exit, which was stored with the act
         case StopRule():
             state.note_stop(item)
             state.journal.publish(item)

@@ -7,6 +7,7 @@ from typing import Any
 from pm_engine.engine.amounts import dollars, parse_micros
 from pm_engine.formatting.times import text_of
 
+COUNT_NAMES = {"adoptions": "orders taken over at the start"}  # not to be taken for what `pm-engine adopt` does
 FINISHED_SHOWN = 10
 TOLD_BY_THE_STORE = {"halted", "kill_switch", "access_denied", "drained", "entry_bans"}
 UNKNOWN = {"AMBIGUOUS_SUBMIT": "UNKNOWN", "AMBIGUOUS_CANCEL": "CANCEL UNKNOWN"}
@@ -55,6 +56,8 @@ def describe_status(status: dict[str, Any], *, simulation: str | None = None) ->
         f"{simulation.capitalize()} on a simulated venue" if simulation else f"{status['mode'].capitalize()} trading"
     )
     yield f"{title}, {status['phase']}{process}"
+    if status["died"]:
+        yield "The last run did not shut down cleanly. What follows is as it was then, and the next run catches up."
     for kind, cause in status["halt_causes"].items():
         yield f"Halted by {kind}: {printable(cause)}. `pm-engine resume {kind}` lifts it."
     for ban in status["entry_bans"]:
@@ -69,8 +72,8 @@ def describe_status(status: dict[str, Any], *, simulation: str | None = None) ->
         f"after {money['fees']} in fees on {counted(status['fills'], 'fill')}"
     )
     for_limits = status.get("unrealized_pnl_for_limits")
-    if for_limits and status["positions"] and _money(for_limits) != money["unrealized_pnl"]:
-        yield f"The loss limits count {_money(for_limits)} open, by the depth of others' bids and by sure payouts"
+    if for_limits and sellable(status["positions"]) and _money(for_limits) != money["unrealized_pnl"]:
+        yield f"The loss limits last counted {_money(for_limits)} open, by the depth of others' bids and sure payouts"
     yield from _beside_trading(status)
     if len(status["strategies"]) > 1:
         yield "\nStrategies"
@@ -210,7 +213,7 @@ def _money(amount: str) -> str:
 
 
 def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{spoken(printable(name))} {count:,}" for name, count in counts.items())
+    return ", ".join(f"{COUNT_NAMES.get(name) or spoken(printable(name))} {count:,}" for name, count in counts.items())
 
 
 def spoken(name: str) -> str:

@@ -75,7 +75,7 @@ async def test_status_says_what_the_limits_count_where_that_is_not_the_best_bid(
         await trio.sleep(10)
     status = rig.status()
     assert (status["unrealized_pnl"], status["unrealized_pnl_for_limits"]) == ("-0.2", "-2.1")
-    assert "The loss limits count -$2.10 open" in "\n".join(describe_status(status))
+    assert "The loss limits last counted -$2.10 open" in "\n".join(describe_status(status))
 
 
 async def test_bids_that_go_for_a_moment_cancel_a_resting_buy_and_set_no_halt(autojump_clock, make_rig):

@@ -48,6 +48,12 @@ async def test_an_exit_sells_its_size_once_and_leaves_the_stop_as_it_was(autojum
         assert shares(rig) == 0
 
 
+async def test_an_exit_is_told_once(autojump_clock, rig, shards):
+    async with rig.running(Guarded(), shards=shards):
+        await exit_with(rig)
+    assert len(rig.query("select 1 from outbox where body ->> 'latched' = 'ada asked' and body ->> 'active'")) == 1
+
+
 async def test_an_exit_waits_at_its_least_price_and_is_taken_back_after_a_restart(autojump_clock, rig, shards):
     async with rig.running(Guarded(), shards=shards):
         act = await exit_with(rig, min_price=600_000)

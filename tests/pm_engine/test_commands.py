@@ -72,6 +72,7 @@ def test_a_run_obeys_signals_keeps_its_store_to_itself_and_survives_a_kill(tmp_p
 
     killed = status(tmp_path)
     assert (killed["phase"], killed["halts"], killed["mode"]) == ("stopped", ["Drain"], "paper")
+    assert "did not shut down cleanly" in run("status", cwd=tmp_path).stdout
     with started("run", cwd=tmp_path) as engine:
         engine.shows("phase running")
         held = {
@@ -84,7 +85,7 @@ def test_a_run_obeys_signals_keeps_its_store_to_itself_and_survives_a_kill(tmp_p
         engine.shows("halt Drain lifted")
         engine.signal(signal.SIGTERM)
         assert engine.exit_code() == 0
-    assert status(tmp_path)["reserved"] == "0"
+    assert (status(tmp_path)["reserved"], status(tmp_path)["died"]) == ("0", False)
 
 
 def test_a_second_signal_exits_at_once(tmp_path, venue):
