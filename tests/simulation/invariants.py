@@ -33,6 +33,7 @@ class InvariantChecker:
     def __init__(self, plan, world, wallet, disk, coverage, broken, *, fair):
         self.ours = {}  # each order that has left the machine, by id: its place in that sequence, and its slot
         self.leaving = set()  # the tokens whose stop has latched, and for which no buy has left since
+        self._taken_back = set()  # the tokens of which the operator has ever taken an exit back
         self.operator_halts = {}  # those that the engine confirmed, and since when
         self.lifting = set()
         self.fills = defaultdict(list)  # of the engine's orders, with their trades, by token
@@ -138,6 +139,7 @@ class InvariantChecker:
                 self._stop_stored(record)
             elif isinstance(record, Act) and record.what.startswith("take back"):
                 self.leaving.difference_update(record.subjects)
+                self._taken_back.update(record.subjects)
 
     def _stop_stored(self, rule):
         if rule.active and rule.operator and rule.has_strict_terms:
@@ -148,6 +150,8 @@ class InvariantChecker:
         self._exits.pop(rule.token_id, None)
         if rule.latched and rule.active:
             self.leaving.add(rule.token_id)
+        elif rule.operator and rule.token_id in self._taken_back and self._plan.shards > 1:
+            self.leaving.discard(rule.token_id)  # a worker that lags starts the exit after that, and then ends it
 
     def _check_exit_terms(self, order):
         """With shards, an order of the stop before may cross with the exit."""
