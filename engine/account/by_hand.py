@@ -112,7 +112,7 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
 def _unbooked_redemptions(
     sync: AccountSync, receipt: WalletMoves, later: Sequence[WalletMoves]
 ) -> Steps[list[WalletMoves]]:
-    """Those that burnt a token that `receipt` moved: after it, or before it and with all the engine's shares.
+    """Those of the closed markets that `receipt` touched, and in which the engine still counts a position.
 
     The venue's auto-redeem empties the wallet, which would make the engine's shares look used by the owner.
     """
@@ -127,8 +127,7 @@ def _unbooked_redemptions(
         paid = yield from ask(GetReceipts(market, (), position.shares, state.payouts.held_for(market, sync.now)))
         for transaction in sorted(paid.keys() - known):
             known.add(transaction)
-            moves = yield from ask(GetMoves(transaction))
-            if moves and (moves.at >= receipt.at or -moves.shares.get(position.token_id, 0) >= position.shares):
+            if moves := (yield from ask(GetMoves(transaction))):
                 found.append(moves)
     return found
 
