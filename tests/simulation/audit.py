@@ -131,6 +131,8 @@ class Audit:
             sold_after_all = checker.revived(token_id, "SELL") or not checker.venue_was_truthful
             if sold_after_all and token_id in checker.operated_by_hand:
                 return  # a sale that had failed, or was unlisted, took the owner's shares. They are charged at a mark
+        if not checker.venue_was_truthful and checker.taken_by_hand.total():
+            return  # the owner may have merged shares of a fill that the venue had not yet listed
         account = self._meta("account")
         if account["opening_cash"] != self._plan.cash * ONE:
             yield f"the store opens with {account['opening_cash']}"
