@@ -182,7 +182,8 @@ def _write(
     last_moment = None if until is None else round(until * SECOND) - 1
     plan = ImportPlan(survey, catalogue, reader.naming, gatherer.spool.sorted, last_moment)
     has_books = Detail.BOOKS in plan.details.values()
-    silences = [silence_of(plan, *gap) for gap in survey.gaps()] if has_books else []
+    gaps = survey.heard.silences(reader.selection.left_out) if has_books else []
+    silences = [silence_of(plan, *gap) for gap in gaps]
     start, last = (window_end(at) / SECOND for at in survey.span)
     label = Label(
         kind="imported",

@@ -98,11 +98,13 @@ async def test_only_the_row_groups_of_the_wanted_markets_are_fetched(
 ):
     venue, markets, start = await busy_hours(start_venue, cities=6)
     choices = {"slugs": [markets[0].listing.event["slug"]], "books": True}
-    await venue.download(start, start + HOUR, **choices, history=tmp_path / "whole")
+    await venue.download(start, start + HOUR, **choices, history=tmp_path / "first")
     async with httpx.AsyncClient(transport=venue.wire.transport) as client:
         table = pq.read_table(io.BytesIO((await client.get(venue.wire.asked("archive")[0].url)).content))
     pq.write_table(table, regrouped := io.BytesIO(), row_group_size=20, compression="none")
     file = regrouped.getvalue()
+    venue.wire.meddle = lambda request: httpx.Response(200, content=file) if "archive" in request.url.path else None
+    await venue.download(start, start + HOUR, **choices, history=tmp_path / "whole")
     served = []
 
     def serve_range(request):

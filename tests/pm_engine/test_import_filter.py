@@ -180,6 +180,16 @@ def test_a_csv_filtered_before_it_is_converted_gives_what_json_gives(run, seed):
     assert run.entries() == other.entries()
 
 
+@pytest.mark.parametrize(("others_until", "lost"), [(1000, False), (500, True)])
+def test_a_quiet_market_has_lost_its_connection_only_if_the_others_are_silent_too(run, others_until, lost):
+    snapshot, change, *_ = hour()
+    rows = [snapshot, change, snapshot | {"timestamp": (T + 1000) * 1000}]
+    other = {"market": market_id(2), "asset_id": token_id(2, 0)}
+    rows += [change | other | {"timestamp": (T + second) * 1000} for second in range(0, others_until, 100)]
+    for content in (write_parquet(run.folder / "hour", list(map(in_v2, rows))), as_csv(rows), rows):
+        assert ("connection was lost" in run.another()(content, options=f"--id {market_id(1)}")) == lost
+
+
 def test_a_bad_value_in_a_filtered_csv_is_refused_with_its_own_line_if_it_is_wanted(run):
     rows = list(hour())
     rows[62]["price"] = "47"

@@ -11,7 +11,8 @@ import attrs
 from pm_engine.adapters.polymarket.archives.cells import PRICES_ON, SECOND, TICKS
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.adapters.polymarket.archives.plan import ImportPlan, PlannedPayout
-from pm_engine.adapters.polymarket.archives.survey import SILENCE, fits, grid_of
+from pm_engine.adapters.polymarket.archives.silences import SILENCE
+from pm_engine.adapters.polymarket.archives.survey import fits, grid_of
 from pm_engine.adapters.polymarket.frames import LevelChange
 from pm_engine.engine.events import BooksLost, EventListed, MarketEvent, SocketRead, TimedEvent
 from pm_engine.engine.records.coarse import Detail

@@ -10,6 +10,7 @@ from pm_engine.adapters.polymarket.archives.catalogue import Listings
 from pm_engine.adapters.polymarket.archives.cells import SECOND, read_market
 from pm_engine.adapters.polymarket.archives.messages import Message
 from pm_engine.adapters.polymarket.archives.naming import Naming
+from pm_engine.adapters.polymarket.archives.silences import HeardTimes
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.records.markets import Market, matches
 
@@ -35,6 +36,7 @@ class Selection:
             raise RefusedError("--tag needs --markets, since only Gamma's rows have tags.")
         self.start = wanted.start * SECOND
         self.end = wanted.end * SECOND
+        self.left_out = HeardTimes()  # of other markets' frames, by which a quiet market is told from a lost connection
         self.takes_every_market = not (wanted.tags or wanted.slug_parts or wanted.ids)
         ids = {read_market(each) or "" for each in wanted.ids}
         slug_parts = [part.strip().lower() for part in wanted.slug_parts]
@@ -75,7 +77,15 @@ class Selection:
             return False
         return market_id not in self._market_ids and token_id not in self._token_ids
 
-    def narrow(self, message: Message, naming: Naming) -> bool:
+    def narrow(self, messages: list[Message], naming: Naming) -> list[Message]:
+        """Those that are wanted, without the changes of other tokens."""
+        if self.takes_every_market:
+            return messages
+        # With no time of receipt, a snapshot has the time of its book's last change, when nobody may have listened.
+        self.left_out.add([each.at for each in messages if not each.secondary and (each.received or each.changes)])
+        return [each for each in messages if self._narrow(each, naming)]
+
+    def _narrow(self, message: Message, naming: Naming) -> bool:
         """Takes the changes of other tokens out of the message, and returns whether any of it is wanted."""
         if self._slug_parts:
             slugs = [naming.slug_of(token_id, message.market_id) for token_id in message.token_ids]

@@ -70,7 +70,7 @@ class Gatherer:
             self.read_messages += len(messages)
             if progress and self.read_messages % PROGRESS_EVERY_MESSAGES < len(messages):
                 progress(self.read_messages)
-            batch += messages if selection.takes_every_market else [m for m in messages if selection.narrow(m, naming)]
+            batch += selection.narrow(messages, naming)
             if len(batch) >= BATCH_MESSAGES:
                 yield batch
                 batch = []

@@ -5,6 +5,7 @@ A file that unpacks out of all proportion to its size is refused.
 
 import bisect
 import functools
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -107,11 +108,18 @@ class _Statistics:
             return True
         return bisect.bisect_left(spellings, bounds[0]) < bisect.bisect_right(spellings, bounds[1])
 
+    def stated_times(self) -> list[int]:
+        """The first and the last time of each row group, which are known without reading it."""
+        return [at for group in self._groups for at in self._span(group)]
+
     def _is_late(self, group: Any) -> bool:
+        return min(self._span(group), default=-math.inf) >= self._end
+
+    def _span(self, group: Any) -> list[int]:
         bounds = self._bounds(group, "received" if "received" in self._columns else "time")
         with suppress(ValueError):
-            return bool(bounds and isinstance(bounds[0], int) and (read_time(bounds[0]) or 0) >= self._end)
-        return False
+            return [read_time(bound) or 0 for bound in bounds or () if isinstance(bound, int)]
+        return []
 
     def _bounds(self, group: Any, field: str) -> tuple[Any, Any] | None:
         """None unless they are stated, and hold for every row."""
@@ -161,6 +169,8 @@ class _Scan:
         # A value that is stored once can fill every row. None is larger than its row group, so such a batch fits.
         most_rows = min(SCANNED_ROWS, self._allowed // max([1, *sizes]))
         statistics = _Statistics(metadata, header, self._selection)
+        if statistics.key and not header.is_unusual:
+            self._selection.left_out.add(statistics.stated_times())
         repeating = [each.name for each in header.columns if each.field in ("kind", "token", "market", "side")]
         file = pyarrow.parquet.ParquetFile(
             self._content, metadata=metadata, read_dictionary=repeating, buffer_size=2**20, pre_buffer=False
@@ -171,7 +181,10 @@ class _Scan:
                 self._allowed -= rows.nbytes
                 if self._allowed < 0:
                     raise ValueError(_TOO_LARGE)
-                numbers = _wanted_rows(rows, statistics.key, statistics.ids) if statistics.key else None
+                numbers = None
+                if statistics.key:
+                    numbers = _wanted_rows(rows, statistics.key, statistics.ids)
+                    self._selection.left_out.add(header.sampled_times(rows.num_rows, functools.partial(_cells, rows)))
                 yield from self._converted(rows, numbers, header)
                 self.done += rows.num_rows
 
@@ -190,6 +203,10 @@ class _Scan:
 
 def _place(done: int, numbers: Any, start: int, index: int) -> str:
     return f"row {done + 1 + (start + index if numbers is None else numbers[start + index].as_py())}"
+
+
+def _cells(rows: Any, column: Column, numbers: range) -> list[Any]:
+    return _values(rows.column(column.name).take(list(numbers)))
 
 
 def _dictionary_bytes(rows: Any) -> int:

@@ -1,8 +1,6 @@
 """What the data says of each token, gathered as it streams past."""
 
-import bisect
 import functools
-import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -11,13 +9,13 @@ import attrs
 
 from pm_engine.adapters.polymarket.archives.cells import PRICES_ON, SECOND, TICKS
 from pm_engine.adapters.polymarket.archives.messages import Message
+from pm_engine.adapters.polymarket.archives.silences import HeardTimes
 from pm_engine.engine.amounts import MICRO, micros
 from pm_engine.engine.market_data import detail_of
 from pm_engine.engine.records.coarse import Detail
 from pm_engine.engine.records.feed import BookSnapshot, PriceSample, Print, QuoteSample
 
 SAMPLE_CHANGES = 200  # changes of a token that are enough to find its mirror
-SILENCE = 300 * SECOND  # with no message of the market channel for longer, the connection may have been lost
 
 
 @attrs.define
@@ -55,22 +53,15 @@ class Survey:
         self.messages = 0
         self.unreceived = 0  # messages of the market channel that have no receive time
         self.tokens: dict[str, TokenSurvey] = {}
-        # The first and last times in each period of the length of a silence, by the period's number.
-        self._periods: dict[int, tuple[int, int]] = {}
+        self.heard = HeardTimes()  # of the market channel
         self._first_secondary = math.inf
         self._last_secondary = -math.inf
 
     @property
     def span(self) -> tuple[int, int]:
         """The times of the first and the last message. There must be one."""
-        first = min([self._first_secondary, *(first for first, _ in self._periods.values())])
-        last = max([self._last_secondary, *(last for _, last in self._periods.values())])
-        return int(first), int(last)
-
-    def gaps(self) -> list[tuple[int, int]]:
-        """The silences of the market channel: when each began and ended."""
-        steps = itertools.pairwise(sorted(self._periods.values()))
-        return [(since, until) for (_, since), (until, _) in steps if until - since > SILENCE]
+        heard = self.heard.kept
+        return int(min([self._first_secondary, *heard])), int(max([self._last_secondary, *heard]))
 
     def by_market(self) -> dict[str, Coverage]:
         """The coverage of each market, under its id if the data gives one, and under its tokens'."""
@@ -107,19 +98,13 @@ class Survey:
                     _note_bulletin(self._seen(token_id, message), message)
 
     def _note_times(self, messages: Sequence[Message]) -> None:
-        times = sorted([message.at for message in messages])
+        times = [message.at for message in messages]
         if messages[0].secondary:
-            self._first_secondary = min(self._first_secondary, times[0])
-            self._last_secondary = max(self._last_secondary, times[-1])
-            return
-        self.unreceived += [message.received for message in messages].count(False)
-        start = 0
-        while start < len(times):
-            period = times[start] // SILENCE
-            end = bisect.bisect_left(times, (period + 1) * SILENCE, start)
-            first, last = self._periods.get(period, (times[start], times[start]))
-            self._periods[period] = min(first, times[start]), max(last, times[end - 1])
-            start = end
+            self._first_secondary = min(self._first_secondary, *times)
+            self._last_secondary = max(self._last_secondary, *times)
+        else:
+            self.unreceived += [message.received for message in messages].count(False)
+            self.heard.add(times)
 
     def _seen(self, token_id: str, message: Message) -> TokenSurvey:
         token = self.tokens.get(token_id) or self.tokens.setdefault(token_id, TokenSurvey(message.at, message.at))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -23,6 +24,7 @@ from pm_engine.adapters.polymarket.archives.records import FieldError, Record, R
 from pm_engine.adapters.polymarket.archives.streams import Unwrapper
 
 MOST_NAMED_COLUMNS = 14  # in a message
+SAMPLED_TIMES = 128  # of the rows of a batch that a filter leaves out
 
 
 @attrs.frozen
@@ -49,6 +51,16 @@ class Header:
     def is_unusual(self) -> bool:
         """Whether it is no archive's, so that what its columns mean is a guess."""
         return not self.layouts[0].kind_is_the_venues
+
+    def sampled_times(self, rows: int, cells_of: Callable[[Column, range], Sequence[Any]]) -> list[int]:
+        """The times of some of a batch's rows, evenly spread. It has none unless they are an archive's frames."""
+        columns = self.layouts[0].columns
+        times = []
+        if not self.is_unusual and (column := columns.get("received") or columns.get("time")):
+            for cell in cells_of(column, range(0, rows, max(rows // SAMPLED_TIMES, 1))):
+                with suppress(ValueError):  # a row that is left out is not refused
+                    times.append(column.read(cell))
+        return [at for at in times if at]
 
     @property
     def meanings(self) -> str:
@@ -114,9 +126,13 @@ class Batch:
             unwanted = {pair for pair in set(ids) if selection.rules_out(market.read(pair[0]), token.read(pair[1]))}
         except ValueError:  # which is reported with its row
             return self
+        selection.left_out.add(self.header.sampled_times(self.rows, self._cells_of))
         kept = [index for index, pair in enumerate(ids) if not index or pair not in unwanted]
         cells = {place: [column[index] for index in kept] for place, column in self.cells.items()}
         return Batch(self.header, len(kept), cells, lambda index: self.place_of(kept[index]))
+
+    def _cells_of(self, column: Column, indexes: range) -> list[Any]:
+        return [self.cells[column.place][index] for index in indexes]
 
 
 class TableReader:

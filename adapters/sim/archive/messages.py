@@ -15,6 +15,8 @@ from pm_engine.adapters.sim.wire import CENT, ONE, SIDES, Json, Side, opposite
 HOUR = 3600
 RECEIPT_SECONDS = 0.13  # from the venue's timestamp to the collector's
 REFILL_SECONDS = 1  # from a trade until the makers have restored its level
+OTHER_MARKET = "0x" + "00" * 31 + "01"  # stands for the rest of the venue
+OTHER_MARKET_EVERY_SECONDS = 60
 
 Book = dict[Side, dict[int, int]]  # the size at each price of Yes
 
@@ -23,14 +25,25 @@ def messages_in_hour(past: Past, hour: int) -> list[Json]:
     """Those that were received in it, in that order. Prices and sizes are in millionths, and times in seconds."""
     start = hour - RECEIPT_SECONDS
     end = start + HOUR
-    messages = [
-        message | {"market": market.listing.condition_id, "timestamp_received": message["timestamp"] + RECEIPT_SECONDS}
+    messages: list[Json] = [
+        message | {"market": market.listing.condition_id}
         for market in past.markets
         if market.listed_at < end and start <= market.closes_at
         for message in _messages(market, start - REFILL_SECONDS, end)
         if start <= message["timestamp"] < end
     ]
-    return sorted(messages, key=itemgetter("timestamp"))
+    messages += _other_market(hour)
+    messages.sort(key=itemgetter("timestamp"))
+    return [message | {"timestamp_received": message["timestamp"] + RECEIPT_SECONDS} for message in messages]
+
+
+def _other_market(hour: int) -> Iterator[Json]:
+    """The real venue is never silent for minutes, though any few of its markets may be."""
+    for second in range(0, HOUR, OTHER_MARKET_EVERY_SECONDS):
+        for token_id, side, price, bid in ("1", "BUY", 40, 40), ("2", "SELL", 60, 59):
+            terms = {"asset_id": token_id, "side": side, "price": price * CENT, "size": (100 + second) * ONE}
+            best = {"best_bid": bid * CENT, "best_ask": (bid + 1) * CENT}
+            yield _message("price_change", hour + second, market=OTHER_MARKET, **terms, **best)
 
 
 def _messages(market: PastMarket, start: float, end: float) -> Iterator[Json]:
