@@ -12,6 +12,7 @@ from pm_engine.adapters.sim.clob.records import Arrival
 from pm_engine.adapters.sim.clob.records import Order as VenueOrder
 from pm_engine.adapters.sim.clob.signed import OrderSubmission
 from pm_engine.adapters.sim.wire import CENT, ONE
+from pm_engine.engine.execution.held_signals import LONGEST_WAIT_SECONDS
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.halts import HaltKind
 from pm_engine.engine.records.instructions import Act
@@ -163,10 +164,10 @@ class InvariantChecker:
             self._broken("an exit keeps its terms", f"{order.describe()} leaves {left} under {rule}")
 
     def _sold_lately(self, order):
-        """The shares that went by other ways since the order was made, which may be in its own commit."""
+        """The shares that went by other ways since the order was sized, before any cancel that it waited for."""
         gone = """select ifnull(sum(shares), 0) from (select token_id, shares, at from fills where side = 'SELL'
             union all select token_id, shares, at from disposals) where token_id = ? and at >= ?"""
-        return self._disk.execute(gone, [order.token_id, order.created_at]).fetchone()[0]
+        return self._disk.execute(gone, [order.token_id, order.created_at - LONGEST_WAIT_SECONDS]).fetchone()[0]
 
     def _fill_stored(self, fill):
         """A confirmation is final, so a second one is a second booking."""
