@@ -31,6 +31,7 @@ from pm_engine.adapters.polymarket.websocket import (
 from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.feed import Payload
 
+HEADERS_END = b"\r\n\r\n"
 WHOLE_TEXT = 0x81  # the first byte of an unfragmented text frame
 
 
@@ -60,13 +61,17 @@ class _BatchingSocket:
         protocol = self._protocol
         protocol.send_request(handshake_request(protocol))
         await self._flush()
+        tail = b""  # of what the library has been given, until the headers end
         while protocol.state is State.CONNECTING and not protocol.handshake_exc:
-            if data := self._uncut or await self._stream.receive_some(READ_BYTES):
-                # A line at a time, so that the library gets none of the frames that follow.
+            if not (data := self._uncut or await self._stream.receive_some(READ_BYTES)):
+                protocol.receive_eof()
+            elif tail == HEADERS_END:  # the body of a refusal
+                self._uncut = b""
+                protocol.receive_data(data)
+            else:  # a line at a time, so that the library gets none of the frames that follow
                 line, newline, self._uncut = bytes(data).partition(b"\n")
                 protocol.receive_data(line + newline)
-            else:
-                protocol.receive_eof()
+                tail = (tail + line + newline)[-len(HEADERS_END) :]
         replies = [event for event in protocol.events_received() if isinstance(event, Response)]
         if protocol.handshake_exc:
             waits = [wait for reply in replies for wait in reply.headers.get_all("Retry-After")]
