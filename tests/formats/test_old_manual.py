@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -61,6 +62,7 @@ def test_the_tests_of_its_guide_its_starter_and_its_strategies_pass(manual):
     save_files(manual / "docs/strategies.md", manual)
     for name in ("starter.py", "test_starter.py"):
         (manual / f"pm_engine/starter/{name}.template").rename(manual / name)
+    shutil.rmtree(manual / "pm_engine")  # or it would hide the installed package
     (manual / "strategies/__init__.py").touch()  # or today's folder of that name could be found first
     result = subprocess.run([sys.executable, "-m", "pytest"], cwd=manual, capture_output=True, text=True, check=False)
     assert (result.returncode, "17 passed" in result.stdout) == (0, True), result.stdout
