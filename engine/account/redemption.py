@@ -15,6 +15,7 @@ So a crash at any point pays once, and a redemption by the venue or by hand is b
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from pm_engine.engine.account.balances import read_balances
 from pm_engine.engine.account.by_hand import book_by_hand
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
@@ -80,10 +81,13 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
         return
     if gone and (yield from _book_receipts(sync, market)):
         return
-    if short := payouts.short_positions(market, balances, sync.now):
+    if payouts.short_positions(market, balances, sync.now):
         if payouts.missed_for(market, sync.now) < INDEX_LAG_SECONDS:
             return
-        for position in short:
+        balances, as_of = yield from read_balances(sync, market.token_ids)
+        if sync.now - as_of > payouts.missed_for(market, sync.now):  # the node may lack the receipt that took them
+            return
+        for position in payouts.short_positions(market, balances, sync.now):
             yield from _book_missing(sync, market, position, balances[position.token_id])
     winners_left = payouts.close_worthless(market, sync.now)
     if winners_left and not gone and not payouts.is_redeeming(market):

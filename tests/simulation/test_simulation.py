@@ -41,7 +41,9 @@ ONCE_FAILED = {
     105422: "a merge by hand with a loser that was written off gave millionths of its cash to that loser",
     135164: "a node that had a merge by hand, but not our sales after it, made the engine's part of it too small",
     135199: "a queued split waited for ever for a shard that had come up, as no strategy had spoken since",
+    426882: "shares that the venue had redeemed were written down, as the node had fallen behind their receipt",
 }
+FIRST_WITH_OPERATOR = 400_000  # the seeds before it failed when no plan had the operator's trades
 
 
 def run_module(*arguments, hash_seed="0"):
@@ -53,7 +55,9 @@ def run_module(*arguments, hash_seed="0"):
 @pytest.mark.parametrize("seed", [*SAMPLE, *ONCE_FAILED])
 def test_every_invariant_holds(seed):
     plan = plan_of(seed)
-    result = run_plan(plan if seed in SAMPLE else attrs.evolve(plan, operator_trades=False))  # as it was when it failed
+    if seed in ONCE_FAILED and seed < FIRST_WITH_OPERATOR:
+        plan = attrs.evolve(plan, operator_trades=False)
+    result = run_plan(plan)
     assert not result.invariant, result
     assert result.counts["orders"]
 
