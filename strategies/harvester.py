@@ -140,14 +140,13 @@ class Harvester(Strategy):
 
     def enter(self, ctx: Context, no: Outcome) -> Iterator[Intent]:
         price = self.buy_price(no, self.initial_entry)
-        traded = [other for other in ctx.outcomes if other.held or other.orders or self.entered(ctx, other)]
         if self.entered(ctx, no):
             yield Skip(no, "already traded once")
         elif reason := self.why_not_buy(ctx, no, self.initial_entry):
             yield Skip(no, reason)
         elif not price or not self.min_price <= price <= self.max_price:
             yield Skip(no, "price out of range")
-        elif len(traded) >= self.max_per_event:
+        elif self.count_traded(ctx) >= self.max_per_event:
             yield Skip(no, "enough in this event")
         else:
             self.memory(ctx, no)  # so that on_tick looks at this event from now on
@@ -282,6 +281,10 @@ class Harvester(Strategy):
     def exit_terms(self, policy: Policy) -> dict[str, Any]:
         """The keywords for a `Stop` or `Exit`."""
         return {"order_type": policy.order_type, "max_fee": policy.max_fee, "slippage": self.slippage}
+
+    def count_traded(self, ctx: Context) -> int:
+        """The outcomes of the event in which it has shares or an order, or has ever had shares."""
+        return sum(1 for outcome in ctx.outcomes if outcome.held or outcome.orders or self.entered(ctx, outcome))
 
     def entered(self, ctx: Context, outcome: Outcome) -> bool:
         """Whether it has ever held this outcome."""
