@@ -15,7 +15,7 @@ from tests.simulation.run import run_plan, simulate
 # 7 has a portfolio strategy, 9 and 19 have shards, and 416 a maker and slow hooks. Those with operations are below.
 SAMPLE = [*range(8), 9, 19, 416]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
-# A change to the engine's timing changes a seed's course, so all but 135199 also have a plain test in tests/live.
+# A change to the engine's timing changes a seed's course, so all but the last two also have a plain test in tests/live.
 ONCE_FAILED = {
     17: "a leg in an event that `select` had just dropped vanished, and the other leg was sent",
     20: "shares bought by hand stayed out of the books while a buy of ours rested",
