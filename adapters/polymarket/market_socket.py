@@ -67,7 +67,7 @@ class _BatchingSocket:
                 protocol.receive_eof()
             elif tail == HEADERS_END:  # the body of a refusal
                 self._uncut = b""
-                protocol.receive_data(data)
+                protocol.receive_data(bytes(data))
             else:  # a line at a time, so that the library gets none of the frames that follow
                 line, newline, self._uncut = bytes(data).partition(b"\n")
                 protocol.receive_data(line + newline)
