@@ -118,13 +118,17 @@ def _unbooked_redemptions(
     """
     state = sync.state
     positions = [state.ledger.positions[token_id] for token_id in receipt.shares if token_id in state.ledger.positions]
+    markets = ((state.universe.market(each.event_id, each.market_id), each.shares) for each in positions)
+    # All are made before the first is asked, since a position may end, and its event be dropped, during a wait.
+    queries = [
+        GetReceipts(market, (), shares, state.payouts.held_for(market, sync.now))
+        for market, shares in markets
+        if market.closed
+    ]
     known = {each.transaction for each in (receipt, *later)}
     found = []
-    for position in positions:
-        market = state.universe.market(position.event_id, position.market_id)
-        if not market.closed:
-            continue
-        paid = yield from ask(GetReceipts(market, (), position.shares, state.payouts.held_for(market, sync.now)))
+    for query in queries:
+        paid = yield from ask(query)
         for transaction in sorted(paid.keys() - known):
             known.add(transaction)
             if moves := (yield from ask(GetMoves(transaction))):
