@@ -15,7 +15,7 @@ from tests.simulation.run import run_plan, simulate
 # 7 has a portfolio strategy, 9 and 19 have shards, and 416 a maker and slow hooks. Those with operations are below.
 SAMPLE = [*range(8), 9, 19, 416]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
-# A change to the engine's timing changes a seed's course, so all but the last two also have a plain test in tests/live.
+# A change to the engine's timing changes a seed's course, so most also have a plain test in tests/live.
 ONCE_FAILED = {
     17: "a leg in an event that `select` had just dropped vanished, and the other leg was sent",
     20: "shares bought by hand stayed out of the books while a buy of ours rested",
@@ -42,6 +42,7 @@ ONCE_FAILED = {
     135164: "a node that had a merge by hand, but not our sales after it, made the engine's part of it too small",
     135199: "a queued split waited for ever for a shard that had come up, as no strategy had spoken since",
     426882: "shares that the venue had redeemed were written down, as the node had fallen behind their receipt",
+    435899: "a node that lacked a sale made the sold shares the owner's, so the engine's own looked gone for good",
 }
 FIRST_WITH_OPERATOR = 400_000  # the seeds before it failed when no plan had the operator's trades
 
