@@ -226,7 +226,7 @@ def redemption_failed(sync: AccountSync, operation: Operation, cause: str) -> St
     state.payouts.look_now(market.id)
     with suppress(VenueError):
         balances = yield from ask(GetChainBalances(market.token_ids))
-        if state.payouts.shares_gone(market, balances):
+        if market.payouts and state.payouts.shares_gone(market, balances):  # after a restart it may lack them
             return
     if market.id in state.payouts.redemptions:
         state.counts[Count.REDEMPTION_FAILURES] += 1

@@ -43,6 +43,7 @@ ONCE_FAILED = {
     135199: "a queued split waited for ever for a shard that had come up, as no strategy had spoken since",
     426882: "shares that the venue had redeemed were written down, as the node had fallen behind their receipt",
     435899: "a node that lacked a sale made the sold shares the owner's, so the engine's own looked gone for good",
+    437808: "a redemption that failed before the market's result was known again made the engine raise",
 }
 FIRST_WITH_OPERATOR = 400_000  # the seeds before it failed when no plan had the operator's trades
 
