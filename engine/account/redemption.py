@@ -113,13 +113,25 @@ def _book_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
     payouts = sync.state.payouts
     receipts = yield from _read_receipts(sync, market)
     merges = yield from _possible_merges(sync, market, receipts)
+    surplus = sum(receipts.values()) - payouts.receipts_needed(market)
     if not payouts.book(market, receipts, sync.now):
         return False
     if market.id not in payouts.redemptions:  # while the job is open, it counts its receipts itself
-        for merge in merges:
-            sync.state.transactions.set_booked([merge.transaction], merge.at)
+        _book_merges(sync.state, merges, surplus)
     yield from read_cash(sync)  # the payout may be among the unexplained cash
     return True
+
+
+def _book_merges(state: TradingState, merges: Iterable[WalletMoves], surplus: int) -> None:
+    """Book merges that were taken for a payout. What the receipts show beyond it, the `surplus`, is the owner's."""
+    for merge in merges:
+        if state.transactions.is_booked(merge.transaction):  # by another job, while its receipt was being read
+            continue
+        state.transactions.set_booked([merge.transaction], merge.at)
+        owners = max(min(surplus, merge.cash), 0)
+        surplus -= owners
+        if state.cash:
+            state.cash.enter_outside(owners, merge.at, merge.transaction, dict.fromkeys(merge.shares, owners))
 
 
 def _possible_merges(sync: AccountSync, market: Market, receipts: Iterable[str]) -> Steps[list[WalletMoves]]:

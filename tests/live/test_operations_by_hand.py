@@ -265,6 +265,18 @@ async def test_a_merge_that_has_passed_for_the_payout_is_not_booked_again_once_i
     assert (rig.status()["realized_pnl"], entries(rig)) == ("20", [])
 
 
+async def test_of_a_merge_that_passes_for_the_payout_the_owners_part_is_no_deposit(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    rig.faults.data_api_lag = 150
+    rig.wallet.split(rig.market, 60)
+    await trio.sleep(300)
+    rig.wallet.merge(rig.market, 560)
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        await trio.sleep(900)
+    assert (rig.status()["realized_pnl"], sorted(entries(rig))) == ("20", [("outside", -60), ("outside", 60)])
+
+
 @every_protocol
 @pytest.mark.parametrize("order", ["split, convert, resolve", "resolve, split, convert"])
 async def test_a_payout_does_not_make_a_convert_of_the_owners_shares_ours(autojump_clock, make_rig, version, order):

@@ -79,13 +79,14 @@ class OperationAudit:
 
         In a resolved market, a merge that the index lists late has the receipt of a redemption.
         """
-        booked = self._rows("select transaction_hash from movements union select transaction_hash from cash_entries")
+        booked = self._rows("select transaction_hash from movements")
+        owners = Counter(dict(self._rows("select transaction_hash, sum(cash) from cash_entries group by 1")))
         markets = self._world.backend.chain.markets
         merged = Counter()
         for act in self._wallet.acts:
             is_unbooked_merge = act.by_hand and act.kind == "merge" and (act.transaction_hash,) not in booked
             if is_unbooked_merge and markets[act.subject_id].payouts:
-                merged[act.subject_id] += act.cash
+                merged[act.subject_id] += act.cash - owners[act.transaction_hash]
         paid = dict(self._rows("select market_id, sum(cash) from disposals where cause = 'redeemed' group by 1"))
         return sum(min(cash, paid.get(market_id, 0)) for market_id, cash in merged.items())
 
