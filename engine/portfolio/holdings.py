@@ -194,8 +194,8 @@ class PositionReconciler:
         return max(min(surely_missing, high - balance, taken, low), 0)
 
     def beyond_ours(self, token_id: str, balance: int) -> int:
-        """The most of a balance that can be other than the engine's shares."""
-        low, _ = self._bounds(token_id)
+        """The most of a balance that can be other than the engine's shares, once the orders are reconciled."""
+        low, _ = self._bounds(token_id, revivals=False)
         return max(balance - low, 0)
 
     def is_still(self, token_id: str, as_of: float) -> bool:

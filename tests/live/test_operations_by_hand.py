@@ -243,6 +243,20 @@ async def test_a_node_that_has_a_merge_but_not_our_later_sales_does_not_shrink_o
     rig.assert_agrees()
 
 
+async def test_a_failed_sale_does_not_make_a_convert_bring_shares_that_are_already_sold(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", [*PAIRS, (1, "no", 0.7, 30)])
+    rig.outsider.rest(rig.yes_id, "BUY", 0.45, 200)
+    async with rig.running():
+        rig.faults.trade().fail()
+        await rig.do(Sell(rig.yes, price=0.45, shares=100), wait=10)
+        rig.faults.data_api_lag = 40
+        rig.wallet.merge(rig.market, 500)
+        rig.wallet.convert([rig.world.markets[1]], 30)
+        await rig.do(Sell(rig.yes, price=0.45, shares=30), wait=400)
+    assert (rig.status()["fills"], rig.query("select * from disposals")) == (4, [])
+    rig.assert_agrees()
+
+
 async def test_a_merge_with_a_loser_that_is_not_ours_brings_the_engine_all_its_cash(autojump_clock, make_rig):
     rig = await holder(make_rig, "v2", PAIRS[:1])
     rig.wallet.set_shares(rig.no_id, 500)
