@@ -50,7 +50,7 @@ def _refusing_listen(file: SettingsFile) -> Iterator[None]:
         yield
     except (OSError, OverflowError) as error:
         raise_if_disk_fault(error, file.data_dir)
-        fix = 'Under [operator], set listen = "127.0.0.1:0" to take any free port'
+        fix = 'Under [operator], set listen = "127.0.0.1:0" for any free port, and for a second engine metrics_listen too'
         listen = file.settings.operator.listen
         raise file.refusal("operator.listen", f"({listen}) cannot be used: {error}. {fix}") from None
 
