@@ -1,9 +1,9 @@
 """The package as pip installs it, in a virtualenv that has only the dependencies that `make demo` installs."""
 
 import os
+import shutil
 import subprocess
 import sysconfig
-import tarfile
 import tomllib
 import venv
 import zipfile
@@ -76,8 +76,7 @@ def install(wheel, folder):
 def wheel(tmp_path_factory):
     """Built from the sdist, as `python -m build` does it. A wrong setting there silently drops the linked folders."""
     folder = tmp_path_factory.mktemp("dist")
-    with tarfile.open(build(SdistBuilder(str(ROOT)), "standard", folder)) as sdist:
-        sdist.extractall(folder / "unpacked", filter="data")
+    shutil.unpack_archive(build(SdistBuilder(str(ROOT)), "standard", folder), folder / "unpacked")
     [project] = (folder / "unpacked").iterdir()
     return build(WheelBuilder(str(project)), "standard", folder)
 

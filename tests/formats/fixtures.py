@@ -5,6 +5,7 @@ import html
 import io
 import json
 import re
+import shutil
 import sqlite3
 from contextlib import chdir, closing
 from pathlib import Path
@@ -13,7 +14,6 @@ import attrs
 from click.testing import CliRunner
 
 from pm_engine.cli import app
-from tests.formats.interface import extract
 
 RELEASES = Path(__file__).parent / "releases"
 STORES, HISTORIES = (sorted(RELEASES.glob(f"*/{kind}-*.tar.xz")) for kind in ("store", "history"))
@@ -59,7 +59,7 @@ class Project:
 
 
 def unpack(archive, folder):
-    extract(archive, folder)
+    shutil.unpack_archive(archive, folder)
     return Project(folder, json.loads((folder / "answers.json").read_text()))
 
 

@@ -7,9 +7,9 @@ It uses only what the manual describes, and imports nothing from the tests, so t
 
 import json
 import re
+import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from contextlib import chdir, contextmanager
@@ -112,13 +112,8 @@ def printed(folder, *arguments):
     return json.loads(result.stdout)
 
 
-def extract(archive, folder):
-    with tarfile.open(archive) as files:
-        files.extractall(folder, filter="data")
-
-
 def history_answers(archive, folder):
-    extract(archive, folder)
+    shutil.unpack_archive(archive, folder)
     (folder / "swept.py").write_text(SWEPT)
     (folder / "pm-engine.toml").write_text('[[strategy]]\nuse = "swept.py:Swept"')
     for command in ("history", "history gaps"):
@@ -149,7 +144,7 @@ def started(folder, *arguments, ready):
 @contextmanager
 def engine_on(archive, folder):
     """Runs an engine on a store of a past release. Yields a function that lists what it shows at that moment."""
-    extract(archive, folder)
+    shutil.unpack_archive(archive, folder)
     with started(folder, "sim", "--port", "0", "--events", "1", ready="tags = ") as venue:
         settings = folder / "pm-engine.toml"
         settings.write_text(f"{settings.read_text()}\n{LATER_URLS.sub('', venue)}{FREE_PORTS}")

@@ -43,7 +43,7 @@ BUILT_INS = {
 
 @pytest.fixture
 def manual(tmp_path):
-    interface.extract(RELEASE / "manual.tar.xz", tmp_path / "manual")
+    shutil.unpack_archive(RELEASE / "manual.tar.xz", tmp_path / "manual")
     return tmp_path / "manual"
 
 
