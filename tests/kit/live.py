@@ -10,6 +10,7 @@ import trio
 
 from pm_engine import Strategy
 from pm_engine.adapters.polymarket.signing import Identity
+from pm_engine.engine.portfolio.cash_entries import LASTING_SECONDS
 from pm_engine.sim import scripted, serve_in_memory, wallets_of
 from tests.kit.rig import PRIVATE_KEY, Rig, wall
 
@@ -93,6 +94,13 @@ class LiveRig(Rig):
         async with self.engine(strategy or self.remote, **tables):
             await trio.sleep(1.5)
             yield self
+
+    async def let_differences_last(self):
+        """Two short runs ten minutes apart, which enter as a transfer any cash that the ledger cannot explain."""
+        for downtime in (0, LASTING_SECONDS):
+            await trio.sleep(downtime)
+            async with self.running():
+                await trio.sleep(40)
 
     async def do(self, *intents, wait=5):
         """Time stands half a second before a tick when a run starts, and whole waits keep it so."""

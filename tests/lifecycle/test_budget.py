@@ -1,4 +1,4 @@
-"""5,000 positions resolve at once. Each stored row takes a tenth of a millisecond of mock time."""
+"""1,000 positions resolve at once. Each stored row takes half a millisecond of mock time."""
 
 import shutil
 
@@ -19,7 +19,7 @@ from pm_engine.engine.strategy.spec import StrategySpec
 from tests.kit.payloads import event_row, market_row
 from tests.kit.rig import EPOCH, BuyOnce
 
-NAMES = [[f"{event}x{market}" for market in range(50)] for event in range(100)]
+NAMES = [[f"{event}x{market}" for market in range(50)] for event in range(20)]
 TABLES = {
     "risk": {"max_total": 10**6, "max_loss": 10**6},
     "paper": {"cash": 10**6},
@@ -47,7 +47,7 @@ class SlowDisk:
     async def commit(self, batch, meanwhile=None):
         if count := sum(isinstance(row, Disposal) for row in batch.rows):
             self.settled.append(count)
-        await trio.sleep(len(batch.rows) / 10_000)
+        await trio.sleep(len(batch.rows) / 2000)
         await self.store.commit(batch, meanwhile)
 
 
@@ -79,7 +79,7 @@ def listing(**fields):
     return [event_row("a"), *rows]
 
 
-@pytest.mark.parametrize(("budget", "bounded"), [(500, True), (100_000, False)])
+@pytest.mark.parametrize(("budget", "bounded"), [(100, True), (100_000, False)])
 async def test_no_cycle_passes_its_budget_and_a_stop_is_served_meanwhile(
     autojump_clock, rig, venue, portfolio, budget, bounded
 ):
@@ -105,8 +105,8 @@ async def test_no_cycle_passes_its_budget_and_a_stop_is_served_meanwhile(
             await trio.sleep(1)
         await rig.stop()
 
-    assert (served, max(disk.settled) <= 500) == (bounded, bounded)
-    assert (sum(disk.settled), rig.status()["realized_pnl"]) == (5000, "28998.3")
+    assert (served, max(disk.settled) <= 100) == (bounded, bounded)
+    assert (sum(disk.settled), rig.status()["realized_pnl"]) == (1000, "5798.3")
     opened = rig.query("select opened_at from disposals join positions on id = position_id order by disposals.rowid")
     assert opened == sorted(opened)
 

@@ -78,7 +78,7 @@ async def test_each_operation_runs_once_and_is_booked_as_the_chain_made_it(autoj
         await rig.do(Merge(market(rig, 0), shares=40), wait=10)
         if kind != "v1":
             await rig.do(Convert(*nos(rig, 0, 1)), wait=20)
-        await trio.sleep(700)
+    await rig.let_differences_last()
     converts = {"v1": {}, "neg-risk": {"convert": 60}, "v2": {"convert": 120, "horizontal_merge": 60}}[kind]
     assert made(rig) == {"split": 200, "merge": 40, **converts}
     assert (set(states(rig)), rig.status()["fees"]) == ({"DONE"}, "0.6" if kind == "neg-risk" else "0")
@@ -164,6 +164,7 @@ async def test_between_an_eoas_calls_the_shares_in_passing_are_reserved_and_equi
 @pytest.mark.parametrize("fault", ["lost reply", "drop", "revert", "stall", "late", "stale nonce", "lagging node"])
 async def test_a_split_runs_once_whatever_becomes_of_its_first_transaction(autojump_clock, open_rig, wallet, fault):
     rig = await open_rig(wallet=wallet)
+    waits_for_expiry = wallet == "deposit" and fault in ("drop", "stall")
     async with rig.running():
         match fault:
             case "lost reply":
@@ -176,7 +177,7 @@ async def test_a_split_runs_once_whatever_becomes_of_its_first_transaction(autoj
                 rig.before_transaction = lambda: spend_nonce_once(rig)
             case _:
                 getattr(rig.faults.transaction(), fault)()
-        await rig.do(Split(market(rig), shares=50), wait=750 if wallet == "deposit" else 250)
+        await rig.do(Split(market(rig), shares=50), wait=750 if waits_for_expiry else 250)
         if states(rig) == ["SIGNED"]:  # a Safe's or a proxy's stalled transaction never expires
             await rig.do(Split(market(rig, 1), shares=1), wait=100)
             await rig.do(Merge(market(rig, 1)), wait=100)

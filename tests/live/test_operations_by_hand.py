@@ -29,7 +29,6 @@ PAIRS = [(0, "yes", 0.45, 500), (0, "no", 0.51, 500)]
 
 
 async def run_with(rig, when, by_hand):
-    """The wait is long enough for a difference in cash to be entered as a deposit."""
     if when == "while down":
         by_hand()
         await trio.sleep(7200)
@@ -37,9 +36,8 @@ async def run_with(rig, when, by_hand):
         if when != "while down":
             rig.faults.data_api_lag = 40 if when == "with a slow index" else 0
             by_hand()
-        await trio.sleep(100)
-    async with rig.running():
-        await trio.sleep(800)
+        await trio.sleep(300 if when == "with a slow index" else 100)
+    await rig.let_differences_last()
 
 
 def entries(rig):
@@ -153,6 +151,12 @@ async def test_a_convert_that_waits_for_a_stuck_split_of_ours_is_not_written_dow
     assert rig.query("select * from disposals") == []
     assert rig.query("select shares / 1e6 from movements where shares < 0") == [-500]
     rig.assert_agrees()
+
+
+async def test_cash_with_no_cause_is_entered_as_a_transfer_in_the_time_that_these_tests_allow(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS)
+    await run_with(rig, "while running", lambda: rig.wallet.set_cash(rig.wallet.cash / 1e6 + 5))
+    assert entries(rig) == [("deposit", 5)]
 
 
 async def test_a_split_is_found_though_the_run_that_it_came_in_was_killed_before_it_looked(autojump_clock, make_rig):

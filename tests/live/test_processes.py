@@ -1,6 +1,5 @@
 """The real command against the simulator on loopback, in real time."""
 
-import json
 import os
 import sqlite3
 import time
@@ -10,6 +9,8 @@ import pytest
 import trio
 
 from pm_engine.commands.sim import venue_table
+from pm_engine.commands.status import status_of
+from pm_engine.config.settings_file import read_settings
 from pm_engine.sim import Script, scripted, serve
 from tests.kit import process
 from tests.kit.live import WALLETS, assert_agrees
@@ -64,7 +65,7 @@ class Project:
             yield engine
 
     async def status_when(self, holds):
-        while not holds(status := json.loads((await self.run("status", "--json")).stdout)):
+        while not holds(status := status_of(read_settings(self.folder / "pm-engine.toml"))):
             await trio.sleep(0.1)
         return status
 
@@ -182,7 +183,7 @@ async def test_approve_shows_what_it_will_grant_and_asks_first(project, kind):
         await trio.to_thread.run_sync(engine.shows, " fill ")
 
 
-@pytest.mark.parametrize("kind", ["eoa", "proxy", "safe", "deposit"])
+@pytest.mark.parametrize("kind", ["eoa", "deposit"])  # by the node and by the relayer; test_redemption has the rest
 async def test_redeem_pays_out_with_the_engine_stopped(project, kind):
     project.configure(f'type = "{kind}"\nfunder = "{getattr(WALLETS, kind)}"')
     project.env["POLYMARKET_RELAYER_API_KEY"] = "any"

@@ -15,12 +15,12 @@ from tests.soak.services import SMALL_CACHES
 from tests.soak.storage import STORE_BYTES
 
 
-@pytest.mark.parametrize("shards", [1, 2])
-def test_nothing_grows_as_markets_list_trade_and_pay_out(tmp_path, shards):
-    censuses, totals = Month(days=15, hours=0, shards=shards, record=True).run(tmp_path)
+@pytest.mark.parametrize(("shards", "days"), [(1, 9), (2, 15)])  # a worker's sizes rise and fall over five days
+def test_nothing_grows_as_markets_list_trade_and_pay_out(tmp_path, shards, days):
+    censuses, totals = Month(days=days, hours=0, shards=shards, record=True).run(tmp_path)
 
     assert leaks(censuses) == {}
-    assert too_rare(totals, days=15) == []
+    assert too_rare(totals, days) == []
     assert all(census["instances of Book"] >= 8 for census in censuses)  # the walk does reach into the shards
     assert all(census["AlertQueue.streaks"] for census in censuses)  # and into the alerts
 
