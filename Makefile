@@ -8,9 +8,9 @@ demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
 
 # Many tests wait for a real process, so four workers pay even on two cores. Without cached bytecode, each of those
-# processes would compile all that it imports.
+# processes would compile all that it imports. Files keep their order, so that each worker starts a browser only once.
 test: .venv/.test
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 install: .venv/.install
 
@@ -82,6 +82,12 @@ $(BIN)/python:
 	@echo "Installing the $* tools into .venv ..."
 	@$(PIP) --editable '.[$*]'
 	@touch $@ .venv/.install .venv/.demo
+
+# All four at once, which is quicker than one by one.
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing all the tools into .venv ..."
+	@$(PIP) --editable '.[test,lint,binary,docs]'
+	@touch $@ $(addprefix .venv/.,test lint binary docs install demo)
 
 $(PEER)/.installed: | $(BIN)/python
 	@for python in $(PEER_PYTHONS); do \
