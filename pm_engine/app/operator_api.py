@@ -22,6 +22,11 @@ from pm_engine.config.settings_file import SettingsFile
 from pm_engine.engine.ports import Control
 from pm_engine.stories.subjects import story_of
 
+TAKEN_PORT_FIX = (
+    'Under [operator], set listen = "127.0.0.1:0" to take any free port. '
+    "If another engine runs on this machine, set metrics_listen in the same way"
+)
+
 
 def listen_for_operator(file: SettingsFile, handover: Handover | None = None) -> socket.socket:
     """After a restart it keeps the last run's socket, unless `listen` has changed. So port 0 stays the same port."""
@@ -50,9 +55,8 @@ def _refusing_listen(file: SettingsFile) -> Iterator[None]:
         yield
     except (OSError, OverflowError) as error:
         raise_if_disk_fault(error, file.data_dir)
-        fix = 'Under [operator], set listen = "127.0.0.1:0" for any free port, and for a second engine metrics_listen too'
         listen = file.settings.operator.listen
-        raise file.refusal("operator.listen", f"({listen}) cannot be used: {error}. {fix}") from None
+        raise file.refusal("operator.listen", f"({listen}) cannot be used: {error}. {TAKEN_PORT_FIX}") from None
 
 
 async def serve_operator(
