@@ -80,6 +80,11 @@ def log():
     logger.remove(sink)
 
 
+def pytest_collection_modifyitems(items):
+    """The folders of short tests go last, so that the workers finish together."""
+    items.sort(key=lambda item: item.nodeid.startswith(("tests/adapters/", "tests/engine/")))
+
+
 def pytest_collection_finish():
     """Keep the garbage collector from walking every imported module and collected test again and again."""
     gc.freeze()

@@ -25,7 +25,8 @@ OFFLINE = (
 @pytest.fixture(scope="package")
 def browser():
     """For this folder only, since Playwright keeps an asyncio loop running in this thread."""
-    if not (chromium := shutil.which("chromium")):
+    # The headless shell is the same browser without its interface, and takes a third less CPU.
+    if not (chromium := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         (pytest.fail if os.environ.get("PM_ENGINE_NEEDS_PROGRAMS") == "1" else pytest.skip)("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
