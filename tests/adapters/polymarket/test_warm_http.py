@@ -159,7 +159,7 @@ async def test_after_minutes_of_quiet_a_burst_needs_no_handshake(server, http, n
         await until(lambda: len(server.requests) == rounds * WARM_CONNECTIONS)  # noqa: B023
     for reply in [http.request("DELETE", f"{server.url}/order") for _ in range(WARM_CONNECTIONS - 1)]:
         await reply
-    assert len(server.streams) == WARM_CONNECTIONS
+    assert max(number for number, _, _ in server.requests) < WARM_CONNECTIONS
 
 
 async def test_connections_that_the_server_closes_are_replaced_and_never_written_to(server, http, nursery, clock):
