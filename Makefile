@@ -83,10 +83,11 @@ $(BIN)/python:
 	@$(PIP) --editable '.[$*]'
 	@touch $@ .venv/.install .venv/.demo
 
-# All four at once, which is quicker than one by one.
+# All four. With no dependencies to resolve, two pips can share the work.
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing all the tools into .venv ..."
-	@$(PIP) --editable '.[test,lint,binary,docs]'
+	@grep '^[^#]' constraints.txt | xargs --max-args 48 --max-procs 2 $(PIP) --no-deps
+	@$(PIP) --no-deps --editable .
 	@touch $@ $(addprefix .venv/.,test lint binary docs install demo)
 
 $(PEER)/.installed: | $(BIN)/python

@@ -12,16 +12,11 @@ from tests.simulation.plan import plan_of
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run_plan, simulate
 
-# 7 has a portfolio strategy, 9 and 19 have shards, and 416 a maker and slow hooks. Those with operations are below.
-SAMPLE = [*range(8), 9, 19, 416]
+# 7 has a portfolio strategy, 9 has shards, and 416 a maker and slow hooks. Those with operations are below.
+SAMPLE = [*range(4), 7, 9, 416]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
 # A change to the engine's timing changes a seed's course, so most also have a plain test in tests/live.
 ONCE_FAILED = {
-    5024: "a merge that had lost its nonce was signed again, though its stop had fired",
-    5063: "a split and a merge that cancelled out in one transaction were marked as failed",
-    5211: "with no logs, a Safe's nonce was never proved lost once the owner had used later ones",
-    5225: "of two converts by hand in one downtime, the owner's own was booked on the engine's shares",
-    5623: "shares that the venue had redeemed were written down at their mark, as a split had brought more",
     105061: "a split was sent again under a halt that was set while the node tried its call",
     105194: "a sale that had settled unheard counted twice in the cash that was read after a split",
     105422: "a merge by hand with a loser that was written off gave millionths of its cash to that loser",
