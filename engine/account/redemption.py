@@ -238,7 +238,7 @@ def redemption_failed(sync: AccountSync, operation: Operation, cause: str) -> St
     state.payouts.look_now(market.id)
     with suppress(VenueError):
         balances = yield from ask(GetChainBalances(market.token_ids))
-        if market.payouts and state.payouts.shares_gone(market, balances):  # after a restart it may lack them
+        if market.payouts and state.payouts.shares_gone(market, balances):  # an unlisted one's are not stored
             return
     if market.id in state.payouts.redemptions:
         state.counts[Count.REDEMPTION_FAILURES] += 1

@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from pm_engine import Buy, Exit
+from pm_engine import Buy, Convert, Exit, Sell, Split
 from pm_engine.adapters.polymarket import abi, contract_calls, contracts
 from pm_engine.adapters.sim.faults.rules import RequestRule
 from pm_engine.commands.redeem import redeem_all
@@ -9,6 +9,7 @@ from pm_engine.engine.records.instructions import Redeem
 from pm_engine.sim import Script
 
 KINDS = {"v1": Script(), "neg-risk": Script(neg_risk=True), "v2": Script(version="v2")}
+READ_RESULT = abi.selector("getPayout(uint256,uint256)").hex()
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -71,7 +72,7 @@ async def test_closed_proposed_and_disputed_are_told_apart_and_no_price_makes_a_
     assert_paid_once(rig)
 
 
-@pytest.mark.parametrize("asked", [abi.selector("getPayout(uint256,uint256)").hex(), "TransactionReceipt"])
+@pytest.mark.parametrize("asked", [READ_RESULT, "TransactionReceipt"])
 async def test_a_nodes_own_error_is_not_taken_for_an_answer(autojump_clock, make_rig, asked):
     rig = await holder(make_rig, "v2")
     limit = refuse_rpc(rig, asked)
@@ -201,6 +202,61 @@ async def test_a_reverted_transaction_is_told_of_and_tried_again_and_a_dropped_o
         await trio.sleep(260)
     assert ("redemption_failed" in rig.alerts()) == (fault == "revert")
     assert_paid_once(rig)
+
+
+async def test_a_redemption_may_fail_before_a_restart_has_read_the_result_of_the_other(autojump_clock, make_rig):
+    rig = await make_rig(Script(markets=2, neg_risk=True, version="v2"))
+    async with rig.running():
+        await rig.do(Split(rig.yes.market, shares=50), wait=10)
+        await rig.do(Convert(rig.no), wait=20)
+        rig.faults.transaction().revert()
+        rig.faults.mining_lag = 20
+        for market in rig.world.markets:
+            rig.world.resolve(market, (0, 1))
+        await trio.sleep(15)
+    await trio.sleep(60)
+    refusing = refuse_rpc(rig, READ_RESULT)
+    async with rig.running():
+        await trio.sleep(20)
+        refusing.stop()
+        await trio.sleep(200)
+    assert [transaction.status for transaction in rig.wallet.transactions[-2:]] == ["reverted", "confirmed"]
+    assert (rig.status()["positions"], rig.status()["cash"]) == ([], "10000")
+
+
+async def test_shares_that_a_lagging_node_has_not_seen_sold_are_not_taken_for_the_owners(autojump_clock, make_rig):
+    rig = await holder(make_rig)
+    rig.outsider.rest(rig.yes_id, "BUY", 0.40, 6)
+    rig.faults.trade().delay(25)
+    rig.faults.transaction().revert()
+    async with rig.running():
+        await rig.do(Sell(rig.yes, price=0.40, shares=6), wait=2)
+        rig.world.resolve(rig.market, (1, 0))
+        await trio.sleep(38)
+        rig.faults.node_lag = 36  # so it has the result, but not the sale
+        await trio.sleep(15)
+        rig.faults.node_lag = 0
+        await trio.sleep(200)
+    assert (rig.status()["positions"], rig.status()["realized_pnl"]) == ([], "2.4")
+
+
+async def test_redeemed_shares_are_not_written_down_while_the_node_lacks_their_receipt(autojump_clock, make_rig):
+    rig = await holder(make_rig)
+    rig.outsider.rest(rig.yes_id, "SELL", 0.40, 10)
+    rig.wallet.set_gas(0)
+    rig.faults.trade().delay(25)
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.40, shares=10), wait=2)
+        rig.world.resolve(rig.market, (1, 0))
+        await trio.sleep(28)
+        rig.faults.data_api_lag, rig.faults.node_has_logs = 150, False
+        rig.wallet.redeem(rig.market)
+        await trio.sleep(80)
+        rig.faults.node_lag = 106  # so it has the result, but only the first ten shares
+        await trio.sleep(20)
+        rig.faults.node_lag = 0
+        await trio.sleep(150)
+    assert rig.query("select cause, cash / 1e6 from disposals") == [("redeemed", 20)]
 
 
 @every_kind

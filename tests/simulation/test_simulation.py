@@ -3,30 +3,16 @@ import subprocess
 import sys
 from collections import Counter
 
-import attrs
 import pytest
 
 from tests.simulation.__main__ import FULL_RUN_NEEDS, FULL_RUN_SEEDS, shortfall
 from tests.simulation.coverage import SECTIONS, unreached
-from tests.simulation.plan import plan_of
 from tests.simulation.planted import BUGS
 from tests.simulation.run import run_plan, simulate
 
-# 7 has a portfolio strategy, 9 has shards, and 416 a maker and slow hooks. Those with operations are below.
-SAMPLE = [*range(4), 7, 9, 416]
+# 7 has a portfolio strategy, 9 has shards, 416 a maker and slow hooks, and the rest have operations.
+SAMPLE = [*range(4), 7, 9, 416, *range(5000, 5005), 135199]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
-# A change to the engine's timing changes a seed's course, so most also have a plain test in tests/live.
-ONCE_FAILED = {
-    105061: "a split was sent again under a halt that was set while the node tried its call",
-    105194: "a sale that had settled unheard counted twice in the cash that was read after a split",
-    105422: "a merge by hand with a loser that was written off gave millionths of its cash to that loser",
-    135164: "a node that had a merge by hand, but not our sales after it, made the engine's part of it too small",
-    135199: "a queued split waited for ever for a shard that had come up, as no strategy had spoken since",
-    426882: "shares that the venue had redeemed were written down, as the node had fallen behind their receipt",
-    435899: "a node that lacked a sale made the sold shares the owner's, so the engine's own looked gone for good",
-    437808: "a redemption that failed before the market's result was known again made the engine raise",
-}
-FIRST_WITH_OPERATOR = 400_000  # the seeds before it failed when no plan had the operator's trades
 
 
 def run_module(*arguments, hash_seed="0"):
@@ -35,12 +21,9 @@ def run_module(*arguments, hash_seed="0"):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100, check=False)
 
 
-@pytest.mark.parametrize("seed", [*SAMPLE, *ONCE_FAILED])
+@pytest.mark.parametrize("seed", SAMPLE)
 def test_every_invariant_holds(seed):
-    plan = plan_of(seed)
-    if seed in ONCE_FAILED and seed < FIRST_WITH_OPERATOR:
-        plan = attrs.evolve(plan, operator_trades=False)
-    result = run_plan(plan)
+    result = simulate(seed)
     assert not result.invariant, result
     assert result.counts["orders"]
 
