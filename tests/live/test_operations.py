@@ -579,6 +579,21 @@ async def test_a_sale_that_has_settled_unheard_does_not_count_twice_after_a_spli
         assert float(rig.status()["cash"]) == 10_000 - 50 + 25 - 10
 
 
+async def test_a_queued_split_goes_on_once_another_shard_is_up_though_no_strategy_speaks(autojump_clock, make_rig):
+    rig = await make_rig(Script(), Script(markets=3))
+    async with rig.running():
+        held, mining, queued, refused = (market(rig, place) for place in range(4))
+        await rig.do(Split(held, shares=50), wait=10)
+    rig.faults.mining_lag = 20
+    async with rig.running(shards=2):
+        await rig.do(Split(mining, shares=10))
+        await rig.do(Split(queued, shares=5))
+        await trio.sleep(0.4)  # so that the next tick comes before the worker is back
+        rig.workers[1].cancel()
+        await rig.do(Split(refused, shares=1), wait=90)
+    assert (made(rig), rig.remote.ended[0].reason[:10]) == ({"split": 65}, "shard_down")
+
+
 class SplitThenMerge(Strategy):
     def on_tick(self, ctx):
         ctx.state["ticks"] = ctx.state.get("ticks", 0) + 1
