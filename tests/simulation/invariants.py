@@ -46,6 +46,7 @@ class InvariantChecker:
         self.operated_by_hand = Counter()
         self.taken_by_hand = Counter()  # the shares that the owner's merges and converts took, beyond the owner's own
         self.converted_by_hand = Counter()  # the Yes that such a convert brought, of which the engine gets a part
+        self._owners_converts = []  # the moves of each convert by hand that took none of the engine's shares
         last_event = [market for market in world.markets if market.event is world.markets[-1].event]
         self.quoted = [asset.id for market in last_event for asset in market.assets] if plan.quoter else []
         self.quoter = QuotingStrategy(plan, {token_id: fair[token_id] for token_id in self.quoted})
@@ -296,6 +297,16 @@ class InvariantChecker:
         self.operated_by_hand.update(moved)
         if is_convert and (+taken or any(self.taken_by_hand[token_id] for token_id in moved)):
             self.converted_by_hand += +moved
+        elif is_convert:
+            self._owners_converts.append(moved)
+            self._doubt_converts()
+
+    def _doubt_converts(self):
+        """A No that the owner has both converted and sold: the engine cannot tell which of the two took its shares."""
+        for moved in list(self._owners_converts):
+            if any(self.sold_by_hand[token_id] for token_id in -moved):
+                self._owners_converts.remove(moved)
+                self.converted_by_hand += +moved
 
     def _check_reserves(self, acts, moved, cash):
         """An operation uses nothing that is the owner's, or that an order holds."""
@@ -347,6 +358,7 @@ class InvariantChecker:
         else:
             by_hand = self.bought_by_hand if fill.order.side == "BUY" else self.sold_by_hand
             by_hand[fill.order.token_id] += fill.shares
+            self._doubt_converts()
 
     def _note_cost(self, asset):
         """Toward max_market, what an operation brought counts as nothing."""
