@@ -94,21 +94,24 @@ def _book_shortfall(sync: AccountSync, position: Position, read_at: float) -> St
     if state.transactions.unbooked.may_explain(position.token_id, sync.now):
         return
     young = holdings.short_for(position.token_id, sync.now) < patience
-    if young and not sales and (yield from _may_be_operation(sync, market, position.token_id)):
+    if young and (yield from _may_be_operation(sync, market, position.token_id, has_sales=bool(sales))):
         return
     holdings.write_down(position.token_id, sales, read_at, sync.now)
     yield from read_cash(sync)  # the proceeds may be among the unexplained cash
 
 
-def _may_be_operation(sync: AccountSync, market: Market, token_id: str) -> Steps[bool]:
+def _may_be_operation(sync: AccountSync, market: Market, token_id: str, *, has_sales: bool) -> Steps[bool]:
     """Whether missing shares may have gone in a merge or a convert that the index has yet to list.
 
-    A merge needs both outcomes, and brings cash. A convert may take one No alone, and bring none.
+    A merge needs both outcomes, and brings cash. A convert may take one No alone, and bring none. Sales in the index
+    explain the cash, but rule out nothing else: after a jump of the clock, one of ours can pass for the owner's.
     """
     positions, outside = sync.state.ledger.positions, sync.state.order_manager.holdings.outside.shares
     if market.neg_risk and token_id == market.no_token:
         return True
     if all(each in positions or each in outside for each in market.token_ids):
         return True
+    if has_sales:
+        return False
     yield from read_cash(sync)
     return sync.state.ledger.account.awaiting_cause >= CENT

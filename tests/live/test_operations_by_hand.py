@@ -128,6 +128,22 @@ async def test_while_the_index_is_down_merged_shares_are_not_written_down(autoju
     assert (rig.status()["realized_pnl"], rig.query("select * from disposals")) == ("20", [])
 
 
+@pytest.mark.parametrize("merged", [50, 400])
+async def test_a_sale_of_ours_that_a_jumping_clock_misdates_does_not_explain_a_merge(autojump_clock, make_rig, merged):
+    rig = await holder(make_rig, "v1", PAIRS)
+    rig.outsider.rest(rig.yes_id, "BUY", 0.45, 100)
+    async with rig.running():
+        await rig.do(Sell(rig.yes, price=0.45, shares=100), wait=30)
+    rig.faults.clock_offset, rig.faults.data_api_lag = -25, 30
+    rig.wallet.merge(rig.market, merged)
+    async with rig.running():
+        await trio.sleep(200)
+    assert (rig.query("select * from disposals"), rig.query("select sum(cash) from movements")) == (
+        [],
+        [merged * 10**6],
+    )
+
+
 async def test_a_merge_whose_receipt_the_node_lacks_for_minutes_is_not_written_down(autojump_clock, make_rig):
     rig = await holder(make_rig, "v1", PAIRS)
     async with rig.running():
