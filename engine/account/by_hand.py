@@ -155,6 +155,8 @@ def _is_in_doubt(
             return True
         if unchanged < INDEX_LAG_SECONDS and own[token_id] != holdings.beyond_outside(token_id, -shares):
             return True  # it may not show this transaction yet, or may show one that the index does not
+        if own[token_id] and holdings.just_moved_by_hand(token_id, sync.now):
+            return True  # such a one may have lowered the outside shares too, so their agreement proves nothing
     return False
 
 

@@ -219,6 +219,21 @@ async def test_a_merge_that_is_not_yet_listed_does_not_make_an_earlier_one_ours(
     rig.assert_agrees()
 
 
+async def test_a_merge_that_is_not_yet_listed_does_not_make_the_second_of_two_earlier_ones_ours(
+    autojump_clock, make_rig
+):
+    rig = await holder(make_rig, "v1", PAIRS, outside=100)
+    for operation, shares in (rig.wallet.merge, 30), (rig.wallet.merge, 70), (rig.wallet.split, 80):
+        operation(rig.market, shares)
+        await trio.sleep(100)
+    rig.faults.data_api_lag = 40
+    rig.wallet.merge(rig.market, 20)
+    async with rig.running():
+        await trio.sleep(300)
+    assert rig.query("select * from movements") == []
+    rig.assert_agrees()
+
+
 async def test_a_split_that_is_not_yet_listed_does_not_shrink_our_part_of_an_earlier_merge(autojump_clock, make_rig):
     rig = await holder(make_rig, "v1", PAIRS)
     rig.faults.data_api_lag = 40
