@@ -77,7 +77,10 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
     gone = payouts.shares_gone(market, balances)
     if not gone and (yield from _book_own_receipts(sync, market)):
         return
-    if payouts.short_positions(market, balances, sync.now) and (yield from _may_be_by_hand(sync, market)):
+    record = payouts.redemptions.get(market.id)
+    forestalled = gone and not (record and record.transactions)  # by another's transaction, which may be no redemption
+    is_unexplained = forestalled or payouts.short_positions(market, balances, sync.now)
+    if is_unexplained and (yield from _may_be_by_hand(sync, market)):
         return
     if gone and (yield from _book_receipts(sync, market)):
         return

@@ -314,6 +314,22 @@ async def test_a_merge_that_has_passed_for_the_payout_is_not_booked_again_once_i
     assert (rig.status()["realized_pnl"], entries(rig)) == ("20", [])
 
 
+async def test_a_convert_that_forestalls_our_redemption_is_not_taken_for_the_payout(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v2", [(0, "no", 0.5, 100), (1, "no", 0.7, 100)])
+
+    async def convert_first():
+        if not rig.wallet.acts:
+            rig.wallet.convert(rig.world.markets[:2], 100)
+
+    rig.before_transaction = convert_first
+    async with rig.running():
+        rig.world.resolve(rig.market, (0, 1))
+        await trio.sleep(400)
+    await rig.let_differences_last()
+    assert (rig.query("select * from disposals"), entries(rig)) == ([], [])
+    rig.assert_agrees()
+
+
 async def test_of_a_merge_that_passes_for_the_payout_the_owners_part_is_no_deposit(autojump_clock, make_rig):
     rig = await holder(make_rig, "v1", PAIRS)
     rig.faults.data_api_lag = 150
