@@ -139,8 +139,16 @@ class Audit:
         for cause, shares in self._rows("select cause, shares from disposals where cause like 'left the wallet%'"):
             yield f"{shares} were written down: {cause}"
         if not any(self._used_by_hand(each.market) for each in self._wallet.redemptions):  # it may pay the owner too
-            dust = sum(n for (n,) in self._rows("select shares from disposals where cause = 'too little to redeem'"))
-            yield from self._operations.transfers(account, dust)
+            yield from self._operations.transfers(account, self._dust())
+
+    def _dust(self):
+        """What was written off as worth under a cent, alone or as part of a position. The venue may have paid it."""
+        assets = self._world.backend.chain.assets
+        rows = self._rows(
+            "select token_id, shares, cash from disposals where cause in ('too little to redeem', 'redeemed')"
+        )
+        unbooked = (assets[token_id].payout_for(shares) - cash for token_id, shares, cash in rows)
+        return sum(cash for cash in unbooked if 0 < cash < CENT)
 
     def _stops(self):
         checker = self._checker
