@@ -192,7 +192,8 @@ class InvariantChecker:
         self._check_halts(f"{signed.side} {order_id}", is_entry=signed.side == "BUY")
         if role == "stop_exit":
             self._stop_delays.sold(signed.token_id)
-            self._stop_prices.sold(order_id, signed.token_id, int(signed.taker_amount) / int(signed.maker_amount))
+            limit = int(signed.taker_amount) / int(signed.maker_amount)
+            self._stop_prices.sold(order_id, signed.token_id, limit, reason)
         if signed.side == "BUY":
             self.leaving.discard(signed.token_id)
             self._stop_prices.bought(signed.token_id)

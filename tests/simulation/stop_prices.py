@@ -19,6 +19,7 @@ class _Fired:
     at: float  # on the clock of `StopPrices`
     slippage: float = 0
     floor: float = 1
+    latest: StopRule | None = None
     recent: dict = attrs.Factory(dict)  # when each order of the last second left, by its id
 
 
@@ -49,6 +50,7 @@ class StopPrices:
                 fired = self._fired.setdefault(record.token_id, _Fired(self._seconds))
                 fired.slippage = max(fired.slippage, record.slippage)
                 fired.floor = min(fired.floor, record.floor)
+                fired.latest = record
             elif isinstance(record, Alert) and record.code == "blind_exit":
                 self._blind.add(record.subject)
 
@@ -56,7 +58,7 @@ class StopPrices:
         """No buy leaves while a stop sells, so the last one has ended."""
         self._fired.pop(token_id, None)
 
-    def sold(self, order_id, token_id, limit):
+    def sold(self, order_id, token_id, limit, reason):
         if (fired := self._fired.get(token_id)) is None or token_id not in self._fair:  # a placeholder has no price
             return
         now = trio.current_time()
@@ -69,7 +71,11 @@ class StopPrices:
         market = self._fair[token_id] / 100 - LOWEST_MARKET_DOLLARS
         seconds = self._seconds - fired.at
         steps = (seconds + SPARE_SECONDS) // STEP_SECONDS
-        least = max(market - fired.slippage * (1 + steps), market / 3)
+        slippage = fired.slippage
+        if fired.latest.set_aside and reason != fired.latest.latched:
+            # The stop fired before its shard heard of the exit. A shard sends such a sale ahead of the fired rule.
+            slippage = max(slippage, fired.latest.set_aside.slippage)
+        least = max(market - slippage * (1 + steps), market / 3)
         if token_id in self._blind:
             least = min(least, fired.floor)
         if limit < least - 1e-6:
