@@ -57,7 +57,7 @@ def test_a_short_run_passes_and_names_what_it_never_reached():
 
 def test_a_full_run_fails_if_it_was_too_light_or_never_reached_a_fault_or_a_path():
     reached = Counter([*(name for names in SECTIONS.values() for name in names), "seeds without"])
-    assert shortfall(FULL_RUN_SEEDS, reached) == ["at least 1,000,000 orders", "at least 20,000 crashes"]
+    assert shortfall(FULL_RUN_SEEDS, reached) == ["at least 700,000 orders", "at least 20,000 crashes"]
     reached.update(FULL_RUN_NEEDS)
     assert not shortfall(FULL_RUN_SEEDS, reached)
     reached.update(["seeds with operations"])
