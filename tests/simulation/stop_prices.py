@@ -12,6 +12,7 @@ LOWEST_MARKET_DOLLARS = 0.06  # under the fair price: a tick below any ask, trad
 STEP_SECONDS = 10
 MOST_ORDERS_A_SECOND = 15  # a stop tries a changing bid ten times a second
 SPARE_SECONDS = 3  # a tick comes early when the engine's clock jumps
+MOST_SLIPPAGE = 0.1  # of the stops that the strategies set
 
 
 @attrs.define
@@ -72,9 +73,9 @@ class StopPrices:
         seconds = self._seconds - fired.at
         steps = (seconds + SPARE_SECONDS) // STEP_SECONDS
         slippage = fired.slippage
-        if fired.latest.set_aside and reason != fired.latest.latched:
-            # The stop fired before its shard heard of the exit. A shard sends such a sale ahead of the fired rule.
-            slippage = max(slippage, fired.latest.set_aside.slippage)
+        if fired.latest.operator and reason != fired.latest.latched:
+            # A stop fired before its shard heard of the exit. A shard sends such a sale ahead of the stop's terms.
+            slippage = max(slippage, MOST_SLIPPAGE)
         least = max(market - slippage * (1 + steps), market / 3)
         if token_id in self._blind:
             least = min(least, fired.floor)
