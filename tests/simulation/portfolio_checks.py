@@ -5,7 +5,7 @@ from collections import Counter
 
 from pm_engine.adapters.sim.wire import CENT
 from pm_engine.engine.records.alerts import Alert
-from pm_engine.engine.records.orders import Order
+from pm_engine.engine.records.orders import Order, is_operator_tag
 from tests.simulation.portfolio_strategy import NAME
 
 GRACE_TICKS = 15  # by which a slow disk and a lagging worker can keep the store and a shard apart
@@ -25,6 +25,7 @@ class PortfolioChecks:
         self._ticks_wrong = Counter()
         self._events = set()
         self._left = set()
+        self._bought_by_operator = set()
 
     def heard(self, run, number):
         """Values are lost only with the process that held them, which starts the stream again, or with a worker."""
@@ -62,6 +63,8 @@ class PortfolioChecks:
             if isinstance(record, Order) and record.strategy == NAME and record.id not in self._orders:
                 self._orders.add(record.id)
                 reasons.add(record.reason)
+                if record.side == "BUY" and is_operator_tag(record.tag):
+                    self._bought_by_operator.add(record.token_id)
             elif isinstance(record, Alert) and record.code == "strategy_failed":
                 self._broken("the engine does not fail", record.text)
         for reason in sorted(reasons):
@@ -74,12 +77,16 @@ class PortfolioChecks:
                 self._broken("all legs or none", f"{reason} was stored without {sorted(missing)}")
 
     def _unguarded(self, ctx):
-        """A stop ends with its position and orders, so shares that come after that have none."""
+        """A stop ends with its position and orders, so shares that come after that have none.
+
+        Nor has the strategy set one for shares that the operator bought for it.
+        """
         shares_come_late = "trade revived" in self._plan or "listings lag past the limit" in self._plan
         held = "select token_id from positions where strategy = ? and closed_at is null and shares >= ?"
         for (token_id,) in self._disk.execute(held, [NAME, CENT]).fetchall():
             outcome = ctx.outcome(token_id)
+            excused = shares_come_late or token_id in self._bought_by_operator
             if not (outcome and outcome.held):
                 yield f"the strategy does not see its shares of {token_id}"
-            elif not (outcome.stop or outcome.leaving or outcome.market.closed or shares_come_late):
+            elif not (outcome.stop or outcome.leaving or outcome.market.closed or excused):
                 yield f"its shares of {token_id} have no stop"
