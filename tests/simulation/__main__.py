@@ -16,7 +16,7 @@ from tests.simulation.coverage import report, unreached
 from tests.simulation.run import Result, simulate
 
 FULL_RUN_SEEDS = 10_000
-FULL_RUN_NEEDS = {"orders": 700_000, "crashes": 20_000}  # seeds bring about 78 and 2.4 each
+FULL_RUN_NEEDS = {"orders": 700_000, "crashes": 20_000}  # seeds bring about 80 and 2.4 each
 PROGRESS_SECONDS = 15
 MOST_CPU_SECONDS_A_SEED = 60  # past this, something spins while the mock clock stands still
 
