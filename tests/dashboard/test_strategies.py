@@ -103,4 +103,4 @@ def test_seven_strategies_say_why_they_do_not_trade_and_one_is_paused_and_resume
     expect(page.locator(".strategy .chip")).to_have_text("Paused")
 
     page.evaluate("location.hash = 'strategy/nobody'")
-    expect(page.locator(".empty")).to_contain_text("No strategy is called “nobody”")
+    expect(page.locator(".empty", has_text="No strategy is called “nobody”")).to_be_visible()
