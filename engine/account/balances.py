@@ -1,7 +1,6 @@
 """Reads the wallet's shares from an RPC node, which may be behind the chain."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
@@ -18,10 +17,16 @@ class BalanceReading(NamedTuple):
 
 def read_balances(sync: AccountSync, token_ids: Sequence[str]) -> Steps[BalanceReading]:
     """The node's time is read first, so that the balances are at least that new."""
-    as_of = sync.now
-    if token_ids:
-        with suppress(VenueError):  # the balances are worth having without it
-            node_time = yield from ask(GetNodeTime())
-            as_of = min(as_of, node_time - sync.state.clock_offset + BLOCK_AGE_SECONDS)
+    as_of = (yield from read_node_time(sync)) if token_ids else sync.now
     shares = yield from ask(GetChainBalances(token_ids))
     return BalanceReading(shares, as_of)
+
+
+def read_node_time(sync: AccountSync) -> Steps[float]:
+    """Up to when the node knows the chain, by our clock. One that does not say is taken to keep up."""
+    began = sync.now
+    try:
+        node_time = yield from ask(GetNodeTime())
+    except VenueError:
+        return began
+    return min(began, node_time - sync.state.clock_offset + BLOCK_AGE_SECONDS)

@@ -15,7 +15,7 @@ So a crash at any point pays once, and a redemption by the venue or by hand is b
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from pm_engine.engine.account.balances import BLOCK_AGE_SECONDS, read_balances
+from pm_engine.engine.account.balances import BLOCK_AGE_SECONDS, read_balances, read_node_time
 from pm_engine.engine.account.by_hand import book_by_hand
 from pm_engine.engine.account.cash import read_cash
 from pm_engine.engine.account.sync import AccountSync, Steps, ask
@@ -198,7 +198,7 @@ def _redeem(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> S
     ours = state.payouts.our_shares(market, balances, state.order_manager.holdings.outside.shares)
     record = state.payouts.redemptions.get(market.id)
     has_surplus = any(balances[token_id] > held for token_id, held in ours.items())
-    if record and record.attempts and has_surplus and (yield from _node_is_behind(sync, market)):
+    if record and record.attempts and has_surplus and (yield from _node_is_behind(sync)):
         return  # after an attempt, a surplus counts as the owner's for good, and this one may have been sold
     shares = {token_id: min(held, balances[token_id]) for token_id, held in ours.items() if held and balances[token_id]}
     if not shares:
@@ -213,8 +213,8 @@ def _redeem(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> S
         state.operations.queue(operation, sync.now)
 
 
-def _node_is_behind(sync: AccountSync, market: Market) -> Steps[bool]:
-    _, as_of = yield from read_balances(sync, market.token_ids)
+def _node_is_behind(sync: AccountSync) -> Steps[bool]:
+    as_of = yield from read_node_time(sync)
     return sync.now - as_of > BLOCK_AGE_SECONDS
 
 
