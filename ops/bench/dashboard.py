@@ -72,8 +72,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--positions", type=int, default=1000)
     positions = parser.parse_args().positions
+    if not (chromium := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
+        parser.error("it needs chromium-headless-shell or chromium on PATH")
     with tempfile.TemporaryDirectory() as name, holding(Path(name), positions) as link, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
         first, *later = (seconds_to_open(browser, link, positions) for _ in range(OPENINGS + 1))
     print(f"{positions:,} positions and {PAST_ORDERS:,} past orders")
     print(f"The first opening after a start, which loads the web server: {first:.2f} s")
