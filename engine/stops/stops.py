@@ -181,11 +181,11 @@ class Stops:
             stop.skip_tick(at)
 
     def _replace(self, binding: OutcomeBinding, rule: StopRule | None, reason: str, now: float) -> None:
-        """As `set`, but a stop that has fired gives way too, and its order is cancelled."""
+        """As `set`, but a fired stop gives way too. Any sell in a stop's role is cancelled, as it has other terms."""
+        for order in binding.outcome.orders:
+            if order.role.urgency == STOP:
+                binding.instance.proposer.cancel(binding, order.signal_id, reason)
         if binding.outcome.leaving:
-            for order in binding.outcome.orders:
-                if order.role.urgency == STOP:
-                    binding.instance.proposer.cancel(binding, order.signal_id, reason)
             self.remove(binding.book.token_id)
         self.set(binding, rule, now)
 

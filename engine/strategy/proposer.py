@@ -23,6 +23,7 @@ from pm_engine.engine.records.orders import STOP, Side, Signal, is_operator_tag,
 from pm_engine.engine.records.quotes import NOT_WANTED
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
 from pm_engine.engine.records.shard_output import CancelWanted, Follows, ShardOutput
+from pm_engine.engine.records.stops import StopRule
 from pm_engine.engine.strategy.context import ContextState
 from pm_engine.engine.strategy.intents import (
     Buy,
@@ -141,7 +142,7 @@ class Proposer(Generic[B]):
         if self.raising and not signal.refusal and _would_rest(signal):
             detail = f"no sell may rest until {' and '.join(sorted(self.raising))} has run without an error"
             signal = signal.refused(Refusal(Reason.STRATEGY_FAILED, detail))
-        if binding.outcome.leaving and hook != "stop" and not signal.refusal and hinders_stop(signal):
+        if binding.outcome.leaving and hook != "stop" and not signal.refusal and _is_barred(signal, binding.state.stop):
             signal = signal.refused(LEAVING)
         if not signal.refusal:
             binding.state.orders[signal.signal_id] = view_order(signal, binding.outcome)
@@ -266,6 +267,14 @@ class Proposer(Generic[B]):
         if self._shown.portfolio_scope:
             raise ReleasedError
         raise ValueError(f"{market.question!r} is not a market of this instance's event")
+
+
+def _is_barred(signal: Signal, fired: StopRule | None) -> bool:
+    """Whether a strategy may not place it while the position is being left.
+
+    Its own sale in a stop's role is treated as its stop is: the operator's exit of every share sets it aside.
+    """
+    return hinders_stop(signal) or bool(fired and fired.operator and not fired.keep)
 
 
 def _is_offer(order: Signal | OrderView) -> bool:

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from pm_engine import Buy, Stop, Strategy
+from pm_engine import Buy, Replace, Sell, Stop, Strategy
 from pm_engine.engine.records.instructions import ExitPosition, TakeBackExit
 
 pytestmark = pytest.mark.parametrize("shards", [1, 2])
@@ -86,3 +86,40 @@ async def test_new_terms_replace_an_exits_offer_and_the_first_stop_still_comes_b
         await rig.controls.act(TakeBackExit(None), "ada")
         await trio.sleep(5)
         assert (rig.query(STOPS), rig.wallet.open_orders) == ([(0.3, "", "")], [])
+
+
+class Repricing(Guarded):
+    """Moves any order of its position to 0.45."""
+
+    def on_tick(self, ctx):
+        for outcome in ctx.outcomes:
+            for order in outcome.orders if outcome.held else ():
+                if order.id and len(outcome.orders) == 1 and order.price != 0.45:
+                    yield Replace(order, price=0.45)
+
+
+async def test_what_a_strategy_made_of_an_exits_offer_does_not_pass_the_next_exits_price(autojump_clock, rig, shards):
+    async with rig.running(Repricing(), shards=shards):
+        await exit_with(rig, min_price=600_000)
+        rig.faults.request("DELETE", "*", rate=1).delay_request(6)
+        await rig.controls.act(TakeBackExit(rig.yes_id), "ada")
+        await trio.sleep(3)
+        await rig.controls.act(ExitPosition(rig.yes_id, min_price=700_000), "ada")
+        await trio.sleep(20)
+    assert [order.price for order in rig.wallet.orders] == [400_000, 600_000, 700_000]
+
+
+class SellsForItself(Guarded):
+    """Joins in an exit, with a sale of its own in a stop's role."""
+
+    def on_tick(self, ctx):
+        for outcome in ctx.outcomes:
+            if outcome.held and outcome.leaving:
+                yield Sell(outcome, price=outcome.bid, order_type="FAK", role="stop_exit", tag="own")
+
+
+@pytest.mark.parametrize(("size", "left"), [(None, 50), (4_000_000, 0)])
+async def test_a_strategys_own_stop_sale_yields_to_the_price_of_a_whole_exit(autojump_clock, rig, shards, size, left):
+    async with rig.running(SellsForItself(), shards=shards):
+        await exit_with(rig, shares=size, min_price=600_000)
+        assert shares(rig) == left
