@@ -84,7 +84,9 @@ class StopDelays:
         return rule.slippage >= WIDE_SLIPPAGE_DOLLARS and not delayed and self._has_settled_shares(rule.token_id)
 
     def _has_settled_shares(self, token_id):
-        settled = "select 1 from positions where token_id = ? and closed_at is null and shares - unsettled >= ?"
+        """Those of the stop's own strategy. A convert by hand can bring in the same outcome for another."""
+        settled = """select 1 from positions join stops using (token_id, strategy)
+            where token_id = ? and closed_at is null and shares - unsettled >= ?"""
         least = ONE + self._operations.signed_shares(token_id)
         closed = self._assets[token_id].listing.closed
         return not closed and bool(self._disk.execute(settled, [token_id, least]).fetchone())
