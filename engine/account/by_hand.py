@@ -96,7 +96,7 @@ def _take(sync: AccountSync, receipt: WalletMoves, kinds: Collection[str], later
             balances = {token_id: balance - each.shares.get(token_id, 0) for token_id, balance in balances.items()}
     own = {token_id: holdings.own_part(token_id, -n, balances[token_id]) for token_id, n in receipt.shares.items()}
     room = {token_id: holdings.beyond_ours(token_id, balance) for token_id, balance in balances.items()}
-    if _is_in_doubt(sync, receipt, own, room, as_of):
+    if _is_in_doubt(sync, receipt, own, room, later, as_of):
         return False
     state.transactions.set_booked([receipt.transaction], receipt.at)
     owners_cash = receipt.cash
@@ -137,7 +137,12 @@ def _unbooked_redemptions(
 
 
 def _is_in_doubt(
-    sync: AccountSync, receipt: WalletMoves, own: Mapping[str, int], room: Mapping[str, int], as_of: float
+    sync: AccountSync,
+    receipt: WalletMoves,
+    own: Mapping[str, int],
+    room: Mapping[str, int],
+    later: Sequence[WalletMoves],
+    as_of: float,
 ) -> bool:
     """Whether a later reading may tell better whose shares it took, or how many it left the owner.
 
@@ -153,10 +158,12 @@ def _is_in_doubt(
     for token_id, shares in receipt.shares.items():
         if not holdings.is_still(token_id, as_of):  # the balance may or may not show the engine's latest trade
             return True
-        if unchanged < INDEX_LAG_SECONDS and own[token_id] != holdings.beyond_outside(token_id, -shares):
+        if unchanged >= INDEX_LAG_SECONDS:
+            continue
+        if own[token_id] != holdings.beyond_outside(token_id, -shares):
             return True  # it may not show this transaction yet, or may show one that the index does not
-        if own[token_id] and holdings.just_moved_by_hand(token_id, sync.now):
-            return True  # such a one may have lowered the outside shares too, so their agreement proves nothing
+        if own[token_id] and any(each.shares.get(token_id, 0) > 0 for each in later):
+            return True  # shares that came later may have left unlisted, and then the engine's only seem to be missing
     return False
 
 

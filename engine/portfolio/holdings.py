@@ -207,10 +207,6 @@ class PositionReconciler:
             return False
         return as_of - position.changed_at >= CHAIN_LAG_SECONDS or self._by_hand_at.get(token_id) == position.changed_at
 
-    def just_moved_by_hand(self, token_id: str, now: float) -> bool:
-        """Whether its outside shares come from a balance so new that the index may not list all that it shows."""
-        return abs(now - self._by_hand_at.get(token_id, -math.inf)) < INDEX_LAG_SECONDS
-
     def moved_by_hand(self, balances: Mapping[str, int], now: float) -> None:
         """Take in the balances after an operation by hand, once the engine's part of it is booked."""
         changed = self._by_hand_at | dict.fromkeys(balances, now)

@@ -234,6 +234,21 @@ async def test_a_merge_that_is_not_yet_listed_does_not_make_the_second_of_two_ea
     rig.assert_agrees()
 
 
+async def test_a_merge_that_is_not_yet_listed_does_not_make_one_before_a_split_ours(autojump_clock, make_rig):
+    rig = await holder(make_rig, "v1", PAIRS, outside=100)
+    rig.faults.data_api_lag = 40
+    rig.wallet.merge(rig.market, 100)
+    async with rig.running():  # it sees that the owner's shares are gone, and stops before the index says how
+        await trio.sleep(5)
+    rig.wallet.split(rig.market, 120)
+    await trio.sleep(100)
+    rig.wallet.merge(rig.market, 120)
+    async with rig.running():
+        await trio.sleep(300)
+    assert rig.query("select * from movements") == []
+    rig.assert_agrees()
+
+
 async def test_a_split_that_is_not_yet_listed_does_not_shrink_our_part_of_an_earlier_merge(autojump_clock, make_rig):
     rig = await holder(make_rig, "v1", PAIRS)
     rig.faults.data_api_lag = 40
