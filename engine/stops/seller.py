@@ -32,6 +32,7 @@ OFFER_AFTER_SECONDS = 1.5  # with no bid to take. An offer must be cancelled bef
 RETRY_SECONDS = 0.9  # on a bid that has not changed
 SOONEST_RETRY_SECONDS = 0.1  # on a bid that has
 BLIND_AFTER_SECONDS = 10  # with no book, after which it sells at the floor
+SLOW_AFTER_BLIND_SECONDS = 60  # with no book, after which it tries only once in a step
 BLOCKED_ALERT_SECONDS = 60  # since it fired, after which an alert says why shares are left
 
 
@@ -103,7 +104,7 @@ class StopSeller:
         if order is None and self._for_sale(rule) >= MIN_SALE_SHARES:
             if view:
                 self._place(rule, view, conditions, now)
-            elif self._blind_seconds >= BLIND_AFTER_SECONDS and now - self._taken_at >= RETRY_SECONDS:
+            elif self._blind_seconds >= BLIND_AFTER_SECONDS and now - self._taken_at >= self._blind_pause():
                 limit = max(rule.floor, rule.min_price or 0)
                 self._take(rule, limit, None, now)
                 text = f"Selling {rule.label} with no book, at {limit:g} or better."
@@ -127,6 +128,10 @@ class StopSeller:
     def skip_tick(self, at: float) -> None:
         if self._is_taking():
             self._admitted_at = at
+
+    def _blind_pause(self) -> float:
+        """A market can lack a book for days, and every try uses up the rate limit and the store."""
+        return RETRY_SECONDS if self._blind_seconds < SLOW_AFTER_BLIND_SECONDS else STEP_SECONDS
 
     def _for_sale(self, rule: StopRule) -> float:
         """The shares that it could sell now."""
@@ -205,7 +210,9 @@ class StopSeller:
             return "a merge or convert holds its shares" if taken else "its shares have yet to settle"
         if refusal := conditions.blocked or outcome.refusal:
             return str(refusal)
-        if view and view.bid and view.bid < view.prices.limit and not view.prices.bid_in_reach:
+        if view is None:
+            return "it has no book, and no bid at its floor or better has taken the shares"
+        if view.bid and view.bid < view.prices.limit and not view.prices.bid_in_reach:
             return f"the best bid, {view.bid:g}, is too far below the market to be given the shares"
         return "no bid within its limit and fee cap has taken the shares"
 

@@ -178,6 +178,18 @@ def test_with_no_book_at_all_it_sells_at_its_floor_after_a_wait_and_says_so(stag
     assert "with no book" in stage.alerts[0]
 
 
+def test_after_a_minute_with_no_book_it_tries_less_often(stage):
+    rtds(stage)
+    stage.quote(stage.yes(), 0.20, 0.80)
+    lose_feed(stage)
+    rtds(stage, Print("yes-0", "SELL", 0.65, 20), Print("no-0", "BUY", 0.36, 20))
+    stage.wait(70)
+    tries = len(stage.orders)
+    stage.wait(100)
+    assert len(stage.orders) - tries == 10
+    assert any("(it has no book" in alert for alert in stage.alerts)
+
+
 def test_rest_books_arm_the_safety_net_while_the_socket_is_down(stage):
     lose_feed(stage)
     for _ in range(11):
