@@ -166,7 +166,8 @@ class InvariantChecker:
 
     def _sold_lately(self, order):
         """The shares that went by other ways since the order was sized, before any cancel that it waited for."""
-        gone = """select ifnull(sum(shares), 0) from (select token_id, shares, at from fills where side = 'SELL'
+        gone = """select ifnull(sum(shares), 0) from (
+            select token_id, shares, at from fills where side = 'SELL' or settlement = 'FAILED'
             union all select token_id, shares, at from disposals
             union all select token_id, -shares, at from movements where shares < 0) where token_id = ? and at >= ?"""
         return self._disk.execute(gone, [order.token_id, order.created_at - LONGEST_WAIT_SECONDS]).fetchone()[0]
