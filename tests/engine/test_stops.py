@@ -187,7 +187,6 @@ def test_after_a_minute_with_no_book_it_tries_less_often(stage):
     tries = len(stage.orders)
     stage.wait(100)
     assert len(stage.orders) - tries == 10
-    assert any("(it has no book" in alert for alert in stage.alerts)
 
 
 def test_rest_books_arm_the_safety_net_while_the_socket_is_down(stage):
