@@ -5,24 +5,26 @@ import traceback
 
 from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.strategy.intents import storable
+from pm_engine.engine.strategy.spec import StrategySpec
 from pm_engine.engine.strategy.state import StateError
+from pm_engine.engine.util.hiding import without
 
 # A URL may hold a key in any part but its host. urllib3's errors quote only the path, after "url: ".
 URL = re.compile(r"""(?:(?P<scheme>://)(?:[^\s/]*@)?(?P<host>[^\s/?#'"]*)|(?<=url: )(?=/))[^\s'"]*""")
 
 
-def failure_alert(strategy: str, where: str, error: BaseException, advice: str, now: float) -> Alert:
-    fault = f"{strategy} failed in {_fault(where, error)}"
-    return Alert(AlertCode.STRATEGY_FAILED, f"{fault}: {_text_of(error)}. {advice}", now, subject=fault)
+def failure_alert(spec: StrategySpec, where: str, error: BaseException, advice: str, now: float) -> Alert:
+    fault = f"{spec.name} failed in {_fault(where, error)}"
+    return Alert(AlertCode.STRATEGY_FAILED, f"{fault}: {_text_of(spec, error)}. {advice}", now, subject=fault)
 
 
-def describe_error(where: str, error: BaseException) -> str:
-    return f"In {_fault(where, error)}: {_text_of(error)}"
+def describe_error(spec: StrategySpec, where: str, error: BaseException) -> str:
+    return f"In {_fault(where, error)}: {_text_of(spec, error)}"
 
 
-def _text_of(error: BaseException) -> str:
-    """With each URL cut down to its host, since the text is stored, shown on the dashboard and sent as an alert."""
-    return URL.sub(r"\g<scheme>\g<host>/…", storable(str(error)))
+def _text_of(spec: StrategySpec, error: BaseException) -> str:
+    """With no secret, and only the host of a URL, since the text is stored, shown on the dashboard and sent out."""
+    return storable(without(spec.secrets, URL.sub(r"\g<scheme>\g<host>/…", str(error))))
 
 
 def _fault(where: str, error: BaseException) -> str:

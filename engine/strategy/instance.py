@@ -128,7 +128,6 @@ class Instance:
         self._context = Context(self.shown)
         self._output = services.output
         self._services = services
-        self._on_error = spec.on_error
         self.proposer = Proposer(spec.name, services.run, self.bindings, self.shown, services.output, services.failed)
         self._raising = self.proposer.raising
         self._notes: Subject | None = None
@@ -341,17 +340,17 @@ class Instance:
     def _fail(self, where: str, error: BaseException) -> None:
         """Mark the instance as failed and raising, cancel its buys and resting sells, and alert the operator."""
         self._raising.add(where)
-        self.tally.note_error(describe_error(where, error), self.shard_state.now)
+        self.tally.note_error(describe_error(self._spec, where, error), self.shard_state.now)
         for binding in self.bindings.values():
             self.proposer.cancel_buys(binding, "the strategy raised an error")
             self.proposer.cancel_offers_if_raising(binding)
         event = self._event
         place = event.slug or f"event {event.id}" if event else "all its events"
-        self._on_error(error, f"{where}, for {place}")
+        self._spec.on_error(error, f"{where}, for {place}")
         advice = (
             f"Its orders in {place} are cancelled, except those of a stop. "
             "It may still sell there, and buys again after `pm-engine resume`."
         )
-        alert = failure_alert(self.name, where, error, advice, self.shard_state.now)
+        alert = failure_alert(self._spec, where, error, advice, self.shard_state.now)
         self._services.failed.setdefault(self.proposer, alert)
         self._output.append(alert)

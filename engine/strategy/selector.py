@@ -46,9 +46,9 @@ class Selector:
                 raise TypeError(f"select must return events that it was given, not {reprlib.repr(strange[0])}")
         except (Exception, SystemExit) as error:
             spec.on_error(error, SELECT)
-            self.tally.note_error(describe_error(SELECT, error), now)
+            self.tally.note_error(describe_error(spec, SELECT, error), now)
             advice = "It goes on with the events that it chose before."
-            self.failure = failure_alert(spec.name, SELECT, error, advice, now)
+            self.failure = failure_alert(spec, SELECT, error, advice, now)
             return self.failure
         finally:
             self._running[0] = 0

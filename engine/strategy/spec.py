@@ -27,6 +27,8 @@ class StrategySpec:
     budget: int | None = None  # millionths of a dollar
     maker: Callable[[Mapping[str, Any]], Callable[[], Strategy]] | None = None  # gives `make` for a set of `params`
     strategy_class: type[Strategy] = Strategy  # whose fields are the `params`
+    params: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
+    secrets_of: Callable[[Mapping[str, Any]], frozenset[str]] = lambda params: frozenset()  # gives `secrets`
     source: bytes | None = attrs.field(default=None, repr=False)  # of its file
     path: str = ""
     # Is given each exception of the strategy, and where it arose. A backtest from Python ends there.
@@ -43,9 +45,14 @@ class StrategySpec:
         """A hash of the strategy's file, by which a restart tells whether it was edited."""
         return hashlib.sha256(self.source or b"").hexdigest()[:16]
 
+    @functools.cached_property
+    def secrets(self) -> frozenset[str]:
+        """The texts to hide in its exceptions."""
+        return self.secrets_of(self.params)
+
     def with_params(self, params: Mapping[str, Any]) -> Self:
         assert self.maker
-        return attrs.evolve(self, make=self.maker(params))
+        return attrs.evolve(self, make=self.maker(params), params=params)
 
     def wants(self, event: Event) -> bool:
         """Whether the event passes this strategy's filters."""

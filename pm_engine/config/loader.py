@@ -19,6 +19,7 @@ import attrs
 import msgspec
 
 from pm_engine.config.local_imports import allow_imports_from
+from pm_engine.config.parameters import fields_of, secrets_of
 from pm_engine.config.settings import StrategyTable
 from pm_engine.config.settings_file import SettingsFile, suggest
 from pm_engine.engine.amounts import parse_micros
@@ -149,6 +150,8 @@ def spec_of(
         budget=parse_micros(table.budget) if table.budget else None,
         maker=maker,
         strategy_class=strategy,
+        params=table.params,
+        secrets_of=partial(secrets_of, strategy),
     )
 
 
@@ -270,14 +273,6 @@ def _check_scope_and_select(strategy: type[Strategy]) -> None:
             f"{where} has a wrong select, which picks the events to follow. Write select(self, events) or "
             "select(self, events, now), or give yours another name."
         )
-
-
-def fields_of(strategy: type) -> Mapping[str, inspect.Parameter]:
-    """The constructor's parameters."""
-    try:
-        return inspect.signature(strategy, eval_str=True).parameters
-    except NameError:  # an annotation that only a type checker can resolve
-        return inspect.signature(strategy).parameters
 
 
 def read_params(strategy: type, given: dict[str, Any], prefix: str, *, whole: bool = True) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Lists a strategy's parameters for a person: what each means, and whether it may be a secret."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
@@ -7,8 +8,7 @@ import attrs
 import msgspec
 
 from pm_engine.config.declarations import declarations_in
-from pm_engine.config.loader import fields_of
-from pm_engine.config.secret_values import secrets_in
+from pm_engine.config.secret_values import secrets_in, texts_to_hide
 
 
 @attrs.frozen(kw_only=True)
@@ -33,7 +33,16 @@ class Parameter:
         return any(secrets_in(values, is_named_secret=True))
 
     def would_be_secret(self, value: object) -> bool:
-        return any(secrets_in({" ".join(self.path): value}, is_named_secret=self.marked_secret))
+        return any(self.secrets_in(value))
+
+    def secrets_in(self, value: object) -> Iterator[str]:
+        return secrets_in({" ".join(self.path): value}, is_named_secret=self.marked_secret)
+
+
+def secrets_of(strategy: type, given: Mapping[str, Any]) -> frozenset[str]:
+    """What the exceptions of a strategy with these parameters must not quote."""
+    parameters = parameters_of(strategy, given)
+    return texts_to_hide(secret for each in parameters for secret in each.secrets_in([each.value, each.default]))
 
 
 def parameters_of(
@@ -60,6 +69,14 @@ def parameters_of(
     for name in given:
         if name not in fields:  # the class takes any keyword
             yield Parameter(path=(*outer, name), value=given[name])
+
+
+def fields_of(strategy: type) -> Mapping[str, inspect.Parameter]:
+    """The constructor's parameters."""
+    try:
+        return inspect.signature(strategy, eval_str=True).parameters
+    except Exception:  # an annotation that only a type checker can resolve, or that is no type
+        return inspect.signature(strategy).parameters
 
 
 def _plain(default: object) -> object:

@@ -3,6 +3,7 @@
 Only text can be one. It errs towards hiding: the cost is that such a parameter must be edited in the file.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 
@@ -14,6 +15,7 @@ URL = "://"  # it can hold a key in any of its parts
 UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}"
 LETTERS_AND_DIGITS = r"(?=[A-Za-z]{0,15}\d)(?=\d{0,15}[A-Za-z])[A-Za-z\d]{16}"  # a long run that has both
 SECRET_TEXT = re.compile(f"{URL}|{UUID}|{LETTERS_AND_DIGITS}")
+SHORTEST_HIDDEN = 4  # to hide a shorter text wherever it stands would garble ordinary words and numbers
 
 
 def secrets_in(value: object, *, is_named_secret: bool = False) -> Iterator[str]:
@@ -21,7 +23,7 @@ def secrets_in(value: object, *, is_named_secret: bool = False) -> Iterator[str]
     if isinstance(value, dict):
         for key, each in value.items():
             yield from secrets_in(key)
-            yield from secrets_in(each, is_named_secret=is_named_secret or bool(SECRET_NAME.search(key)))
+            yield from secrets_in(each, is_named_secret=is_named_secret or bool(SECRET_NAME.search(str(key))))
     elif isinstance(value, list):
         for each in value:
             yield from secrets_in(each, is_named_secret=is_named_secret)
@@ -33,7 +35,11 @@ def _looks_secret(text: str) -> bool:
     return bool(SECRET_TEXT.search(text)) and not ADDRESS.fullmatch(text)
 
 
-def without(secrets: Iterable[str], text: str) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return text
+def texts_to_hide(secrets: Iterable[str]) -> frozenset[str]:
+    """What an error must not quote: these secrets, and any variable such as ODDS_API_KEY that is no path, as PWD is.
+
+    Each is cut down to the part that any quotation keeps, since `repr` respells a line end, and `hex` may drop "0x".
+    """
+    variables = (value for name, value in os.environ.items() if SECRET_NAME.search(name) and not value.startswith("/"))
+    texts = (secret.strip().removeprefix("0x") for secret in (*secrets, *variables))
+    return frozenset(text for text in texts if len(text) >= SHORTEST_HIDDEN)
