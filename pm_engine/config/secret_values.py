@@ -36,10 +36,11 @@ def _looks_secret(text: str) -> bool:
 
 
 def texts_to_hide(secrets: Iterable[str]) -> frozenset[str]:
-    """What an error must not quote: these secrets, and any variable such as ODDS_API_KEY that is no path, as PWD is.
+    """What an error must not quote: these secrets, and variables such as ODDS_API_KEY, but not paths such as PWD.
 
     Each is cut down to the part that any quotation keeps, since `repr` respells a line end, and `hex` may drop "0x".
     """
-    variables = (value for name, value in os.environ.items() if SECRET_NAME.search(name) and not value.startswith("/"))
+    named = (value for name, value in os.environ.items() if SECRET_NAME.search(name))
+    variables = (value for value in named if not os.path.lexists(value))
     texts = (secret.strip().removeprefix("0x") for secret in (*secrets, *variables))
     return frozenset(text for text in texts if len(text) >= SHORTEST_HIDDEN)

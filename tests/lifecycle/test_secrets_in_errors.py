@@ -28,7 +28,7 @@ class Careless(Strategy):
         signer = os.environ["POLYMARKET_PRIVATE_KEY"].removeprefix("0x")
         raise ValueError(self.city, self.api_key, self.login, os.environ["ODDS_TOKEN"], signer, os.environ["PWD"])
 """
-SHOWN = r"ValueError: ('London', '***', '***', '***\n', '***', '/home/bots')"
+SHOWN = r"ValueError: ('London', '***', '***', '***\n', '***', '/usr')"
 
 
 def write_settings(rig, api_key):
@@ -41,9 +41,9 @@ def write_settings(rig, api_key):
 @pytest.mark.parametrize("reloaded", [False, True])
 @pytest.mark.parametrize("hook", ["select", "on_tick"])
 async def test_an_exception_quotes_no_secret_parameter_or_variable(autojump_clock, rig, monkeypatch, hook, reloaded):
-    monkeypatch.setenv("ODDS_TOKEN", "s3cret-token\n")
+    monkeypatch.setenv("ODDS_TOKEN", "/s3cret-token\n")
     monkeypatch.setenv("POLYMARKET_PRIVATE_KEY", "0x" + "5ec0" * 16)
-    monkeypatch.setenv("PWD", "/home/bots")
+    monkeypatch.setenv("PWD", "/usr")
     (rig.folder / "careless.py").write_text(STRATEGY.format(hook=hook))
     file = write_settings(rig, "" if reloaded else "s3cret-key")
 
