@@ -144,9 +144,9 @@ class ForgiveFailures:
 
 @attrs.frozen
 class TakeOverStop:
-    """The operator's exit, which is already stored."""
+    """The operator's exits in one event, which are already stored. They start together, so that pairs are not sold."""
 
-    rule: StopRule
+    rules: tuple[StopRule, ...]
 
 
 @attrs.frozen

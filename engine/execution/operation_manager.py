@@ -64,7 +64,7 @@ class OperationManager:
         self._ledger = orders.ledger
         self._paper_seconds = paper_seconds
         self._backoffs: dict[tuple[str, str], _Backoff] = {}  # by kind and market
-        self.leaving: set[str] = set()  # the tokens whose stop has fired
+        self.leaving: dict[str, StopRule] = {}  # the stops that have fired, by token
         self._recorded = Throttle(RECORD_REFUSALS_EVERY_SECONDS)
         self.due = self._next_paper_time()  # when `run_on_paper` next has one to book
 
@@ -115,9 +115,9 @@ class OperationManager:
 
     def note_stop(self, rule: StopRule) -> None:
         if rule.active and rule.latched:
-            self.leaving.add(rule.token_id)
+            self.leaving[rule.token_id] = rule
         else:
-            self.leaving.discard(rule.token_id)
+            self.leaving.pop(rule.token_id, None)
 
     def hinders_stop(self, operation: Operation) -> bool:
         """Whether it takes shares that a fired stop is to sell. A convert that is half done has to go on.
@@ -126,7 +126,9 @@ class OperationManager:
         """
         if operation.kind == "redeem" or operation.calls_done:
             return False
-        return not self.leaving.isdisjoint(operation.reserved_shares)
+        fired = [self.leaving[token_id] for token_id in operation.reserved_shares if token_id in self.leaving]
+        is_exit = operation.kind == "merge" and sum(rule.may_merge for rule in fired) == len(operation.reserved_shares)
+        return bool(fired) and not is_exit
 
     def tick(self, now: float) -> None:
         """Withdraw what a halt, pause or ban now bars, as with buys. A redemption or a half-done convert waits."""

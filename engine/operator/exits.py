@@ -1,5 +1,7 @@
 """The operator's exits. Each is a stop that has already fired, and sets the strategy's own stop aside."""
 
+from collections.abc import Iterable
+
 import attrs
 
 from pm_engine.engine.amounts import CENT, MICRO, plain
@@ -39,7 +41,7 @@ def exit_position(state: TradingState, asked: ExitPosition, who: str, now: float
             "To take over from the stop, exit without giving a number of shares.",
         )
     state.order_manager.admission.bans.add(position, f"{who} asked to exit", now)
-    _start(state, rule, now)
+    _start(state, [rule], now)
     size = f"{plain(position.shares - keep)} of {plain(position.shares)} " if rule.keep else ""
     least = f", at {plain(asked.min_price)} or better" if asked.min_price else ""
     selling = f"Selling {size}{position.label}{least}"
@@ -83,9 +85,11 @@ def _exit_all(state: TradingState, held: list[Position], who: str, now: float) -
         if split.kind == "split":
             rules |= {stake.token_id: _fired_stop(state, stake, HALF_A_PAIR, who) for stake in split.stakes()}
     rules |= {position.token_id: _exit_of(state, position, who) for position in traded}
-    for rule in rules.values():
-        _start(state, rule, now)
+    _start(state, rules.values(), now)
     lines = [f"Drain is set. Positions to sell: {len(traded)}."]
+    mergeable = [(each.market_id, each.strategy) for each in traded if state.stops[each.token_id].may_merge]
+    if len(set(mergeable)) < len(mergeable):
+        lines.append("Pairs of Yes and No are merged for $1 each, and sold only if that fails.")
     if len(held) > len(traded):
         lines.append(f"Those in closed markets wait to be paid out: {len(held) - len(traded)}.")
     return " ".join([*lines, *_delays(state)])
@@ -111,11 +115,15 @@ def _delays(state: TradingState) -> list[str]:
     return lines
 
 
-def _start(state: TradingState, rule: StopRule, now: float) -> None:
-    old = state.stops.get(rule.token_id)
-    if (standing := exit_over(old, rule)) is not old:
-        _store(state, standing, "the exit has new terms", now)
-        state.shard.receive(TakeOverStop(standing), now)
+def _start(state: TradingState, rules: Iterable[StopRule], now: float) -> None:
+    by_event: dict[str, list[StopRule]] = {}
+    for rule in rules:
+        old = state.stops.get(rule.token_id)
+        if (standing := exit_over(old, rule)) is not old:
+            _store(state, standing, "the exit has new terms", now)
+            by_event.setdefault(rule.event_id, []).append(standing)
+    for started in by_event.values():
+        state.shard.receive(TakeOverStop(tuple(started)), now)
 
 
 def _store(state: TradingState, rule: StopRule, reason: str, now: float) -> None:

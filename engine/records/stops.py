@@ -44,6 +44,11 @@ class StopRule:
         capped = self.max_fee is not None or self.min_price is not None or self.keep > 0
         return capped or self.slippage < SLIPPAGE or self.order_type is OrderType.FOK
 
+    @property
+    def may_merge(self) -> bool:
+        """Whether it is an operator's exit with no price or size. Two of those in one market merge its pairs."""
+        return bool(self.operator) and not self.has_strict_terms
+
 
 def exit_over(old: StopRule | None, operators: StopRule) -> StopRule:
     """The rule that stands once the operator's exit meets an outcome's stop.

@@ -196,10 +196,10 @@ class ShardPool:
                 if (event := self._events.get(event_id)) and event.remote.up:
                     self.asked_books = None
                     event.remote.send(message)
-            case TakeOverStop(rule):
-                self._change_stop(message, rule)
+            case TakeOverStop(rules):
+                self._change_stops(message, rules)
             case EndExit(rule):
-                self._change_stop(message, rule.set_aside or attrs.evolve(rule, active=False))
+                self._change_stops(message, [rule.set_aside or attrs.evolve(rule, active=False)])
             case RestoreStops(stops, fills):
                 for rule in stops:
                     self._note_stop(rule)
@@ -358,11 +358,12 @@ class ShardPool:
         else:
             self._stops_in(rule.event_id).pop(rule.token_id, None)
 
-    def _change_stop(self, message: TakeOverStop | EndExit, stored: StopRule) -> None:
-        self._note_stop(stored)
-        if event := self._events.get(stored.event_id):
+    def _change_stops(self, message: TakeOverStop | EndExit, stored: Sequence[StopRule]) -> None:
+        for rule in stored:
+            self._note_stop(rule)
+        if event := self._events.get(stored[0].event_id):
             event.remote.send(message)
-            event.remote.stops_changing[stored.token_id] = event.remote.unanswered
+            event.remote.stops_changing |= {rule.token_id: event.remote.unanswered for rule in stored}
 
     def _stops_in(self, event_id: str) -> dict[str, StopRule]:
         return event.stops if (event := self._events.get(event_id)) else {}

@@ -362,6 +362,7 @@ class Shard:
 
     def _show_operation(self, operation: Operation, now: float) -> None:
         self.state.account.decided(operation.id)
+        self.stops.operation_changed(operation)
         bindings = (self.binding(token_id, operation.strategy) for token_id in operation.token_ids)
         self._notifier.operation_changed([binding for binding in bindings if binding], operation, now)
 
@@ -412,15 +413,19 @@ class Shard:
 
     def _obey_operator(self, message: TakeOverStop | EndExit, now: float) -> None:
         """The core may have acted on an older stop, so it is always told the one that now stands."""
-        rule, first = message.rule, len(self.output)
-        if binding := self.binding(rule.token_id, rule.strategy):
-            if isinstance(message, TakeOverStop):
-                self.stops.take_over(binding, rule, now)
-            else:
+        rules = message.rules if isinstance(message, TakeOverStop) else (message.rule,)
+        exits = [(binding, rule) for rule in rules if (binding := self.binding(rule.token_id, rule.strategy))]
+        first = len(self.output)
+        if isinstance(message, TakeOverStop):
+            self.stops.take_over(exits, now)
+        else:
+            for binding, _ in exits:
                 self.stops.end_exit(binding, now)
-        if not any(isinstance(item, StopRule) for item in self.output[first:]):
-            stop = self.stops.active_stops.get(rule.token_id)
-            self.output.append(stop.rule if stop else attrs.evolve(rule, active=False))
+        told = {item.token_id for item in self.output[first:] if isinstance(item, StopRule)}
+        for rule in rules:
+            if rule.token_id not in told:
+                stop = self.stops.active_stops.get(rule.token_id)
+                self.output.append(stop.rule if stop else attrs.evolve(rule, active=False))
 
     def _rtds_read(self, prints: Iterable[Print] | None, now: float) -> None:
         self.stops.rtds_heard(None if prints is None else now)

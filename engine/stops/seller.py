@@ -66,6 +66,7 @@ class StopSeller:
 
     binding: OutcomeBinding
     began_at: float
+    paired: float = 0  # the shares that it leaves for a merge (`pairs.py`)
     _blind_seconds: int = 0  # ticks in a row with no book, while sells were not blocked
     _taken_at: float = -math.inf  # when it last sent an immediate order
     _taken_bid: float | None = None  # the best bid at that time
@@ -135,7 +136,10 @@ class StopSeller:
 
     def _for_sale(self, rule: StopRule) -> float:
         """The shares that it could sell now."""
-        return min(self.binding.outcome.sellable, left_to_sell(rule, self.binding.outcome))
+        return min(self.binding.outcome.sellable, self._unpaired(rule))
+
+    def _unpaired(self, rule: StopRule) -> float:
+        return round(left_to_sell(rule, self.binding.outcome) - self.paired, 6)
 
     def _is_taking(self) -> bool:
         """Whether an immediate order of its own is past admission, and has not ended."""
@@ -183,6 +187,8 @@ class StopSeller:
             return "the position is gone"
         if rule.keep and offer.remaining - left_to_sell(rule, outcome) >= MIN_SALE_SHARES:
             return "other sales have left less to sell"
+        if self.paired and offer.remaining - self._unpaired(rule) >= MIN_SALE_SHARES:
+            return "its shares are to be merged"
         if view is None:
             return "there is no book" if self._blind_seconds >= BLIND_AFTER_SECONDS else None
         if self._can_take(rule, view):
@@ -208,8 +214,10 @@ class StopSeller:
         if outcome.sellable < MIN_SALE_SHARES:
             taken = any(operation.kind != "split" for operation in outcome.operations)
             return "a merge or convert holds its shares" if taken else "its shares have yet to settle"
-        if refusal := conditions.blocked or outcome.refusal:
+        if (refusal := conditions.blocked or outcome.refusal) and refusal.reason is not Reason.LEAVING:
             return str(refusal)
+        if self.paired and self._unpaired(rule) < MIN_SALE_SHARES:
+            return "they wait to be merged with shares that are unsettled or in an order"
         if view is None:
             return "it has no book, and no bid at its floor or better has taken the shares"
         if view.bid and view.bid < view.prices.limit and not view.prices.bid_in_reach:

@@ -10,7 +10,8 @@
                strategy lifts it before it has fired
 
 An armed stop cancels the merges and converts of its shares that are not yet signed. A fired one also cancels the
-strategy's splits and orders on its outcome, and sells until the position is gone (`seller.py`).
+strategy's splits and orders on its outcome, and sells until the position is gone (`seller.py`). The operator's exits of
+both outcomes of a market merge its pairs instead (`pairs.py`).
 
 What must hold:
 
@@ -22,21 +23,24 @@ What must hold:
 - Stops are served straight from market events and ticks, so no backlog of hooks delays one.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import attrs
 
+from pm_engine.engine.amounts import MICRO
 from pm_engine.engine.market_data.book import Book
 from pm_engine.engine.records.feed import BookSnapshot, Print
+from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import STOP
 from pm_engine.engine.records.shard_output import ShardOutput
 from pm_engine.engine.records.stops import StopConditions, StopProgress, StopRule, exit_over
 from pm_engine.engine.stops.active_stop import ActiveStop
 from pm_engine.engine.stops.evidence import MAX_PRINT_DELAY_SECONDS, TradeSource
+from pm_engine.engine.stops.pairs import PairMerger
 from pm_engine.engine.stops.seller import StopSeller
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.views import hinders_stop, is_stop_offer
-from pm_engine.engine.util.timed import NEVER
+from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 
 
 class Stops:
@@ -56,6 +60,7 @@ class Stops:
         # By token and strategy, the stops for outcomes in which another strategy already has one. Only one strategy
         # can own an outcome, so each is tried again every tick, until admission has refused one of their buys.
         self._contested: dict[tuple[str, str], tuple[OutcomeBinding, StopRule]] = {}
+        self._mergers: dict[str, PairMerger] = {}  # by market
         self._rtds_span: tuple[float, float] | None = None  # the span for which it has been heard without a break
 
     def restore(self, binding: OutcomeBinding, rule: StopRule, now: float) -> ActiveStop:
@@ -81,27 +86,18 @@ class Stops:
 
         It does nothing if the stop has fired, or if the strategy has no shares, order or unsettled sale in the outcome.
         """
-        old = binding.state.stop
-        self._contested.pop((binding.book.token_id, binding.instance.name), None)
-        if rule == old or (old and old.latched):
-            return
-        if rule is None:
-            self.remove(binding.book.token_id)
-        elif _has_exposure(binding):
-            rival = self.active_stops.get(rule.token_id)
-            if rival and rival.binding is not binding:
-                if not binding.state.position and _has_exposure(rival.binding):
-                    self._contested[rule.token_id, rule.strategy] = binding, rule
-                    return
-                self.remove(rule.token_id)
-            stop = self.restore(binding, rule, now)
-            self._output.append(rule)
+        if stop := self._put(binding, rule, now):
             self._serve(stop, now)
 
-    def take_over(self, binding: OutcomeBinding, rule: StopRule, now: float) -> None:
-        """Start the operator's exit."""
-        if (standing := exit_over(binding.state.stop, rule)) is not binding.state.stop:
-            self._replace(binding, standing, "the exit has new terms", now)
+    def take_over(self, exits: Sequence[tuple[OutcomeBinding, StopRule]], now: float) -> None:
+        """Start the operator's exits. All are in force before the first sells, so that it knows of its pairs."""
+        started = []
+        for binding, rule in exits:
+            if (standing := exit_over(binding.state.stop, rule)) is not binding.state.stop:
+                self._give_way(binding, "the exit has new terms")
+                started.append(self._put(binding, standing, now))
+        for stop in filter(None, started):
+            self._serve(stop, now)
 
     def end_exit(self, binding: OutcomeBinding, now: float) -> None:
         """End the operator's exit, if there is one, and bring back the stop that it set aside."""
@@ -113,6 +109,7 @@ class Stops:
         if stop := self.active_stops.pop(token_id, None):
             stop.binding.state.stop = None
             stop.binding.book.watchers -= 1
+            self._mergers.pop(stop.binding.book.market.id, None)
             self._output.append(attrs.evolve(stop.rule, active=False))
 
     def forget(self, binding: OutcomeBinding) -> None:
@@ -142,6 +139,10 @@ class Stops:
         for token_id in dict.fromkeys(token_ids):
             if (stop := self.active_stops.get(token_id)) and stop.seller:
                 self._serve(stop, now)
+
+    def operation_changed(self, operation: Operation) -> None:
+        if operation.hook == "stop" and not operation.open and (merger := self._mergers.get(operation.market_id)):
+            merger.ended(operation)
 
     def rtds_heard(self, now: float | None) -> None:
         """Note a frame from RTDS, or a gap with None. Coverage starts at a frame, as a subscription proves nothing."""
@@ -174,20 +175,48 @@ class Stops:
             self.set(binding, rule, now)
 
     def due(self, ticked_at: float) -> float:
+        if any(merger.pairs for merger in self._mergers.values()):
+            return NEXT_TICK
         return min((stop.due(ticked_at) for stop in self.active_stops.values()), default=NEVER)
 
     def skip_tick(self, at: float) -> None:
         for stop in self.active_stops.values():
             stop.skip_tick(at)
 
+    def _put(self, binding: OutcomeBinding, rule: StopRule | None, now: float) -> ActiveStop | None:
+        """As `set`, but it only returns the stop that is now in force, which has yet to be served."""
+        old = binding.state.stop
+        self._contested.pop((binding.book.token_id, binding.instance.name), None)
+        if rule == old or (old and old.latched):
+            return None
+        if rule is None:
+            self.remove(binding.book.token_id)
+            return None
+        if not _has_exposure(binding):
+            return None
+        rival = self.active_stops.get(rule.token_id)
+        if rival and rival.binding is not binding:
+            if not binding.state.position and _has_exposure(rival.binding):
+                self._contested[rule.token_id, rule.strategy] = binding, rule
+                return None
+            self.remove(rule.token_id)
+        self._output.append(rule)
+        return self.restore(binding, rule, now)
+
     def _replace(self, binding: OutcomeBinding, rule: StopRule | None, reason: str, now: float) -> None:
-        """As `set`, but a fired stop gives way too. Any sell in a stop's role is cancelled, as it has other terms."""
+        """As `set`, but a fired stop gives way too."""
+        self._give_way(binding, reason)
+        self.set(binding, rule, now)
+
+    def _give_way(self, binding: OutcomeBinding, reason: str) -> None:
+        """End a fired stop, and cancel an exit's merge and any sell in a stop's role, as the next has other terms."""
+        proposer = binding.instance.proposer
         for order in binding.outcome.orders:
             if order.role.urgency == STOP:
-                binding.instance.proposer.cancel(binding, order.signal_id, reason)
+                proposer.cancel(binding, order.signal_id, reason)
+        proposer.withdraw([each for each in binding.state.operations.values() if each.hook == "stop"], reason)
         if binding.outcome.leaving:
             self.remove(binding.book.token_id)
-        self.set(binding, rule, now)
 
     def _time_of(self, trade: Print, now: float) -> float:
         """When a trade happened, by our clock, so that a clock ahead of the venue's does not make it seem late."""
@@ -239,11 +268,23 @@ class Stops:
         for order in binding.outcome.orders:
             if hinders_stop(order) and not is_stop_offer(order):
                 binding.instance.proposer.cancel(binding, order.signal_id, "the position is being left")
-        binding.instance.proposer.withdraw(binding.state.operations.values(), "the position is being left")
+        merger = self._merger_of(stop)
+        hindering = [each for each in binding.state.operations.values() if not (merger and each.kind == "merge")]
+        binding.instance.proposer.withdraw(hindering, "the position is being left")
         assert stop.seller
+        stop.seller.paired = merger.pairs / MICRO if merger else 0
         view = stop.view_market(self._other_outcome_stop(stop), now)
         if alert := stop.seller.sell(stop.rule, view, self.conditions, now):
             self._output.append(alert)
+        if merger:
+            merger.merge(stop.rule.latched, self.conditions, now)
+
+    def _merger_of(self, stop: ActiveStop) -> PairMerger | None:
+        """That of its market, if the operator is exiting both outcomes and one strategy has them."""
+        other = self._other_outcome_stop(stop)
+        if other and stop.rule.may_merge and other.rule.may_merge and stop.binding.instance is other.binding.instance:
+            return self._mergers.setdefault(stop.binding.book.market.id, PairMerger((stop.binding, other.binding)))
+        return None
 
     def _coverage(self, binding: OutcomeBinding, now: float) -> dict[TradeSource, tuple[float, float]]:
         """For each source of trades that is being heard, the span for which it has had no gap."""

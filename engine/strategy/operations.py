@@ -75,7 +75,7 @@ def make_operation(
     refusal = _check_terms(operation, first, takes_all=intent.shares is None) or entry_refusal
     if not refusal and kind != "split":
         refusal = _check_taken(operation, named)
-    if not refusal and any(outcome.leaving for outcome in filter(None, map(outcome_of, token_ids))):
+    if not refusal and hook != "stop" and any(outcome.leaving for outcome in filter(None, map(outcome_of, token_ids))):
         refusal = LEAVING
     return operation.refused(refusal) if refusal else operation
 

@@ -98,7 +98,7 @@ def cancel(order: tuple[str, ...], everything: bool, config: Path, yes: bool) ->
 
 @section.command("exit")
 @click.argument("position", nargs=-1)
-@click.option("--all", "everything", is_flag=True, help="Sell every position, and stop buying (set Drain).")
+@click.option("--all", "everything", is_flag=True, help="Stop buying (set Drain), merge pairs and sell the rest.")
 @click.option("--shares", type=float, metavar="N", help="Sell only this many shares.")
 @click.option(
     "--min-price",

@@ -42,7 +42,8 @@ def _course(store: LineageReader, operation: StoredRow) -> Iterator[Line]:
         yield step(operation["created_at"], "The wallet's owner made it, with shares of ", strategy, ".")
     elif operation["hook"]:
         why = f": {operation['reason']}" if operation["reason"] else ", and gave no reason"
-        yield step(operation["created_at"], strategy, f".{operation['hook']} asked for it", *linked(store, f"{why}."))
+        hook = "'s exit" if operation["hook"] == "stop" else f".{operation['hook']}"
+        yield step(operation["created_at"], strategy, f"{hook} asked for it", *linked(store, f"{why}."))
     for kind, record in store.history(operation["signal_id"]):
         if kind == "movement":
             moved = f"{shares_moved(record)} of ", market_link(record), money_moved(record)

@@ -148,14 +148,6 @@ def test_a_split_is_refused_where_the_operator_has_exited_either_outcome():
     assert stage.refusals == ["operator_exit"]
 
 
-def test_the_operators_exit_of_everything_also_sells_what_a_split_on_its_way_brings():
-    stage = Stage()
-    stage.ask(Split(stage.yes().market, shares=50))
-    stage.act(ExitPosition(None))
-    stage.wait(10)
-    assert (sorted(stage.sales), positions(stage)) == ([(0.40, 50), (0.58, 50)], {})
-
-
 def test_a_call_that_raises_keeps_its_merge_and_loses_its_split():
     stage = with_pairs(strict=False)
     stage.ask(Split(stage.yes().market, shares=5), Merge(stage.yes().market), "no intent")

@@ -617,6 +617,33 @@ async def test_the_operators_exit_keeps_a_merge_from_being_signed_while_the_shar
     assert (made(rig), states(rig)) == ({"split": 50}, ["DONE", "CANCELLED"])
 
 
+@pytest.mark.parametrize("shards", [1, 2])
+async def test_exit_all_merges_the_pairs(autojump_clock, open_rig, shards):
+    rig = await open_rig("v1", "safe")
+    rig.outsider.rest(rig.yes_id, "BUY", 0.45, 100)
+    async with rig.running(SplitThenMerge(), shards=shards):
+        await trio.sleep(12)
+        await rig.controls.act(ExitPosition(None), "ada")
+        await trio.sleep(30)
+        assert rig.query("select count(*) from orders") == [0]
+        assert_settled(rig)
+    assert made(rig) == {"split": 50, "merge": 50}
+
+
+async def test_exit_all_sells_the_pairs_that_cannot_be_merged(autojump_clock, open_rig):
+    rig = await open_rig("v1", "safe")
+    rig.outsider.rest(rig.yes_id, "BUY", 0.49, 100)
+    rig.outsider.rest(rig.yes_id, "SELL", 0.51, 100)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+    del rig.environment["POLYMARKET_RELAYER_API_KEY"]
+    async with rig.running():
+        await rig.controls.act(ExitPosition(None), "ada")
+        await trio.sleep(40)
+        assert (made(rig), any(rig.wallet.shares.values())) == ({"split": 50}, False)
+        assert "operation_failed" in rig.alerts()
+
+
 async def test_a_failed_sale_that_confirms_on_an_unbooked_splits_shares_took_none_of_the_owners(
     autojump_clock, open_rig
 ):

@@ -98,6 +98,7 @@ OPERATION_PATHS = (
     "operation failed",
     "operation cancelled",
     "operation cancelled by a stop",
+    "exit merged its pairs",
     "convert sent in steps",
     "split left under $5 free",
     "hand merge booked",

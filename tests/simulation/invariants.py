@@ -332,7 +332,8 @@ class InvariantChecker:
     def _check_quote(self, order):
         token_id = order.token_id
         if token_id in self.quoted and order.side == "BUY" and self.venue_was_truthful:
-            excess = self.quoter.excess(token_id, self.fills[token_id], self._open("BUY"), self.sold_by_hand[token_id])
+            taken = self.sold_by_hand[token_id] - self.operated[token_id]  # the operator's exit merges
+            excess = self.quoter.excess(token_id, self.fills[token_id], self._open("BUY"), taken)
             if excess:
                 self._broken("no fill is quoted for again", f"{order.id} bids for {excess} more than was wanted")
 

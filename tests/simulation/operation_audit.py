@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+from pm_engine.adapters.sim.wire import CENT
+
 TRANSFERS = ("deposit", "withdrawal")
 
 
@@ -69,10 +71,21 @@ class OperationAudit:
         by_hand = sum(act.cash for act in self._wallet.acts if act.by_hand and act.kind not in TRANSFERS)
         ours = sum(cash for operation_id, *_, cash in self._movements() if operation_id not in self._checks.admitted)
         ours += self._merges_booked_as_payouts()
-        if not 0 <= entered["deposit"] + entered["withdrawal"] + account["unexplained"] - net <= dust:
+        rounding = self._owners_parts_under_a_cent()
+        by_hand -= rounding
+        if not 0 <= entered["deposit"] + entered["withdrawal"] + account["unexplained"] - net - rounding <= dust:
             yield f"the owner's transfers come to {net}, and the store says {account}"
         if account["unexplained"] != account["rounding"] or entered["outside"] != by_hand - ours:
             yield f"the owner's operations brought {by_hand}, of which {ours} is the engine's. The store says {account}"
+
+    def _owners_parts_under_a_cent(self):
+        """What was left for the owner of an operation that took nearly all its shares from the engine."""
+        booked = dict(self._rows("select transaction_hash, sum(cash) from movements group by 1"))
+        left = Counter()
+        for act in self._wallet.acts:
+            if act.by_hand and act.transaction_hash in booked:
+                left[act.transaction_hash] += act.cash
+        return sum(part for transaction, cash in left.items() if abs(part := cash - booked[transaction]) < CENT)
 
     def _merges_booked_as_payouts(self):
         """The engine's part of their cash, which is no more than its winning shares there are worth.

@@ -20,6 +20,7 @@ BOOKED_IF_RUN = "an operation is booked exactly if it ran"
 STOP_IS_FREE = "no operation holds up a stop"
 INCOME_ONCE = "income is booked once"
 WITHDRAWN_FOR_A_STOP = ("its stop is armed", "the position is being left")
+STOPS = "select token_id, latched != '', operator != '' and not keep and min_price is null from stops where active"
 
 
 @attrs.define
@@ -102,7 +103,7 @@ class OperationChecks:
     def stored(self, records):
         if not self.opened.is_set() and self._disk.execute("select 1 from meta where key = 'income_cursor'").fetchone():
             self.opened.set()
-        stops = dict(self._disk.execute("select token_id, latched from stops where active"))
+        stops = {token_id: (fired, merges) for token_id, fired, merges in self._disk.execute(STOPS)}
         for record in records:
             if isinstance(record, Operation) and not record.refusal and record.hook != BY_HAND:
                 self._operation_stored(record, stops)
@@ -131,7 +132,7 @@ class OperationChecks:
             self._signed = trio.Event()
         if operation.kind == "redeem":
             return
-        if self._of_intent.setdefault(operation.reason, operation.id) != operation.id:
+        if operation.hook != "stop" and self._of_intent.setdefault(operation.reason, operation.id) != operation.id:
             self._broken(AT_MOST_ONCE, f"{operation.reason} became two operations")
         if operation.kind == "split" and operation.shares > self._plan.max_order * ONE:
             self._broken("within the limits", f"{operation.reason} spends {operation.shares}, past max_order")
@@ -139,12 +140,12 @@ class OperationChecks:
             self._broken(BOOKED_IF_RUN, f"{operation.reason} has {operation.calls_done} calls booked, and fewer ran")
         if operation.state != "SIGNED":
             self._check_given_up(operation)
+        newly_signed = before and (before.state, operation.state) == ("QUEUED", "SIGNED") and not operation.calls_done
         # A stop counts only if it stood through the whole commit, as the order within one is not known.
-        for token_id in operation.reserved_shares.keys() & stops.keys() & self._stops_before.keys():
-            newly_signed = before and (before.state, operation.state) == ("QUEUED", "SIGNED")
-            if newly_signed and stops[token_id] and self._stops_before[token_id] and not operation.calls_done:
-                self._broken(STOP_IS_FREE, f"{operation.reason} was signed after the stop of {token_id} had fired")
+        if newly_signed and (tokens := _held_up(operation, stops) & _held_up(operation, self._stops_before)):
+            self._broken(STOP_IS_FREE, f"{operation.reason} was signed after the stop of {min(tokens)} had fired")
         self._coverage.path("operation cancelled by a stop", operation.detail in WITHDRAWN_FOR_A_STOP)
+        self._coverage.path("exit merged its pairs", (operation.hook, operation.state) == ("stop", "DONE"))
 
     def _check_given_up(self, operation):
         """An operation that is no longer signed must be in no transaction that can still run."""
@@ -191,3 +192,11 @@ class OperationChecks:
     def _kind_of_market(self, operation):
         market = self._market_of(operation)
         return ("v2" if market.is_v2 else "v1") + (" neg-risk" if market.neg_risk else "")
+
+
+def _held_up(operation, stops):
+    """The tokens of the fired stops whose shares it takes. An operator's exit of both outcomes wants a merge."""
+    terms = {token_id: stops.get(token_id, (False, False)) for token_id in operation.reserved_shares}
+    if operation.kind == "merge" and all(merges for _, merges in terms.values()):
+        return set()
+    return {token_id for token_id, (fired, _) in terms.items() if fired}

@@ -45,10 +45,10 @@ class QuotingStrategy(Strategy):
         for cents in self._cents.get(token_id, [])[:count]:
             yield Buy(outcome, price=cents / 100, shares=min(lacking, QUOTE_SHARES), reason="Quotes")
 
-    def excess(self, token_id, fills, open_buys, sold_by_hand):
+    def excess(self, token_id, fills, open_buys, taken):
         """By how much the venue's fills and live bids pass what it wants. A failure can mislead it, and gives 0."""
         if any(stage.status == "FAILED" for trade, _ in fills for stage in trade.stages):
             return 0
-        held = sum(fill.share_change for _, fill in fills) - sold_by_hand
+        held = sum(fill.share_change for _, fill in fills) - taken
         bid_for = sum(order.size - order.filled for order in open_buys if order.token_id == token_id)
         return max(held + bid_for - self.wanted[token_id] * ONE - CENT, 0)

@@ -9,6 +9,7 @@ import { confirmed, question } from "./send.js";
 import { trusted } from "./trust.js";
 
 const HOW = "The engine sells as a stop does: near the market at first, then lower every 10 s, but never to a bid far below it.";
+const PAIRS = "Any pairs of Yes and No are merged for $1 each, and sold only if that fails.";
 
 const blocked = () => halted("LifecycleHalt") && "LifecycleHalt is set, so no sell leaves until it is lifted.";
 
@@ -74,7 +75,7 @@ export function exitAll() {
     const held = holdings().filter((position) => position.trading);
     const [cost, gain] = ["cost", "gain"].map((key) => held.reduce((sum, position) => sum + position[key], 0));
     const size = `${format.counted(held.length, "position")}, bought for ${format.money(cost)}, now at ${format.profit(gain)}.`;
-    return [h("b", size), "Drain is set, so that nothing is bought again.", HOW, blocked()];
+    return [h("b", size), "Drain is set, so that nothing is bought again.", HOW, PAIRS, blocked()];
   };
   return confirmed({ act: "exit", position: "all" }, "Sell everything?", texts, { label: "Sell all", grave: true });
 }
