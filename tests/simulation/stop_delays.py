@@ -8,6 +8,7 @@ from pm_engine.adapters.sim.wire import ONE
 from pm_engine.engine.journal import REPEAT_ALERTS_SECONDS
 from pm_engine.engine.records.alerts import Alert
 from pm_engine.engine.records.halts import HaltKind
+from pm_engine.engine.records.operations import Movement
 from pm_engine.engine.records.phases import PhaseChange
 from pm_engine.engine.records.stops import StopRule
 
@@ -38,6 +39,8 @@ class StopDelays:
             elif isinstance(record, Alert) and record.code in EXPLAINING_ALERTS:
                 self._unalerted.pop(record.subject, None)
                 self._alerted_at[record.subject] = now
+            elif isinstance(record, Movement) and record.shares > 0 and record.token_id in self._unalerted:
+                self._unalerted[record.token_id] = now  # it may have had nothing to sell until this split or convert
             elif isinstance(record, PhaseChange):
                 self._unsent.clear()
                 self._unalerted.clear()
