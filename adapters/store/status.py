@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pm_engine.adapters.store.folder import engine_runs_in, reading
-from pm_engine.engine.amounts import CENT, plain, worth
+from pm_engine.engine.amounts import CENT, micros, plain, worth
 
 LATEST_ORDERS = 50
 LATEST_ALERTS = 5
@@ -21,13 +21,14 @@ SHOWN_ORDERS = f"""rowid in (select rowid from orders where open
 SHOWN_OPERATIONS = f"""rowid in (select rowid from operations where open union select * from (
     select rowid from operations where not refused order by rowid desc limit {LATEST_OPERATIONS}))"""
 SHOWN_ALERTS = f"seq in (select seq from outbox where kind = 'alert' order by seq desc limit {LATEST_ALERTS})"
-UNREAD_TABLES = ("signals", "fills", "disposals", "events", "strategy_states", "stops", "skips", "samples", "markouts")
+UNREAD_TABLES = ("signals", "fills", "disposals", "events", "strategy_states", "skips", "samples", "markouts")
 # Of the tables that grow with history. These conditions are put to a store of any format.
 ROWS_NEEDED = {
     "orders": SHOWN_ORDERS,
     "operations": SHOWN_OPERATIONS,
     "outbox": SHOWN_ALERTS,
     "positions": "rowid in (select rowid from positions where closed_at is null)",
+    "stops": "active",
     **dict.fromkeys(UNREAD_TABLES, "false"),
     **dict.fromkeys(("packs", "packed_markets", "packed_orders", "packed_entries"), "false"),
     **dict.fromkeys(("notes", "fills_told", "movements", "booked_transactions", "strategy_samples"), "false"),
@@ -40,6 +41,7 @@ QUERIES = {
     "positions": """select positions.*, markets.state as market, json_extract(body, '$.obstacle') as obstacle
         from positions left join markets on markets.id = positions.market_id left join redemptions using (market_id)
         where closed_at is null and shares != 0 order by opened_at""",
+    "stops": "select * from stops where active",
     "orders": f"select * from orders where {SHOWN_ORDERS} order by rowid",
     "operations": f"select open, body from operations where {SHOWN_OPERATIONS} order by rowid",
     "cash_entries": f"select * from cash_entries where cash != 0 order by id desc limit {LATEST_CASH_ENTRIES}",
@@ -58,6 +60,7 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
     account = meta.get("account", {})
     run_counters = meta.get("vitals", {})
     leftovers = meta.get("leftovers", {}).get("shares", {})
+    stops = {(row["token_id"], row["strategy"]): _stop(row) for row in rows["stops"]}
     for_limits = run_counters.get("open_profit_for_limits")
     paused = {pause["strategy"]: pause["cause"] for pause in meta.get("pauses", {}).get("paused", ())}
     phase = meta.get("phasechange", {}).get("phase", "stopped")
@@ -87,7 +90,9 @@ def read_status(folder: Path, mode: str, opening_cash: int) -> dict[str, Any]:
         "strategy_status": {
             each["name"]: _strategy_status(each, paused) for each in run_counters.get("strategies", ())
         },
-        "positions": [_position(row, leftovers) for row in rows["positions"]],
+        "positions": [
+            _position(row, leftovers, stops.get((row["token_id"], row["strategy"]))) for row in rows["positions"]
+        ],
         "orders": [_order(row) for row in rows["orders"]],
         "operations": list(map(_operation, operations)),
         **(_outside(meta["outside"]) if "outside" in meta else {}),
@@ -158,11 +163,17 @@ def _unrealized(position: sqlite3.Row) -> int:
     return worth(position["shares"], position["mark"]) - int(position["cost"])
 
 
-def _position(row: sqlite3.Row, leftovers: dict[str, int]) -> dict[str, Any]:
+def _stop(row: sqlite3.Row) -> dict[str, Any]:
+    """`leaving` says why it has fired, or who asked for the exit. An exit has no price to fire at."""
+    return {"below": plain(micros(row["below"])) if row["below"] else None, "leaving": row["latched"] or None}
+
+
+def _position(row: sqlite3.Row, leftovers: dict[str, int], stop: dict[str, Any] | None) -> dict[str, Any]:
     return {
         **{key: row[key] for key in ("id", "token_id", "strategy", "label", "market")},
         "redeemable": row["market"] == "resolved" and row["mark"] > 0,
         "too_small_to_sell": 0 < row["shares"] <= leftovers.get(row["id"], CENT - 1),
+        "stop": stop,
         "obstacle": row["obstacle"] or None,
         **{key: plain(row[key]) for key in ("shares", "cost", "mark")},
         "sellable": plain(row["shares"] - row["unsettled"]),

@@ -59,7 +59,8 @@ def describe_status(status: dict[str, Any], *, simulation: str | None = None) ->
     if status["died"]:
         yield "The last run did not shut down cleanly. What follows is as it was then, and the next run catches up."
     for kind, cause in status["halt_causes"].items():
-        yield f"Halted by {kind}: {printable(cause)}. `pm-engine resume {kind}` lifts it."
+        advice = "" if status["mode"] == "backtest" else f" `pm-engine resume {kind}` lifts it."
+        yield f"Halted by {kind}: {printable(cause)}.{advice}"
     for ban in status["entry_bans"]:
         yield f"Not buying {printable(ban['label'])}: {printable(ban['cause'])}. `pm-engine resume` allows it again."
     for name, cause in status["paused"].items():
@@ -82,9 +83,8 @@ def describe_status(status: dict[str, Any], *, simulation: str | None = None) ->
         yield from table(("name", "realized", "open", "held"), rows)
     if positions := sellable(status["positions"]):
         yield "\nPositions"
-        yield from table(
-            ("id", "strategy", "shares", "cost", "bid", "profit", "market", "outcome"), map(_position, positions)
-        )
+        headings = ("id", "strategy", "shares", "cost", "bid", "stop", "profit", "market", "outcome")
+        yield from table(headings, map(_position, positions))
     if dust := len(status["positions"]) - len(positions):
         yield f"  Remainders under the 0.01 share that can be sold, which wait for resolution: {dust}"
     for position in positions:
@@ -205,7 +205,8 @@ def _position(held: dict[str, Any]) -> list[str]:
     market = "redeemable" if held["redeemable"] else held["market"]
     cost = _money(held["cost"])
     profit = _money(held["unrealized_pnl"])
-    return [held["id"], held["strategy"], held["shares"], cost, held["mark"], profit, market, held["label"]]
+    stop = ("leaving" if rule["leaving"] else rule["below"]) if (rule := held["stop"]) else "none"
+    return [held["id"], held["strategy"], held["shares"], cost, held["mark"], stop, profit, market, held["label"]]
 
 
 def _money(amount: str) -> str:

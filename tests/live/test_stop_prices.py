@@ -76,6 +76,22 @@ async def test_a_restart_of_ours_neither_resets_nor_hastens_the_limit(autojump_c
         assert sales(rig) == [(0.69, 5), (0.30, 23.57)]
 
 
+async def test_status_shows_each_positions_stop(autojump_clock, rig):
+    def shown():
+        lines = list(describe_status(status := rig.status()))
+        headings, cells = (line.split() for line in lines[lines.index("\nPositions") + 1 :][:2])
+        return status["positions"][0]["stop"], cells[headings.index("stop")]
+
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.40, shares=10))
+        assert shown() == (None, "none")
+        await rig.do(Stop(rig.yes, below=0.2))
+    assert shown() == ({"below": "0.2", "leaving": None}, "0.2")
+    async with rig.running():
+        await rig.controls.act(ExitPosition(rig.yes_id, min_price=900_000), "ada")
+        assert shown() == ({"below": None, "leaving": "ada asked"}, "leaving")
+
+
 async def test_a_lowball_bid_gets_nothing_and_the_offer_does_not_chase_itself(autojump_clock, make_rig):
     rig = await make_rig()
     async with rig.running():
