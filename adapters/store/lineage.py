@@ -34,6 +34,9 @@ class LineageReader:
     def position(self, position_id: str) -> StoredRow | None:
         return next(iter(self._rows("select * from positions where id = ?", position_id)), None)
 
+    def positions_starting(self, prefix: str) -> list[StoredRow]:
+        return self._rows("select * from positions where id >= ?1 and id < ?1 || '~' limit ?2", prefix, MOST_MATCHES)
+
     def market(self, market_id: str) -> StoredRow | None:
         """By its own id, or by that of one of its tokens."""
         by_token = "select * from markets where ? in (yes_token, no_token)"  # which has no index

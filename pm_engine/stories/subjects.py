@@ -1,10 +1,12 @@
 """Finds what a subject names, and has its story told."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from pm_engine.adapters.store.folder import reading
 from pm_engine.adapters.store.lineage import MOST_MATCHES, LineageReader
+from pm_engine.engine.util.words import SHORTEST_PREFIX
 from pm_engine.stories.lines import Line, Link, Part, Story, line, market_link, operation_link
 from pm_engine.stories.markets import names_of, tell_market
 from pm_engine.stories.operations import markets_of, tell_operation
@@ -13,6 +15,7 @@ from pm_engine.stories.positions import tell_position
 from pm_engine.stories.strategies import tell_strategy
 
 NEVER_LISTED = "A market that was never listed here is outside [universe]; `pm-engine markets` shows what is inside."
+OUTCOME_NAME = re.compile(r"\b(yes|no)\b", re.IGNORECASE)
 Match = tuple[list[Part], Iterator[Line]]  # its entry in a list of several, and its story, which is told only if read
 
 
@@ -48,8 +51,14 @@ def _matches(store: LineageReader, subject: str) -> list[Match]:
         ]
     if store.knows_strategy(subject):
         return [([], tell_strategy(store, subject))]
-    if markets := store.markets_named(subject) or store.markets_named(subject.partition(" · ")[2]):  # or by a label
-        return [(names_of(market), tell_market(store, market)) for market in markets]
+    if len(lower) >= SHORTEST_PREFIX and (positions := store.positions_starting(lower)):
+        return [
+            ([Link("position", each["id"], each["id"]), "  ", market_link(each)], tell_position(store, each))
+            for each in positions
+        ]
+    for name in (subject, subject.partition(" · ")[2], OUTCOME_NAME.sub("", subject).strip()):  # or one of its outcomes
+        if name and (markets := store.markets_named(name)):
+            return [(names_of(market), tell_market(store, market)) for market in markets]
     return [
         ([operation_link(each["signal_id"]), "  ", *markets_of(store, each)], tell_operation(store, each))
         for each in store.operations_in_transaction(lower)

@@ -45,6 +45,15 @@ def test_a_sale_leads_to_its_position_and_its_buy_and_the_buy_leads_back(tmp_pat
     assert {link.id for link in links(story_of(tmp_path, position), "order")} == {buy, sale, resting}
 
 
+def test_what_names_a_position_for_exit_also_names_it_or_its_market_here(tmp_path):
+    stage, _ = traded()
+    position = stage.state.ledger.positions[stage.yes().token_id].id
+    saved(stage, tmp_path)
+
+    assert told(tmp_path, position[:8]) == told(tmp_path, position)
+    assert told(tmp_path, f"YES {stage.yes().market.question}") == told(tmp_path, stage.yes().market.id)
+
+
 @pytest.mark.parametrize("stage", [lambda: traded()[0], operated])
 def test_the_text_of_every_link_is_a_subject_that_tells_the_same_story_as_its_id(tmp_path, stage):
     saved(stage(), tmp_path)
