@@ -81,6 +81,7 @@ class Results:
     mode: str = ""
     account: Account = attrs.Factory(Account)
     estimated_rewards: int = 0
+    open_profit_for_limits: int | None = None  # by the book's depth and by sure payouts
     strategies: dict[str, Totals] = attrs.Factory(dict)
     events: dict[str, Totals] = attrs.Factory(dict)
     fill_rates: list[FillRate] = attrs.Factory(list)
@@ -103,6 +104,7 @@ def read_results(connection: sqlite3.Connection) -> Results:
         mode=meta.get("mode", ""),
         account=account,
         estimated_rewards=REWARD_ESTIMATE.from_columns(meta.get("reward_estimate", {})).total,
+        open_profit_for_limits=run_counters.get("open_profit_for_limits"),
         strategies=strategies,
         events=events,
         fill_rates=[FillRate(ORDER_TYPE.load(kind), *sums) for kind, *sums in connection.execute(FILL_RATES)],

@@ -20,6 +20,7 @@ def total_counters(stretches: Sequence[RunCounters]) -> RunCounters:
         funnel=_sum(each.funnel for each in stretches),
         counts=_sum(each.counts for each in stretches),
         marks={},
+        open_profit_for_limits=stretches[-1].open_profit_for_limits if stretches else None,
         strategies=tuple(map(_total_status, by_strategy.values())),
     )
 

@@ -12,6 +12,7 @@ from pm_engine.adapters.history.tape import FORMAT
 from pm_engine.adapters.store.outbox import Outbox
 from pm_engine.engine.errors import CorruptHistoryError, RefusedError
 from pm_engine.engine.events import EventListed, SocketRead
+from pm_engine.report import write_report
 from pm_engine.research.plan import plan_of
 from tests.kit.tapes import T0, backtest, books, listed, random_walk, write_tape
 
@@ -23,6 +24,14 @@ class ByRank(Strategy):
         for yes in ctx.changed:
             if yes.name == "Yes" and yes.rank == 1 and yes.ask and not yes.held and not yes.orders:
                 yield Buy(yes, price=yes.ask, shares=10)
+"""
+SPLITTER = """
+from pm_engine import Split, Strategy
+
+class Splitter(Strategy):
+    def on_market(self, ctx):
+        if (yes := ctx.outcomes[0]).bid and not yes.held and not yes.operations:
+            yield Split(yes.market, shares=20)
 """
 
 
@@ -58,6 +67,15 @@ def test_an_order_meets_the_book_as_it_stands_on_arrival(tmp_path):
     for moved_at, fills in ((0.1, 0), (0.2, 1)):
         write_tape(tmp_path, [(0, listed()), (0, books(0.2, 0.22)), (moved_at, books(0.4, 0.42))])
         assert backtest(tmp_path, "dip")["fills"] == fills
+
+
+def test_pairs_that_are_left_are_given_at_their_bids_and_at_a_dollar(tmp_path):
+    (tmp_path / "splitter.py").write_text(SPLITTER)
+    write_tape(tmp_path, [(0, listed()), (0, books(0.2, 0.25)), (30, books(0.3, 0.35))])
+    result = backtest(tmp_path, "splitter.py", save=tmp_path / "store")
+    assert (result["unrealized_pnl"], result["unrealized_pnl_for_limits"]) == ("-1", "0")
+    write_report(tmp_path / "store", tmp_path / "report.html")
+    assert "$0.00</data> open by the bids' depth" in (tmp_path / "report.html").read_text()
 
 
 def test_ranks_come_from_the_books_and_stay_fresh(tmp_path):
