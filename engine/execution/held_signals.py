@@ -131,7 +131,8 @@ class HeldSignals:
         market = self.universe.market(signal.event_id, signal.market_id)
         terms = fit_terms(raw_terms, market, FINEST_TICK, signal.seen_ask)  # the price is on its tick already
         if isinstance(terms, Refusal):
-            return signal.refused(Refusal(terms.reason, f"fills during the cancel left {plain(max(shares, 0))} shares"))
+            detail = f"earlier orders have filled meanwhile, which leaves {plain(max(shares, 0))} shares to place"
+            return signal.refused(Refusal(terms.reason, detail))
         return replace(signal, **asdict(terms))
 
     def _shares_still_wanted(self, signal: Signal, now: float) -> int:

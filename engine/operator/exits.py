@@ -143,13 +143,13 @@ def _exit_of(state: TradingState, position: Position, who: str) -> StopRule:
 def _fired_stop(state: TradingState, stake: Lineage, cost: float, who: str) -> StopRule:
     """`cost` is that of one share, in dollars."""
     bid, ask, _, _ = state.shard.quote(stake.token_id)
-    tick = state.universe.market(stake.event_id, stake.market_id).tick
+    market = state.universe.market(stake.event_id, stake.market_id)
     return StopRule(
         token_id=stake.token_id,
         event_id=stake.event_id,
         strategy=stake.strategy,
-        label=stake.label,
-        floor=max(default_exit_floor(bid, ask, cost), tick),
+        label=market.label(stake.token_id),
+        floor=max(default_exit_floor(bid, ask, cost), market.tick),
         latched=f"{who} asked",
         operator=who,
     )

@@ -42,7 +42,7 @@ class Reason(StrEnum):
     ACCOUNT_UNKNOWN = auto()  # the engine must first read the wallet's orders, trades or approvals from the venue
     CHECKING_HOLDINGS = auto()  # the wallet's shares have not been read since the start, or are fewer than expected
     NOT_APPROVED = auto()  # the wallet has not approved the contracts that this needs
-    WARMING_UP = auto()  # the engine has just started, and waits for listings and books
+    WARMING_UP = auto()  # the engine has just started or its last halt was lifted, and it waits for listings and books
     SHARD_DOWN = auto()  # a worker process is not running, and money is at stake in its events
     STORE_BACKLOG = auto()  # the disk is not keeping up with the store's writes
     BACKING_OFF = auto()

@@ -87,6 +87,8 @@ def _fill_of(feed: WalletFeed, fields: dict[str, Any], at: float, event: Event |
     wallet, side = text["wallet"].lower(), text["side"].upper()
     if not wallet and len(feed.addresses) == 1:
         (wallet,) = feed.addresses
+    if not wallet:
+        raise ValueError("wallet is missing. It is needed unless the input follows exactly one address")
     if wallet not in feed.addresses:
         raise ValueError("wallet must be one of the addresses that the input follows")
     if side not in (Side.BUY, Side.SELL):

@@ -147,7 +147,7 @@ def _of_events(state: TradingState, facts: Facts) -> Diagnosis | None:
 def _of_engine(state: TradingState, now: float) -> Diagnosis | None:
     refusal = state.gate.check(ENTRY, now) or state.order_manager.admission.check_readiness(now)
     if refusal and refusal.reason is Reason.HALTED:
-        advice = f"`pm-engine resume {next(iter(state.gate.halts))}` lifts it."
+        advice = "" if state.replaying else f"`pm-engine resume {next(iter(state.gate.halts))}` lifts it."
         return Diagnosis(Standing.HALTED, "Halted", f"{refusal.detail}.", advice, True, refusal.reason)
     if state.phase is not Phase.RUNNING or (refusal and refusal.reason is Reason.WARMING_UP):
         text = "Buys wait until the listings are read and most books are trusted."

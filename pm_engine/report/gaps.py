@@ -75,5 +75,7 @@ def _broken(changes: Iterable[tuple[float, int, int]]) -> Iterator[DataGap]:
             worst = broken, books
         elif worst:
             if at > since:
-                yield DataGap(at - since, since, "broken", f"Up to {worst[0]:,} of {worst[1]:,} books broken")
+                yield DataGap(
+                    at - since, since, "broken", f"Up to {worst[0]:,} of {worst[1]:,} books missing or untrusted"
+                )
             worst = None

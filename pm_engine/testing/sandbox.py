@@ -188,7 +188,7 @@ class Sandbox:
         - For an `Input` or a `Stream`: anything that JSON can hold. It is for `event`, or else for all.
         - For `feeds.price`: a number.
         - For `feeds.wallets`: `{"outcome": box.yes(), "side": "BUY", "price": 0.4, "shares": 100}`, which may also have
-          "wallet" and "id".
+          "id" and "wallet". It needs "wallet" if the input follows several.
         - For `feeds.scores`: `{"score": "1-0", "live": True}`, or any other fields of a `Game`.
         """
         spec = self._spec(strategy)

@@ -283,11 +283,11 @@ def test_gaps_are_downtime_after_a_stop_or_a_kill_and_books_broken_while_running
     stop = [*phases("draining", "stopped", at=59), *phases("stopped", at=60)]
     page = Page(stored(tmp_path, *first, *stop, *second, *third))
     assert page.rows("gaps") == {
-        "2030-01-01 12:00:10": ["10 s", "Up to 3 of 8 books broken"],
-        "2030-01-01 12:00:50": ["10 s", "Up to 2 of 8 books broken"],
+        "2030-01-01 12:00:10": ["10 s", "Up to 3 of 8 books missing or untrusted"],
+        "2030-01-01 12:00:50": ["10 s", "Up to 2 of 8 books missing or untrusted"],
         "2030-01-01 12:01:00": ["1 min", "Stopped"],
         "2030-01-01 12:03:00": ["1 h", "Killed at or after this time"],
-        "2030-01-01 13:03:10": ["5 s", "Up to 8 of 8 books broken"],
+        "2030-01-01 13:03:10": ["5 s", "Up to 8 of 8 books missing or untrusted"],
     }
 
 

@@ -124,7 +124,7 @@ def test_the_report_shows_no_outage_while_a_market_waits_for_its_first_price(tmp
     backtest("dip", tmp_path).write_report(page := tmp_path / "report.html")
 
     assert "Coarse data: prices for 1 market" in page.read_text()
-    assert "books broken" not in page.read_text()
+    assert "books missing or untrusted" not in page.read_text()
 
 
 @pytest.mark.parametrize("other", [Detail.PRICES, Detail.BOOKS])
