@@ -42,6 +42,7 @@ from pm_engine.engine.util.timed import NEVER, NEXT_TICK
 FIRST_BACKOFF_SECONDS = 60
 LONGEST_BACKOFF_SECONDS = 3600
 DONE_COUNTS = {"split": Count.SPLITS, "merge": Count.MERGES, "convert": Count.CONVERTS}
+EXIT_CHANGED = Refusal(Reason.LEAVING, "the exit has ended, or has new terms")
 # Under other bars, it waits.
 WITHDRAWN_FOR = (Reason.STOPPING, Reason.HALTED, Reason.PAUSED, Reason.LOSS_PAUSE, Reason.OPERATOR_EXIT, Reason.LEAVING)
 
@@ -106,7 +107,7 @@ class OperationManager:
         """Why it may not be signed or sent now, if it may not."""
         gate = self._orders.gate
         if operation.state is OperationState.QUEUED and self.hinders_stop(operation):
-            return LEAVING
+            return EXIT_CHANGED if operation.hook == "stop" else LEAVING
         if operation.kind != "split":
             return gate.check_halts(Side.SELL)
         bans = (self._admission.bans.check(stake) for stake in operation.stakes())
@@ -120,15 +121,16 @@ class OperationManager:
             self.leaving.pop(rule.token_id, None)
 
     def hinders_stop(self, operation: Operation) -> bool:
-        """Whether it takes shares that a fired stop is to sell. A convert that is half done has to go on.
+        """Whether it takes shares that a fired stop is to sell, or is the merge of an exit that no longer wants it.
 
-        The shard withdraws such an operation too, but not before one that has gone back to the queue is signed again.
+        A convert that is half done has to go on. The shard withdraws what hinders a stop too, but not before one that
+        has gone back to the queue is signed again.
         """
         if operation.kind == "redeem" or operation.calls_done:
             return False
         fired = [self.leaving[token_id] for token_id in operation.reserved_shares if token_id in self.leaving]
         is_exit = operation.kind == "merge" and sum(rule.may_merge for rule in fired) == len(operation.reserved_shares)
-        return bool(fired) and not is_exit
+        return (bool(fired) or operation.hook == "stop") and not is_exit
 
     def tick(self, now: float) -> None:
         """Withdraw what a halt, pause or ban now bars, as with buys. A redemption or a half-done convert waits."""

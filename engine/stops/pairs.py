@@ -16,13 +16,15 @@ from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.intents import Merge
 
 FEWEST_PAIRS = MICRO  # one share of each. Fewer are not worth a transaction
-MOST_TRIES = 3  # in a row that are refused, withdrawn or fail
 RETRY_SECONDS = 2
+MOST_TRIES = 8  # in a row that are refused or withdrawn. They outlast the wait for the balances after a start
+GATHER_SECONDS = 10  # for which it waits until all the pairs are free, so that one transaction takes them
 
 
 @attrs.define
 class PairMerger:
     bindings: tuple[OutcomeBinding, OutcomeBinding]  # of one strategy
+    began_at: float
     _tries: int = 0
     _tried_at: float = -math.inf
 
@@ -41,18 +43,23 @@ class PairMerger:
         if under_way or conditions.blocked or now - self._tried_at < RETRY_SECONDS:
             return
         pairs = self.pairs
-        if (shares := min(_free_pairs(binding, pairs) for binding in self.bindings)) >= CENT:
+        shares = min(_free_pairs(binding, pairs) for binding in self.bindings)
+        if shares >= CENT and (pairs - shares < CENT or now - self.began_at >= GATHER_SECONDS):
             self._tried_at = now
             first.instance.proposer.carry_out(Merge(first.book.market, shares=shares / MICRO, reason=reason), "stop")
 
     def ended(self, merge: Operation) -> None:
-        self._tries = 0 if merge.state is OperationState.DONE else self._tries + 1
+        if merge.state is OperationState.FAILED:
+            self._tries = MOST_TRIES
+        else:
+            self._tries = 0 if merge.state is OperationState.DONE else self._tries + 1
 
 
 def _staying(binding: OutcomeBinding) -> int:
-    """The held shares, less those that a convert is taking."""
+    """The held shares, less those of any convert that it is too late to withdraw."""
     converts = (each for each in binding.state.operations.values() if each.kind == "convert")
-    return micros(binding.outcome.held) - sum(each.reserved_shares.get(binding.book.token_id, 0) for each in converts)
+    begun = (each for each in converts if each.state is OperationState.SIGNED or each.calls_done)
+    return micros(binding.outcome.held) - sum(each.reserved_shares.get(binding.book.token_id, 0) for each in begun)
 
 
 def _free_pairs(binding: OutcomeBinding, pairs: int) -> int:

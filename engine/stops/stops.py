@@ -209,12 +209,10 @@ class Stops:
         self.set(binding, rule, now)
 
     def _give_way(self, binding: OutcomeBinding, reason: str) -> None:
-        """End a fired stop, and cancel an exit's merge and any sell in a stop's role, as the next has other terms."""
-        proposer = binding.instance.proposer
+        """End a fired stop, and cancel any sell in a stop's role, as the next has other terms."""
         for order in binding.outcome.orders:
             if order.role.urgency == STOP:
-                proposer.cancel(binding, order.signal_id, reason)
-        proposer.withdraw([each for each in binding.state.operations.values() if each.hook == "stop"], reason)
+                binding.instance.proposer.cancel(binding, order.signal_id, reason)
         if binding.outcome.leaving:
             self.remove(binding.book.token_id)
 
@@ -268,7 +266,7 @@ class Stops:
         for order in binding.outcome.orders:
             if hinders_stop(order) and not is_stop_offer(order):
                 binding.instance.proposer.cancel(binding, order.signal_id, "the position is being left")
-        merger = self._merger_of(stop)
+        merger = self._merger_of(stop, now)
         hindering = [each for each in binding.state.operations.values() if not (merger and each.kind == "merge")]
         binding.instance.proposer.withdraw(hindering, "the position is being left")
         assert stop.seller
@@ -279,11 +277,11 @@ class Stops:
         if merger:
             merger.merge(stop.rule.latched, self.conditions, now)
 
-    def _merger_of(self, stop: ActiveStop) -> PairMerger | None:
+    def _merger_of(self, stop: ActiveStop, now: float) -> PairMerger | None:
         """That of its market, if the operator is exiting both outcomes and one strategy has them."""
         other = self._other_outcome_stop(stop)
         if other and stop.rule.may_merge and other.rule.may_merge and stop.binding.instance is other.binding.instance:
-            return self._mergers.setdefault(stop.binding.book.market.id, PairMerger((stop.binding, other.binding)))
+            return self._mergers.setdefault(stop.binding.book.market.id, PairMerger((stop.binding, other.binding), now))
         return None
 
     def _coverage(self, binding: OutcomeBinding, now: float) -> dict[TradeSource, tuple[float, float]]:

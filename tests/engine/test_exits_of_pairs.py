@@ -39,12 +39,12 @@ def test_pairs_are_merged_and_the_other_shares_are_sold_at_once():
     assert (stage.refusals, stage.alerts, stage.yes().leaving, stage.no().leaving) == ([], [], False, False)
 
 
-def test_a_makers_offers_are_cancelled_and_their_shares_merged():
+def test_a_makers_offers_are_cancelled_and_their_shares_merged_with_the_rest():
     stage = with_pairs()
-    stage.do(Sell(stage.yes(), price=0.45, shares=20), Sell(stage.no(), price=0.65, shares=50))
+    stage.do(Sell(stage.yes(), price=0.45, shares=20), Sell(stage.no(), price=0.65, shares=49))
     stage.act(ALL)
     stage.wait(20)
-    assert (stage.sales, held(stage), stage.cash) == ([], (0, 0), 100)
+    assert (stage.sales, merged(stage), stage.cash) == ([], [50], 100)
 
 
 @pytest.mark.parametrize("operation", [Split, Merge])

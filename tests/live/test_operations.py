@@ -10,7 +10,7 @@ from pm_engine.adapters.operator.wire import ActRequest
 from pm_engine.adapters.polymarket import contracts
 from pm_engine.commands.demo_worlds import DEMOS
 from pm_engine.engine.records.halts import HaltKind
-from pm_engine.engine.records.instructions import ExitPosition, LiftHalt, Redeem, Resolve, SetHalt
+from pm_engine.engine.records.instructions import ExitPosition, LiftHalt, Redeem, Resolve, SetHalt, TakeBackExit
 from pm_engine.sim import Script
 from pm_engine.strategies.basket import Basket
 from tests.kit.live import LiveRig
@@ -22,6 +22,7 @@ KINDS = {
     "neg-risk": Script(prices=PRICES, neg_risk=True, convert_fee_bips=100, reverse_rows=True),
     "v2": Script(prices=PRICES, neg_risk=True, version="v2"),
 }
+SHARE_BALANCE_SELECTORS = (b"4e1273f4", b"00fdd58e")  # of ERC-1155's balanceOfBatch and balanceOf
 every_wallet = pytest.mark.parametrize("wallet", ["eoa", "proxy", "safe", "deposit"])
 
 
@@ -628,6 +629,40 @@ async def test_exit_all_merges_the_pairs(autojump_clock, open_rig, shards):
         assert rig.query("select count(*) from orders") == [0]
         assert_settled(rig)
     assert made(rig) == {"split": 50, "merge": 50}
+
+
+async def test_exit_all_merges_the_pairs_though_the_balances_come_late_after_a_start(autojump_clock, open_rig):
+    rig = await open_rig("v1")
+    rig.outsider.rest(rig.yes_id, "BUY", 0.45, 100)
+    async with rig.running():
+        await rig.do(Split(market(rig), shares=50), wait=10)
+    answer, slow_until = rig.handle_async_request, trio.current_time() + 8
+
+    async def answer_late(request):
+        if any(selector in request.content for selector in SHARE_BALANCE_SELECTORS):
+            await trio.sleep_until(slow_until)
+        return await answer(request)
+
+    rig.handle_async_request = answer_late
+    async with rig.running():
+        await rig.controls.act(ExitPosition(None), "ada")
+        await trio.sleep(40)
+    assert made(rig) == {"split": 50, "merge": 50}
+
+
+async def test_exit_all_withdraws_a_convert_that_waits_and_a_take_back_withdraws_the_merge(autojump_clock, open_rig):
+    rig = await open_rig()
+    rig.outsider.rest(rig.yes_id, "BUY", 0.49, 100)
+    rig.outsider.rest(rig.yes_id, "SELL", 0.51, 100)
+    async with rig.running(wallet=rig.wallet_table | {"transactions_per_day": 4}):
+        await rig.do(Split(market(rig), shares=50), wait=10)
+        await rig.do(Convert(*nos(rig, 0)))
+        await rig.controls.act(ExitPosition(None), "ada")
+        await trio.sleep(20)
+        assert states(rig) == ["DONE", "CANCELLED", "QUEUED"]
+        await rig.controls.act(TakeBackExit(None), "ada")
+        await trio.sleep(20)
+        assert (states(rig), rig.yes.held, rig.no.held) == (["DONE", "CANCELLED", "CANCELLED"], 50, 50)
 
 
 async def test_exit_all_sells_the_pairs_that_cannot_be_merged(autojump_clock, open_rig):
