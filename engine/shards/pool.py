@@ -8,7 +8,7 @@ Portfolio strategies live on the first shard, so every event that one of them co
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -85,6 +85,11 @@ class _ShardedEvent:
     joined_at: dict[tuple[str, str], float] = attrs.Factory(dict)  # since when it is followed, by strategy and market
     open_records: dict[str, Order | Position | Operation] = attrs.Factory(dict)  # by id
     stops: dict[str, StopRule] = attrs.Factory(dict)  # by token
+
+    def keeps(self, rule: StopRule) -> bool:
+        """Whether the next worker would be given this stop, and the market and the strategy that it needs."""
+        has_market = self.followed.listing.event.market_of(rule.token_id) is not None
+        return has_market and rule.strategy in self.followed.strategies and rule.token_id in self.stops
 
     def note_joined(self, now: float) -> None:
         markets = self.followed.listing.event.markets
@@ -250,6 +255,13 @@ class ShardPool:
         if reply.bids:
             remote.bids = {token_id: bids for token_id, bids in {**remote.bids, **reply.bids}.items() if bids}
         self.output += map(self._refused_if_left, (item for item in reply.output if self._note_output(item, remote)))
+
+    def end_stops_left(self, stored: Iterable[StopRule]) -> None:
+        """End those whose strategy has left their market. Its worker does that, but may have died before it said so."""
+        for rule in stored:
+            if not ((event := self._events.get(rule.event_id)) and event.keeps(rule)):
+                self._note_stop(ended := attrs.evolve(rule, active=False))
+                self.output.append(ended)
 
     def replace(self, number: int, now: float) -> None:
         """The worker has died. Queue all that the next one must be told."""

@@ -131,6 +131,7 @@ def replace_worker(state: TradingState, pool: ShardPool, died: WorkerDied, now: 
         pool.receive(HoldBack(state.holds.names), now)
     take_shard_output(state, now)  # its last replies still count
     event_ids, manager = {event.id for event in pool.events_on(died.number)}, state.order_manager
+    pool.end_stops_left(state.stops.values())
     pool.replace(died.number, now)
     for strategy in state.inputs.declared:
         restore_inputs(state, strategy, now)

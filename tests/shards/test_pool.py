@@ -94,6 +94,25 @@ async def test_an_exit_asked_for_while_its_worker_is_down_is_carried_out(rig, au
         assert held(rig) == []
 
 
+async def test_an_exit_ends_though_its_event_was_released_and_its_worker_died_before_it_said_so(
+    rig, venue, autojump_clock
+):
+    async with rig.engine(Once(), universe={"refresh_seconds": 2}):
+        await trio.sleep(8.3)
+        await rig.controls.act(ExitPosition("yesa"), "a test")
+        while rig.query("select 1 from positions where token_id = 'yesa' and closed_at is null"):
+            await trio.sleep(0.01)
+        answer, rig.before_reply = rig.before_reply, trio.sleep_forever
+        del venue.events[0]
+        await trio.sleep(5)
+        assert "yesa" in rig.query("select token_id from stops where active")
+        rig.before_reply = answer
+        for worker in list(rig.workers):
+            worker.cancel()
+        await trio.sleep(10)
+        assert rig.query("select token_id from stops where active order by 1") == ["yesb", "yesc", "yesd"]
+
+
 async def test_a_released_event_leaves_its_worker(rig, venue, autojump_clock):
     async with rig.engine(universe={"refresh_seconds": 2}):
         await trio.sleep(3)
