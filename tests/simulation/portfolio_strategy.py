@@ -2,7 +2,7 @@
 
 import itertools
 
-from pm_engine import Buy, Note, Replace, Stop, Stream, Together, Wake
+from pm_engine import Buy, Note, Quotes, Replace, Stop, Stream, Together, Wake
 from tests.kit.streams import Pause
 from tests.simulation.random_strategy import RandomStrategy
 
@@ -64,8 +64,9 @@ class PortfolioStrategy(RandomStrategy):
             for leg in legs:
                 if "#" in getattr(leg, "reason", "") and not isinstance(leg, Replace):
                     ctx.state["asked"] = int(leg.reason.partition("#")[2])
-                if isinstance(leg, Buy) and not leg.outcome.stop:
-                    yield Stop(leg.outcome, below=NEVER_FIRES_DOLLARS)
+            for order in intent.orders if isinstance(intent, Quotes) else legs:
+                if isinstance(order, Buy) and not order.outcome.stop:
+                    yield Stop(order.outcome, below=NEVER_FIRES_DOLLARS)
 
     def _count(self):
         """Yields the number of its run and of the value, sometimes in bursts. Now and then it ends, or fails."""
