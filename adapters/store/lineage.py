@@ -76,7 +76,7 @@ class LineageReader:
         """Those that filled, and those that are open while it is."""
         filled = "select order_id from fills where position_id = ?"
         resting = "select id from orders where open and token_id = ?"
-        latest = f"select * from orders where id in ({filled} union {resting}) order by rowid desc limit ?"
+        latest = f"select * from orders where id in ({filled} union all {resting}) order by rowid desc limit ?"
         token_id = None if position["closed_at"] else position["token_id"]
         return self._rows(latest, position["id"], token_id, LATEST_ROWS)[::-1]
 

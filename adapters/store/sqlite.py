@@ -38,9 +38,11 @@ from pm_engine.engine.records.transactions import BOOKED_KEPT_SECONDS, BookedTra
 
 T = TypeVar("T")
 
+# Here and in other queries, `union all` keeps to the partial indexes. For a plain `union`, a recent SQLite reads the
+# whole table in order instead.
 UNFINISHED = """select id from orders where open
-    union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'MATCHED'
-    union select order_id from fills where settlement != 'CONFIRMED' and settlement = 'FAILED' and at > ?"""
+    union all select order_id from fills where settlement != 'CONFIRMED' and settlement = 'MATCHED'
+    union all select order_id from fills where settlement != 'CONFIRMED' and settlement = 'FAILED' and at > ?"""
 MARK_FORECAST = "update markets set has_forecast = 1 where id = ? and not has_forecast"
 AWAITING_RESULTS = "select distinct event_id from markets where has_forecast and payout is null order by event_id"
 LATEST_FILLS = 20  # of each open position
@@ -121,7 +123,7 @@ class SqliteStore:
             latest = f"select * from fills where position_id = ? order by at desc limit {LATEST_FILLS}"
             bodies = self._connection.execute("select body from operations where open order by rowid")
             operations = [codec.OPERATION.from_json(body) for (body,) in bodies]
-            order_ids = [row[0] for row in self._connection.execute(UNFINISHED, [failed_since])]
+            order_ids = sorted({row[0] for row in self._connection.execute(UNFINISHED, [failed_since])})
             unfinished = self.load(order_ids, positions, operations)
             by_hand = self._meta_record("by_hand", codec.BY_HAND)
             booked_since = by_hand.since - BOOKED_KEPT_SECONDS if by_hand else 0

@@ -17,8 +17,8 @@ LATEST_CASH_ENTRIES = 5
 INCOME_KINDS = ("reward", "maker_rebate", "taker_rebate", "yield")
 
 SHOWN_ORDERS = f"""rowid in (select rowid from orders where open
-    union select * from (select rowid from orders where not open order by rowid desc limit {LATEST_ORDERS}))"""
-SHOWN_OPERATIONS = f"""rowid in (select rowid from operations where open union select * from (
+    union all select * from (select rowid from orders where not open order by rowid desc limit {LATEST_ORDERS}))"""
+SHOWN_OPERATIONS = f"""rowid in (select rowid from operations where open union all select * from (
     select rowid from operations where not refused order by rowid desc limit {LATEST_OPERATIONS}))"""
 SHOWN_ALERTS = f"seq in (select seq from outbox where kind = 'alert' order by seq desc limit {LATEST_ALERTS})"
 UNREAD_TABLES = ("signals", "fills", "disposals", "events", "strategy_states", "skips", "samples", "markouts")
