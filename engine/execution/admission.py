@@ -31,6 +31,7 @@ from pm_engine.engine.records.orders import STOP, Lineage, Order, Side, Signal
 from pm_engine.engine.records.quotes import NOT_WANTED
 from pm_engine.engine.records.refusals import Reason, Refusal
 from pm_engine.engine.records.risk import Limits
+from pm_engine.engine.records.stops import STOP_HOOK
 from pm_engine.engine.records.terms import least_shares
 from pm_engine.engine.risk.approvals import ShareApprovals
 from pm_engine.engine.risk.entry_bans import EntryBans
@@ -189,7 +190,7 @@ class Admission:
         If too few would be left for the venue to take, the sell is returned unchanged.
         """
         shares = min(sell.shares, self.backoff.share_cap(sell) or sell.shares)
-        if sell.hook == "stop":
+        if sell.hook == STOP_HOOK:
             shares = min(shares, self.holdings.surely_ours(sell.token_id) - self.ledger.reserved_shares(sell.token_id))
         shares = floor_to(shares, CENT)
         market = self.held.universe.market(sell.event_id, sell.market_id)

@@ -32,7 +32,7 @@ from pm_engine.engine.records.measures import Count
 from pm_engine.engine.records.operations import Operation, OperationState
 from pm_engine.engine.records.orders import Side, Signal, signal_without_order
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
-from pm_engine.engine.records.stops import StopRule
+from pm_engine.engine.records.stops import STOP_HOOK, StopRule
 from pm_engine.engine.risk.gate import ENTRY
 from pm_engine.engine.util.backoff import backoff_seconds
 from pm_engine.engine.util.structs import replace
@@ -107,7 +107,7 @@ class OperationManager:
         """Why it may not be signed or sent now, if it may not."""
         gate = self._orders.gate
         if operation.state is OperationState.QUEUED and self.hinders_stop(operation):
-            return EXIT_CHANGED if operation.hook == "stop" else LEAVING
+            return EXIT_CHANGED if operation.hook == STOP_HOOK else LEAVING
         if operation.kind != "split":
             return gate.check_halts(Side.SELL)
         bans = (self._admission.bans.check(stake) for stake in operation.stakes())
@@ -130,7 +130,7 @@ class OperationManager:
             return False
         fired = [self.leaving[token_id] for token_id in operation.reserved_shares if token_id in self.leaving]
         is_exit = operation.kind == "merge" and sum(rule.may_merge for rule in fired) == len(operation.reserved_shares)
-        return (bool(fired) or operation.hook == "stop") and not is_exit
+        return (bool(fired) or operation.hook == STOP_HOOK) and not is_exit
 
     def tick(self, now: float) -> None:
         """Withdraw what a halt, pause or ban now bars, as with buys. A redemption or a half-done convert waits."""

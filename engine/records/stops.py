@@ -10,6 +10,7 @@ from pm_engine.engine.records.reports import Rejection
 
 SLIPPAGE = 0.03
 OFFER_TAG = "stop offer"
+STOP_HOOK = "stop"  # stands for the hook of an order or a merge that a fired stop asks for
 
 
 @attrs.frozen(kw_only=True)

@@ -11,7 +11,7 @@ import attrs
 from pm_engine.engine.amounts import CENT, MICRO, micros
 from pm_engine.engine.records.operations import Operation, OperationState
 from pm_engine.engine.records.orders import STOP, Side
-from pm_engine.engine.records.stops import StopConditions
+from pm_engine.engine.records.stops import STOP_HOOK, StopConditions
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.intents import Merge
 
@@ -46,7 +46,7 @@ class PairMerger:
         shares = min(_free_pairs(binding, pairs) for binding in self.bindings)
         if shares >= CENT and (pairs - shares < CENT or now - self.began_at >= GATHER_SECONDS):
             self._tried_at = now
-            first.instance.proposer.carry_out(Merge(first.book.market, shares=shares / MICRO, reason=reason), "stop")
+            first.instance.proposer.carry_out(Merge(first.book.market, shares=shares / MICRO, reason=reason), STOP_HOOK)
 
     def ended(self, merge: Operation) -> None:
         if merge.state is OperationState.FAILED:

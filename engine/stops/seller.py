@@ -20,7 +20,7 @@ from pm_engine.engine.records.alerts import Alert, AlertCode
 from pm_engine.engine.records.orders import STOP, OrderType
 from pm_engine.engine.records.refusals import Reason
 from pm_engine.engine.records.reports import Rejection
-from pm_engine.engine.records.stops import OFFER_TAG, StopConditions, StopRule
+from pm_engine.engine.records.stops import OFFER_TAG, STOP_HOOK, StopConditions, StopRule
 from pm_engine.engine.stops.pricing import STEP_SECONDS, Prices
 from pm_engine.engine.strategy.instance import OutcomeBinding
 from pm_engine.engine.strategy.intents import Sell
@@ -160,7 +160,7 @@ class StopSeller:
             self._offered_shares = shares = self._for_sale(rule)
             price = self._offer_price(view)
             offer = Sell(outcome, price=price, shares=shares, role=rule.role, tag=OFFER_TAG, reason=rule.latched)
-            self.binding.instance.proposer.propose(offer, "stop")
+            self.binding.instance.proposer.propose(offer, STOP_HOOK)
         elif self._waits_for_bid(view) and not self._fee_too_high(rule, view.prices.limit):
             # With no offer resting, only the answer to an order shows that the venue is trading.
             failed = self._admitted_at < self._taken_at or rule.token_id in conditions.refused
@@ -174,7 +174,7 @@ class StopSeller:
         sale = Sell(
             outcome, price=limit, shares=shares, order_type=rule.order_type, role=rule.role, reason=rule.latched
         )
-        self.binding.instance.proposer.propose(sale, "stop")
+        self.binding.instance.proposer.propose(sale, STOP_HOOK)
 
     def _why_cancel(
         self, offer: OrderView, rule: StopRule, view: MarketView | None, conditions: StopConditions

@@ -33,7 +33,7 @@ from pm_engine.engine.records.feed import BookSnapshot, Print
 from pm_engine.engine.records.operations import Operation
 from pm_engine.engine.records.orders import STOP
 from pm_engine.engine.records.shard_output import ShardOutput
-from pm_engine.engine.records.stops import StopConditions, StopProgress, StopRule, exit_over
+from pm_engine.engine.records.stops import STOP_HOOK, StopConditions, StopProgress, StopRule, exit_over
 from pm_engine.engine.stops.active_stop import ActiveStop
 from pm_engine.engine.stops.evidence import MAX_PRINT_DELAY_SECONDS, TradeSource
 from pm_engine.engine.stops.pairs import PairMerger
@@ -141,7 +141,7 @@ class Stops:
                 self._serve(stop, now)
 
     def operation_changed(self, operation: Operation) -> None:
-        if operation.hook == "stop" and not operation.open and (merger := self._mergers.get(operation.market_id)):
+        if operation.hook == STOP_HOOK and not operation.open and (merger := self._mergers.get(operation.market_id)):
             merger.ended(operation)
 
     def rtds_heard(self, now: float | None) -> None:

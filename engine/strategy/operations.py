@@ -13,6 +13,7 @@ from pm_engine.engine.records.feed import NO_QUOTE, BestQuotes
 from pm_engine.engine.records.operations import Operation, OperationKind, label_of, operation_id
 from pm_engine.engine.records.orders import Side
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
+from pm_engine.engine.records.stops import STOP_HOOK
 from pm_engine.engine.strategy.intents import Convert, Merge, Split, storable
 from pm_engine.engine.strategy.views import Outcome
 
@@ -75,7 +76,8 @@ def make_operation(
     refusal = _check_terms(operation, first, takes_all=intent.shares is None) or entry_refusal
     if not refusal and kind != "split":
         refusal = _check_taken(operation, named)
-    if not refusal and hook != "stop" and any(outcome.leaving for outcome in filter(None, map(outcome_of, token_ids))):
+    followed = filter(None, map(outcome_of, token_ids))
+    if not refusal and hook != STOP_HOOK and any(outcome.leaving for outcome in followed):
         refusal = LEAVING
     return operation.refused(refusal) if refusal else operation
 

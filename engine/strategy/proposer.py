@@ -23,7 +23,7 @@ from pm_engine.engine.records.orders import STOP, Side, Signal, is_operator_tag,
 from pm_engine.engine.records.quotes import NOT_WANTED
 from pm_engine.engine.records.refusals import LEAVING, Reason, Refusal
 from pm_engine.engine.records.shard_output import CancelWanted, Follows, ShardOutput
-from pm_engine.engine.records.stops import StopRule
+from pm_engine.engine.records.stops import STOP_HOOK, StopRule
 from pm_engine.engine.strategy.context import ContextState
 from pm_engine.engine.strategy.intents import (
     Buy,
@@ -123,7 +123,7 @@ class Proposer(Generic[B]):
                 self._propose_operation(intent, hook)
 
     def propose(self, intent: Buy | Sell, hook: str, **links: Any) -> Signal:
-        """Output the signal for an intent. `hook` is "stop" for a fired stop's own order.
+        """Output the signal for an intent. `hook` is `STOP_HOOK` for a fired stop's own order.
 
         `links` are the signal's fields that tie it to a batch, a quote's slot or the order that it replaces.
         """
@@ -142,13 +142,14 @@ class Proposer(Generic[B]):
         if self.raising and not signal.refusal and _would_rest(signal):
             detail = f"no sell may rest until {' and '.join(sorted(self.raising))} has run without an error"
             signal = signal.refused(Refusal(Reason.STRATEGY_FAILED, detail))
-        if binding.outcome.leaving and hook != "stop" and not signal.refusal and _is_barred(signal, binding.state.stop):
+        by_stop = hook == STOP_HOOK
+        if binding.outcome.leaving and not by_stop and not signal.refusal and _is_barred(signal, binding.state.stop):
             signal = signal.refused(LEAVING)
         if not signal.refusal:
             binding.state.orders[signal.signal_id] = view_order(signal, binding.outcome)
             if signal.side is Side.BUY and not signal.replaces:  # a replacement has the old order's reserve
                 self._shard_state.account.proposed(signal)
-            if hook != "stop" and not binding.state.refusal:  # or a strategy that is refused at every try would flood
+            if not by_stop and not binding.state.refusal:  # or a strategy that is refused at every try would flood
                 self.ordered.append(binding)
         self._output.append(signal)
         return signal

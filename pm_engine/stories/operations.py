@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pm_engine.adapters.store.lineage import LineageReader, StoredRow
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.records.operations import BY_HAND
+from pm_engine.engine.records.stops import STOP_HOOK
 from pm_engine.stories.lines import (
     Line,
     Link,
@@ -42,7 +43,7 @@ def _course(store: LineageReader, operation: StoredRow) -> Iterator[Line]:
         yield step(operation["created_at"], "The wallet's owner made it, with shares of ", strategy, ".")
     elif operation["hook"]:
         why = f": {operation['reason']}" if operation["reason"] else ", and gave no reason"
-        hook = "'s exit" if operation["hook"] == "stop" else f".{operation['hook']}"
+        hook = "'s exit" if operation["hook"] == STOP_HOOK else f".{operation['hook']}"
         yield step(operation["created_at"], strategy, f"{hook} asked for it", *linked(store, f"{why}."))
     for kind, record in store.history(operation["signal_id"]):
         if kind == "movement":

@@ -7,6 +7,7 @@ from operator import itemgetter
 from pm_engine.adapters.store.lineage import LATEST_ROWS, LineageReader, StoredRow
 from pm_engine.engine.amounts import dollars, plain
 from pm_engine.engine.records.orders import OPERATOR
+from pm_engine.engine.records.stops import STOP_HOOK
 from pm_engine.formatting.display import noted_figures, state_of
 from pm_engine.stories.lines import (
     Line,
@@ -29,7 +30,7 @@ def tell_order(store: LineageReader, order: StoredRow) -> Iterator[Line]:
     signal = store.signal(order["signal_id"])
     positions = store.positions_of_order(order)
     acts = store.acts_on(order["id"], order["signal_id"])
-    if signal["hook"] == "stop":  # an exit is carried out by a stop, so the act was on the position
+    if signal["hook"] == STOP_HOOK:  # an exit is carried out by a stop, so the act was on the position
         earlier = [
             act for held in positions for act in store.acts_on_position(held) if act["at"] <= signal["created_at"]
         ]
@@ -56,7 +57,7 @@ def tell_signal(store: LineageReader, signal: StoredRow) -> Iterator[Line]:
         if signal["strategy"] != OPERATOR:
             yield line("detail", "It counts as an order of ", strategy_link(signal["strategy"]), ".")
         return
-    hook = "'s stop" if signal["hook"] == "stop" else f".{signal['hook']}"
+    hook = "'s stop" if signal["hook"] == STOP_HOOK else f".{signal['hook']}"
     saw = f"{hook} saw bid {bid}, ask {ask}{rank} (revision {signal['revision']} of the event)."
     yield step(signal["created_at"], strategy_link(signal["strategy"]), saw)
     why = f": {signal['reason']}" if signal["reason"] else ", and gave no reason"
