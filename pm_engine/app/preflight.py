@@ -11,12 +11,11 @@ from pm_engine.app.handover import Checked, Trial, answering_trial
 from pm_engine.app.operator_api import check_listen
 from pm_engine.app.wiring import check_runnable
 from pm_engine.config.loader import load_strategies
-from pm_engine.config.secret_values import secrets_in, texts_to_hide
+from pm_engine.config.secret_values import without_secrets
 from pm_engine.config.secrets import Secrets, read_secrets
 from pm_engine.config.settings_file import SettingsFile, read_settings, read_settings_text
 from pm_engine.engine.errors import DiskError, RefusedError, VenueError
 from pm_engine.engine.strategy import StrategySpec
-from pm_engine.engine.util.hiding import without
 from pm_engine.outbox.alerts import check_alerts
 
 ANOTHER_ENGINE = (
@@ -65,9 +64,8 @@ def _check(config: Path, running: Trial) -> Checked:
         raise file.refusal("data_dir", ANOTHER_ENGINE)
     try:
         _, specs, secrets = load_run(file)
-    except RefusedError as error:  # a strategy's own error may quote any of its parameters
-        hidden = texts_to_hide(secrets_in([table.params for table in file.settings.strategy]))
-        raise RefusedError(without(hidden, str(error))) from None
+    except RefusedError as error:
+        raise RefusedError(without_secrets(file.settings, error)) from None
     check_store(file.data_dir, running.mode, secrets.identity.funder if secrets else None)
     check_listen(file, running.listen)
     if _recording_to(file) not in (None, running.recording_to):

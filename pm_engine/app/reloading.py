@@ -6,14 +6,13 @@ from msgspec.structs import asdict, replace
 from pm_engine.app.assembly import limits_of
 from pm_engine.app.wiring import check_runnable
 from pm_engine.config.loader import read_inputs
-from pm_engine.config.secret_values import secrets_in, texts_to_hide
+from pm_engine.config.secret_values import without_secrets
 from pm_engine.config.settings import Settings
 from pm_engine.config.settings_file import SettingsFile, read_settings
 from pm_engine.engine.amounts import parse_micros
 from pm_engine.engine.errors import RefusedError
 from pm_engine.engine.events import SettingsReloaded
 from pm_engine.engine.records.alerts import AlertCode
-from pm_engine.engine.util.hiding import without
 from pm_engine.lifecycle.driver import Driver
 
 FIXED = ("mode", "data_dir", "wallet", "strategy")  # with these changed, the limits are meant for another engine
@@ -56,9 +55,8 @@ class Reloader:
                 for spec, _, now in tables
             ]
             inputs = {spec.name: read_inputs(spec.make()) for spec in specs if spec.name in params}
-        except RefusedError as error:  # a strategy's own error may quote any of its parameters
-            hidden = texts_to_hide(secrets_in([table.params for table in new.strategy]))
-            raise RefusedError(without(hidden, str(error))) from None
+        except RefusedError as error:
+            raise RefusedError(without_secrets(new, error)) from None
         limits = limits_of(new, specs)
         changed = [f"{name}'s parameters" for name in params]
         if limits != snapshot.limits:

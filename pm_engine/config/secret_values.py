@@ -7,6 +7,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from pm_engine.config.settings import Settings
+from pm_engine.engine.util.hiding import without
+
 SECRET_NAME = re.compile(
     r"key(?!word)|token|secret|pass|pwd|auth|credential|private|mnemonic|seed|cookie", re.IGNORECASE
 )
@@ -44,3 +47,8 @@ def texts_to_hide(secrets: Iterable[str]) -> frozenset[str]:
     variables = (value for value in named if not os.path.lexists(value))
     texts = (secret.strip().removeprefix("0x") for secret in (*secrets, *variables))
     return frozenset(text for text in texts if len(text) >= SHORTEST_HIDDEN)
+
+
+def without_secrets(settings: Settings, error: Exception) -> str:
+    """The text of an error from loading the strategies, whose own code may quote any of their parameters."""
+    return without(texts_to_hide(secrets_in([table.params for table in settings.strategy])), str(error))
