@@ -166,11 +166,15 @@ def test_one_trade_heard_from_both_sources_does_not_corroborate_itself(stage):
     assert not stage.yes().leaving
 
 
-def test_with_no_book_at_all_it_sells_at_its_floor_after_a_wait_and_says_so(stage):
+def fire_with_no_book(stage, last_bid):
     rtds(stage)
-    stage.quote(stage.yes(), 0.64, 0.80)
+    stage.quote(stage.yes(), last_bid, 0.80)
     lose_feed(stage)
     rtds(stage, Print("yes-0", "SELL", 0.65, 20), Print("no-0", "BUY", 0.36, 20))
+
+
+def test_with_no_book_at_all_it_sells_at_its_floor_after_a_wait_and_says_so(stage):
+    fire_with_no_book(stage, last_bid=0.64)
     stage.wait(9)
     assert (stage.yes().leaving, len(stage.orders)) == (True, 2)
     stage.wait(2)
@@ -179,10 +183,7 @@ def test_with_no_book_at_all_it_sells_at_its_floor_after_a_wait_and_says_so(stag
 
 
 def test_after_a_minute_with_no_book_it_tries_less_often(stage):
-    rtds(stage)
-    stage.quote(stage.yes(), 0.20, 0.80)
-    lose_feed(stage)
-    rtds(stage, Print("yes-0", "SELL", 0.65, 20), Print("no-0", "BUY", 0.36, 20))
+    fire_with_no_book(stage, last_bid=0.20)
     stage.wait(70)
     tries = len(stage.orders)
     stage.wait(100)
