@@ -35,7 +35,7 @@ from pm_engine.engine.records.cash import CashEntry
 from pm_engine.engine.records.fees import FeeSchedule
 from pm_engine.engine.records.ledger import FAILED_MAY_CONFIRM_SECONDS, Account, Adoption, Disposal, Fill, Position
 from pm_engine.engine.records.operations import Movement, Operation
-from pm_engine.engine.records.order_states import Move, after
+from pm_engine.engine.records.order_states import Move, State, after
 from pm_engine.engine.records.orders import Lineage, Order, Side, signal_without_order
 from pm_engine.engine.records.reports import OrderTraded, TradeStatus
 from pm_engine.engine.records.stored import Recovered
@@ -291,7 +291,8 @@ class Ledger:
         cash = sum(worth(shares, price) for price, shares in trade.legs)
         fee = sum(fees.charge(price, shares, maker=trade.maker) for price, shares in trade.legs)
         order = replace(order, filled=order.filled + shares, traded=order.traded + cash, fees=order.fees + fee)
-        self.put(replace(order, state=after(order.state, "filled" if order.complete else "part_filled")), now)
+        state = after(order.state, "filled" if order.complete else "part_filled")
+        self.put(replace(order, state=state, detail="" if state is State.FILLED else order.detail), now)
         return Fill(
             **order.fields_of(Lineage),
             trade_id=trade.trade_id,

@@ -196,7 +196,7 @@ class Order(OrderSpec, frozen=True, kw_only=True):
     claim_is_final: bool = False  # the venue gave its total when the order ended
     ending: Ending | None = None  # the venue says that it no longer rests
     cancel_reason: str = ""  # set once the engine wants it cancelled
-    detail: str = ""  # why it ended
+    detail: str = ""  # why it ended, unless it filled
     updated_at: float
 
     @property

@@ -275,3 +275,14 @@ async def test_an_exit_that_is_asked_for_while_a_sale_settles_lasts_just_as_long
         await rig.controls.act(ExitPosition(None), "a test")
         await trio.sleep(60)
     assert (rig.wallet.shares[rig.yes_id], rig.query("select count(*) from stops where active")) == (0, [0])
+
+
+@every_feed
+@pytest.mark.parametrize(("on_offer", "state", "says_why"), [(100, "FILLED", False), (6, "CANCELLED", True)])
+async def test_only_a_taker_that_is_left_short_says_why(autojump_clock, make_rig, feed, on_offer, state, says_why):
+    rig = await make_rig()
+    FEEDS[feed](rig.faults)
+    rig.outsider.rest(rig.yes_id, "SELL", 0.35, on_offer)
+    async with rig.running():
+        await rig.do(Buy(rig.yes, price=0.35, shares=10, order_type="FAK"), wait=30)
+    assert rig.query("select state, detail != '' from orders") == [(state, says_why)]
