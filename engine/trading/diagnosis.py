@@ -83,7 +83,7 @@ class Facts:
 
 def diagnose(state: TradingState, facts: Facts, now: float) -> Diagnosis:
     if facts.ended and facts.funnel["admitted"] and not facts.failed_in:
-        return Diagnosis(Standing.TRADING, "Traded", "It placed orders in this run.")
+        return Diagnosis(Standing.TRADING, "Traded", "It placed an order or an operation in this run.")
     return (
         _of_strategy(state, facts)
         or _of_events(state, facts)
@@ -165,7 +165,7 @@ def _of_engine(state: TradingState, now: float) -> Diagnosis | None:
 def _of_intents(state: TradingState, facts: Facts) -> Diagnosis | None:
     name, admission = facts.spec.name, state.order_manager.admission
     if facts.judged["admitted"]:
-        return Diagnosis(Standing.TRADING, "Trading", f"It has placed orders {facts.when}.")
+        return Diagnosis(Standing.TRADING, "Trading", f"It has placed an order or an operation {facts.when}.")
     details = admission.funnels.details.get(name, {})
     reason = _main_refusal(details, facts)
     budget, exposure = admission.limits.budgets.get(name), state.ledger.strategy_exposure[name]
