@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import attrs
 import msgspec
@@ -19,6 +19,7 @@ from pm_engine.engine.records.universe import UniverseFilter
 from pm_engine.engine.util.portions import portions
 
 T = TypeVar("T")
+RowTest: TypeAlias = Callable[[msgspec.Raw], bool]
 ROWS_A_PAGE = 100  # the most that Gamma serves
 VERSIONS = ("v1", "v2")  # of the protocol; unless it is asked for both, Gamma lists v1 alone
 TEST_PREFIX = "polyv2"  # of the slugs of the events with which Polymarket tried protocol v2 out
@@ -180,8 +181,13 @@ class Gamma:
         params = {**query, "version": VERSIONS, "limit": ROWS_A_PAGE}
         return await self._http.json("GET", f"{self._url}/{listing}/keyset", shape, params=params)
 
-    async def walk(self, query: dict[str, Any], add: Callable[[msgspec.Raw], str]) -> None:
-        """Gives each event row of a listing to `add`, which returns its id."""
+    async def walk(
+        self, query: dict[str, Any], add: Callable[[msgspec.Raw], str], until: RowTest | None = None
+    ) -> None:
+        """Gives each event row of a listing to `add`, which returns its id.
+
+        It ends early after a page whose last row passes `until`.
+        """
         query = dict(query)
         cursors = set()
         pages = set()
@@ -195,7 +201,7 @@ class Gamma:
                 raise VenueError("Gamma gave an empty or repeated cursor")
             if tuple(ids) in pages and (ids or page.next_cursor):
                 raise VenueError("Gamma served the same page twice")
-            if page.next_cursor is None:
+            if page.next_cursor is None or (until and page.events and until(page.events[-1])):
                 return
             cursors.add(page.next_cursor)
             pages.add(tuple(ids))

@@ -68,6 +68,8 @@ async def _list_events(request: Request, found: Listings) -> list[PastEvent]:
     except VenueError as error:
         raise VenueError(f"the listings are incomplete, so nothing was downloaded ({error})") from None
     _say_some("Left out, as its row cannot be read:", list(found.unreadable))
+    if found.overdue_error:
+        _say(f"Events that closed weeks after their listed end may be missing ({found.overdue_error})")
     if not events:
         raise RefusedError(
             f"No event of {request.selection} was open from {start} to {end}. Check the names and times."

@@ -226,7 +226,11 @@ class Sdk(Client):
         query = {"tag_slug": TAG, "start_date_max": iso(EPOCH), "version": VERSIONS, "page_size": 100}
         earliest_end = iso(EPOCH - 3600 - 14 * 86_400)
         await walk(
-            self.client.list_events(**query), self.client.list_events(**query, closed=True, end_date_min=earliest_end)
+            self.client.list_events(**query),
+            self.client.list_events(**query, closed=True, end_date_min=earliest_end),
+            self.client.list_events(
+                **query, closed=True, end_date_max=earliest_end, order="closedTime", ascending=False
+            ),
         )
 
     async def find_slug(self):

@@ -387,6 +387,32 @@ async def test_listings_that_fail_or_are_empty_leave_no_folder(venue, autojump_c
     assert not venue.history.exists()
 
 
+async def test_an_event_that_closed_long_after_its_listed_end_is_found_without_reading_all_older_ones(
+    start_venue, autojump_clock, capsys
+):
+    venue = await start_venue(days=60, cities=2)
+    start = NOW - 2 * DAY
+    await venue.download(start, start + 60, dry_run=True)
+    on_time = capsys.readouterr().out
+    events = {id(each.listing.event): each.listing.event for each in venue.world.past.markets}.values()
+    closed = sorted((event for event in events if event["closed"]), key=lambda event: event["closedTime"])
+    for event in closed:
+        event["endDate"] = "2026-01-01T12:00:00Z"
+    del closed[0]["closedTime"]  # as in the venue's oldest rows, which sort first
+
+    await venue.download(start, start + 60, dry_run=True)
+    assert capsys.readouterr().out == on_time
+    assert len(closed) > 100
+    assert len([request for request in venue.wire.asked("/events") if "order" in request.url.params]) == 1
+
+
+async def test_a_download_goes_on_if_the_venue_cannot_sort_by_the_time_of_closing(venue, autojump_clock, capsys):
+    venue.wire.meddle = lambda request: httpx.Response(500) if "order" in request.url.params else None
+    assert await venue.download(NOW - 900, NOW - 600) == 0
+    assert "closed weeks after their listed end may be missing" in capsys.readouterr().out
+    assert listings(venue.history)
+
+
 async def test_a_slug_names_an_event_a_market_a_page_or_a_part(start_venue, autojump_clock, capsys):
     venue = await start_venue(cities=2)
     markets = venue.event_before(NOW)

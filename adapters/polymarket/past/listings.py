@@ -9,18 +9,28 @@ import msgspec
 import zstandard
 
 from pm_engine.adapters.polymarket.data_api import DataApi
-from pm_engine.adapters.polymarket.gamma import IDS_A_LOOKUP, TEST_PREFIX, Gamma, tag_query, without_test_copies
+from pm_engine.adapters.polymarket.gamma import (
+    IDS_A_LOOKUP,
+    TEST_PREFIX,
+    Gamma,
+    RowTest,
+    tag_query,
+    without_test_copies,
+)
 from pm_engine.adapters.polymarket.gamma_bounds import gamma_date, is_windows
 from pm_engine.adapters.polymarket.past.results import read_results
 from pm_engine.adapters.polymarket.row_details import RowDetails, time_or_none
 from pm_engine.adapters.polymarket.rows import read_event, row_id
+from pm_engine.engine.errors import VenueError
 from pm_engine.engine.records.markets import Event, Market, full_condition_id
 from pm_engine.engine.records.universe import UniverseFilter
 
 REQUESTS_A_WINDOW = 200  # of the 500 that Gamma allows an address, on which an engine may be trading too
-# Gamma cannot filter on the time of closing, so an event is looked for until this long after its stated end.
-LATEST_CLOSE_SECONDS = 14 * 86_400
-LATEST_WINDOW_CLOSE_SECONDS = 3600
+# Gamma cannot filter on the time of closing, so closed events are asked for by their stated end. One that was still
+# open this long after its end is overdue, and takes a search of its own.
+OVERDUE_SECONDS = 14 * 86_400
+WINDOW_OVERDUE_SECONDS = 3600
+LAST_CLOSED_FIRST = {"closed": "true", "order": "closedTime", "ascending": "false"}
 NEVER = 2**40  # when a market that is still open closes
 OPEN_THEN_CLOSED = ("false", "true")  # in this order, so that an event that closes meanwhile is not missed
 
@@ -61,6 +71,7 @@ class Listings:
         self.events: dict[str, PastEvent] = {}
         self.rows: dict[str, bytes] = {}
         self.unreadable: dict[str, None] = {}
+        self.overdue_error: VenueError | None = None  # why the search for overdue events failed, if it did
         self._gamma = gamma
         self._api = api
         self._progress = progress
@@ -69,19 +80,29 @@ class Listings:
     async def during(self, universe: UniverseFilter, start: int, end: int) -> set[str]:
         """The events of the period that pass the filters on names. Those on figures would judge them with hindsight."""
         windows = is_windows(universe)
-        margin = LATEST_WINDOW_CLOSE_SECONDS if windows else LATEST_CLOSE_SECONDS
-        query: dict[str, Any] = {**await self._gamma.series_query(), "start_date_max": gamma_date(end)}
+        earliest_end = gamma_date(start - (WINDOW_OVERDUE_SECONDS if windows else OVERDUE_SECONDS))
+        begun: dict[str, Any] = {**await self._gamma.series_query(), "start_date_max": gamma_date(end)}
+        queries = [{**tag_query(tag), **begun} for tag in sorted(universe.tags)] or [begun]
         untagged = UniverseFilter(slug_parts=universe.slug_parts, series=universe.series)  # Gamma applies the tags
 
         def wanted(event: Event, past: PastEvent) -> bool:
             return untagged.passes_names(event) and bool(past.markets_during(start, end))
 
+        def closed_before(row: msgspec.Raw) -> bool:
+            closed = time_or_none(RowDetails(row).get("closedTime"))
+            return closed is not None and closed.timestamp() < start
+
         found = set()
-        for closed in OPEN_THEN_CLOSED:
+        for closed, query in itertools.product(OPEN_THEN_CLOSED, queries):
             # Gamma lists some windows as open long after their end.
-            recent = {"end_date_min": gamma_date(start - margin)} if closed == "true" or windows else {}
-            for tag in [tag_query(tag) for tag in sorted(universe.tags)] or [{}]:
-                found |= await self._read({**tag, **query, **recent, "closed": closed}, wanted)
+            recent = {"end_date_min": earliest_end} if closed == "true" or windows else {}
+            found |= await self._read({**query, **recent, "closed": closed}, wanted)
+        for query in [] if windows else queries:  # nothing trades in an overdue window
+            try:
+                overdue = {**query, **LAST_CLOSED_FIRST, "end_date_max": earliest_end}
+                found |= await self._read(overdue, wanted, until=closed_before)
+            except VenueError as error:  # users report that Gamma fails to sort some large tags
+                self.overdue_error = error
         if any(self.events[event_id].slug.startswith(TEST_PREFIX) for event_id in found):
             events = [read_event(zstandard.decompress(self.rows[event_id]))[0] for event_id in found]
             return {event.id for event in without_test_copies(events)}
@@ -104,7 +125,9 @@ class Listings:
                 found |= await self._read(query, lambda event, _: event.id in wanted)
         return found
 
-    async def _read(self, query: dict[str, Any], wanted: Callable[[Event, PastEvent], bool]) -> set[str]:
+    async def _read(
+        self, query: dict[str, Any], wanted: Callable[[Event, PastEvent], bool], until: RowTest | None = None
+    ) -> set[str]:
         found = set()
         unclear: dict[str, list[str]] = {}  # by event, its closed markets that lack a result or its time
 
@@ -127,7 +150,7 @@ class Listings:
                 unclear[event.id] = [market.id for market, each in pairs if market.closed and not each.has_timed_result]
             return event.id
 
-        await self._gamma.walk(query, add)
+        await self._gamma.walk(query, add, until)
         results = await read_results(self._api, [market_id for own in unclear.values() for market_id in own])
         for event_id, market_ids in unclear.items():
             if not results.keys().isdisjoint(market_ids):
