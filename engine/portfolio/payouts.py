@@ -9,8 +9,8 @@ Each look at a live market that is `due` takes these steps, once the chain has i
 
 1. If the winning shares are gone and the receipts cover them, `book` closes the positions. If the receipts still fall
    short after five minutes, it raises an alert, and only the operator can write the difference off.
-2. `short` names the positions that have lost shares in some other way, for the caller to book.
-3. `write_off` closes the positions that are worth under a cent, which need no transaction.
+2. `short_positions` names the positions that have lost shares in some other way, for the caller to book.
+3. `close_worthless` closes the positions that are worth under a cent, which need no transaction.
 4. `plan` says to redeem, unless there is an obstacle or the last attempt is too recent. The attempt is
    counted in the market's `Redemption` and queued as an operation, and `ran` or `failed` takes in its result.
 
