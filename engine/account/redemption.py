@@ -75,14 +75,14 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
         return
     balances = yield from ask(GetChainBalances(market.token_ids))
     gone = payouts.shares_gone(market, balances)
-    if not gone and (yield from _book_own_receipts(sync, market)):
+    if not gone and (yield from _book_own_receipts(sync, market, balances)):
         return
     record = payouts.redemptions.get(market.id)
     forestalled = gone and not (record and record.transactions)  # by another's transaction, which may be no redemption
     is_unexplained = forestalled or payouts.short_positions(market, balances, sync.now)
     if is_unexplained and (yield from _may_be_by_hand(sync, market)):
         return
-    if gone and (yield from _book_receipts(sync, market)):
+    if gone and ((yield from _book_receipts(sync, market)) or (yield from _book_own_receipts(sync, market, balances))):
         return
     if payouts.short_positions(market, balances, sync.now):
         if payouts.missed_for(market, sync.now) < INDEX_LAG_SECONDS:
@@ -150,20 +150,21 @@ def _possible_merges(sync: AccountSync, market: Market, receipts: Iterable[str])
     return merges
 
 
-def _book_own_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
-    """Book an attempt that has run, though winning shares are left: the owner may have split more since it began."""
+def _book_own_receipts(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> Steps[bool]:
+    """Book an attempt that has run, though winning shares are left: the owner or the position may have gained more."""
     payouts = sync.state.payouts
     record = payouts.redemptions.get(market.id)
     if not (record and record.attempts and record.transactions) or payouts.is_redeeming(market):
         return False
     found = yield from _read_receipts(sync, market)
     receipts = {each: cash for each, cash in found.items() if each in record.transactions}
-    if not (
-        is_paid(sum(receipts.values()), payouts.receipts_needed(market)) and payouts.book(market, receipts, sync.now)
-    ):
-        return False
-    yield from read_cash(sync)
-    return True
+    if is_paid(sum(receipts.values()), payouts.receipts_needed(market)):
+        booked = payouts.book(market, receipts, sync.now)
+    else:
+        booked = payouts.book_attempts(market, balances, receipts, sync.now)
+    if booked:
+        yield from read_cash(sync)
+    return booked
 
 
 def _read_receipts(sync: AccountSync, market: Market) -> Steps[dict[str, int]]:
@@ -195,7 +196,10 @@ def _book_missing(sync: AccountSync, market: Market, position: Position, chain_b
 
 def _redeem(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> Steps[None]:
     state = sync.state
-    ours = state.payouts.our_shares(market, balances, state.order_manager.holdings.outside.shares)
+    holdings = state.order_manager.holdings
+    ours = state.payouts.our_shares(market, balances, holdings.outside.shares)
+    if any(holdings.may_be_revived(token_id, balances[token_id] - held) for token_id, held in ours.items()):
+        return  # or the attempt would count them as the owner's
     record = state.payouts.redemptions.get(market.id)
     has_surplus = any(balances[token_id] > held for token_id, held in ours.items())
     if record and record.attempts and has_surplus and (yield from _node_is_behind(sync)):

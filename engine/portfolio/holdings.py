@@ -198,6 +198,12 @@ class PositionReconciler:
         low, _ = self._bounds(token_id, revivals=False)
         return max(balance - low, 0)
 
+    def may_be_revived(self, token_id: str, surplus: int) -> bool:
+        """Whether a failed buy that has confirmed may explain a surplus, which is not known to be the owner's."""
+        _, high = self._bounds(token_id, revivals=False)
+        _, with_revivals = self._bounds(token_id)
+        return with_revivals > high and surplus - self.outside.shares.get(token_id, 0) >= CENT
+
     def is_still(self, token_id: str, as_of: float) -> bool:
         """Whether a balance of that time shows all that the engine has done in the token."""
         position = self._ledger.positions.get(token_id)

@@ -27,7 +27,7 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
-from pm_engine.engine.amounts import CENT, dollars, micros, plain, worth
+from pm_engine.engine.amounts import CENT, MICRO, dollars, micros, plain, worth
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.backlog import WorkBudget
@@ -223,6 +223,25 @@ class PayoutManager:
         self._ledger.dispose(position, shares, cash, "redeemed" if owed else "it lost", now)
         return True
 
+    def book_attempts(
+        self, market: Market, balances: Mapping[str, int], receipts: Mapping[str, int], now: float
+    ) -> bool:
+        """Book what our attempts were paid, where the position has grown since. Returns whether it was booked.
+
+        The wallet must show the rest of the position, whose redemption then begins anew.
+        """
+        winners = [held for held in self._held(market) if _value(market, held.token_id, MICRO)]
+        if len(winners) != 1 or self._in_flux(market, now):
+            return False
+        (position,) = winners
+        received = sum(receipts.values()) - self._record_of(market, now).booked
+        shares = received * MICRO // _value(market, position.token_id, MICRO)
+        if shares < CENT or not 0 < position.sellable - shares <= balances[position.token_id]:
+            return False
+        self._keep_job_open(market, received, receipts, now)
+        self._ledger.dispose(position, shares, received, "redeemed", now)
+        return True
+
     def our_shares(
         self, market: Market, balances: Mapping[str, int], known_outside: Mapping[str, int]
     ) -> dict[str, int]:
@@ -376,7 +395,7 @@ class PayoutManager:
                 self._close(position, market, now)
 
     def _keep_job_open(self, market: Market, cash: int, receipts: Mapping[str, int], now: float) -> None:
-        """Record the cash as booked, and reset the attempts for the shares that an unsettled trade may still bring."""
+        """Record the cash as booked, and reset the attempts for the shares that are left or may still come."""
         record = self._record_of(market, now)
         record = attrs.evolve(record, booked=record.booked + cash, attempts=0, obstacle="", outside={})
         self._put(record)

@@ -95,3 +95,40 @@ async def test_a_loser_is_written_off_but_for_the_stuck_trade(autojump_clock, ma
     async with rig.running():
         await trio.sleep(40)
     assert (rig.status()["realized_pnl"], rig.status()["positions"][0]["shares"]) == ("-40", "5")
+
+
+@pytest.mark.parametrize("first_try", ["is slow", "is reverted"])
+async def test_a_failed_buy_that_the_chain_confirms_before_the_venue_says_so_is_not_taken_for_the_owners(
+    autojump_clock, make_rig, first_try
+):
+    rig = await with_a_stuck_trade(make_rig, "v2", "buy")
+    async with rig.running():
+        rig.world.fail_trade(rig.trade.id)
+        await trio.sleep(40)
+        rig.faults.event("*").delay(30)
+        silence = rig.faults.request("GET", "/data/trades", rate=1).answer(500)
+        if first_try == "is slow":
+            rig.faults.transaction().delay(50)
+        else:
+            rig.faults.transaction().revert()
+        rig.world.confirm_trade(rig.trade.id)
+        rig.world.resolve(rig.market, (1, 0))
+        await trio.sleep(30)
+        silence.stop()
+        await trio.sleep(200)
+    assert sum(paid(rig)) == 105
+    assert_all_is_booked(rig)
+
+
+async def test_shares_that_come_while_a_redemption_is_under_way_are_told_from_the_owners(autojump_clock, make_rig):
+    rig = await with_a_stuck_trade(make_rig, "v2", "buy")
+    rig.world.fail_trade(rig.trade.id)
+    rig.wallet.set_shares(rig.yes_id, 170)
+    rig.faults.transaction().delay(40)
+    async with rig.running():
+        await trio.sleep(320)  # until a second check of the holdings has shown 70 to be the owner's
+        rig.world.resolve(rig.market, (1, 0))
+        await trio.sleep(20)
+        rig.world.confirm_trade(rig.trade.id)
+        await trio.sleep(100)
+    assert (paid(rig), rig.wallet.shares, rig.status()["positions"]) == ([100, 5], {rig.yes_id: 70 * 10**6}, [])
