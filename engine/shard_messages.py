@@ -89,6 +89,7 @@ class ShowInput:
     at: float
     kind: Literal["fetched", "pushed", "restored"]
     missed: int = 0  # values that were dropped just before it
+    heard_in: str | None = None  # the event whose instance alone is to hear it, as it has just joined
 
 
 @attrs.frozen

@@ -43,7 +43,10 @@ class InputDelivery:
     def show(self, message: ShowInput) -> None:
         if message.event_id is None:
             state = self._instances.shared_inputs[message.strategy][message.name]
-            self._hear(message, state, self._instances.of_strategy(message.strategy))
+            if message.heard_in is None:
+                self._hear(message, state, self._instances.of_strategy(message.strategy))
+            elif instance := self._instances.in_event(message.strategy, message.heard_in):
+                self._hear(message, state, [instance])
         elif instance := self._instances.in_event(message.strategy, message.event_id):
             self._hear(message, _own_state(instance, message.event_id, message.name), [instance])
 

@@ -74,6 +74,9 @@ class Following:
     def in_universe(self, event: Event, now: float) -> bool:
         return event.id not in self.outside and self.universe_filter.passes_figures(event, now)
 
+    def follows(self, strategy: str, event_id: str | None) -> bool:
+        return event_id in self.followed and strategy in self.followed[event_id].strategies
+
     def has(self, strategy: str, event_id: str, token_id: str) -> bool:
         """Whether the strategy follows this outcome."""
         followed = self.followed.get(event_id)
@@ -146,7 +149,7 @@ class Following:
         states = dict(self._states.get(event_id, {}))
         self.shard.receive(FollowEvent(listing, states, frozenset(strategies), frozenset(buyers)), now)
         for strategy in sorted(strategies - before.strategies if before else strategies):
-            self.inputs.restore_event(strategy, event, now)
+            self.inputs.join(strategy, event, now)
 
     def release(self, event_id: str, now: float) -> None:
         """Forget an event that is no longer listed."""

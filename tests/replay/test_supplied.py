@@ -158,3 +158,35 @@ def test_a_file_from_windows_gives_the_same_result(backtest, encoding):
 def test_a_time_may_be_spelt_in_several_ways(backtest, at):
     result = backtest(json.dumps({"at": at, "input": "size", "value": 11, "event": None}))
     assert [order["created_at"][11:19] for order in json.loads(result.stdout)["orders"]] == [text_of(T0 + 30)[11:19]]
+
+
+HEARER = """
+from pm_engine import Input, Strategy
+
+class Hearer(Strategy):
+    scope = "{scope}"
+    inputs = {{"size": Input(lambda: 1 / 0, every=60)}}
+    choices = 0
+
+    def select(self, events):
+        self.choices += 1
+        return events if self.choices >= {chosen_from} else []
+
+    def on_input(self, ctx, name, value):
+        print("heard", value)
+"""
+
+
+@pytest.mark.parametrize("scope", ["event", "portfolio"])
+@pytest.mark.parametrize("whose", [{}, {"event": SLUG}])
+@pytest.mark.parametrize(("at", "start", "chosen_from"), [(-600, 0, 1), (10, 100, 1), (-600, 0, 3), (10, 0, 3)])
+def test_on_input_hears_once_a_fetch_from_before_the_start_or_before_the_event_was_chosen(
+    backtest, tmp_path, scope, whose, at, start, chosen_from
+):
+    (tmp_path / "sized.py").write_text(HEARER.format(scope=scope, chosen_from=chosen_from))
+    write_tape(tmp_path, [(0, listed()), *((at, books(0.2, 0.22)) for at in range(0, 400, 50))])
+    options = ["--start", text_of(T0 + start)]
+    result = backtest(line(at - 1, 6, **whose), line(at, 7, **whose), options=options)
+    assert result.exit_code == 0, result.output
+    expected = ["heard 6", "heard 7"] if scope == "portfolio" and not whose and at > start else ["heard 7"]
+    assert [text for text in result.stderr.splitlines() if text.startswith("heard")] == expected
