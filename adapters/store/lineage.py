@@ -95,6 +95,12 @@ class LineageReader:
             open_then, order["market_id"], order["token_id"], order["created_at"]
         )
 
+    def positions_of_request(self, request_id: str) -> list[StoredRow]:
+        """Those that the operator's request with this id exited, or that its order traded."""
+        subjects = "select value from acts, json_each(subjects) where request_id = ?1 and request_id != ''"
+        traded = f"select position_id from fills where order_id in ({subjects})"
+        return self._rows(f"select * from positions where id in ({subjects} union {traded})", request_id)
+
     def acts_on(self, *subjects: str) -> list[StoredRow]:
         """The operator's latest acts that touched any of these ids, oldest first."""
         touched = " or ".join(["instr(subjects, json_quote(?))"] * len(subjects))

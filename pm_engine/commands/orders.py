@@ -10,7 +10,8 @@ from pathlib import Path
 import attrs
 
 from pm_engine.adapters.operator.client import UNSURE, NoAnswerError, ask_for_outcomes, ask_for_preview
-from pm_engine.adapters.store.folder import engine_runs_in
+from pm_engine.adapters.store.folder import engine_runs_in, reading
+from pm_engine.adapters.store.lineage import LineageReader, StoredRow
 from pm_engine.commands.acts import perform
 from pm_engine.commands.naming import all_named, one_named, several_match
 from pm_engine.commands.status import status_of
@@ -57,7 +58,9 @@ def place_order(
         request_id=_request_id(request_id),
     )
     file = _running(config, side, "Start it first.")
-    asked = attrs.evolve(asked, token_id=_token_named(file, name, held=side == "sell"))
+    earlier = None if agrees else _position_of_first_try(file, request_id, name)
+    token_id = earlier["token_id"] if earlier else _token_named(file, name, held=side == "sell")
+    asked = attrs.evolve(asked, token_id=token_id)
     if agrees:
         preview = ask_for_preview(file.data_dir, asked, getpass.getuser())
         print(*map(printable, _describe(preview)), sep="\n")
@@ -100,9 +103,12 @@ def exit_positions(
     asked = ExitPosition(None, _size("--shares", shares), _price("--min-price", min_price), _request_id(request_id))
     if everything and (asked.shares or asked.min_price):
         raise RefusedError("--shares and --min-price are for one position. Name it, in place of --all.")
-    held = sellable(status_of(_running(config, "sell", DRAIN_FIRST))["positions"])
+    file = _running(config, "sell", DRAIN_FIRST)
+    held = sellable(status_of(file)["positions"])
     if everything:
         question = f"Set Drain and sell {counted(len(held), 'position')}?"
+    elif not agrees and (earlier := _position_of_first_try(file, request_id, name)):
+        return perform(config, attrs.evolve(asked, position=earlier["id"]))
     elif request_id and not agrees and not all_named(held, name):
         return perform(config, attrs.evolve(asked, position=name))  # the first try may have sold it all
     else:
@@ -152,6 +158,15 @@ def _running(config: Path, verb: str, advice: str) -> SettingsFile:
     if not engine_runs_in((file := read_settings(config)).data_dir):
         raise RefusedError(f"the engine is not running, and only a running engine can {verb}. {advice}")
     return file
+
+
+def _position_of_first_try(file: SettingsFile, request_id: str | None, name: str) -> StoredRow | None:
+    """The position that this name meant when the request was first made. By now it may be sold, or not the only fit."""
+    if request_id is None:
+        return None
+    with reading(file.data_dir) as connection:
+        positions = LineageReader(connection).positions_of_request(request_id) if connection else []
+    return next(iter(all_named(positions, name)), None)
 
 
 def _token_named(file: SettingsFile, name: str, *, held: bool) -> str:
