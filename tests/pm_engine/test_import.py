@@ -147,6 +147,11 @@ def test_the_tick_before_a_change_of_tick_is_the_old_one(run):
     assert run.markets()[0].tick == 0.01
 
 
+def test_with_no_book_a_later_fine_price_does_not_make_the_first_tick_fine(run):
+    run([change(0), change(9, price=0.991)], markets=[[market_row(orderPriceMinTickSize=0.001)]])
+    assert (run.markets()[0].tick, run.facts(TickChange)) == (0.01, [(9.01, TickChange("11", 0.001))])
+
+
 EVENT = event_row(market_row(1), market_row(2))
 PARENT = {"id": "7", "negRisk": True}
 

@@ -172,7 +172,7 @@ class ImportPlan:
             _, grid, extreme = min(books)
             tick = min(grid, tick) if extreme else grid  # the venue makes the tick finer near 0 and 1
         elif tick in TICKS:
-            tick = max(tick, finest)  # a row's finer tick would tell that the price went near 0 or 1
+            tick = TICKS[0]  # a row's finer tick would tell that the price went near 0 or 1
         if not listed or tick != market.tick or (tick in TICKS and finest < tick):
             self._assume(f"A tick of {tick:g} from the prices, until one is finer", market)
         return tick
