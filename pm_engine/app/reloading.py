@@ -75,10 +75,8 @@ class Reloader:
 
     def check_same_engine(self, file: SettingsFile) -> None:
         if fixed := [key for key in waiting_for_restart(self.file.settings, file.settings) if key in FIXED]:
-            raise file.refusal(
-                ", ".join(fixed),
-                "cannot change in this way by a reload. Put it back, or stop the engine and start it again",
-            )
+            how = "run `pm-engine restart`" if fixed == ["strategy"] else "stop the engine and start it again"
+            raise file.refusal(", ".join(fixed), f"cannot change in this way by a reload. Put it back, or {how}")
 
 
 def waiting_for_restart(old: Settings, new: Settings) -> list[str]:
