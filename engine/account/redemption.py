@@ -75,14 +75,14 @@ def _visit(sync: AccountSync, listed: Market) -> Steps[None]:
         return
     balances = yield from ask(GetChainBalances(market.token_ids))
     gone = payouts.shares_gone(market, balances)
-    if not gone and (yield from _book_own_receipts(sync, market, balances)):
+    if not gone and (yield from _book_own_receipts(sync, market)):
         return
     record = payouts.redemptions.get(market.id)
     forestalled = gone and not (record and record.transactions)  # by another's transaction, which may be no redemption
     is_unexplained = forestalled or payouts.short_positions(market, balances, sync.now)
     if is_unexplained and (yield from _may_be_by_hand(sync, market)):
         return
-    if gone and ((yield from _book_receipts(sync, market)) or (yield from _book_own_receipts(sync, market, balances))):
+    if gone and ((yield from _book_receipts(sync, market)) or (yield from _book_own_receipts(sync, market))):
         return
     if payouts.short_positions(market, balances, sync.now):
         if payouts.missed_for(market, sync.now) < INDEX_LAG_SECONDS:
@@ -150,7 +150,7 @@ def _possible_merges(sync: AccountSync, market: Market, receipts: Iterable[str])
     return merges
 
 
-def _book_own_receipts(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> Steps[bool]:
+def _book_own_receipts(sync: AccountSync, market: Market) -> Steps[bool]:
     """Book an attempt that has run, though winning shares are left: the owner or the position may have gained more."""
     payouts = sync.state.payouts
     record = payouts.redemptions.get(market.id)
@@ -158,10 +158,11 @@ def _book_own_receipts(sync: AccountSync, market: Market, balances: Mapping[str,
         return False
     found = yield from _read_receipts(sync, market)
     receipts = {each: cash for each, cash in found.items() if each in record.transactions}
+    booked, latest = False, record.transactions[-1]
     if is_paid(sum(receipts.values()), payouts.receipts_needed(market)):
         booked = payouts.book(market, receipts, sync.now)
-    else:
-        booked = payouts.book_attempts(market, balances, receipts, sync.now)
+    elif receipts.get(latest) and (moves := (yield from ask(GetMoves(latest)))):
+        booked = payouts.book_attempt(market, moves, receipts, sync.now)
     if booked:
         yield from read_cash(sync)
     return booked
@@ -198,8 +199,9 @@ def _redeem(sync: AccountSync, market: Market, balances: Mapping[str, int]) -> S
     state = sync.state
     holdings = state.order_manager.holdings
     ours = state.payouts.our_shares(market, balances, holdings.outside.shares)
-    if any(holdings.may_be_revived(token_id, balances[token_id] - held) for token_id, held in ours.items()):
-        return  # or the attempt would count them as the owner's
+    in_doubt = any(holdings.may_be_revived(token_id, balances[token_id] - held) for token_id, held in ours.items())
+    if in_doubt and not state.payouts.is_asked_for(market):
+        return  # or the attempt would count the surplus as the owner's
     record = state.payouts.redemptions.get(market.id)
     has_surplus = any(balances[token_id] > held for token_id, held in ours.items())
     if record and record.attempts and has_surplus and (yield from _node_is_behind(sync)):

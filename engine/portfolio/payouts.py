@@ -27,12 +27,13 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
-from pm_engine.engine.amounts import CENT, MICRO, dollars, micros, plain, worth
+from pm_engine.engine.amounts import CENT, dollars, micros, plain, worth
 from pm_engine.engine.journal import Journal
 from pm_engine.engine.market_data.universe import Universe
 from pm_engine.engine.portfolio.backlog import WorkBudget
 from pm_engine.engine.portfolio.ledger import Ledger
 from pm_engine.engine.records.alerts import Alert, AlertCode
+from pm_engine.engine.records.chain import WalletMoves
 from pm_engine.engine.records.instructions import Redeem
 from pm_engine.engine.records.ledger import Position
 from pm_engine.engine.records.markets import Market
@@ -223,23 +224,27 @@ class PayoutManager:
         self._ledger.dispose(position, shares, cash, "redeemed" if owed else "it lost", now)
         return True
 
-    def book_attempts(
-        self, market: Market, balances: Mapping[str, int], receipts: Mapping[str, int], now: float
-    ) -> bool:
-        """Book what our attempts were paid, where the position has grown since. Returns whether it was booked.
+    def book_attempt(self, market: Market, moves: WalletMoves, receipts: Mapping[str, int], now: float) -> bool:
+        """Book an attempt that took only part of the positions, as they have grown since. Returns whether it did.
 
-        The wallet must show the rest of the position, whose redemption then begins anew.
+        `moves` are those of its transaction, which must be the only one of the `receipts` that is not booked. The
+        redemption of the rest then begins anew.
         """
-        winners = [held for held in self._held(market) if _value(market, held.token_id, MICRO)]
-        if len(winners) != 1 or self._in_flux(market, now):
+        cash = receipts[moves.transaction]
+        held = {position.token_id: position for position in self._held(market)}
+        taken = {token_id: -change for token_id, change in moves.shares.items() if token_id in held and change}
+        values = {token_id: _value(market, token_id, shares) for token_id, shares in taken.items()}
+        if (
+            self._in_flux(market, now)
+            or cash != sum(receipts.values()) - self._record_of(market, now).booked
+            or cash != sum(values.values())
+            or not all(0 < shares <= held[token_id].sellable for token_id, shares in taken.items())
+        ):
             return False
-        (position,) = winners
-        received = sum(receipts.values()) - self._record_of(market, now).booked
-        shares = received * MICRO // _value(market, position.token_id, MICRO)
-        if shares < CENT or not 0 < position.sellable - shares <= balances[position.token_id]:
-            return False
-        self._keep_job_open(market, received, receipts, now)
-        self._ledger.dispose(position, shares, received, "redeemed", now)
+        self._keep_job_open(market, cash, receipts, now)
+        for token_id, shares in taken.items():
+            cause = "redeemed" if values[token_id] else "it lost"
+            self._ledger.dispose(held[token_id], shares, values[token_id], cause, now)
         return True
 
     def our_shares(
@@ -289,6 +294,10 @@ class PayoutManager:
             return False
         self._put(attrs.evolve(record, attempts=record.attempts + 1, obstacle="", at=now))
         return True
+
+    def is_asked_for(self, market: Market) -> bool:
+        """Whether the operator's request to redeem the market waits to be acted on."""
+        return market.id in self._asked
 
     def is_redeeming(self, market: Market) -> bool:
         """Whether an attempt is queued, or may still run."""

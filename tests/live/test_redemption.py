@@ -3,6 +3,7 @@ import trio
 
 from pm_engine import Buy, Convert, Exit, Sell, Split
 from pm_engine.adapters.polymarket import abi, contract_calls, contracts
+from pm_engine.adapters.sim.chain import payout_logs
 from pm_engine.adapters.sim.faults.rules import RequestRule
 from pm_engine.commands.redeem import redeem_all
 from pm_engine.engine.records.instructions import Redeem
@@ -144,6 +145,16 @@ async def test_a_redemption_that_succeeds_but_burns_and_pays_nothing_books_nothi
         assert "redemption_failed" in rig.alerts()
         await trio.sleep(480)
     assert_paid_once(rig)
+
+
+async def test_a_payout_that_falls_short_is_not_made_up_from_the_owners_shares(autojump_clock, make_rig, monkeypatch):
+    rig = await holder(make_rig, "v2", outside=70)
+    in_full = payout_logs.payout_of
+    monkeypatch.setattr(payout_logs, "payout_of", lambda market, shares: in_full(market, shares) // 2)
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.running():
+        await trio.sleep(340)
+    assert (rig.wallet.shares, "payout_missing" in rig.alerts()) == ({rig.yes_id: 70 * 10**6}, True)
 
 
 async def test_shares_that_vanish_with_no_payout_are_not_booked_as_paid(autojump_clock, make_rig):

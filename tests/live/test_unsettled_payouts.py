@@ -4,19 +4,22 @@ import pytest
 import trio
 
 from pm_engine import Buy, Sell
+from pm_engine.commands.redeem import redeem_all
+from pm_engine.engine.records.instructions import Redeem
 from tests.live.test_redemption import KINDS
 
 
-async def with_a_stuck_trade(make_rig, kind, side):
-    """A stopped engine with 100 settled Yes bought at 0.40, and a trade of 5 more that does not settle."""
+async def with_a_stuck_trade(make_rig, kind, side, settled=100, stuck=5):
+    """A stopped engine with settled Yes bought at 0.40, and a trade of more that does not settle."""
     rig = await make_rig(KINDS[kind])
     rig.market = rig.world.markets[0]
     rig.outsider.rest(rig.yes_id, "SELL", 0.40, 200)
     rig.outsider.rest(rig.yes_id, "BUY", 0.38, 200)
     async with rig.running():
-        await rig.do(Buy(rig.yes, price=0.40, shares=100))
+        await rig.do(Buy(rig.yes, price=0.40, shares=settled))
         rig.faults.trade().stall()
-        await rig.do(Buy(rig.yes, price=0.40, shares=5) if side == "buy" else Sell(rig.yes, price=0.38, shares=5))
+        intent, price = (Buy, 0.40) if side == "buy" else (Sell, 0.38)
+        await rig.do(intent(rig.yes, price=price, shares=stuck))
     rig.trade = rig.wallet.trades[-1]
     return rig
 
@@ -132,3 +135,29 @@ async def test_shares_that_come_while_a_redemption_is_under_way_are_told_from_th
         rig.world.confirm_trade(rig.trade.id)
         await trio.sleep(100)
     assert (paid(rig), rig.wallet.shares, rig.status()["positions"]) == ([100, 5], {rig.yes_id: 70 * 10**6}, [])
+
+
+async def test_an_earlier_redemption_by_hand_does_not_make_ours_look_like_a_part(autojump_clock, make_rig):
+    rig = await with_a_stuck_trade(make_rig, "v2", "buy", settled=10, stuck=50)
+    rig.world.resolve(rig.market, (1, 0))
+    rig.wallet.redeem(rig.market)
+    rig.world.confirm_trade(rig.trade.id)
+    rig.faults.transaction().delay(40)
+    async with rig.running():
+        with trio.fail_after(300):
+            while not rig.wallet.transactions:
+                await trio.sleep(1)
+        rig.wallet.set_shares(rig.yes_id, 50 + 70)
+        await trio.sleep(200)
+    assert rig.wallet.shares == {rig.yes_id: 70 * 10**6}
+
+
+async def test_the_redeem_command_does_not_wait_to_learn_whether_a_failed_buy_has_confirmed(autojump_clock, make_rig):
+    rig = await with_a_stuck_trade(make_rig, "v2", "buy")
+    rig.world.fail_trade(rig.trade.id)
+    rig.wallet.set_shares(rig.yes_id, 170)
+    rig.world.resolve(rig.market, (1, 0))
+    async with rig.engine():
+        await redeem_all(Redeem(), "a test", rig.controls)
+        await rig.stop()
+    assert (paid(rig), rig.wallet.shares) == ([100], {rig.yes_id: 70 * 10**6})
