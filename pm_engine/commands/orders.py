@@ -166,6 +166,9 @@ def _position_of_first_try(file: SettingsFile, request_id: str | None, name: str
         return None
     with reading(file.data_dir) as connection:
         positions = LineageReader(connection).positions_of_request(request_id) if connection else []
+    if positions and not all_named(positions, name):  # it may be a slug, which only the engine can look up
+        named = {each.token_id for each in ask_for_outcomes(file.data_dir, name, held=False)}
+        return next((each for each in positions if each["token_id"] in named), None)
     return next(iter(all_named(positions, name)), None)
 
 

@@ -88,13 +88,13 @@ async def test_an_exit_whose_answer_is_lost_prints_a_line_that_works_after_the_s
     assert (first.exit_code, again.exit_code, "is not repeated" in again.output) == (1, 0, True)
 
 
-@pytest.mark.parametrize("verb", ["exit", "sell"])
-async def test_a_script_may_repeat_its_line_with_the_same_id_after_the_sale(tmp_path, command, verb):
+@pytest.mark.parametrize(("verb", "name"), [("exit", "oslo"), ("sell", "oslo"), ("sell", "yes market-oslo")])
+async def test_a_script_may_repeat_its_line_with_the_same_id_after_the_sale(tmp_path, command, verb, name):
     async with operated(tmp_path, BuyOnce(), EVENTS[:1], paper={"latency_ms": 0, "settlement_seconds": 0}) as rig:
         await eventually(lambda: rig.status()["positions"] and float(rig.status()["positions"][0]["sellable"]))
-        first = await trio.to_thread.run_sync(command, f"{verb} oslo --yes --id mine")
+        first = await trio.to_thread.run_sync(command, f"{verb} {name} --yes --id mine")
         await eventually(lambda: not rig.status()["positions"])
-        again = await trio.to_thread.run_sync(command, f"{verb} oslo --yes --id mine")
+        again = await trio.to_thread.run_sync(command, f"{verb} {name} --yes --id mine")
         other = await trio.to_thread.run_sync(command, f"{verb} paris --yes --id mine")
     assert (first.exit_code, again.exit_code, "is not repeated" in again.output) == (0, 0, True), again.output
     assert other.exit_code != 0
