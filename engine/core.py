@@ -209,7 +209,7 @@ class Core:
             case SocketRead() | BooksLost() | SequenceRuleSet() | RestBooks() | Stalled() | BooksAsked():
                 state.shard.receive(event, now)
             case InputRead():
-                state.inputs.take_value(event, now, followed=state.following.follows(event.strategy, event.event_id))
+                state.inputs.take_value(event, now)
             case PricesRead():
                 state.inputs.take_prices(event, now)
             case GameRead(game):

@@ -87,6 +87,11 @@ class InputRead:
 
 
 @attrs.frozen
+class SuppliedRead(InputRead):
+    """A value from a backtest's file. It stands for every fetch until the next value."""
+
+
+@attrs.frozen
 class PricesRead:
     """A price's latest point, or the last two minutes of them after a subscription. The oldest is first."""
 

@@ -74,9 +74,6 @@ class Following:
     def in_universe(self, event: Event, now: float) -> bool:
         return event.id not in self.outside and self.universe_filter.passes_figures(event, now)
 
-    def follows(self, strategy: str, event_id: str | None) -> bool:
-        return event_id in self.followed and strategy in self.followed[event_id].strategies
-
     def has(self, strategy: str, event_id: str, token_id: str) -> bool:
         """Whether the strategy follows this outcome."""
         followed = self.followed.get(event_id)

@@ -6,7 +6,9 @@ strategy that asks for the same thing, and never one that asks for another sourc
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from pm_engine.engine.events import GameRead, InputRead, MarketEvent, PricesRead
+import attrs
+
+from pm_engine.engine.events import GameRead, InputRead, MarketEvent, PricesRead, SuppliedRead
 from pm_engine.engine.records.feeds import PriceSeries
 from pm_engine.engine.records.markets import Event, Game
 from pm_engine.engine.shard_messages import DeclareInputs, ShowInput
@@ -22,7 +24,6 @@ class InputRouter:
         self.events_of_game: dict[str, dict[str, None]] = {}  # the ids of the listed events, by their game's
         self._shard = shard
         self._latest: dict[str | None, dict[tuple[str, str], InputRead]] = {None: {}}  # by event, strategy and name
-        self._unheard: dict[str, set[tuple[str, str]]] = {}  # likewise, those that came for an event not followed
         self._portfolios = {spec.name for spec in specs if spec.scope == "portfolio"}
         self._games: dict[str, tuple[Game, float]] = {}  # the latest state of each, and when it came
         self._prices: dict[PriceSeries, PriceHistory] = {}
@@ -46,29 +47,18 @@ class InputRouter:
             self._restore_event(strategy, event, now)
 
     def join(self, strategy: str, event: Event, now: float) -> None:
-        """Give a strategy that has joined an event the values that came before, and have it hear each fetch's.
-
-        A real run would soon fetch again, but a backtest may have no later value.
-        """
+        """Give a strategy that has joined an event the values that came for it before."""
         self._restore_event(strategy, event, now)
-        unheard = self._unheard.get(event.id, set())
-        for name, declared in self.declared.get(strategy, {}).items():
-            if not isinstance(declared, Input):
-                continue
-            if (strategy, name) in unheard:
-                unheard.remove((strategy, name))
-                read = self.latest_read(strategy, name, event.id)
-            else:  # a portfolio's one instance has heard the shared value
-                read = None if strategy in self._portfolios else self.latest_read(strategy, name, None)
-            if read:
-                self._repeat(read, now, heard_in=event.id)
+        reads = {} if strategy in self._portfolios else self._latest[None]  # its one instance has heard those
+        for read in (reads | self._latest.get(event.id, {})).values():
+            if read.strategy == strategy:
+                self._repeat_if_supplied(read, now, heard_in=event.id)
 
-    def repeat_fetches(self, now: float) -> None:
-        """Have each fetch's latest value heard again. No hook heard those from before a backtest's start."""
+    def repeat_supplied(self, now: float) -> None:
+        """A backtest has begun, and no hook heard the values from before its start."""
         for reads in self._latest.values():
             for read in reads.values():
-                if isinstance(self.declared[read.strategy].get(read.name), Input):
-                    self._repeat(read, now)
+                self._repeat_if_supplied(read, now)
 
     def note_event(self, event: Event) -> None:
         self._latest.setdefault(event.id, {})
@@ -77,20 +67,16 @@ class InputRouter:
 
     def forget_event(self, event: Event) -> None:
         self._latest.pop(event.id, None)
-        self._unheard.pop(event.id, None)
         if event.game:
             self.events_of_game.get(event.game.id, {}).pop(event.id, None)
             if not self.events_of_game.get(event.game.id):
                 self.events_of_game.pop(event.game.id, None)
                 self._games.pop(event.game.id, None)
 
-    def take_value(self, read: InputRead, now: float, *, followed: bool) -> None:
-        """`followed` says whether the strategy follows the event that the value is about, if there is one."""
+    def take_value(self, read: InputRead, now: float) -> None:
         declared = self.declared.get(read.strategy, {}).get(read.name)  # a history may hold those of other strategies
         if isinstance(declared, Input | Stream) and read.event_id in self._latest:
             self._latest[read.event_id][read.strategy, read.name] = read
-            if read.event_id and not followed:
-                self._unheard.setdefault(read.event_id, set()).add((read.strategy, read.name))
             shown = ShowInput(
                 read.strategy,
                 read.name,
@@ -138,9 +124,11 @@ class InputRouter:
         for game, _ in self._games.values():
             yield GameRead(game)
 
-    def _repeat(self, read: InputRead, now: float, heard_in: str | None = None) -> None:
-        shown = ShowInput(read.strategy, read.name, read.event_id, read.json, read.fetched_at, "fetched", 0, heard_in)
-        self._shard.receive(shown, now)
+    def _repeat_if_supplied(self, read: InputRead, now: float, heard_in: str | None = None) -> None:
+        """Have `on_input` hear a value from a backtest's file, where a real run would soon fetch it again."""
+        if isinstance(read, SuppliedRead) and isinstance(self.declared[read.strategy].get(read.name), Input):
+            again = ShowInput(read.strategy, read.name, read.event_id, read.json, read.fetched_at, "fetched")
+            self._shard.receive(attrs.evolve(again, heard_in=heard_in), now)
 
     def _restore_event(self, strategy: str, event: Event, now: float) -> None:
         self._restore_reads(strategy, event.id, now)

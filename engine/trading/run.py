@@ -90,7 +90,7 @@ def begin_replay(state: TradingState, now: float, *, warm: bool) -> None:
     state.pnl_sampler.by_strategy = False
     state.relisting = warm
     state.shard.receive(ForgetPast(), now)
-    state.inputs.repeat_fetches(now)
+    state.inputs.repeat_supplied(now)
     state.wallet_fills.forget_unfinished()
     state.order_manager.report(after_downtime(state.ledger), now)
     if warm:

@@ -20,6 +20,7 @@ from pm_engine.engine.events import (
     MarketEvent,
     PricesRead,
     SocketRead,
+    SuppliedRead,
     TimedEvent,
     WalletsRead,
 )
@@ -203,9 +204,10 @@ class Supplier:
             if isinstance(declared, ScoreFeed) and isinstance(given, dict):
                 given = {key: each for key, each in given.items() if key != "event"}
             try:
-                yield given_value(strategy, name, declared, given, at, event=event, fill_id=f"line {line}")
+                read = given_value(strategy, name, declared, given, at, event=event, fill_id=f"line {line}")
             except ValueError as error:
                 raise self._file.source.refusal(line, f"{error}.") from None
+            yield SuppliedRead(*attrs.astuple(read)) if isinstance(read, InputRead) else read
 
 
 def _unknown_refusal(file: SuppliedFile, first_lines: dict[str, int], values: int) -> RefusedError:
