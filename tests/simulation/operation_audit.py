@@ -73,9 +73,11 @@ class OperationAudit:
         ours += self._merges_booked_as_payouts()
         rounding = self._owners_parts_under_a_cent()
         by_hand -= rounding
-        if not 0 <= entered["deposit"] + entered["withdrawal"] + account["unexplained"] - net - rounding <= dust:
+        transferred_dust = entered["deposit"] + entered["withdrawal"] + account["unexplained"] - net - rounding
+        outside_dust = entered["outside"] - (by_hand - ours)  # where the venue paid for several remainders at once
+        if not 0 <= transferred_dust <= dust:
             yield f"the owner's transfers come to {net}, and the store says {account}"
-        if account["unexplained"] != account["rounding"] or entered["outside"] != by_hand - ours:
+        if account["unexplained"] != account["rounding"] or not 0 <= outside_dust <= dust - transferred_dust:
             yield f"the owner's operations brought {by_hand}, of which {ours} is the engine's. The store says {account}"
 
     def _owners_parts_under_a_cent(self):
