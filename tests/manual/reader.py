@@ -27,7 +27,7 @@ VARYING = [
     r"#token=\S+",
     r"(?<!\S)/\S+",  # a path
     rf"\b0x[0-9a-fA-F]+|{POSITION_ID}|\b[0-9a-f]{{64}}\b",
-    r"-?\$?\d([\d,.]*\d)?( ?[kMG]B)?",
+    r"[-+]?\$?\d([\d,.]*\d)?( ?[kMG]B)?",
     r"(?<=#)(-#)?°[CF]( or (below|higher))?",
 ]
 

@@ -18,6 +18,7 @@ def test_the_tutorial_runs_as_it_is_printed(tmp_path):
     [
         (["Profit $1.50 on 2 fills", "...", "Order 0x12ab was placed"], None),
         (["Profit $1.50 ..."], None),
+        (["Profit +$1.50 ..."], None),
         (["Profit $1.50"], "Profit $1.50"),
         (["Order 0x12ab was refused"], "Order 0x12ab was refused"),
         (["Order 0x12ab was placed", "Profit $1.50 on 2 fills"], "Profit $1.50 on 2 fills"),
