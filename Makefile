@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test install lint docs reference bench versus luck binary installs simulate troubles
+.PHONY: demo test bytecode install lint docs reference bench versus luck binary installs simulate troubles
 
 demo: .venv/.demo
 	@exec $(BIN)/pm-engine demo
@@ -11,6 +11,10 @@ demo: .venv/.demo
 # processes would compile all that it imports. Files keep their order, so that each worker starts a browser only once.
 test: .venv/.test
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Compiles the tests and what they import once, or each worker would. `make test` is left to report any error.
+bytecode: .venv/.test
+	-@PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --collect-only >/dev/null
 
 install: .venv/.install
 

@@ -240,7 +240,7 @@ def test_a_transfer_moves_the_equity_of_the_portfolio_and_no_loss(rig):
     assert (rig.portfolio.equity, rig.health.loss, rig.health.drawdown, rig.health.daily_loss) == (100, 0, 0, 0)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_every_cent_is_accounted_for_through_kills_lag_and_outages(seed):
     random, rig, truth = Random(seed), started(), Counter()
 

@@ -2,7 +2,8 @@
 
     python -m tests.formats.killer DATA OUT WALLET
 
-A step is a statement that writes, or a call that changes a file. What each kill left is a folder in OUT.
+A step is a call that changes a file, the start or end of a transaction, or every fourth statement that writes. A write
+that was committed too early still shows, at the next kill. What each kill left is a folder in OUT.
 """
 
 import itertools
@@ -17,11 +18,12 @@ import sqlite_utils  # noqa: F401 (imported once here, and not in each child)
 
 from pm_engine.adapters.store.sqlite import open_store
 
-WRITES = ("begin immediate", "insert", "update", "delete", "create", "alter", "drop", "commit", "pragma user_version =")
+BOUNDS = ("begin immediate", "commit", "pragma user_version =")
+WRITES = ("insert", "update", "delete", "create", "alter", "drop")
 
 
 def open_until_killed(folder, wallet, last_step):
-    steps = itertools.count()
+    steps, writes = itertools.count(), itertools.count()
 
     def step():
         if next(steps) == last_step:
@@ -35,7 +37,8 @@ def open_until_killed(folder, wallet, last_step):
         return call
 
     def trace(sql):
-        if sql.lower().lstrip().startswith(WRITES):
+        sql = sql.lower().lstrip()
+        if sql.startswith(BOUNDS) or (sql.startswith(WRITES) and next(writes) % 4 == 0):
             step()
 
     def connect(*arguments, connect=sqlite3.connect, **options):

@@ -169,16 +169,22 @@ async def test_doctor_fails_a_user_feed_that_hangs_up_on_the_credentials(project
     assert "FAIL  user feed" in (await project.run("doctor")).stdout
 
 
+async def test_approve_shows_what_it_will_grant_and_asks_first(project):
+    project.wallet.set_approved(False)
+    declined = await project.run("approve", input="n\n")
+    assert (declined.returncode, "the neg-risk exchange may spend pUSD (0xe2222" in declined.stdout) == (1, True)
+    assert list(project.wallet.transactions) == []
+
+
 @pytest.mark.parametrize("kind", ["eoa", "proxy", "safe", "deposit"])
-async def test_approve_shows_what_it_will_grant_and_asks_first(project, kind):
+async def test_approve_grants_all_that_trading_needs(project, kind):
     project.configure(f'type = "{kind}"\nfunder = "{getattr(WALLETS, kind)}"')
     project.world.wallet(getattr(WALLETS, kind)).set_approved(False)
     project.env["POLYMARKET_RELAYER_API_KEY"] = "any"
 
-    declined = await project.run("approve", input="n\n")
-    assert (declined.returncode, "the neg-risk exchange may spend pUSD (0xe2222" in declined.stdout) == (1, True)
-    assert ("Warning: Polymarket refuses every order" in declined.stdout) == (kind == "eoa")
-    assert "Grant these 14 approvals? [y/N]: Granted." in (await project.run("approve", input="y\n")).stdout
+    granted = await project.run("approve", input="y\n")
+    assert ("Warning: Polymarket refuses every order" in granted.stdout) == (kind == "eoa")
+    assert "Grant these 14 approvals? [y/N]: Granted." in granted.stdout
     async with project.engine() as engine:
         await trio.to_thread.run_sync(engine.shows, " fill ")
 

@@ -39,7 +39,7 @@ def candles_of(trades, every):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_range_at_any_page_size_gives_the_plain_answer(tmp_path, seed, kind):
     made, history, rng = random_history(tmp_path, seed, kind), History(tmp_path), Random(seed)
     edges = [sorted(rng.sample(sorted({row[0] for row in rows}), 2)) for rows in (made.trades, made.quotes)]

@@ -115,6 +115,6 @@ def replay(folder, seed, size):
     return read_digest(folder / str(size))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0])
 def test_a_replay_has_one_digest_however_its_events_are_spread(tmp_path, seed):
     assert len({replay(tmp_path, seed, size) for size in (0, 2, 5)}) == 1

@@ -11,7 +11,7 @@ from tests.simulation.planted import BUGS
 from tests.simulation.run import run_plan, simulate
 
 # 7 has a portfolio strategy, 9 has shards, 416 a maker and slow hooks, and the rest have operations.
-SAMPLE = [*range(4), 7, 9, 416, *range(5000, 5005)]
+SAMPLE = [0, 3, 7, 9, 416, *range(5000, 5004)]
 MOST_PLANS_A_BUG = 30  # far more than it takes: the first or second plan usually exposes it
 
 

@@ -1,7 +1,6 @@
 import math
 from contextlib import nullcontext
 
-import pytest
 import trio
 
 from pm_engine import Buy
@@ -15,9 +14,10 @@ from tests.soak.services import SMALL_CACHES
 from tests.soak.storage import STORE_BYTES
 
 
-@pytest.mark.parametrize(("shards", "days"), [(1, 9), (2, 15)])  # a worker's sizes rise and fall over five days
-def test_nothing_grows_as_markets_list_trade_and_pay_out(tmp_path, shards, days):
-    censuses, totals = Month(days=days, hours=0, shards=shards, record=True).run(tmp_path)
+def test_nothing_grows_as_markets_list_trade_and_pay_out(tmp_path):
+    """With workers, so that both sides of their pipes are counted. `test_windows.py` counts an engine with none."""
+    days = 15  # a worker's sizes rise and fall over five days
+    censuses, totals = Month(days=days, hours=0, shards=2, record=True).run(tmp_path)
 
     assert leaks(censuses) == {}
     assert too_rare(totals, days) == []

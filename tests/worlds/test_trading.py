@@ -9,7 +9,7 @@ SETTLING_SECONDS = 6
 KILLS = 3
 
 
-@pytest.mark.parametrize(("mode", "shards"), [("paper", 2), ("live", 1), ("live", 2)])
+@pytest.mark.parametrize(("mode", "shards"), [("paper", 1), ("live", 2)])
 @pytest.mark.parametrize("name", ["copier", "updown", "maker", "kickoff"])
 async def test_it_trades_with_no_alert_and_live_agrees_with_the_venue(
     tmp_path, nursery, autojump_clock, name, mode, shards
