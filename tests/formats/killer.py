@@ -2,8 +2,9 @@
 
     python -m tests.formats.killer DATA OUT WALLET
 
-A step is a call that changes a file, the start or end of a transaction, or every fourth statement that writes. A write
-that was committed too early still shows, at the next kill. What each kill left is a folder in OUT.
+A step is a call that changes a file, the start or end of a transaction, a change of the format's version, or every
+fourth other write. A write that was committed too early still shows, at the next kill. What each kill left is a folder
+in OUT.
 """
 
 import itertools
@@ -18,7 +19,7 @@ import sqlite_utils  # noqa: F401 (imported once here, and not in each child)
 
 from pm_engine.adapters.store.sqlite import open_store
 
-BOUNDS = ("begin immediate", "commit", "pragma user_version =")
+ALWAYS_STEPS = ("begin immediate", "commit", "pragma user_version =")
 WRITES = ("insert", "update", "delete", "create", "alter", "drop")
 
 
@@ -38,7 +39,7 @@ def open_until_killed(folder, wallet, last_step):
 
     def trace(sql):
         sql = sql.lower().lstrip()
-        if sql.startswith(BOUNDS) or (sql.startswith(WRITES) and next(writes) % 4 == 0):
+        if sql.startswith(ALWAYS_STEPS) or (sql.startswith(WRITES) and next(writes) % 4 == 0):
             step()
 
     def connect(*arguments, connect=sqlite3.connect, **options):

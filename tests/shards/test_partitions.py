@@ -3,8 +3,6 @@
 import pickle
 from random import Random
 
-import pytest
-
 from pm_engine.adapters.store.digest import read_digest
 from pm_engine.adapters.store.sqlite import open_store
 from pm_engine.app.assembly import build_core, paper_rules
@@ -115,6 +113,5 @@ def replay(folder, seed, size):
     return read_digest(folder / str(size))
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_a_replay_has_one_digest_however_its_events_are_spread(tmp_path, seed):
-    assert len({replay(tmp_path, seed, size) for size in (0, 2, 5)}) == 1
+def test_a_replay_has_one_digest_however_its_events_are_spread(tmp_path):
+    assert len({replay(tmp_path, seed=0, size=size) for size in (0, 2, 5)}) == 1
